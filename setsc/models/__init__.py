@@ -1,0 +1,1 @@
+"""The transformer, checkpoint and tokenizer loading, and devices."""

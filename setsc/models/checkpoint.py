@@ -1,0 +1,99 @@
+"""A model's folder: its config, its kind and which files hold its weights."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from setsc.errors import SetscError, first_line
+from setsc.models.architecture import Config, Kind, Shape, kind_of, shape_of
+
+WEIGHT_FILES = (
+    "model.safetensors.index.json",
+    "model.safetensors",
+    "pytorch_model.bin.index.json",
+    "pytorch_model.bin",
+)
+TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "spm.model", "tokenizer.model")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str  # a hub id, or a folder's absolute path
+    folder: Path
+    revision: str  # the hub's commit, or "sha256:" and a hash of the folder's contents
+
+    @property
+    def is_local(self) -> bool:
+        return self.name == str(self.folder)
+
+    def json(self, file: str) -> Any:
+        """A JSON file of the checkpoint, or an empty mapping where it has none."""
+        return read_json(self.folder / file)
+
+    @cached_property
+    def config(self) -> Config:
+        config = self.json("config.json")
+        if not isinstance(config, dict):
+            raise SetscError(f"{self.name}: config.json is not a JSON object. Restore it.")
+        return config
+
+    @cached_property
+    def kind(self) -> Kind:
+        return kind_of(self.config, self.name, (self.folder / "modules.json").is_file())
+
+    @cached_property
+    def shape(self) -> Shape:
+        return shape_of(self.config, self.name)
+
+    @cached_property
+    def context(self) -> int:
+        """The most tokens the model reads at once."""
+        if self.kind in ("diffusion", "causal"):
+            return self.shape.context
+        positions = self.config.get("max_position_embeddings", 512)
+        # RoBERTa and its kin count positions from the one after their padding token's id.
+        if self.config["model_type"] in ("roberta", "xlm-roberta", "camembert", "mpnet"):
+            positions -= self.config.get("pad_token_id", 1) + 1
+        stated = self.json("sentence_bert_config.json").get("max_seq_length") or self.json(
+            "tokenizer_config.json"
+        ).get("model_max_length")
+        return int(min(positions, stated or positions))
+
+    @property
+    def has_weights(self) -> bool:
+        files = weight_files(self.folder)
+        return bool(files) and all(file.is_file() for file in files)
+
+    def memory(self, dtype: str, int8: bool = False) -> int:
+        """About how many bytes the weights take on the device."""
+        size = 4 if dtype == "float32" else 2
+        if self.kind in ("diffusion", "causal"):
+            layers = self.shape.layers * self.shape.layer_parameters
+            table = self.shape.vocabulary * self.shape.width
+        else:
+            get = self.config.get
+            width = get("hidden_size") or get("d_model") or get("dim") or 0
+            depth = (get("num_hidden_layers") or get("n_layers") or 0) + get("decoder_layers", 0)
+            layers, table = 12 * depth * width**2, get("vocab_size", 0) * width
+        return int(layers * (1 if int8 else size) + table * size)
+
+
+def read_json(path: Path) -> Any:
+    if not path.is_file():
+        return {}
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise SetscError(f"{path} is damaged ({first_line(error)}). Fetch it again.") from None
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The files that should hold the weights, whether or not every shard is there."""
+    for name in WEIGHT_FILES:
+        if (folder / name).is_file():
+            shards = read_json(folder / name).get("weight_map", {}) if ".index" in name else None
+            names = [name] if shards is None else sorted(set(shards.values()))
+            return [folder / shard for shard in names]
+    return []

@@ -1,0 +1,80 @@
+"""CUDA-only kernels. Each is used only after it has matched the plain one on its first batch."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from setsc.errors import first_line
+from setsc.models.attention import attend, attend_variable_length
+from setsc.models.devices import is_out_of_memory
+from setsc.models.packing import Packed
+from setsc.models.transformer import Kernels, gated, rms_norm, rotate
+
+log = logging.getLogger(__name__)
+
+# Compiling takes some tens of seconds and saves a small share of each pass, so only a job that has
+# already lasted this long is likely to win the time back.
+COMPILE_AFTER_SECONDS = 300.0
+
+
+class Checked:
+    """Runs `fast` for as long as it works, provided that it first agreed with `plain`."""
+
+    def __init__(self, name: str, fast: Callable[..., Tensor], plain: Callable[..., Tensor]):
+        self.name, self.fast, self.plain = name, fast, plain
+        self.agreed = self.failed = False
+
+    def __call__(self, *arguments: Any) -> Tensor:
+        if self.failed:
+            return self.plain(*arguments)
+        try:
+            result = self.fast(*arguments)
+            if not self.agreed:
+                expected = self.plain(*arguments)
+                if not expected.isfinite().all():  # An overflow proves nothing either way.
+                    return expected
+                scale = float(expected.abs().max())
+                torch.testing.assert_close(result, expected, rtol=0.02, atol=0.01 * scale)
+                self.agreed = True
+            return result
+        except Exception as error:  # Compilers and kernels fail in many ways; none should be fatal.
+            if is_out_of_memory(error):
+                raise
+            self.failed = True
+            log.info("Not using %s (%s); scores are unaffected.", self.name, first_line(error))
+            return self.plain(*arguments)
+
+
+class CudaKernels:
+    def __init__(self) -> None:
+        self.flash = Checked(
+            "variable-length attention",
+            attend_variable_length,
+            lambda q, k, v, batch: attend(q, k, v, batch, causal=False, at_slots=False),
+        )
+        self.compile_at = time.monotonic() + COMPILE_AFTER_SECONDS
+        self.compiled: Kernels | None = None
+
+    def __call__(self) -> Kernels:
+        if not self.compiled and time.monotonic() >= self.compile_at:
+            norm, rope, gate = (
+                Checked(f"compiled {step.__name__}", _compiled(step), step)
+                for step in (rms_norm, rotate, gated)
+            )
+            self.compiled = Kernels(norm, rope, gate, self._attend)
+        return self.compiled or Kernels(attend=self._attend)
+
+    def _attend(
+        self, q: Tensor, k: Tensor, v: Tensor, batch: Packed, causal: bool, at_slots: bool
+    ) -> Tensor:
+        if causal or at_slots or q.dtype == torch.float32:
+            return attend(q, k, v, batch, causal, at_slots)
+        return self.flash(q, k, v, batch)
+
+
+def _compiled(step: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return torch.compile(step, dynamic=True)

@@ -1,0 +1,38 @@
+"""A hash of everything in a model's folder that decides a score."""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+
+from setsc.models.checkpoint import TOKENIZER_FILES, weight_files
+from setsc.storage import cache_folder
+
+_SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json")
+_WORTH_REMEMBERING = 32 << 20
+
+
+def fingerprint(folder: Path) -> str:
+    # A folder may or may not carry the older tokenizer files beside tokenizer.json.
+    has_one = (folder / "tokenizer.json").is_file()
+    tokenizer = ["tokenizer.json"] if has_one else [*TOKENIZER_FILES, "merges.txt"]
+    names = [*_SETTINGS, *tokenizer, "chat_template.jinja", "1_Pooling/config.json"]
+    files = [*weight_files(folder), *(folder / name for name in names)]
+    listing = "".join(f"{file.name} {_digest(file)}\n" for file in files if file.is_file())
+    return "sha256:" + hashlib.sha256(listing.encode()).hexdigest()
+
+
+def _digest(file: Path) -> str:
+    """A large file's hash is remembered by its place, size and time."""
+    stat = file.stat()
+    identity = f"{file.resolve()!r} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+    note = cache_folder() / "weights-v1" / hashlib.sha256(identity.encode()).hexdigest()
+    with suppress(OSError, ValueError):
+        if len(remembered := note.read_text()) == 64:
+            return remembered
+    with file.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    if stat.st_size >= _WORTH_REMEMBERING:
+        with suppress(OSError):  # Forgetting only costs time.
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.write_text(digest)
+    return digest

@@ -1,0 +1,174 @@
+"""From an alias, hub id or folder to a checkpoint. Weights are fetched last, and only on demand."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from setsc.errors import SetscError, first_line, suggestion
+from setsc.models.checkpoint import TOKENIZER_FILES, WEIGHT_FILES, Checkpoint, weight_files
+from setsc.models.fingerprint import fingerprint
+from setsc.storage import size_text
+
+log = logging.getLogger(__name__)
+
+ALIASES = {
+    "llada": "GSAI-ML/LLaDA-8B-Instruct",
+    "llada-8b-instruct": "GSAI-ML/LLaDA-8B-Instruct",
+    "llada-8b-base": "GSAI-ML/LLaDA-8B-Base",
+    "llada-1.5": "GSAI-ML/LLaDA-1.5",
+    "dream": "Dream-org/Dream-v0-Instruct-7B",
+    "dream-7b-instruct": "Dream-org/Dream-v0-Instruct-7B",
+    "dream-7b-base": "Dream-org/Dream-v0-Base-7B",
+    "deberta": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
+    "bart-mnli": "facebook/bart-large-mnli",
+    "qwen2.5-7b": "Qwen/Qwen2.5-7B-Instruct",
+    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "modernbert": "answerdotai/ModernBERT-base",
+    "roberta": "FacebookAI/roberta-base",
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "mpnet": "sentence-transformers/all-mpnet-base-v2",
+    "e5": "intfloat/e5-small-v2",
+}
+_BY_NAME = {hub_id.split("/")[1].lower(): hub_id for hub_id in ALIASES.values()} | ALIASES
+_SMALL_FILE = re.compile(r"(\d_\w+/)?[^/]+\.(json|txt|jinja|model)")
+
+
+def full_name(name: str) -> str:
+    return _BY_NAME.get(name.lower(), name)
+
+
+def find(name: str, revision: str | None = None) -> Checkpoint:
+    """Locate a model and check that it is supported, without fetching its weights."""
+    folder = Path(name).expanduser()
+    if folder.is_dir() and (name.lower() not in _BY_NAME or (folder / "config.json").exists()):
+        return _in_folder(folder.resolve())
+    hub_id, _, asked = name.partition("@")
+    hub_id = full_name(hub_id)
+    if folder.exists() and hub_id == name:
+        raise SetscError(f"{name} is a file. Give --model the folder that holds config.json.")
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", hub_id):
+        raise SetscError(
+            f"Unknown model {name!r}: it is no folder, alias or hub id (owner/name)."
+            f"{suggestion(name, ALIASES)} The aliases are {', '.join(ALIASES)}."
+        )
+    return _on_hub(hub_id, asked or revision)
+
+
+def _in_folder(folder: Path) -> Checkpoint:
+    if not (folder / "config.json").is_file():
+        raise SetscError(f"{folder} has no config.json. Give --model the folder that holds it.")
+    _ = Checkpoint(str(folder), folder, "").kind  # Refuse it before hashing gigabytes.
+    return Checkpoint(str(folder), folder, fingerprint(folder))
+
+
+@cache
+def _on_hub(hub_id: str, revision: str | None) -> Checkpoint:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(hub_id, "config.json", revision=revision)
+    here = _snapshot(hub_id, cached) if isinstance(cached, str) and revision != "main" else None
+    usable = here and here.has_weights and any((here.folder / f).exists() for f in TOKENIZER_FILES)
+    # Another tool may have fetched an embedding model without the file that marks it as one.
+    if here and usable and ((here.folder / "modules.json").exists() or not _may_embed(here)):
+        return here
+    revision = here.revision if here else revision
+    try:
+        with _explained(hub_id):
+            files = _listing(hub_id, revision)
+            if "config.json" not in files:
+                raise SetscError(f"{hub_id} has no config.json, so it is no model for setsc.")
+            found = _snapshot(hub_id, hf_hub_download(hub_id, "config.json", revision=revision))
+            if "modules.json" not in files:
+                _ = found.kind
+            for file in filter(_SMALL_FILE.fullmatch, files):
+                hf_hub_download(hub_id, file, revision=found.revision)
+    except SetscError:
+        if here and usable:
+            return here
+        raise
+    return found
+
+
+def _may_embed(checkpoint: Checkpoint) -> bool:
+    architecture = str(checkpoint.config.get("architectures"))
+    return not re.search("SequenceClassification|CausalLM|LLaDA|Dream", architecture)
+
+
+def _snapshot(hub_id: str, config: str) -> Checkpoint:
+    folder = Path(config).parent
+    return Checkpoint(hub_id, folder, folder.name)
+
+
+@cache
+def _listing(hub_id: str, revision: str | None) -> dict[str, int | None]:
+    from huggingface_hub import model_info
+
+    info = model_info(hub_id, revision=revision, files_metadata=True, timeout=20)
+    return {file.rfilename: file.size for file in info.siblings or ()}
+
+
+def missing_weights(checkpoint: Checkpoint) -> dict[str, int]:
+    """The weight files still to be downloaded, with their sizes."""
+    if checkpoint.has_weights or checkpoint.is_local:
+        return {}
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    name, revision = checkpoint.name, checkpoint.revision
+    with _explained(name):
+        sizes = _listing(name, revision)
+        first = next((file for file in WEIGHT_FILES if file in sizes), None)
+        if first is None:
+            raise SetscError(f"{name} has no weights in a form that setsc reads.")
+        shards = checkpoint.json(first).get("weight_map", {}).values() if ".index" in first else []
+        return {
+            file: sizes.get(file)
+            or get_hf_file_metadata(hf_hub_url(name, file, revision=revision)).size
+            or 0
+            for file in sorted(set(shards)) or [first]
+            if not (checkpoint.folder / file).is_file()
+        }
+
+
+def fetch_weights(checkpoint: Checkpoint) -> None:
+    from huggingface_hub import hf_hub_download
+
+    if missing := missing_weights(checkpoint):
+        log.info("Downloading %s (%s), once.", checkpoint.name, size_text(sum(missing.values())))
+        with _explained(checkpoint.name):
+            for file in missing:
+                hf_hub_download(checkpoint.name, file, revision=checkpoint.revision)
+    if not checkpoint.has_weights:
+        absent = [file.name for file in weight_files(checkpoint.folder) if not file.is_file()]
+        raise SetscError(
+            f"{checkpoint.name} lacks {absent[0] if absent else 'model.safetensors'}. "
+            "Copy or download the whole model again."
+        )
+
+
+@contextmanager
+def _explained(hub_id: str) -> Iterator[None]:
+    from huggingface_hub.errors import GatedRepoError
+
+    try:
+        yield
+    except SetscError:
+        raise
+    except GatedRepoError:
+        raise SetscError(
+            f"{hub_id} is gated. Accept its terms on huggingface.co, then run `hf auth login`."
+        ) from None
+    except Exception as error:  # The hub client's transport, and so its errors, vary by release.
+        response: Any = getattr(error, "response", None)
+        if getattr(response, "status_code", None) in (401, 403, 404):
+            raise SetscError(
+                f"Unknown model {hub_id!r}: it is no folder, and the hub does not offer it. "
+                "Check the spelling and revision, or run `hf auth login` if it is private."
+            ) from None
+        raise SetscError(
+            f"Could not download {hub_id} ({first_line(error)}). Check the connection and disk "
+            "space and run again, or give --model a local folder."
+        ) from None

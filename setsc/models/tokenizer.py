@@ -1,0 +1,185 @@
+"""A checkpoint's tokenizer, changed so that no text can turn into a control token."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import tokenizers
+from tokenizers import decoders, normalizers, pre_tokenizers
+
+from setsc.errors import SetscError, first_line
+from setsc.models.checkpoint import TOKENIZER_FILES, Checkpoint
+
+_DREAM_SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+# Some control tokens, such as Dream's <tool_call>, are not flagged as special.
+_LOOKS_LIKE_CONTROL = re.compile(r"<.*>|\[.*\]")
+
+
+@dataclass(frozen=True)
+class Wrapping:
+    """The start, separator and end tokens that a model expects around its input."""
+
+    start: list[int]
+    middle: list[int]
+    end: list[int]
+    second_type: int  # the token type of a pair's second text
+
+
+class Tokenizer:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+        self.settings = checkpoint.json("tokenizer_config.json")
+        definition = _definition(checkpoint, self.settings)
+        self.controls: dict[str, int] = {}
+        for token in definition["added_tokens"]:
+            if token["special"] or _LOOKS_LIKE_CONTROL.fullmatch(token["content"]):
+                self.controls[token["content"]] = token["id"]
+                token["special"] = True
+                _hide_from_unigram(definition["model"], token)
+        definition["truncation"] = definition["padding"] = None
+        self._backend = tokenizers.Tokenizer.from_str(json.dumps(definition))
+        self._backend.encode_special_tokens = True
+        longest_first = sorted(self.controls, key=len, reverse=True)
+        self._control = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
+    def encode(self, text: str) -> list[int]:
+        return self._backend.encode(_valid(text), add_special_tokens=False).ids
+
+    def encode_all(self, texts: Sequence[str]) -> list[tokenizers.Encoding]:
+        return self._backend.encode_batch(list(map(_valid, texts)), add_special_tokens=False)
+
+    def encode_template(self, template: str, **fields: str) -> list[int]:
+        """Control tokens count in the template, but not in what fills its {fields}."""
+        ids: list[int] = []
+        for index, piece in enumerate(self._control.split(template)):
+            if index % 2:
+                ids.append(self.controls[piece])
+            else:
+                ids += self.encode(re.sub(r"{(\w+)}", lambda m: fields.get(m[1], m[0]), piece))
+        return ids
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._backend.decode(list(ids), skip_special_tokens=False)
+
+    def single_token(self, word: str) -> int:
+        ids = self.encode(word)
+        if len(ids) != 1:
+            raise SetscError(
+                f"The answer word {word!r} is {len(ids)} tokens for {self.checkpoint.name}, and "
+                "must be a single token. Set other `answers` in a prompt file."
+            )
+        return ids[0]
+
+    @property
+    def mask(self) -> int:
+        # LLaDA's tokenizer declares no mask token: only its config knows the id.
+        declared = self._named("mask_token")
+        candidates = [self.controls.get(text) for text in (declared, "[MASK]", "<mask>") if text]
+        for candidate in (self.checkpoint.config.get("mask_token_id"), *candidates):
+            if candidate is not None:
+                return int(candidate)
+        raise SetscError(f"{self.checkpoint.name}: set mask_token_id in its config.json.")
+
+    def wrapping(self, pair: bool = False) -> Wrapping:
+        sample = self._backend.encode("a", "a" if pair else None)
+        parts: list[list[int]] = [[]]
+        for token, added in zip(sample.ids, sample.special_tokens_mask, strict=True):
+            if added:
+                parts[-1].append(token)
+            else:
+                parts.append([])
+        middle = [token for part in parts[1:-1] for token in part]
+        return Wrapping(parts[0], middle, parts[-1], sample.type_ids[-1])
+
+    def chat(self, message: str) -> tuple[str, str]:
+        """A user's turn up to where the reply begins, and the token that would end the reply."""
+        from transformers import PreTrainedTokenizerFast
+
+        file = self.checkpoint.folder / "chat_template.jinja"
+        template = file.read_text("utf-8") if file.is_file() else self.settings.get("chat_template")
+        if not isinstance(template, str):
+            raise SetscError(f"{self.checkpoint.name} has no chat template. Use --prompt default.")
+        names = {name: self._named(name) for name in ("bos_token", "eos_token")}
+        blank = tokenizers.Tokenizer(tokenizers.models.BPE())
+        renderer = PreTrainedTokenizerFast(tokenizer_object=blank, chat_template=template, **names)
+        # Some templates print today's date, which would change the scores from day to day.
+        fixed = {"tokenize": False, "date_string": "1 Jan 2026"}
+        turns = [{"role": "user", "content": message}]
+        opening = renderer.apply_chat_template(turns, add_generation_prompt=True, **fixed)
+        turns.append({"role": "assistant", "content": "{reply}"})
+        after = renderer.apply_chat_template(turns, **fixed).rpartition("{reply}")[2]
+        ending = self._control.search(after)
+        return opening, ending[0] if ending else ""
+
+    def _named(self, role: str) -> str | None:
+        token = self.settings.get(role) or self.checkpoint.json("special_tokens_map.json").get(role)
+        return token["content"] if isinstance(token, dict) else token
+
+
+@lru_cache(maxsize=8)
+def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
+    if not any((checkpoint.folder / file).is_file() for file in TOKENIZER_FILES):
+        raise SetscError(f"{checkpoint.name} lacks tokenizer.json. Copy the whole model again.")
+    try:
+        return Tokenizer(checkpoint)
+    except SetscError:
+        raise
+    except Exception as error:  # The tokenizers library raises the base class.
+        raise SetscError(
+            f"Could not read the tokenizer of {checkpoint.name} ({first_line(error)}). "
+            "Copy or download the whole model again."
+        ) from None
+
+
+def _valid(text: str) -> str:
+    """Half of an emoji, as a careless export leaves it, would be refused by the library."""
+    return text.encode(errors="replace").decode()
+
+
+def _hide_from_unigram(model: dict[str, Any], token: dict[str, Any]) -> None:
+    """A Unigram vocabulary lists control tokens as pieces, so plain text would still find them.
+
+    No piece with a space in it can match, because spaces are replaced before the lookup.
+    """
+    if model.get("type") == "Unigram" and token["id"] < len(model["vocab"]):
+        token["content"] = model["vocab"][token["id"]][0] = " " + token["content"]
+
+
+def _definition(checkpoint: Checkpoint, settings: dict[str, Any]) -> dict[str, Any]:
+    if definition := checkpoint.json("tokenizer.json"):
+        return definition
+    if checkpoint.config["model_type"] == "Dream":
+        return _dream_definition(checkpoint, settings)
+    from transformers import AutoTokenizer
+
+    converted = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
+    return json.loads(converted.backend_tokenizer.to_str())
+
+
+def _dream_definition(checkpoint: Checkpoint, settings: dict[str, Any]) -> dict[str, Any]:
+    """Dream ships a vocabulary, merges and its own tokenizer class, whose code we never run."""
+    added = checkpoint.json("added_tokens.json") | {
+        token["content"]: int(index)
+        for index, token in settings.get("added_tokens_decoder", {}).items()
+    }
+    lines = (checkpoint.folder / "merges.txt").read_text("utf-8").split("\n")
+    # Only the first line can be a header: real merges begin with "#" too.
+    merges = [line.partition(" ")[::2] for line in lines[lines[0].startswith("#version") :] if line]
+    model = tokenizers.models.BPE(checkpoint.json("vocab.json") | added, merges)
+    built = tokenizers.Tokenizer(model)
+    built.normalizer = normalizers.NFC()
+    built.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(tokenizers.Regex(_DREAM_SPLIT), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    built.decoder = decoders.ByteLevel()
+    built.add_special_tokens(list(added))
+    return json.loads(built.to_str())

@@ -1,0 +1,117 @@
+"""Hub tensors into our transformer, one at a time and straight to the device."""
+
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from setsc.errors import SetscError, first_line
+from setsc.models.architecture import Shape
+from setsc.models.checkpoint import Checkpoint, weight_files
+from setsc.models.precision import quantize
+from setsc.models.transformer import Transformer
+
+# Our name for a module, and the hub's names for the tensors stacked in it.
+_LLADA = {
+    "embedding": ["model.transformer.wte"],
+    "final_norm": ["model.transformer.ln_f"],
+    "head": ["model.transformer.ff_out"],
+    "layers": ["model.transformer.blocks"],
+    "attention_norm": ["attn_norm"],
+    "query": ["q_proj"],
+    "key_value": ["k_proj", "v_proj"],
+    "attention_out": ["attn_out"],
+    "mlp_norm": ["ff_norm"],
+    "gate_up": ["ff_proj", "up_proj"],
+    "down": ["ff_out"],
+}
+_LLAMA = {
+    "embedding": ["model.embed_tokens"],
+    "final_norm": ["model.norm"],
+    "head": ["lm_head"],
+    "layers": ["model.layers"],
+    "attention_norm": ["input_layernorm"],
+    "query": ["self_attn.q_proj"],
+    "key_value": ["self_attn.k_proj", "self_attn.v_proj"],
+    "attention_out": ["self_attn.o_proj"],
+    "mlp_norm": ["post_attention_layernorm"],
+    "gate_up": ["mlp.gate_proj", "mlp.up_proj"],
+    "down": ["mlp.down_proj"],
+}
+
+
+class BeyondFloat16(Exception):
+    """A stored weight is too large for fp16."""
+
+
+def hub_names(shape: Shape, ours: str) -> list[str]:
+    """The hub tensors that make up one of our parameters, or the "head"."""
+    table = _LLADA if shape.family == "llada" else _LLAMA
+    parts, prefix = ours.split("."), ""
+    if parts[0] == "layers":
+        prefix, parts = f"{table['layers'][0]}.{parts[1]}.", parts[2:]
+    module = "embedding" if parts[0] == "head" and shape.tied_head else parts[0]
+    return [f"{prefix}{name}.{parts[1] if parts[1:] else 'weight'}" for name in table[module]]
+
+
+class Shards:
+    """A shard is mapped anew for each tensor, so that its pages never add up to a second copy."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.name = checkpoint.name
+        self.files: dict[str, Path] = {}
+        for file in weight_files(checkpoint.folder):
+            try:
+                with safe_open(file, "pt") as shard:
+                    self.files |= dict.fromkeys(shard.keys(), file)
+            except SafetensorError as error:
+                raise SetscError(
+                    f"{file} is no whole safetensors file ({first_line(error)}). Fetch it again."
+                ) from None
+
+    def read(self, name: str, rows: slice | None = None) -> Tensor:
+        if name not in self.files:
+            raise SetscError(f"{self.name} lacks the tensor {name}. Fetch the model again.")
+        with safe_open(self.files[name], "pt") as shard:
+            return shard.get_slice(name)[rows] if rows else shard.get_tensor(name)
+
+
+def load_transformer(
+    shape: Shape, shards: Shards, device: torch.device, dtype: torch.dtype, int8: bool
+) -> Transformer:
+    with torch.device("meta"):
+        model = Transformer(shape).to(dtype).requires_grad_(False)
+    expected = {n for ours in [*model.state_dict(), "head"] for n in hub_names(shape, ours)}
+    for name in shards.files.keys() - expected - {"lm_head.weight"}:
+        if not name.endswith("inv_freq"):
+            raise SetscError(
+                f"{shards.name} has the tensor {name}, which its config.json does not account "
+                "for, so its scores would be wrong. Use the config that came with the weights."
+            )
+
+    def fill(module: nn.Module, prefix: str, recurse: bool) -> None:
+        module.to_empty(device=device, recurse=recurse)
+        for ours, parameter in module.named_parameters(prefix, recurse):
+            names = hub_names(shape, ours)
+            for name, part in zip(names, parameter.chunk(len(names)), strict=True):
+                _copy(shards, name, part)
+
+    fill(model, "", recurse=False)
+    for index, layer in enumerate(model.layers):
+        fill(layer, f"layers.{index}", recurse=True)
+        if int8:  # Layer by layer, so that the device never holds the full-size weights.
+            quantize(layer)
+    return model
+
+
+def _copy(shards: Shards, name: str, target: Tensor) -> None:
+    stored = shards.read(name)
+    if stored.shape != target.shape:
+        raise SetscError(
+            f"{shards.name}: {name} has the shape {list(stored.shape)}, but config.json implies "
+            f"{list(target.shape)}. Use the config that came with the weights."
+        )
+    target.copy_(stored)
+    if target.dtype == torch.float16 and any(end.isinf() for end in target.aminmax()):
+        raise BeyondFloat16(name)
