@@ -1,0 +1,84 @@
+"""Work sorted by length and cut into batches by a token budget, surviving overflow and OOM."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from setsc.errors import SetscError
+from setsc.models.devices import is_out_of_memory
+from setsc.models.precision import InBfloat16
+
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Compute = Callable[[list[Item]], Iterable[np.ndarray]]
+
+
+@dataclass
+class Batcher:
+    tokens: int
+    dtype: str
+    warned: bool = False
+
+    def run(
+        self, items: Sequence[Item], length: Callable[[Item], int], compute: Compute[Item]
+    ) -> Iterator[tuple[list[Item], list[np.ndarray]]]:
+        """Yield each batch with a finite array for each of its items.
+
+        The longest go first, so a lack of memory shows at once. What is left after any batch is
+        cut into the same batches again, so a resumed job repeats an unbroken one to the last bit.
+        """
+        queue, done = sorted(items, key=length, reverse=True), 0
+        while done < len(queue):
+            longest = length(queue[done])
+            batch = queue[done : done + max(1, self.tokens // longest)]
+            try:
+                results = self._finite(batch, compute)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if len(batch) == 1:
+                    raise SetscError(
+                        f"Out of memory on a single prompt of {longest:,} tokens. Lower "
+                        "--max-tokens, close other programs, or use --int8 or a smaller model."
+                    ) from None
+                self.tokens = len(batch) // 2 * longest
+                log.warning("Out of memory: going on with batches of %d tokens.", self.tokens)
+            else:
+                done += len(batch)
+                yield batch, results
+
+    @torch.inference_mode()
+    def _finite(self, batch: list[Item], compute: Compute[Item]) -> list[np.ndarray]:
+        results = list(compute(batch))
+        failed = [index for index, result in enumerate(results) if not np.isfinite(result).all()]
+        if failed and self.dtype == "float16":
+            if not self.warned:
+                log.warning(
+                    "float16 overflowed: the pairs it affects are scored again in bfloat16."
+                )
+                self.warned = True
+            with InBfloat16():
+                for index, result in zip(failed, compute([batch[i] for i in failed]), strict=True):
+                    results[index] = result
+        if not all(np.isfinite(results[index]).all() for index in failed):
+            raise SetscError(
+                "The model gave a score that is not a finite number. Try --dtype float32; "
+                "if that fails too, its weights are damaged and must be fetched again."
+            )
+        return results
+
+
+def one_ahead(prepare: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Like map, but prepares the next result in a thread while the caller works on this one."""
+    with ThreadPoolExecutor(max_workers=1) as pool:
+        coming = [pool.submit(prepare, item) for item in items[:1]]
+        for index in range(len(items)):
+            coming += [pool.submit(prepare, item) for item in items[index + 1 : index + 2]]
+            yield coming.pop(0).result()

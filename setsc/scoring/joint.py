@@ -1,0 +1,159 @@
+"""The modes that ask about all of a document's labels in one prompt."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from setsc.models.packing import Request
+from setsc.scoring.frames import Frame
+from setsc.scoring.per_label import PerLabelScorer
+from setsc.scoring.scorer import Scored
+from setsc.scoring.spec import DRAWS, ORDERS, SWEEPS
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A document with its list of labels."""
+
+    row: int
+    columns: np.ndarray
+    document: list[int]
+    frame: Frame
+
+
+def draw_masks(count: int, slot: int, random: np.random.Generator) -> np.ndarray:
+    """Which of `count` slots to mask: `slot`, and a uniform number of the others, at random."""
+    others = np.delete(np.arange(count), slot)
+    masked = np.arange(count) == slot
+    masked[random.choice(others, random.integers(count), replace=False)] = True
+    return masked
+
+
+def label_orders(count: int, seed: int) -> list[np.ndarray]:
+    random = np.random.default_rng(seed)
+    return [random.permutation(count) for _ in range(ORDERS)]
+
+
+@dataclass
+class JointScorer:
+    single: PerLabelScorer
+
+    def score(
+        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray
+    ) -> Iterator[Scored]:
+        spec = self.single.framer.spec
+        sheets = self.sheets(documents, labels, wanted)
+        # Groups of about one batch, so that results reach the cache as they are found.
+        longest = max((sheet.frame.length(sheet.document) for sheet in sheets), default=1)
+        copies = {"permuted": ORDERS, "jsr": DRAWS}.get(spec.mode, 1)
+        step = max(1, self.single.batcher.tokens // (longest * copies))
+        for group in (sheets[start : start + step] for start in range(0, len(sheets), step)):
+            if spec.mode == "jsr":
+                scores = self._refined(group, self._per_label(group, documents, labels))
+            elif spec.mode == "permuted":
+                scores = self._permuted(group, labels)
+            else:
+                scores = self._read([Request(*s.frame.fill(s.document)) for s in group])
+            sizes = [len(sheet.columns) for sheet in group]
+            yield Scored(
+                np.repeat([sheet.row for sheet in group], sizes),
+                np.concatenate([sheet.columns for sheet in group]),
+                np.concatenate(scores).astype(np.float32),
+                np.repeat([len(sheet.document) > sheet.frame.room for sheet in group], sizes),
+            )
+
+    def sheets(
+        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray
+    ) -> list[Sheet]:
+        framer, rows = self.single.framer, np.flatnonzero(wanted.any(axis=1)).tolist()
+        frames: dict[bytes, Frame] = {}
+        sheets = []
+        for row, tokens in zip(rows, framer.documents([documents[r] for r in rows]), strict=True):
+            columns = np.flatnonzero(wanted[row])
+            if (key := columns.tobytes()) not in frames:
+                frames[key] = framer.for_list([labels[column] for column in columns.tolist()])
+            sheets.append(Sheet(row, columns, tokens, frames[key]))
+        return sheets
+
+    def _read(self, requests: list[Request], normalised: bool = False) -> list[np.ndarray]:
+        """Each request's log-odds at its slots or, if `normalised`, log p(yes) and log p(no)."""
+        single = self.single
+
+        def compute(batch: list[int]) -> np.ndarray:
+            chosen = [requests[index] for index in batch]
+            if normalised:
+                return single.log_probabilities(chosen)[..., single.framer.answers]
+            return single.log_odds(chosen)
+
+        found: dict[int, np.ndarray] = {}
+        indices = range(len(requests))
+        for batch, results in single.batcher.run(indices, lambda i: len(requests[i].ids), compute):
+            found |= zip(batch, results, strict=True)
+        return [found[index][: len(requests[index].slots)] for index in indices]
+
+    def _permuted(self, sheets: list[Sheet], labels: Sequence[str]) -> list[np.ndarray]:
+        framer = self.single.framer
+        orders = [label_orders(len(sheet.columns), framer.spec.seed) for sheet in sheets]
+        requests = [
+            Request(*framer.for_list([labels[c] for c in s.columns[order]]).fill(s.document))
+            for s, its_orders in zip(sheets, orders, strict=True)
+            for order in its_orders
+        ]
+        results = iter(self._read(requests))
+        return [np.mean([next(results)[np.argsort(o)] for o in each], axis=0) for each in orders]
+
+    def _per_label(
+        self, sheets: list[Sheet], documents: Sequence[str], labels: Sequence[str]
+    ) -> list[np.ndarray]:
+        wanted = np.zeros((len(sheets), len(labels)), bool)
+        for index, sheet in enumerate(sheets):
+            wanted[index, sheet.columns] = True
+        says_yes = np.zeros_like(wanted)
+        for batch in self.single.score([documents[s.row] for s in sheets], labels, wanted):
+            says_yes[batch.documents, batch.labels] = batch.scores >= 0
+        return [says_yes[index, sheet.columns] for index, sheet in enumerate(sheets)]
+
+    def _refined(self, sheets: list[Sheet], answers: list[np.ndarray]) -> list[np.ndarray]:
+        """Joint set refinement: sweep over the slots, setting each by its local score."""
+        randoms = [self.random(sheet) for sheet in sheets]
+        scores = [np.zeros(len(sheet.columns)) for sheet in sheets]
+        for _sweep in range(SWEEPS):
+            for slot in range(max(map(len, scores))):
+                active = [index for index, its in enumerate(scores) if slot < len(its)]
+                requests = [
+                    request
+                    for i in active
+                    for request in self.local_requests(sheets[i], answers[i], slot, randoms[i])
+                ]
+                local = np.reshape(self._read(requests), (len(active), DRAWS)).mean(axis=1)
+                for index, score in zip(active, local, strict=True):
+                    scores[index][slot], answers[index][slot] = score, score >= 0
+        return scores
+
+    def random(self, sheet: Sheet) -> np.random.Generator:
+        """Seeded by the document, so that its draws do not depend on its neighbours."""
+        digest = zlib.crc32(np.array(sheet.document, "<i8").tobytes())
+        return np.random.default_rng([self.single.framer.spec.seed, digest])
+
+    def local_requests(
+        self, sheet: Sheet, answers: np.ndarray, slot: int, random: np.random.Generator
+    ) -> list[Request]:
+        """The draws behind one local score: unmasked slots show the current answers."""
+        ids, slots = sheet.frame.fill(sheet.document)
+        shown = np.where(answers, *self.single.framer.answers)
+        requests = []
+        for _draw in range(DRAWS):
+            visible = ~draw_masks(len(slots), slot, random)
+            filled = np.array(ids)
+            filled[np.array(slots)[visible]] = shown[visible]
+            requests.append(Request(filled.tolist(), [slots[slot]]))
+        return requests
+
+    def pseudo_likelihood(self, sheet: Sheet, answers: np.ndarray) -> float:
+        """The sum over slots of the local log-probability of the slot's answer."""
+        random, slots = self.random(sheet), range(len(answers))
+        requests = [r for slot in slots for r in self.local_requests(sheet, answers, slot, random)]
+        local = np.reshape(self._read(requests, normalised=True), (-1, DRAWS, 2)).mean(axis=1)
+        return float(np.where(answers, local[:, 0], local[:, 1]).sum())

@@ -1,0 +1,95 @@
+"""Prompt templates: the built-in ones in prompts/, a user's file, or a sentence."""
+
+import tomllib
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from setsc.errors import SetscError, UsageError, first_line, suggestion
+from setsc.labels import tidy
+from setsc.models.architecture import Kind
+
+# A wheel carries the templates inside the package; a checkout keeps them at its top.
+_PACKAGE = Path(__file__).parent.parent
+_FOLDER = next(f for f in (_PACKAGE / "prompts", _PACKAGE.parent / "prompts") if f.is_dir())
+
+SEARCHED = ("default", "topic", "feeling", "content")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    name: str
+    about: str
+    question: str  # for mask-slot and causal models
+    hypothesis: str  # for NLI models
+    phrase: str  # for embedding models
+    layout: str
+    list_layout: str  # for the modes that ask about all labels at once
+    reply: str
+    chat: bool
+    answers: tuple[str, str]
+
+    def wording(self, kind: Kind) -> str:
+        """The sentence into which this kind of model has the label put."""
+        return {"nli": self.hypothesis, "embedding": self.phrase}.get(kind, self.question)
+
+
+_PLACEHOLDERS = {
+    "question": ("{label}",),
+    "hypothesis": ("{label}",),
+    "phrase": ("{label}",),
+    "layout": ("{document}", "{question}"),
+    "list_layout": ("{document}", "{labels}"),
+    "reply": ("{mask}",),
+}
+
+
+def built_in() -> list[str]:
+    others = sorted({file.stem for file in _FOLDER.glob("*.toml")} - set(SEARCHED))
+    return [*SEARCHED, *others]
+
+
+def load_prompt(given: str = "default") -> Prompt:
+    if given in built_in():
+        return _build(given, _read(_FOLDER / f"{given}.toml"))
+    if "{label}" in given or "{}" in given:
+        sentence = tidy(given if "{label}" in given else given.replace("{}", "{label}"))
+        return _build(given, {"question": sentence})
+    if len(given) < 1000 and Path(given).is_file():
+        return _build(given, _read(Path(given)))
+    raise UsageError(
+        f"The prompt {given!r} is no template name or file, and holds no {{label}}."
+        f"{suggestion(given, built_in())} `setsc prompts` lists the templates."
+    )
+
+
+def _read(path: Path) -> dict[str, object]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise SetscError(
+            f"{path} is not a prompt file ({first_line(error)}). It is TOML in UTF-8, such as: "
+            'question = "Is this about {label}?"'
+        ) from None
+
+
+def _build(name: str, given: dict[str, object]) -> Prompt:
+    keys = [field.name for field in fields(Prompt)]
+    if unknown := sorted(given.keys() - set(keys)):
+        raise SetscError(f"{name}: unknown key {unknown[0]!r}.{suggestion(unknown[0], keys, 0)}")
+    # Whichever wording a template has serves the kinds of model that it does not mention.
+    wordings = [given[key] for key in ("hypothesis", "question", "phrase") if key in given]
+    shared = dict.fromkeys(("question", "hypothesis", "phrase"), wordings[0]) if wordings else {}
+    values = _read(_FOLDER / "default.toml") | {"about": ""} | shared | given | {"name": name}
+    for key, placeholders in _PLACEHOLDERS.items():
+        text = values[key]
+        for placeholder in placeholders:
+            count = text.count(placeholder) if isinstance(text, str) else 0
+            if not count or (count > 1 and placeholder != "{label}"):
+                raise SetscError(f"{name}: `{key}` must be text that holds {placeholder} once.")
+    answers = values["answers"]
+    words = [word for word in answers if isinstance(word, str)] if isinstance(answers, list) else []
+    if len(words) != 2 or words[0] == words[1]:
+        raise SetscError(f'{name}: `answers` must be two words, such as [" yes", " no"].')
+    if not isinstance(values["chat"], bool):
+        raise SetscError(f"{name}: `chat` must be true or false.")
+    return Prompt(**values | {"answers": tuple(words)})  # type: ignore[arg-type]
