@@ -1,0 +1,76 @@
+"""Output files that are whole or absent, and never take the place of an input."""
+
+import glob
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from setsc.errors import SetscError, UsageError, first_line
+
+
+def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
+    """Fail now, before any scoring, if `path` could not be written at the end."""
+    with _explained(path):
+        for source in filter(None, inputs):
+            same = path.samefile(source) if path.exists() and source.exists() else False
+            if same or path.resolve() == source.resolve():
+                raise UsageError(f"{path} is also read or written by this run. Use another name.")
+        if path.exists() and not path.is_file():
+            raise UsageError(f"{path} is not a regular file. Give the output a file name.")
+        if not path.parent.is_dir():
+            raise SetscError(f"Cannot write {path}: there is no folder {path.parent}. Create it.")
+        draft = _draft(path.resolve())
+        draft.touch()
+        draft.unlink()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft to write, which takes the place of `path` only if all goes well."""
+    target = path.resolve()
+    draft = _draft(target)
+    try:
+        with _explained(path):
+            _remove_abandoned_drafts(target)
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, "utf-8", "replace")
+
+
+def _draft(target: Path) -> Path:
+    return target.with_name(f".{target.name}.{os.getpid()}.partial")
+
+
+def _remove_abandoned_drafts(target: Path) -> None:
+    for draft in target.parent.glob(f".{glob.escape(target.name)}.*.partial"):
+        owner = draft.suffixes[-2][1:]
+        if owner.isdigit() and not psutil.pid_exists(int(owner)):
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise SetscError(
+            f"Cannot write {path} ({first_line(error)}). Free some space or choose another "
+            "place, then run the same command again."
+        ) from None

@@ -1,0 +1,86 @@
+"""A document's result, as a JSON object or as its own row with columns added."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from setsc.errors import UsageError
+from setsc.files.documents import Document, Survey
+from setsc.files.writers import JSON_FORMATS, format_of, open_writer
+
+
+@dataclass(frozen=True)
+class Prediction:
+    labels: list[str]  # from most to least probable
+    probabilities: dict[str, float]
+    scores: dict[str, float | None]
+    truncated: bool = False
+    passages: dict[str, str] = field(default_factory=dict)
+
+
+Write = Callable[[Document, Prediction], None]
+
+
+def as_object(document: Document, prediction: Prediction, scores: bool) -> dict[str, Any]:
+    record: dict[str, Any] = {
+        "id": document.id,
+        "labels": prediction.labels,
+        "probabilities": prediction.probabilities,
+    }
+    if scores:
+        record["scores"] = prediction.scores
+    notes = {
+        "truncated": prediction.truncated,
+        "passages": prediction.passages,
+        "error": document.error,
+    }
+    return record | {key: note for key, note in notes.items() if note}
+
+
+@contextmanager
+def prediction_file(
+    path: Path, survey: Survey, names: Sequence[str], scores: bool, passages: bool = False
+) -> Iterator[Write]:
+    kind = format_of(path)
+    if kind in JSON_FORMATS:
+        with open_writer(path, {}) as writer:
+            yield lambda document, found: writer.write(as_object(document, found, scores))
+        return
+
+    added: dict[str, Any] = {"predicted_labels": {list[str]}}
+    added |= {f"p_{name}": {float} for name in names}
+    added |= {f"score_{name}": {float} for name in names if scores}
+    added |= {f"passage_{name}": {str} for name in names if passages}
+    added |= {"truncated": {bool}, "error": {str}}
+    types, headers = dict(survey.types), {}
+    taken = {name.casefold() for name in types}
+    for key, seen in added.items():
+        header = key
+        while header.casefold() in taken:
+            header = f"setsc_{header}"
+        headers[key], types[header] = header, seen
+    if kind == ".xlsx":
+        from setsc.files.spreadsheet import MAX_COLUMNS, MAX_ROWS
+
+        if (survey.documents or 0) >= MAX_ROWS or len(types) > MAX_COLUMNS:
+            raise UsageError(
+                f"{path}: a sheet holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns, and this "
+                "job has more. Write .csv or .parquet."
+            )
+
+    with open_writer(path, types) as writer:
+
+        def write(document: Document, found: Prediction) -> None:
+            values: dict[str, Any] = {
+                "predicted_labels": found.labels if kind == ".parquet" else "; ".join(found.labels),
+                "truncated": found.truncated,
+                "error": document.error,
+            }
+            values |= {f"p_{name}": p for name, p in found.probabilities.items()}
+            values |= {f"score_{name}": score for name, score in found.scores.items()}
+            values |= {f"passage_{name}": text for name, text in found.passages.items()}
+            writer.write(document.cells | {headers[key]: values.get(key) for key in headers})
+
+        yield write

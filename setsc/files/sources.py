@@ -1,0 +1,143 @@
+"""From the names on a command line to tables: the extension decides the reader."""
+
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+from setsc.errors import SetscError, UsageError, suggestion
+from setsc.files.decoding import (
+    decoded,
+    encoding_of,
+    file_encoding,
+    flaw,
+    lines_of,
+    open_text,
+    read_whole,
+)
+from setsc.files.delimited import read_delimited
+from setsc.files.json_files import read_json
+from setsc.files.table import TOO_LARGE, Row, Table
+
+log = logging.getLogger(__name__)
+
+STANDARD_INPUT = "standard input"
+_DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
+_JSON = (".jsonl", ".ndjson", ".json")
+_TABLES = (*_DELIMITERS, *_JSON, ".xlsx", ".xlsm", ".parquet")
+_MANY_LINES = 10
+
+
+def extension(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_plain_folder(path: Path) -> bool:
+    if not path.is_dir():
+        return False
+    if not any((path / name).exists() for name in ("state.json", "dataset_dict.json")):
+        return True
+    from setsc.files.arrow import is_saved_dataset
+
+    return not is_saved_dataset(path)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Every file below the folder that is not hidden, in name order."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return sorted(f for f in files if not any(p[0] == "." for p in f.relative_to(folder).parts))
+
+
+def given_texts(texts: Sequence[str]) -> Table:
+    rows = [Row(n, {"text": text}) for n, text in enumerate(texts, 1)]
+    return Table("--text", lambda: iter(rows), ["text"], unit="text")
+
+
+def open_source(name: str, known: set[str], lines: bool, split: str | None) -> Table:
+    if name == "-":
+        return _standard_input()
+    path = Path(name)
+    try:
+        exists = path.exists()
+    except (OSError, ValueError):  # Too long for a file name: surely a sentence.
+        exists = False
+    if exists and path.is_file():
+        return open_file(path, path.name, known, lines, split)
+    is_hub_id = re.fullmatch(r"[\w.-]+/[\w.-]+(:[\w.-]+)?", name) and split
+    if (exists and path.is_dir()) or (is_hub_id and not exists and extension(path) not in _TABLES):
+        from setsc.files.arrow import dataset_table, load_dataset
+
+        return dataset_table(name, load_dataset(name, split))
+    if exists:
+        raise UsageError(f"{name} is not a regular file. Save it first, or pipe lines into `-`.")
+    if " " in name.strip() and not re.search(r"\.\w{2,7}$", name):
+        raise SetscError(f"No such file: {name[:60]!r}. To classify this sentence, use --text.")
+    neighbours = [p.name for p in islice(path.parent.glob("*"), 1000)] if len(name) < 255 else []
+    hub = " For a data set on the hub, add --split." if "/" in name and not path.suffix else ""
+    hint = suggestion(path.name, neighbours, 0.75) or hub or " Check the path."
+    raise SetscError(f"No such file or folder: {name}.{hint}")
+
+
+def open_file(path: Path, shown: str, known: set[str], lines: bool, sheet: str | None) -> Table:
+    """`shown` is the id that a plain text file's document gets."""
+    kind = extension(path)
+    if kind in _DELIMITERS:
+        return read_delimited(path, known, _DELIMITERS[kind])
+    if kind in _JSON:
+        return read_json(path)
+    if kind in (".xlsx", ".xlsm"):
+        from setsc.files.spreadsheet import read_workbook
+
+        return read_workbook(path, known, sheet)
+    if kind == ".parquet":
+        from setsc.files.arrow import read_parquet
+
+        return read_parquet(path)
+    encoding = file_encoding(path)
+
+    def each_line() -> Iterator[Row]:
+        with open_text(path, encoding) as stream:
+            yield from _line_rows(stream)
+
+    def whole() -> Iterator[Row]:
+        with open_text(path, encoding) as stream:
+            row = _text_row(1, read_whole(stream))
+        yield Row(1, {"id": shown, **row.cells}, row.error)
+
+    return (
+        Table(str(path), each_line, ["text"])
+        if lines
+        else Table(str(path), whole, ["id", "text"], "file")
+    )
+
+
+def hint_at_lines(table: Table) -> None:
+    if table.unit == "file":
+        text = next(table.rows()).cells["text"]
+        if (count := sum(bool(line.strip()) for line in text.split("\n"))) >= _MANY_LINES:
+            log.info(
+                "%s is read as one document. If each of its %d lines is one, add --lines.",
+                table.name,
+                count,
+            )
+
+
+def _standard_input() -> Table:
+    def rows() -> Iterator[Row]:
+        stream: Any = sys.stdin.buffer
+        peek: Callable[[int], bytes] = getattr(stream, "peek", lambda size: b"")
+        yield from _line_rows(decoded(stream, encoding_of([peek(1 << 16)], STANDARD_INPUT)))
+
+    return Table(STANDARD_INPUT, rows, ["text"])
+
+
+def _line_rows(stream: IO[str]) -> Iterator[Row]:
+    return (_text_row(number, line) for number, line in lines_of(stream))
+
+
+def _text_row(line: int, text: str) -> Row:
+    error = flaw(text)
+    return Row(line, {"text": "" if error == TOO_LARGE else text.strip()}, error)
