@@ -1,0 +1,1 @@
+"""The score cache, planning and workers."""

@@ -1,0 +1,229 @@
+"""The same scorers on Dask workers. Workers get texts and return numbers; they touch no file."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import islice
+from logging.handlers import BufferingHandler
+from typing import Any
+
+import numpy as np
+
+from setsc.errors import SetscError, UsageError, first_line
+from setsc.jobs.hosts import LocalHost
+from setsc.models.devices import Hardware, detect
+from setsc.models.hub import fetch_weights
+from setsc.scoring.scorer import Embedded, Scored
+from setsc.scoring.spec import ScorerSpec
+
+log = logging.getLogger(__name__)
+
+_TASKS_A_WORKER = 2  # One running and one waiting, so no worker idles while results travel.
+_WAIT_SECONDS = 600
+# Dask serves HTTP even with the dashboard off, and ":8787", its default, means every interface.
+_LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+_LOCAL_SETTINGS: dict[str, Any] = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+
+
+class ClusterHost:
+    def __init__(
+        self, workers: int | None, scheduler: str | None, device: str, batch_tokens: int | None
+    ) -> None:
+        try:
+            import distributed  # noqa: F401
+        except ImportError:
+            raise SetscError(
+                "--workers and --scheduler need Dask. "
+                'In the setsc checkout, run: pip install ".[cluster]"'
+            ) from None
+        self.asked, self.address = workers or 1, scheduler
+        self.device, self.batch_tokens = device, batch_tokens
+        self._resources = ExitStack()
+        self._said: set[str] = set()
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        """The workers' hardware: a driver that only reads and writes may have no GPU."""
+        if not self.address:
+            return detect(self.device)
+        return next(self.run([(detect, self.device)]))
+
+    @cached_property
+    def workers(self) -> int:
+        return max(self.asked, len(self.client.nthreads())) if self.address else self.asked
+
+    @cached_property
+    def client(self) -> Any:
+        import dask
+        from distributed import Client
+
+        # Dask logs a lost worker with tracebacks; here it is retried, or reported in one line.
+        self._resources.enter_context(dask.config.set({"logging.distributed": "critical"}))
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        target = self.address or self._start()
+        try:
+            client = self._resources.enter_context(Client(target, timeout=15, set_as_default=False))
+            if len(client.nthreads()) < self.asked:
+                log.info("Waiting for %d workers to join.", self.asked)
+            client.wait_for_workers(self.asked, timeout=_WAIT_SECONDS)
+        except (OSError, ValueError) as error:
+            raise SetscError(
+                f"No Dask workers to be had at {self.address or 'this machine'} "
+                f"({first_line(error)}). Check the address, and that the workers have started."
+            ) from None
+        return client
+
+    def _start(self) -> Any:
+        import dask
+        from distributed import Nanny, Scheduler, SpecCluster
+
+        threads = str(max(1, (os.cpu_count() or 1) // self.asked))
+        environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads)
+        # Dask's default returns freed memory at once, which slows every tensor allocation.
+        environment["MALLOC_TRIM_THRESHOLD_"] = str(1 << 30)
+        spawning = {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in environment.items()}
+        self._resources.enter_context(dask.config.set(_LOCAL_SETTINGS | spawning))
+        # Dask's memory limit would kill a worker for holding a model.
+        options = _LOOPBACK | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
+        workers = {
+            index: {"cls": Nanny, "options": options | {"env": its}}
+            for index, its in enumerate(worker_environments(self.asked, self.hardware))
+        }
+        scheduler = {"cls": Scheduler, "options": _LOOPBACK | {"port": 0}}
+        cluster = SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
+        return self._resources.enter_context(cluster)
+
+    def scorer(self, spec: ScorerSpec) -> "RemoteScorer":
+        if not self.address:  # Once here, not once in every worker.
+            fetch_weights(spec.checkpoint())
+        return RemoteScorer(self, spec)
+
+    embedder = scorer
+
+    def run(self, calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+        """Each call's result as it finishes, with a bounded number in flight."""
+        from distributed import as_completed
+
+        client, waiting = self.client, iter(calls)
+        running = as_completed(loop=client.loop)
+
+        def submit(count: int) -> None:
+            for call in islice(waiting, count):
+                running.add(client.submit(_with_notices, *call, pure=False))
+
+        submit(self.workers * _TASKS_A_WORKER)
+        for future in running:
+            try:
+                result, notices = future.result()
+            except SetscError:
+                raise
+            except Exception as error:
+                raise SetscError(
+                    f"The cluster failed ({first_line(error)}). Check that each worker has this "
+                    "setsc and memory for the model, then run the same command again."
+                ) from None
+            future.release()
+            submit(1)
+            for notice in notices:
+                if notice not in self._said:
+                    self._said.add(notice)
+                    log.warning("%s", notice)
+            yield result
+
+    def close(self) -> None:
+        self._resources.close()
+
+
+def worker_environments(workers: int, hardware: Hardware) -> list[dict[str, str]]:
+    """Each worker sees one GPU."""
+    if not hardware.device.startswith("cuda"):
+        return [{}] * workers
+    import torch
+
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = visible.split(",") if visible else list(map(str, range(torch.cuda.device_count())))
+    if workers > len(gpus) or hardware.device != "cuda":
+        raise UsageError(
+            f"Each worker needs its own GPU, and {len(gpus)} are visible. Lower --workers, and "
+            "choose GPUs with CUDA_VISIBLE_DEVICES instead of --device."
+        )
+    return [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus[:workers]]
+
+
+@dataclass(frozen=True)
+class RemoteScorer:
+    host: ClusterHost
+    spec: ScorerSpec
+
+    def score(
+        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray
+    ) -> Iterator[Scored]:
+        def work(rows: np.ndarray) -> tuple[Any, ...]:
+            return ([documents[row] for row in rows], list(labels), wanted[rows])
+
+        return self._scatter(documents, wanted.sum(axis=1), work)
+
+    def embed(self, texts: Sequence[str]) -> Iterator[Embedded]:
+        return self._scatter(texts, np.ones(len(texts)), lambda rows: ([texts[r] for r in rows],))
+
+    def _scatter(
+        self,
+        texts: Sequence[str],
+        passes: np.ndarray,
+        work: Callable[[np.ndarray], tuple[Any, ...]],
+    ) -> Iterator[Any]:
+        """Tasks of about two batches, so that little is lost with a worker or the driver."""
+        host, rows = self.host, np.flatnonzero(passes)
+        tokens = np.array(
+            [min(len(texts[row]) / 4, self.spec.max_tokens) + 16 for row in rows.tolist()]
+        )
+        size = 2 * (host.batch_tokens or host.hardware.batch_tokens)
+        tasks = np.split(
+            rows, 1 + np.flatnonzero(np.diff((tokens * passes[rows]).cumsum() // size))
+        )
+        job = _Job(self.spec, host.device, host.batch_tokens)
+        for batches in host.run((job, _Work(task, work(task))) for task in tasks):
+            yield from batches
+
+
+@dataclass(frozen=True)
+class _Work:
+    rows: np.ndarray
+    arguments: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class _Job:
+    spec: ScorerSpec
+    device: str
+    batch_tokens: int | None
+
+    def __call__(self, work: _Work) -> list[Any]:
+        host, spec = _worker_host(self.device, self.batch_tokens), self.spec
+        run: Any = (
+            host.embedder(spec).embed if spec.kind == "embedding" else host.scorer(spec).score
+        )
+        return [replace(b, documents=work.rows[b.documents]) for b in run(*work.arguments)]
+
+
+_worker_host = cache(LocalHost)
+_one_at_a_time = threading.Lock()  # A worker started with several threads still has one model.
+
+
+def _with_notices(function: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
+    """Runs on a worker, and brings its warnings back to where the user can see them."""
+    notices, logger = BufferingHandler(1000), logging.getLogger("setsc")
+    notices.setLevel(logging.WARNING)
+    with _one_at_a_time:
+        logger.addHandler(notices)
+        try:
+            return function(*arguments), [record.getMessage() for record in notices.buffer]
+        finally:
+            logger.removeHandler(notices)
