@@ -1,0 +1,1 @@
+"""Scores to probabilities, and probabilities to label sets. Arrays only: no torch."""

@@ -1,0 +1,65 @@
+"""Probabilities to label sets, and the choice of thresholds."""
+
+import numpy as np
+
+from setsc.calibration.goal import Decision, Goal
+
+FEW_POSITIVES = 5
+
+
+def decide(
+    probabilities: np.ndarray, thresholds: np.ndarray, decision: Decision | None = None
+) -> np.ndarray:
+    """A probability of zero marks a pair that was never scored, which no rule can choose."""
+    decision = decision or Decision()
+    chosen = probabilities >= (thresholds if decision.threshold is None else decision.threshold)
+    if decision.min_labels or decision.max_labels is not None:
+        # Those that passed their own threshold rank first, then the rest, each by probability.
+        rank = np.lexsort((-probabilities, ~chosen), axis=1).argsort(axis=1)
+        most = probabilities.shape[1] if decision.max_labels is None else decision.max_labels
+        chosen = (chosen | (rank < decision.min_labels)) & (rank < most)
+    return chosen & (probabilities > 0)
+
+
+def expected_f1_thresholds(probabilities: np.ndarray, missed: np.ndarray, goal: Goal) -> np.ndarray:
+    """The best threshold is half the best expected F1 (Lipton et al., arXiv 1402.1892).
+
+    `missed` counts each label's positives among the pairs that were never scored.
+    """
+
+    def half_best_f1(columns: np.ndarray, unreachable: np.ndarray) -> np.ndarray:
+        ranked = -np.sort(-columns, axis=0)
+        predicted = np.arange(1, len(ranked) + 1)[:, None]
+        return (ranked.cumsum(axis=0) / (predicted + ranked.sum(axis=0) + unreachable)).max(axis=0)
+
+    overall = half_best_f1(probabilities.reshape(-1, 1), missed.sum())
+    own = np.where(probabilities.any(axis=0), half_best_f1(probabilities, missed), overall)
+    share = {"micro": 0.0, "macro": 1.0, "balanced": 0.5}[goal.objective]
+    return (1 - share) * overall + share * own
+
+
+def meet_targets(
+    thresholds: np.ndarray, probabilities: np.ndarray, gold: np.ndarray, goal: Goal
+) -> tuple[np.ndarray, dict[int, str]]:
+    """Move each threshold as little as meets the targets; say why for labels where none does."""
+    moved, unsupported = thresholds.copy(), {}
+    precision, recall = goal.min_precision or 0.0, goal.min_recall or 0.0
+    for label, (p, truth) in enumerate(zip(probabilities.T, gold.T, strict=True)):
+        order = np.argsort(-p)
+        candidates = np.unique(np.r_[p[p > 0], thresholds[label]])
+        count = np.searchsorted(-p[order], -candidates, side="right")
+        hits, expected = (np.r_[0, values[order].cumsum()][count] for values in (truth, p))
+        # The observed precision of a few documents is often luck, so the expected must agree.
+        precise = (count > 0) & (np.minimum(hits, expected) >= precision * count - 1e-9)
+        complete = hits >= recall * truth.sum() - 1e-9
+        if truth.sum() >= FEW_POSITIVES and (fitting := candidates[precise & complete]).size:
+            moved[label] = fitting[np.abs(fitting - thresholds[label]).argmin()]
+            continue
+        few = truth.sum() < FEW_POSITIVES
+        unsupported[label] = "too few positives" if few else "no threshold reaches it"
+        if precision:  # Each prediction is then at least that likely to be right.
+            moved[label] = max(thresholds[label], precision)
+        else:
+            enough = candidates[complete & (expected >= recall * p.sum() - 1e-9)]
+            moved[label] = min(thresholds[label], enough.max(initial=0.0))
+    return moved, unsupported

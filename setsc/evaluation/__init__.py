@@ -1,0 +1,1 @@
+"""Metrics, benchmarks and reports. Arrays only: no torch."""
