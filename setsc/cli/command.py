@@ -1,0 +1,81 @@
+"""What wraps every command: shared groups of options, and errors as one line."""
+
+import dataclasses
+import functools
+import inspect
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from setsc.cli.terminal import complain, notices
+from setsc.errors import SetscError, first_line
+
+SOME_ROWS_UNREADABLE = 3
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """A parameter whose type is a dataclass stands for that dataclass's fields, as options."""
+    groups: dict[str, Any] = {}
+    parameters: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if isinstance(parameter.annotation, type) and dataclasses.is_dataclass(
+            parameter.annotation
+        ):
+            groups[name] = parameter.annotation
+            parameters += inspect.signature(parameter.annotation).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @functools.wraps(function)
+    def run(**given: Any) -> None:
+        with notices(), _one_line_errors():
+            built = {
+                name: group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
+                for name, group in groups.items()
+            }
+            function(**given, **built)
+            sys.stdout.flush()
+
+    keywords = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in parameters]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in parameters}
+    return run
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    if threading.current_thread() is threading.main_thread():
+        # A scheduler's SIGTERM should save scores and remove drafts, as Ctrl-C does.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except typer.Exit:
+        raise
+    except KeyboardInterrupt:
+        complain("Interrupted. Run the same command again to go on from the cached scores.")
+        raise typer.Exit(130) from None
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if os.environ.get("SETSC_DEBUG"):
+            raise
+        if isinstance(error, SetscError):
+            complain(f"Error: {error}")
+            raise typer.Exit(error.exit_code) from None
+        if isinstance(error, OSError):
+            where = error.filename or "a file"
+            complain(
+                f"Error: could not use {where} ({first_line(error)}). Mend that and run again."
+            )
+        else:
+            complain(
+                f"Error: setsc failed unexpectedly ({type(error).__name__}: {first_line(error)}). "
+                "Run with SETSC_DEBUG=1 for a traceback, and please report it."
+            )
+        raise typer.Exit(1) from None

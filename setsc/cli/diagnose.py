@@ -1,0 +1,69 @@
+"""`setsc diagnose`"""
+
+from typing import Annotated, Any
+
+from setsc.cli import options, setup
+from setsc.cli.options import Labelling, Modelling, Reading
+from setsc.cli.terminal import bar, out, say, show
+from setsc.errors import SetscError
+from setsc.files.gold import seeded_sample
+from setsc.files.writers import to_json
+
+
+def diagnose(
+    *,
+    sources: options.Sources = None,
+    texts: options.Texts = None,
+    reading: Reading,
+    limit: Annotated[int, options.limit_option("Check a seeded sample of N documents (50).")] = 50,
+    labelling: Labelling,
+    profile_file: options.ProfileFile = None,
+    as_json: options.AsJson = False,
+    modelling: Modelling,
+) -> None:
+    """Check a model, prompt and label list on a sample, before a long run."""
+    from setsc.workflows import diagnosing
+
+    corpus = setup.corpus(sources, reading, texts)
+    drawn = seeded_sample((d.text for d in corpus if d.text.strip()), limit, modelling.seed)
+    if not drawn:
+        raise SetscError(f"{corpus.name} has no documents with text. Check --text-column.")
+    with setup.runner(modelling) as runner:
+        profile = setup.profile(runner, profile_file, setup.labels(labelling), modelling)
+        report = diagnosing.diagnose(runner, profile, drawn, modelling.seed)
+    if as_json:
+        print(to_json(report))
+    else:
+        _show(report)
+
+
+def _show(report: dict[str, Any]) -> None:
+    from setsc.evaluation.sections import Section
+
+    def plotted(share: float) -> str:
+        return f"{bar(share)} {share:4.0%}"
+
+    out.print()
+    rows = [[name, plotted(rate)] for name, rate in report["label_rates"].items()]
+    show(
+        Section(
+            f"How often each label is given, in {report['documents']} documents",
+            ["Label", "Share"],
+            rows,
+        )
+    )
+    if answers := report.get("answers"):
+        rows = [[repr(entry["token"]), f"{entry['probability']:.1%}"] for entry in answers["top"]]
+        note = f"{' and '.join(map(repr, answers['words']))} together get {answers['mass']:.1%}."
+        show(Section("What the model would say", ["Token", "Probability"], rows, note))
+    if slots := report.get("slots"):
+        rows = [[str(s["slot"]), plotted(s["all_masked"]), plotted(s["per_label"])] for s in slots]
+        header = ["Slot", "All-masked", "The same labels, per-label"]
+        show(Section("Yes rate of each slot, over shuffled label orders", header, rows))
+    if likelihoods := report.get("pseudo_likelihood"):
+        rows = [[name.replace("_", "-"), f"{value:.2f}"] for name, value in likelihoods.items()]
+        show(Section("Mean pseudo-likelihood of the label sets", ["From", "Log-probability"], rows))
+    say("Findings" if report["findings"] else "No problems found.", "bold", out)
+    for finding in report["findings"]:
+        say(f"- {finding['found']}", "yellow", out)
+        say(f"  {finding['try']}", console=out)

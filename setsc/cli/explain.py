@@ -1,0 +1,90 @@
+"""`setsc explain`"""
+
+import logging
+from dataclasses import asdict
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from rich.padding import Padding
+from rich.text import Text
+
+from setsc.cli import options, setup
+from setsc.cli.command import SOME_ROWS_UNREADABLE
+from setsc.cli.options import OUTPUT, Deciding, Labelling, Modelling, Reading
+from setsc.cli.terminal import out, say
+from setsc.files.writers import to_json
+from setsc.visible import visible
+
+if TYPE_CHECKING:
+    from setsc.workflows.explaining import Explanation
+
+log = logging.getLogger(__name__)
+
+_USUAL_LIMIT, _PARTS_LISTED = 10, 3
+
+
+def explain(
+    *,
+    sources: options.Sources = None,
+    texts: options.Texts = None,
+    reading: Reading,
+    limit: Annotated[
+        int | None, options.limit_option("Explain the first N documents (10).")
+    ] = None,
+    labelling: Labelling,
+    profile_file: options.ProfileFile = None,
+    unit: Annotated[
+        Literal["auto", "sentence", "word"],
+        OUTPUT("--by", help="What to hide. auto takes words if there is only one sentence."),
+    ] = "auto",
+    as_json: Annotated[
+        bool, OUTPUT("--json", help="Print a JSON object for each document.")
+    ] = False,
+    deciding: Deciding,
+    modelling: Modelling,
+) -> None:
+    """Show which sentences or words carry each label of a document."""
+    from setsc.workflows import explaining
+
+    documents, unreadable = iter(setup.corpus(sources, reading, texts)), False
+    with setup.runner(modelling) as runner:
+        profile = setup.profile(runner, profile_file, setup.labels(labelling), modelling)
+        for document in islice(documents, limit or _USUAL_LIMIT):
+            if document.error:
+                log.warning("%s", document.complaint)
+                unreadable = True
+            found = explaining.explain(
+                runner, profile, document.text, unit, setup.decision(deciding)
+            )
+            if as_json:
+                labels = [each.label for each in found if each.predicted]
+                explanations = list(map(asdict, found))
+                print(to_json({"id": document.id, "labels": labels, "explanations": explanations}))
+                continue
+            out.print()
+            say(f"Document {document.id}" + " has no text." * (not found), "bold", out)
+            for explanation in found:
+                _show(document.text, explanation)
+    if not limit and next(documents, None):
+        say(f"Explained the first {_USUAL_LIMIT} documents; --limit N explains more.")
+    if unreadable:
+        raise typer.Exit(SOME_ROWS_UNREADABLE)
+
+
+def _show(text: str, explanation: "Explanation") -> None:
+    aside = "" if explanation.predicted else " (not given, but the most probable)"
+    out.print()
+    say(f"{explanation.label} {explanation.probability:.2f}{aside}", "bold green", out)
+    strongest = max(explanation.parts[0].drop, 1e-9) if explanation.parts else 1.0
+    marked, at = Text(), 0
+    for part in sorted(explanation.parts, key=lambda part: part.start):
+        weight = part.drop / strongest
+        style = "black on yellow" if weight >= 0.6 else "yellow" if weight >= 0.2 else ""
+        marked.append(visible(text[at : part.start])).append(visible(part.text), style)
+        at = part.end
+    out.print(Padding(marked.append(" …" * bool(text[at:].strip())), (0, 0, 0, 2), expand=False))
+    for part in explanation.parts[:_PARTS_LISTED]:
+        if part.drop > 0:
+            excerpt = part.text[:60] + "…" * (len(part.text) > 60)
+            say(f"  {-part.drop:+6.2f} without: {excerpt}", "dim", out)

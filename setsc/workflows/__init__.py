@@ -1,0 +1,1 @@
+"""What the commands and the Python API share: one function for each task."""
