@@ -39,4 +39,5 @@ def make_labels(entries: Iterable[tuple[str, object]]) -> tuple[Label, ...]:
 
 def tidy(text: str) -> str:
     """One spelling for text that looks the same: composed, trimmed, and valid Unicode."""
-    return unicodedata.normalize("NFC", text.encode(errors="replace").decode()).strip()
+    valid = text.encode(errors="replace").decode()
+    return unicodedata.normalize("NFC", valid).replace("\xa0", " ").strip()

@@ -186,7 +186,7 @@ def _document(part: _Part, row: Row, number: int) -> Document:
         error = "its text is a nested value; make it a string"
     text = "\n\n".join(as_text(piece) for piece in pieces if not is_empty(piece))
     given = as_text(cell(row.cells, part.id_column)).strip() if part.id_column else ""
-    text = "" if error else re.sub(r"\r\n?", "\n", text)
+    text = "" if error else re.sub(r"\r\n?", "\n", text).replace("\xa0", " ")
     where = f"{'row' if table.unit == 'row' else 'line'} {row.line}"
     return Document(given or str(number), text, row.cells, table.name, where, error)
 

@@ -4,6 +4,7 @@ import ast
 import logging
 import random
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -171,20 +172,26 @@ def _names_in(documents: list[Document], columns: list[str]) -> list[str]:
     typed = (tidy(piece) for text in texts for piece in text.split(separator))
     names = [name for items in lists for name in items or ()]
     names += [name for name in typed if name and name.lower() not in _NO_LABEL]
-    # Spellings that differ only in case are one label, under the first of them.
-    return sorted({name.casefold(): name for name in reversed(names)}.values())
+    # Spellings that differ only in case or punctuation are one label, under the commonest.
+    counts = Counter(names)
+    rising = sorted(counts, key=lambda name: (counts[name], -len(name), name.isascii(), name))
+    return sorted({_loosely(name): name for name in rising}.values())
+
+
+def _loosely(name: str) -> str:
+    return fold(unicodedata.normalize("NFKC", name)).removesuffix(".") or name
 
 
 class _Matcher:
     def __init__(self, labels: Sequence[Label]) -> None:
         self.exact = {label.name: index for index, label in enumerate(labels)}
-        folded = [fold(label.name) for label in labels]
+        folded = [_loosely(label.name) for label in labels]
         counts = Counter(folded)
         self.folded = {name: index for index, name in enumerate(folded) if counts[name] == 1}
         self.most_pieces = 1 + max(len(re.findall("[;|\n,]", name)) for name in self.exact)
 
     def find(self, name: str) -> int | None:
-        return self.exact.get(tidy(name), self.folded.get(fold(name)))
+        return self.exact.get(tidy(name), self.folded.get(_loosely(name)))
 
     def one(self, name: str, place: str) -> int:
         if (index := self.find(name)) is None:

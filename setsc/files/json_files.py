@@ -21,14 +21,17 @@ def read_json(path: Path) -> Table:
     """The content decides between the two forms, since either turns up under either extension."""
     encoding = file_encoding(path)
     with open_text(path, encoding) as stream:
-        spread = re.match(r"\s*(\[\s*([{\]]|$)|\{\s*\n)", start := stream.read(4096))
-    is_array = start.lstrip().startswith("[") and (spread or ".json" in path.suffixes)
+        start = stream.read(4096).lstrip()
+    # A broken first line spoils one row of JSON Lines, but the whole of a JSON file.
+    named_json = ".json" in (suffix.lower() for suffix in path.suffixes)
+    spread = r'(?!\{[^\n]*\}\s*(\n|$)|")' if named_json else r"\[\s*([{\]]|$)|\{\s*\n"
 
     def rows() -> Iterator[Row]:
         with open_text(path, encoding) as stream:
-            yield from (
-                _values(stream, path, bool(is_array)) if spread or is_array else _lines(stream)
-            )
+            if re.match(spread, start):
+                yield from _values(stream, path, is_array=start.startswith("["))
+            else:
+                yield from _lines(stream)
 
     return Table(str(path), rows)
 

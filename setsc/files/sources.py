@@ -140,4 +140,5 @@ def _line_rows(stream: IO[str]) -> Iterator[Row]:
 
 def _text_row(line: int, text: str) -> Row:
     error = flaw(text)
-    return Row(line, {"text": "" if error == TOO_LARGE else text.strip()}, error)
+    trimmed = "\n".join(each.rstrip() for each in text.strip().split("\n"))
+    return Row(line, {"text": "" if error == TOO_LARGE else trimmed}, error)

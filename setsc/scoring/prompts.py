@@ -76,6 +76,8 @@ def _build(name: str, given: dict[str, object]) -> Prompt:
     keys = [field.name for field in fields(Prompt)]
     if unknown := sorted(given.keys() - set(keys)):
         raise SetscError(f"{name}: unknown key {unknown[0]!r}.{suggestion(unknown[0], keys, 0)}")
+    if not given:
+        raise SetscError(f'{name} is empty. Write, say: question = "Is this about {{label}}?"')
     # Whichever wording a template has serves the kinds of model that it does not mention.
     wordings = [given[key] for key in ("hypothesis", "question", "phrase") if key in given]
     shared = dict.fromkeys(("question", "hypothesis", "phrase"), wordings[0]) if wordings else {}
