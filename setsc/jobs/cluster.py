@@ -86,8 +86,6 @@ class ClusterHost:
 
         threads = str(max(1, (os.cpu_count() or 1) // self.asked))
         environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads)
-        # Dask's default returns freed memory at once, which slows every tensor allocation.
-        environment["MALLOC_TRIM_THRESHOLD_"] = str(1 << 30)
         spawning = {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in environment.items()}
         self._resources.enter_context(dask.config.set(_LOCAL_SETTINGS | spawning))
         # Dask's memory limit would kill a worker for holding a model.

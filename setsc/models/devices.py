@@ -1,5 +1,7 @@
 """The device to run on, and the precision that suits it."""
 
+import ctypes
+import platform
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -70,6 +72,15 @@ def _cpu_has_bfloat16() -> bool:
         # Without oneDNN's kernels (as on Apple's CPUs) the instructions go unused.
         return named and torch.backends.mkldnn.is_available()
     return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def keep_freed_memory() -> None:
+    """glibc hands freed tensors back to the kernel, and faulting them in again slows every pass."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # The names in malloc.h.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 512 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)  # The most that it allows.
 
 
 def is_out_of_memory(error: BaseException) -> bool:

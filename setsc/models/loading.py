@@ -11,7 +11,7 @@ from torch import Tensor
 from setsc.errors import SetscError
 from setsc.models import pretrained
 from setsc.models.checkpoint import Checkpoint
-from setsc.models.devices import Hardware, is_out_of_memory
+from setsc.models.devices import Hardware, is_out_of_memory, keep_freed_memory
 from setsc.models.engine import Engine
 from setsc.models.hub import fetch_weights
 from setsc.models.packing import Request
@@ -35,7 +35,7 @@ def load_model(checkpoint: Checkpoint, hardware: Hardware, dtype: str, int8: boo
     fetch_weights(checkpoint)
     device = torch.device(hardware.device)
     try:
-        return _load(checkpoint, device, getattr(torch, dtype), int8)
+        model = _load(checkpoint, device, getattr(torch, dtype), int8)
     except BeyondFloat16 as name:
         log.warning("%s does not fit in float16, so every pair is scored in bfloat16.", str(name))
     except (RuntimeError, MemoryError) as error:
@@ -45,6 +45,10 @@ def load_model(checkpoint: Checkpoint, hardware: Hardware, dtype: str, int8: boo
             f"{checkpoint.name} does not fit in the free memory of the {device} device. "
             "Close other programs, or try --int8 or a smaller model."
         ) from None
+    else:
+        if hardware.is_cpu:
+            keep_freed_memory()
+        return model
     return load_model(checkpoint, hardware, "bfloat16", int8)
 
 

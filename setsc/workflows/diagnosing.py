@@ -46,8 +46,8 @@ def diagnose(runner: Runner, profile: Profile, texts: Sequence[str], seed: int) 
                 _finding(
                     f"Only {answers['mass']:.1%} of the probability is on the answer words; "
                     f"the model would most like to say {answers['top'][0]['token']!r}.",
-                    "Try --prompt chat, an instruction-tuned model, or a prompt file whose `answers` "
-                    "are words that the model does say.",
+                    "Try --prompt chat, an instruction-tuned model, or a prompt file whose "
+                    "`answers` are words that the model does say.",
                 )
             )
     if spec.has_mask:
