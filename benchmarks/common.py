@@ -1,0 +1,123 @@
+"""What the scripts share: the data folder, running the command, and printing a table."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from setsc.evaluation.benchmarks import benchmarks
+from setsc.evaluation.report import markdown_table
+from setsc.evaluation.sections import points
+from setsc.files.gold import Labelled
+
+SETSC = [sys.executable, "-m", "setsc"]
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(description=description)
+    made.add_argument("--data-dir", type=Path, help="the benchmark slices; default: the hub")
+    return made
+
+
+def split(data_dir: Path | None, benchmark: str, name: str) -> Labelled:
+    if data_dir:
+        return benchmarks()[benchmark].read_split(data_dir, name)
+    if name == "train":
+        sys.exit("This needs a train slice: give --data-dir.")
+    return benchmarks()[benchmark].load(None)[name == "test"]
+
+
+def has_train(data_dir: Path | None, benchmark: str) -> bool:
+    return bool(data_dir and (benchmarks()[benchmark].folder(data_dir) / "train.jsonl").exists())
+
+
+def setsc(*arguments: object) -> Any:
+    """Run the command as a user would, and return the JSON that it prints."""
+    done = subprocess.run([*SETSC, *map(str, arguments), "--json"], stdout=subprocess.PIPE)
+    if done.returncode:
+        sys.exit(done.returncode)
+    return json.loads(done.stdout)
+
+
+def evaluate(benchmark: str, data_dir: Path | None, *arguments: object) -> Any:
+    return setsc("eval", benchmark, *(["--data-dir", data_dir] if data_dir else []), *arguments)
+
+
+def f1(result: dict[str, Any]) -> str:
+    return f"{points(result['micro_f1'])} / {points(result['macro_f1'])}"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text: int = 1) -> None:
+    print(
+        markdown_table(header, [list(map(str, row)) for row in rows], text), end="\n\n", flush=True
+    )
+
+
+@dataclass(frozen=True)
+class Timed:
+    result: Any
+    seconds: float
+    memory: int  # the most in use beyond what was at the start
+
+
+def timed(work: Callable[[], Any], device: str = "cpu") -> Timed:
+    import torch
+
+    if device.startswith("cuda"):
+        torch.cuda.synchronize()
+        torch.cuda.reset_peak_memory_stats()
+        before, started = torch.cuda.memory_allocated(), time.perf_counter()
+        result = work()
+        torch.cuda.synchronize()
+        seconds = time.perf_counter() - started
+        return Timed(result, seconds, torch.cuda.max_memory_allocated() - before)
+    process, finished = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not finished.wait(0.05):
+            sizes.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    started = time.perf_counter()
+    result = work()
+    seconds = time.perf_counter() - started
+    finished.set()
+    watcher.join()
+    return Timed(result, seconds, max(sizes) - sizes[0])
+
+
+def timed_command(*arguments: object) -> Timed:
+    """The command's output, wall time and peak resident memory."""
+    started = time.perf_counter()
+    process = subprocess.Popen([*SETSC, *map(str, arguments)], stdout=subprocess.PIPE, text=True)
+    output = process.stdout.read() if process.stdout else ""
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"setsc {arguments[0]} failed")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Timed(output, time.perf_counter() - started, usage.ru_maxrss * unit)
+
+
+def matrix_peak(device: str, dtype: str) -> float:
+    """The best rate, in operations a second, of a few large matrix products."""
+    import torch
+
+    best = 0.0
+    for size in (4096, 8192) if device.startswith("cuda") else (1536, 3072):
+        a, b = torch.randn(2, size, size, device=device).to(getattr(torch, dtype))
+        out = torch.empty_like(a)
+        for _ in range(6):
+            seconds = timed(lambda: torch.mm(a, b.T, out=out), device).seconds  # noqa: B023
+            best = max(best, 2 * size**3 / seconds)
+    return best

@@ -1,0 +1,115 @@
+"""Checkpoints with random weights in the hub's layout, at any size. The tests use them too."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save_file
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from torch import Tensor
+
+from setsc.models.architecture import Shape, shape_of
+from setsc.models.transformer import Transformer
+from setsc.models.weights import hub_names
+
+FULL_SIZE: dict[str, dict[str, Any]] = {
+    "llada": {
+        "model_type": "llada",
+        "architectures": ["LLaDAModelLM"],
+        "n_layers": 32,
+        "d_model": 4096,
+        "n_heads": 32,
+        "n_kv_heads": 32,
+        "mlp_hidden_size": 12288,
+        "vocab_size": 126464,
+        "max_sequence_length": 4096,
+        "rms_norm_eps": 1e-5,
+        "rope_theta": 500000.0,
+    },
+    "dream": {
+        "model_type": "Dream",
+        "architectures": ["DreamModel"],
+        "num_hidden_layers": 28,
+        "hidden_size": 3584,
+        "num_attention_heads": 28,
+        "num_key_value_heads": 4,
+        "intermediate_size": 18944,
+        "vocab_size": 152064,
+        "max_position_embeddings": 131072,
+        "rms_norm_eps": 1e-6,
+        "rope_theta": 1000000.0,
+    },
+}
+_SMALL = {
+    **dict.fromkeys(("n_layers", "num_hidden_layers", "n_kv_heads", "num_key_value_heads"), 2),
+    **dict.fromkeys(("d_model", "hidden_size"), 64),
+    **dict.fromkeys(("n_heads", "num_attention_heads"), 4),
+    **dict.fromkeys(("mlp_hidden_size", "intermediate_size"), 96),
+    "vocab_size": 512,
+}
+TINY = {name: {k: _SMALL.get(k, v) for k, v in full.items()} for name, full in FULL_SIZE.items()}
+
+CONTROLS = ["<mask>", "<s>", "</s>", "<pad>"]
+_CHAT = (
+    "{% for turn in messages %}<s>{{ turn.role }}\n{{ turn.content }}</s>{% endfor %}"
+    "{% if add_generation_prompt %}<s>assistant\n{% endif %}"
+)
+_WORDS = "Document:\n\nQuestion: Does this document express the label?\nAnswer: yes no true false"
+
+
+def small_tokenizer() -> Tokenizer:
+    """Byte-level BPE that knows the paper's prompt word by word, and all else byte by byte."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        special_tokens=CONTROLS, initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator([_WORDS], trainer)
+    return tokenizer
+
+
+def random_tensors(shape: Shape, seed: int = 0) -> Iterator[tuple[str, Tensor]]:
+    """Scaled so that activations keep their size from layer to layer."""
+    with torch.device("meta"):
+        sizes = {name: tensor.shape for name, tensor in Transformer(shape).state_dict().items()}
+    if not shape.tied_head:
+        sizes["head"] = sizes["embedding"]
+    generator = torch.Generator().manual_seed(seed)
+    for ours, (rows, *columns) in sizes.items():
+        names = hub_names(shape, ours)
+        size = torch.Size([rows // len(names), *columns])
+        for name in names:
+            # Drawing eight billion numbers takes minutes, so a prime number of them is repeated.
+            values = torch.randn(min(size.numel(), 1_000_003), generator=generator)
+            values = 1 + values / 10 if "norm" in ours else values / size[-1] ** 0.5
+            tiled = values.bfloat16().repeat(-(-size.numel() // len(values)))
+            yield name, tiled[: size.numel()].view(size)
+
+
+def write_checkpoint(folder: Path, config: dict[str, Any], shards: int = 2, seed: int = 0) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    shape, tokenizer = shape_of(config, str(folder)), small_tokenizer()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": _CHAT}))
+    (folder / "config.json").write_text(json.dumps(config | {"mask_token_id": 0}))
+    parameters = shape.layers * shape.layer_parameters + 2 * shape.vocabulary * shape.width
+    places: dict[str, str] = {}
+    waiting: dict[str, Tensor] = {}
+
+    def flush() -> None:
+        file = f"model-{len(set(places.values())) + 1:05}-of-{shards:05}.safetensors"
+        save_file(waiting, folder / file)
+        places.update(dict.fromkeys(waiting, file))
+        waiting.clear()
+
+    for name, tensor in random_tensors(shape, seed):
+        if sum(each.numel() for each in waiting.values()) > parameters / shards:
+            flush()
+        waiting[name] = tensor
+    flush()
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    return folder

@@ -1,0 +1,99 @@
+import json
+import os
+import shutil
+from contextlib import closing
+from functools import cache
+
+# The models are tiny, and threads would only get in the way of the other test processes.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import HealthCheck, settings
+from typer.testing import CliRunner
+
+from setsc.cli import app
+from setsc.jobs.runner import make_runner
+from tests.support import json_lines, write_csv
+from tests.tiny_models import write_tiny
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("SETSC_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("COLUMNS", "120")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The folder of a tiny model, by the names in tiny_models.py."""
+    return cache(lambda name: write_tiny(name, tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture
+def copy_of(tiny, tmp_path):
+    return lambda name: shutil.copytree(tiny(name), tmp_path / f"copy-of-{name}")
+
+
+@pytest.fixture
+def tiny_default_embedder(tiny, monkeypatch):
+    monkeypatch.setattr("setsc.jobs.specs.DEFAULT_EMBEDDER", str(tiny("embedder")))
+
+
+@pytest.fixture
+def runner():
+    with closing(make_runner("cpu")) as made:
+        yield made
+
+
+@pytest.fixture
+def setsc():
+    """Runs a command in this process, and checks its exit code."""
+
+    def run(*arguments, code=0, input=None):
+        result = CliRunner().invoke(app, list(map(str, arguments)), input, catch_exceptions=False)
+        assert result.exit_code == code, result.stderr
+        assert "unexpectedly" not in result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture
+def on_cpu(setsc):
+    return lambda *given, **more: setsc(*given, "--device", "cpu", "--dtype", "float32", **more)
+
+
+@pytest.fixture
+def classify(on_cpu):
+    """The records that `classify` prints."""
+    return lambda *given, **more: json_lines(on_cpu("classify", *given, **more).stdout)
+
+
+@pytest.fixture
+def as_json(on_cpu):
+    return lambda *given: json.loads(on_cpu(*given, "--json").stdout)
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    """dev.csv, test.csv and labels.txt, in which a label applies if its word is in the text."""
+    names = ["refund", "crash", "thanks"]
+    (tmp_path / "labels.txt").write_text("\n".join(names))
+    for file, numbers in (("dev.csv", range(40)), ("test.csv", range(40, 64))):
+        rows = [["id", "text", "labels"]]
+        for number in numbers:
+            its = [name for bit, name in enumerate(names) if number >> bit & 1]
+            rows.append([f"T{number}", f"{number}: {' and '.join(its)}", "; ".join(its)])
+        write_csv(tmp_path / file, rows)
+    return names

@@ -1,0 +1,81 @@
+"""Against the numbers that LLaDA's and Dream's own code gave on two small checkpoints."""
+
+import json
+
+import pytest
+import torch
+
+from setsc.models import hub
+from setsc.models.architecture import shape_of
+from setsc.models.devices import detect
+from setsc.models.loading import load_model
+from setsc.models.packing import Request
+from setsc.models.tokenizer import load_tokenizer
+from setsc.scoring.frames import Framer
+from tests.support import json_lines, shared, spec_for
+
+TOLERANCE = {"float32": 1e-3, "float16": 0.05, "bfloat16": 0.25}
+
+
+@pytest.fixture(params=["llada-tiny", "dream-tiny"])
+def folder(request):
+    return shared("checkpoints", request.param)
+
+
+@pytest.fixture
+def golden(folder):
+    return json.loads((folder / "golden.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_the_engine_matches_every_case_in_one_batch(folder, golden, dtype):
+    engine = load_model(hub.find(str(folder)), detect("cpu"), dtype, False)
+    requests = [Request(case["input_ids"], case["mask_positions"]) for case in golden["cases"]]
+    with torch.inference_mode():
+        found = engine.logits(requests, None).log_softmax(-1)
+    found = found[..., [golden["yes_token_id"], golden["no_token_id"]]].tolist()
+    for case, slots in zip(golden["cases"], found, strict=True):
+        for mask, (yes, no) in zip(case["masks"], slots, strict=False):
+            assert yes - no == pytest.approx(mask["log_odds"], abs=TOLERANCE[dtype])
+            assert yes == pytest.approx(mask["logprob_yes"], abs=TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_the_command_matches_every_pair(setsc, folder, golden, dtype):
+    for pair in golden["pairs"]:
+        asked = ["--text", pair["document"], "-l", pair["label"], "--scores"]
+        result = setsc("classify", *asked, "--model", folder, "--dtype", dtype)
+        (score,) = json_lines(result.stdout)[0]["scores"].values()
+        assert score == pytest.approx(pair["log_odds"], abs=TOLERANCE[dtype])
+
+
+def test_token_ids_are_equal(folder, golden):
+    checkpoint = hub.find(str(folder))
+    tokenizer, framer = load_tokenizer(checkpoint), Framer(spec_for(folder), checkpoint)
+    assert tokenizer.mask == golden["mask_token_id"]
+    assert framer.answers == [golden["yes_token_id"], golden["no_token_id"]]
+    for case in golden["tokenizer_cases"] + golden["cases"]:
+        assert tokenizer.encode_template(case["text"]) == case["input_ids"]
+    for pair in golden["pairs"]:
+        (document,) = framer.documents([pair["document"]])
+        assert framer.for_label(pair["label"]).fill(document)[0] == pair["input_ids"]
+
+
+def test_the_chat_template_renders_as_the_makers_does(folder, golden):
+    chats = [case for case in golden["cases"] if len(case.get("messages", ())) == 1]
+    assert chats
+    for case in chats:
+        opening, _ = load_tokenizer(hub.find(str(folder))).chat(case["messages"][0]["content"])
+        assert opening + case["suffix"] == case["text"]
+
+
+def test_no_control_token_can_be_typed(folder):
+    tokenizer = load_tokenizer(hub.find(str(folder)))
+    typed = tokenizer.encode(" ".join(tokenizer.controls) + "".join(tokenizer.controls))
+    assert not set(typed) & {tokenizer.mask, *tokenizer.controls.values()}
+
+
+def test_the_real_configs_are_accepted():
+    files = sorted(shared("checkpoints", "full-size").rglob("*.json"))
+    shapes = [shape_of(json.loads(file.read_text()), file.name) for file in files]
+    assert {(s.layers, s.width, s.kv_heads) for s in shapes} == {(32, 4096, 32), (28, 3584, 4)}

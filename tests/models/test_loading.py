@@ -1,0 +1,159 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from benchmarks.random_checkpoint import FULL_SIZE
+from setsc.errors import SetscError
+from setsc.jobs.specs import ModelChoice, choose_model
+from setsc.models import hub
+from setsc.models.architecture import nli_classes
+from setsc.models.devices import Hardware, detect
+from setsc.models.loading import load_model
+from tests.support import LABELS, TEXTS, edit_json, spec_for
+
+
+def load(folder, hardware=None):
+    return load_model(hub.find(str(folder)), hardware or detect("cpu"), "float32", False)
+
+
+def rewrite_tensors(folder, change):
+    for shard in folder.glob("*.safetensors"):
+        save_file({name: change(name, t.clone()) for name, t in load_file(shard).items()}, shard)
+
+
+@pytest.mark.parametrize(
+    ("family", "key", "value"),
+    [
+        ("llada", "alibi", True),
+        ("llada", "block_type", "sequential"),
+        ("llada", "weight_tying", True),
+        ("llada", "include_qkv_bias", True),
+        ("dream", "rope_scaling", {"type": "yarn"}),
+        ("dream", "use_sliding_window", True),
+        ("dream", "hidden_act", "gelu"),
+    ],
+)
+def test_an_unimplemented_switch_is_refused_by_name_without_weights(tmp_path, family, key, value):
+    (tmp_path / "config.json").write_text(json.dumps(FULL_SIZE[family] | {key: value}))
+    with pytest.raises(SetscError, match=key):
+        hub.find(str(tmp_path))
+
+
+def test_another_architecture_is_refused_by_name(tmp_path):
+    config = {"model_type": "llada", "architectures": ["LLaDAMoEModel"]}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(SetscError, match="LLaDAMoEModel"):
+        hub.find(str(tmp_path))
+
+
+def test_a_folder_without_a_config_names_the_file(tmp_path):
+    with pytest.raises(SetscError, match=r"no config\.json"):
+        hub.find(str(tmp_path))
+
+
+def test_a_misspelt_alias_gets_a_suggestion():
+    with pytest.raises(SetscError, match="Did you mean 'deberta'"):
+        hub.find("debreta")
+
+
+def test_a_failed_download_is_one_line(monkeypatch):
+    def offline(*_, **__):
+        raise ConnectionError("no route\nand much more")
+
+    monkeypatch.setattr("huggingface_hub.model_info", offline)
+    with pytest.raises(SetscError, match=r"^Could not download nobody/nothing \(no route\)\. .*$"):
+        hub.find("nobody/nothing")
+
+
+def test_a_missing_shard_is_named(copy_of):
+    shard = min((folder := copy_of("llada")).glob("*.safetensors"))
+    shard.unlink()
+    with pytest.raises(SetscError, match=shard.name):
+        load(folder)
+
+
+def test_a_truncated_shard_is_named(copy_of):
+    shard = min((folder := copy_of("dream")).glob("*.safetensors"))
+    shard.write_bytes(shard.read_bytes()[:5000])
+    with pytest.raises(SetscError, match=shard.name):
+        load(folder)
+
+
+@pytest.mark.parametrize("change", [{"n_layers": 1}, {"n_layers": 3}, {"mlp_hidden_size": 32}])
+def test_a_config_that_does_not_fit_its_weights_is_refused(copy_of, change):
+    edit_json((folder := copy_of("llada")) / "config.json", **change)
+    with pytest.raises(SetscError, match=r"model\.transformer\.blocks"):
+        load(folder)
+
+
+def test_a_model_too_big_for_the_device_says_what_to_try(tiny):
+    with pytest.raises(SetscError, match="--int8"):
+        load(tiny("llada"), replace(detect("cpu"), memory=1000))
+
+
+@pytest.mark.parametrize(
+    ("device", "gigabytes", "int8", "model"),
+    [
+        ("cuda", 24, False, "llada"),
+        ("cuda", 12, False, "deberta"),
+        ("cuda", 12, True, "llada"),
+        ("cpu", 512, False, "deberta"),
+    ],
+)
+def test_auto_takes_llada_only_on_a_big_gpu(device, gigabytes, int8, model):
+    hardware = Hardware(device, gigabytes * 10**9, native_bfloat16=True)
+    assert choose_model("auto", ModelChoice(int8=int8), hardware) == model
+
+
+def test_default_precisions():
+    machines = [("cuda", True), ("mps", False), ("cpu", True), ("cpu", False)]
+    found = [Hardware(device, 1, native).dtype for device, native in machines]
+    assert found == ["float16", "float16", "bfloat16", "float32"]
+
+
+def test_nli_classes_come_from_the_config():
+    three = {"id2label": {"0": "CONTRADICTION", "1": "NEUTRAL", "2": "ENTAILMENT"}}
+    assert nli_classes(three, "m") == (2, 0)
+    assert nli_classes({"label2id": {"not_entailment": 0, "entailment": 1}}, "m") == (1, 0)
+    with pytest.raises(SetscError, match="not an NLI model"):
+        nli_classes({"id2label": {"0": "NEGATIVE", "1": "POSITIVE"}}, "m")
+
+
+def test_local_weights_are_known_by_their_content(tiny, copy_of):
+    folder = copy_of("llada")
+    assert spec_for(folder).key == spec_for(tiny("llada")).key
+    rewrite_tensors(folder, lambda name, tensor: tensor * 2)
+    assert spec_for(folder).key != spec_for(tiny("llada")).key
+
+
+@pytest.mark.parametrize(
+    ("factor", "said"),
+    [(2.0**14, "scored again in bfloat16"), (2.0**20, "does not fit in float16")],
+)
+def test_a_float16_overflow_is_scored_in_bfloat16(copy_of, runner, caplog, factor, said):
+    folder = copy_of("llada")
+    rewrite_tensors(folder, lambda n, t: t * factor if "up_proj" in n else t)
+    half = runner.scores(spec_for(folder, dtype="float16"), TEXTS, LABELS).scores
+    assert said in caplog.text
+    np.testing.assert_allclose(
+        half, runner.scores(spec_for(folder), TEXTS, LABELS).scores, atol=0.25
+    )
+
+
+def test_weights_that_are_not_numbers_give_an_error_and_no_score(copy_of, runner):
+    rewrite_tensors(folder := copy_of("dream"), lambda name, tensor: tensor * torch.nan)
+    with pytest.raises(SetscError, match="not a finite number"):
+        runner.scores(spec_for(folder), TEXTS, LABELS)
+
+
+@pytest.mark.parametrize("name", ["llada", "qwen2", "deberta", "masked", "embedder"])
+def test_eight_bit_weights_score_nearly_the_same(tiny, runner, name):
+    pytest.importorskip("torchao")
+    full, small = (
+        runner.scores(spec_for(tiny(name), int8=int8), TEXTS, LABELS).scores for int8 in (0, 1)
+    )
+    assert 0 < np.abs(full - small).max() < 0.3

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from setsc.errors import SetscError
+from setsc.scoring.prompts import built_in, load_prompt
+from tests.support import LABELS, TEXTS, spec_for
+
+
+def rendered(runner, spec, label="joy"):
+    framer = runner.framer(spec)
+    return framer.tokenizer.decode(framer.for_label(label).fill(framer.documents(["Hi"])[0])[0])
+
+
+def test_the_default_is_the_papers(tiny, runner):
+    expected = "Document:\nHi\n\nQuestion: Does this document express joy?\nAnswer:<mask>"
+    assert rendered(runner, spec_for(tiny("llada"))) == expected
+
+
+def test_the_chat_form_has_text_after_the_mask(tiny, runner):
+    text = rendered(runner, spec_for(tiny("llada"), "chat"))
+    assert text.startswith("<s>user\nDocument:\nHi")
+    assert text.endswith("<s>assistant\nAnswer:<mask>.</s>")
+
+
+@pytest.mark.parametrize("name", built_in())
+def test_every_template_has_a_description_and_scores(tiny, runner, name):
+    assert load_prompt(name).about
+    assert np.isfinite(runner.scores(spec_for(tiny("dream"), name), ["Hi"], ["joy"]).scores).all()
+
+
+@pytest.mark.parametrize("given", ["Is it {label}?", "Is it {}?"])
+def test_a_sentence_becomes_the_question_or_hypothesis(tiny, runner, given):
+    assert "Question: Is it {a} [b]?\n" in rendered(
+        runner, spec_for(tiny("llada"), given), "{a} [b]"
+    )
+    assert rendered(runner, spec_for(tiny("deberta"), given)) == "<s>Hi</s>Is it joy?</s>"
+
+
+def test_a_template_sets_the_answer_words(tiny, runner, tmp_path):
+    (tmp_path / "swapped.toml").write_text('answers = [" no", " yes"]')
+    usual, swapped = (
+        runner.scores(spec_for(tiny("llada"), prompt), TEXTS, LABELS).scores
+        for prompt in ("default", "swapped.toml")
+    )
+    np.testing.assert_allclose(usual, -swapped, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ('answers = [" certainly", " no"]', "must be a single token"),
+        ('answers = [" yes"]', "two words"),
+        ('qestion = "{label}?"', "Did you mean 'question'"),
+        ('question = "Well?"', "holds {label}"),
+        ("Is it {label}?", "not a prompt file"),
+    ],
+)
+def test_a_bad_template_is_explained(tiny, runner, tmp_path, content, said):
+    (tmp_path / "mine.toml").write_text(content)
+    with pytest.raises(SetscError) as error:
+        runner.scores(spec_for(tiny("llada"), "mine.toml"), TEXTS, LABELS)
+    assert said in str(error.value)

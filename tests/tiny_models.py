@@ -1,0 +1,101 @@
+"""A tiny checkpoint with random weights for every kind of model."""
+
+import json
+
+import torch
+from tokenizers import processors
+
+from benchmarks.random_checkpoint import TINY, small_tokenizer, write_checkpoint
+from setsc.models.precision import quiet_torchao
+
+_ENCODER = {
+    "vocab_size": 512,
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "intermediate_size": 48,
+    "max_position_embeddings": 160,
+    "initializer_range": 0.2,
+    "pad_token_id": 3,
+}
+_CAUSAL = {
+    "vocab_size": 512,
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "intermediate_size": 48,
+    "initializer_range": 0.2,
+}
+_LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+_THREE_CLASSES = {"id2label": dict(enumerate(["contradiction", "neutral", "entailment"]))}
+_RECIPES = {
+    "deberta": (
+        "DebertaV2ForSequenceClassification",
+        _ENCODER
+        | {
+            "id2label": {0: "entailment", 1: "not_entailment"},
+            "relative_attention": True,
+            "share_att_key": True,
+            "position_buckets": 16,
+            "pos_att_type": ["p2c", "c2p"],
+            "norm_rel_ebd": "layer_norm",
+            "position_biased_input": False,
+            "pooler_hidden_size": 32,
+        },
+    ),
+    "bert-nli": ("BertForSequenceClassification", _ENCODER | _THREE_CLASSES),
+    "bart-nli": (
+        "BartForSequenceClassification",
+        _THREE_CLASSES
+        | dict.fromkeys(("encoder_layers", "decoder_layers"), 1)
+        | dict.fromkeys(("encoder_attention_heads", "decoder_attention_heads"), 2)
+        | dict.fromkeys(("d_model", "encoder_ffn_dim", "decoder_ffn_dim"), 32)
+        | {"vocab_size": 512, "pad_token_id": 3, "bos_token_id": 1, "init_std": 0.2},
+    ),
+    "masked": ("RobertaForMaskedLM", _ENCODER),
+    "embedder": ("BertModel", _ENCODER),
+    "llama": (
+        "LlamaForCausalLM",
+        _CAUSAL | {"tie_word_embeddings": True, "rope_parameters": _LLAMA3_ROPE},
+    ),
+    "qwen2": ("Qwen2ForCausalLM", _CAUSAL),
+}
+
+
+@quiet_torchao()
+def write_tiny(name, folder):
+    if name in TINY:
+        return write_checkpoint(folder, TINY[name])
+    import transformers
+
+    architecture, settings = _RECIPES[name]
+    kind = getattr(transformers, architecture)
+    torch.manual_seed(0)
+    model = kind(kind.config_class(**settings))
+    for key, parameter in model.named_parameters():
+        if key.endswith("bias"):  # They start at zero, which would hide a dropped one.
+            parameter.data.normal_(std=0.1)
+    model.save_pretrained(folder)
+
+    tokenizer = small_tokenizer()
+    single = "<s> $A" if "CausalLM" in architecture else "<s> $A </s>"
+    second = "$B:1 </s>:1" if name == "bert-nli" else "$B </s>"
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single, f"<s> $A </s> {second}", [("<s>", 1), ("</s>", 2)]
+    )
+    tokenizer.save(str(folder / "tokenizer.json"))
+    if name == "embedder":
+        steps = [("", "Transformer"), ("1_Pooling", "Pooling")]
+        modules = [{"path": p, "type": f"sentence_transformers.models.{t}"} for p, t in steps]
+        (folder / "modules.json").write_text(json.dumps(modules))
+        (folder / "1_Pooling").mkdir()
+        (folder / "1_Pooling/config.json").write_text('{"pooling_mode_mean_tokens": true}')
+    return folder
