@@ -85,9 +85,10 @@ def _from_start(start: bytes, name: str) -> str | None:
         if start.startswith(mark):
             return encoding
     even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 8 and min(even, odd) <= max(even, odd) / 20:
+    is_known_binary, most = start.startswith(_BINARY_STARTS), max(even, odd)
+    if not is_known_binary and most > len(start) / 8 and min(even, odd) <= most / 20:
         return "utf-16-be" if even > odd else "utf-16-le"
-    if start.startswith(_BINARY_STARTS) or len(_CONTROL_BYTE.findall(start)) > 1 + len(start) / 50:
+    if is_known_binary or len(_CONTROL_BYTE.findall(start)) > 1 + len(start) / 50:
         raise NotText(f"{name} is binary, not text. Save it as UTF-8 text, CSV or xlsx.")
     return None
 

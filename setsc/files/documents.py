@@ -149,7 +149,10 @@ def _part(table: Table, options: ReadOptions) -> _Part:
     columns = list(table.columns)
     if not columns:
         top = list(islice(table.rows(), _ROWS_THAT_SHOW_THE_COLUMNS))
-        columns = list(dict.fromkeys(name for row in top for name in row.cells))
+        seen: set[str] = set()
+        for row in top:  # A key that a later row spells in another way is the same column.
+            columns += [name for name in row.cells if fold(name) not in seen]
+            seen.update(map(fold, row.cells))
         if not columns and top and top[0].error:
             raise SetscError(f"{table.name}, line {top[0].line}: {top[0].error}.")
         if not columns:
