@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+
+import setsc
+from tests.support import ROOT, json_lines
+
+
+def test_the_public_names():
+    assert sorted(setsc.__all__) == ["Classifier", "SetscError"]
+
+
+def test_the_wheel_runs_outside_the_checkout(tiny, tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True)
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-index",
+        "--target",
+        "site",
+    ]
+    subprocess.run([*install, *tmp_path.glob("*.whl")], check=True)
+    package = tmp_path / "site/setsc"
+    for name in ("py.typed", "evaluation/benchmarks.toml", "evaluation/report.html"):
+        assert (package / name).is_file()
+    # Only the installed copy has this template, so the run proves which copy it used.
+    (package / "prompts/topic.toml").rename(package / "prompts/installed.toml")
+    asked = [
+        "classify",
+        "--text",
+        "Hi",
+        "-l",
+        "a",
+        "--prompt",
+        "installed",
+        "--model",
+        tiny("llada"),
+    ]
+    done = subprocess.run(
+        [tmp_path / "site/bin/setsc", *asked],
+        env=os.environ | {"PYTHONPATH": str(package.parent)},
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    )
+    assert list(json_lines(done.stdout)[0]["probabilities"]) == ["a"]
+
+
+def test_calibration_and_evaluation_need_no_torch():
+    modules = "setsc.calibration.selection, setsc.calibration.profile, setsc.evaluation.report"
+    subprocess.run(
+        [sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"],
+        check=True,
+    )
