@@ -1,8 +1,10 @@
 """What the scripts share: the data folder, running the command, and printing a table."""
 
 import argparse
+import ctypes
 import json
 import os
+import platform
 import subprocess
 import sys
 import threading
@@ -80,6 +82,8 @@ def timed(work: Callable[[], Any], device: str = "cpu") -> Timed:
         torch.cuda.synchronize()
         seconds = time.perf_counter() - started
         return Timed(result, seconds, torch.cuda.max_memory_allocated() - before)
+    if platform.libc_ver()[0] == "glibc":  # Or this run would hide in what the last one freed.
+        ctypes.CDLL(None).malloc_trim(0)
     process, finished = psutil.Process(), threading.Event()
     sizes = [process.memory_info().rss]
 

@@ -15,7 +15,7 @@ from setsc.workflows.predicting import first_look, predict
 from setsc.workflows.profiles import plain_profile
 
 # JSR makes eight passes for each label, so the task is small: GoEmotions cut down to four labels.
-LABELS, DOCUMENTS = ("gratitude", "anger", "sadness", "curiosity"), 60
+LABELS, DOCUMENTS = ("gratitude", "anger", "sadness", "curiosity"), 40
 
 
 def modes(runner: Runner, data_dir: Path | None, model: str) -> None:

@@ -1,17 +1,20 @@
 """Exact scoring at LLaDA's and Dream's shapes against the reference loop. Needs no data or network.
 
-A GPU runs every layer. A CPU runs two depths and extrapolates to the full one, because a shallow
+A GPU runs every layer. A CPU times two depths and extrapolates to the full one, because a shallow
 model would flatter our smaller head.
 """
 
 import argparse
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from benchmarks.common import Timed, matrix_peak, print_table, timed
 from benchmarks.random_checkpoint import FULL_SIZE, random_tensors
@@ -66,9 +69,9 @@ def useful_operations(shape: Shape, documents: Documents) -> float:
     return 2 * float((full + key_value * (lengths - 1) + shape.layer_parameters).sum())
 
 
-def build(shape: Shape, hardware: Hardware, dtype: str) -> tuple[Transformer, Tensor]:
+def build(shape: Shape, hardware: Hardware) -> tuple[Transformer, Tensor]:
     with torch.device("meta"):
-        model = Transformer(shape).to(getattr(torch, dtype)).requires_grad_(False)
+        model = Transformer(shape).to(getattr(torch, hardware.dtype)).requires_grad_(False)
     model.to_empty(device=hardware.device)
     head = torch.empty_like(model.embedding)
     parts: dict[str, Tensor] = {}
@@ -80,73 +83,93 @@ def build(shape: Shape, hardware: Hardware, dtype: str) -> tuple[Transformer, Te
     return model, head
 
 
+def at_full_depth(
+    work: Callable[[], np.ndarray], layers: Sequence[nn.Module], depth: int, device: str
+) -> Timed:
+    """Time the work, as if the model had `depth` layers.
+
+    The clock is read at each layer, so one pass gives the time with all its layers and with only
+    the last. Subtracting two separate passes would multiply the head's jitter by the depth.
+    """
+    if len(layers) == depth:
+        return timed(work, device)
+    spent = np.zeros(len(layers) - 1)
+
+    def clock(index: int, sign: int, *_: object) -> None:
+        spent[index] += sign * time.perf_counter()
+
+    with ExitStack() as hooks:
+        for index, layer in enumerate(layers[:-1]):
+            hooks.enter_context(layer.register_forward_pre_hook(partial(clock, index, -1)))
+            hooks.enter_context(layer.register_forward_hook(partial(clock, index, 1)))
+        run = timed(work, device)
+    return replace(run, seconds=run.seconds - spent.sum() + (depth - 1) * spent.min())
+
+
 def race(
     model: Transformer,
     head: Tensor,
     documents: Documents,
     hardware: Hardware,
-    dtype: str,
+    depth: int,
     repeats: int,
 ) -> tuple[Timed, Timed]:
     """The best time of our side and of the reference, run in turn on the same weights."""
-    engine, batcher = Engine(model, lambda rows: head[rows]), Batcher(hardware.batch_tokens, dtype)
-    loop = reference_loop(reference_model(model, head), model.shape.family == "Dream", _ANSWERS)
+    engine, plain = Engine(model, lambda rows: head[rows]), reference_model(model, head)
+    batcher = Batcher(hardware.batch_tokens, hardware.dtype)
+    loop = reference_loop(plain, model.shape.family == "Dream", _ANSWERS)
 
     def ours(some: Documents) -> np.ndarray:
+        keep_freed_memory()  # As loading a model does.
         requests = [Request(ids, [len(ids) - 1]) for document in some for ids in document]
 
         def compute(batch: list[int]) -> np.ndarray:
             return engine.logits([requests[i] for i in batch], _ANSWERS)[:, 0].cpu().numpy()
 
-        scores = np.empty(len(requests))
-        for batch, logits in batcher.run(
-            range(len(requests)), lambda i: len(requests[i].ids), compute
-        ):
+        scores, order = np.empty(len(requests)), range(len(requests))
+        for batch, logits in batcher.run(order, lambda i: len(requests[i].ids), compute):
             scores[batch] = [yes - no for yes, no in logits]
         return scores
 
     def theirs(some: Documents) -> np.ndarray:
+        keep_freed_memory(False)
         return torch.cat([loop(document) for document in some]).numpy()
 
-    for side in (ours, theirs):
+    sides = {ours: list(model.layers), theirs: list(plain.model.layers)}
+    for side in sides:
         side([[documents[0][0][:8]]] if hardware.is_cpu else documents[:10])
     runs = [
-        [timed(lambda s=s: s(documents), hardware.device) for s in (ours, theirs)]
+        [
+            at_full_depth(partial(s, documents), its, depth, hardware.device)
+            for s, its in sides.items()
+        ]
         for _ in range(repeats)
     ]
     fast, slow = (min(side, key=lambda run: run.seconds) for side in zip(*runs, strict=True))
-    if (gap := np.abs(fast.result - slow.result).max()) > _TOLERANCE[dtype]:
+    if (gap := np.abs(fast.result - slow.result).max()) > _TOLERANCE[hardware.dtype]:
         raise SystemExit(f"The two sides disagree by {gap:.4f}.")
     return fast, slow
 
 
-def rows(
-    family: str, hardware: Hardware, dtype: str, peak: float, options: Any
-) -> Iterator[list[str]]:
+def rows(family: str, hardware: Hardware, peak: float, options: Any) -> Iterator[list[str]]:
     full = shape_of(FULL_SIZE[family], family)
-    depths = options.depths if hardware.is_cpu else [full.layers]
-    model, head = build(replace(full, layers=depths[-1]), hardware, dtype)
-    layers, count = model.layers, options.documents or (1 if hardware.is_cpu else 50)
+    built = replace(full, layers=options.depth) if hardware.is_cpu else full
+    model, head = build(built, hardware)
+    count = options.documents or (1 if hardware.is_cpu else 50)
     for name in LENGTHS:
         documents = documents_like(name, count, full.vocabulary)
         if hardware.is_cpu and name == "long":
             documents = [document[: options.long_labels] for document in documents]
-        races = []
-        for depth in depths:
-            model.layers = layers[:depth]
-            races.append(race(model, head, documents, hardware, dtype, options.repeats))
-        seconds = np.array([[side.seconds for side in pair] for pair in races])
-        ours, theirs = np.polyval(np.polyfit(depths, seconds, len(depths) - 1), full.layers)
+        ours, theirs = race(model, head, documents, hardware, full.layers, options.repeats)
         pairs = sum(map(len, documents))
         body = (full.layers * full.layer_parameters + head.numel()) * head.element_size()
-        memory = body + races[-1][0].memory, body + head.nbytes + races[-1][1].memory
         yield [
             f"{family}, {name}",
-            f"{pairs / ours:.3g}",
-            f"{pairs / theirs:.3g}",
-            f"{theirs / ours:.2f}",
-            f"{useful_operations(full, documents) / ours / peak:.0%}",
-            " / ".join(map(size_text, memory)),
+            f"{pairs / ours.seconds:.3g}",
+            f"{pairs / theirs.seconds:.3g}",
+            f"{theirs.seconds / ours.seconds:.2f}",
+            f"{useful_operations(full, documents) / ours.seconds / peak:.0%}",
+            f"{size_text(body + ours.memory)} / {size_text(body + head.nbytes + theirs.memory)}",
         ]
 
 
@@ -155,20 +178,19 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--families", nargs="+", default=list(FULL_SIZE))
     parser.add_argument("--documents", type=int, help="default: 50 on a GPU, 1 on a CPU")
-    parser.add_argument("--depths", type=int, nargs=2, default=[1, 4], help="on a CPU")
-    parser.add_argument("--long-labels", type=int, default=6, help="of the 20, on a CPU")
+    parser.add_argument("--depth", type=int, default=3, help="the layers that a CPU runs")
+    parser.add_argument("--long-labels", type=int, default=4, help="of the 20, on a CPU")
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--compile", action="store_true", help="as a long job on CUDA would")
     options = parser.parse_args()
     if options.compile:
         fast_paths.COMPILE_AFTER_SECONDS = 0
     hardware = detect(options.device)
-    keep_freed_memory()  # As loading a model does. Both sides gain from it.
     peak = matrix_peak(hardware.device, hardware.dtype)
     print(f"{hardware.device}, {hardware.dtype}; matrix peak {peak / 1e9:,.0f} GFLOP/s\n")
     print_table(
         ["Shape", "Pairs/s", "Reference", "Ratio", "Of peak", "Memory, ours / reference"],
-        [row for f in options.families for row in rows(f, hardware, hardware.dtype, peak, options)],
+        [row for f in options.families for row in rows(f, hardware, peak, options)],
     )
 
 

@@ -74,13 +74,15 @@ def _cpu_has_bfloat16() -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
-def keep_freed_memory() -> None:
+def keep_freed_memory(keep: bool = True) -> None:
     """glibc hands freed tensors back to the kernel, and faulting them in again slows every pass."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # The names in malloc.h.
+        trim_threshold, mmap_threshold, mmap_max = -1, -3, -4  # The names in malloc.h.
         libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 512 << 20)
-        libc.mallopt(mmap_threshold, 32 << 20)  # The most that it allows.
+        # Without `keep`, these are the values at which glibc settles by itself.
+        libc.mallopt(trim_threshold, 1 << 30 if keep else 64 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)
+        libc.mallopt(mmap_max, 0 if keep else 65_536)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -71,7 +71,7 @@ def test_the_same_command_finishes_a_stopped_job(job, setsc, unbroken, tmp_path,
     output = tmp_path / "out.jsonl"
     output.write_text("earlier")
     # A process started in the background inherits an ignored SIGINT.
-    listening = "import signal; signal.signal(2, signal.default_int_handler); import setsc.cli as c; c.main()"
+    listening = "import signal as s, setsc.cli as c; s.signal(2, s.default_int_handler); c.main()"
     with running(sys.executable, "-c", listening, *job, "-o", "out.jsonl") as process:
         wait_until(cached, process)
         process.send_signal(getattr(signal, name))
