@@ -34,7 +34,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.speed_nli $(FROM)
 
 results: $(READY)
-	$(BIN)/python -m benchmarks.results $(FROM)
+	$(BIN)/python -m benchmarks.results $(FROM) $(ARGS)
 
 reproduce: $(READY)
 	$(BIN)/python -m benchmarks.reproduce $(FROM) $(if $(MODELS),--models $(MODELS)) $(ARGS)

@@ -3,8 +3,8 @@
 from benchmarks.common import evaluate, f1, parser, print_table
 from setsc.evaluation.benchmarks import benchmarks
 
-# Reading Reuters whole takes the CPU default three times as long: hours on two plain cores.
-CUT = "--max-tokens 64"
+# Whole, the Reuters slice takes the CPU default about three hours on two plain cores.
+CUT = "--max-tokens 64 --limit 600"
 RUNS = {
     "goemotions": ["--model deberta", "--model mpnet", "--model minilm"],
     "reuters": [
@@ -21,9 +21,11 @@ RUNS = {
 
 
 def main() -> None:
-    options, rows = parser(__doc__).parse_args(), []
+    arguments = parser(__doc__)
+    arguments.add_argument("--whole", action="store_true", help="cut nothing short: takes hours")
+    options, rows = arguments.parse_args(), []
     for name, runs in RUNS.items():
-        for flags in runs:
+        for flags in (run.removesuffix(f" {CUT}" * options.whole) for run in runs):
             methods = evaluate(name, options.data_dir, *flags.split(), "--few-shot")["methods"]
             scores = [f1(methods[m]) for m in ("uncalibrated", "temperature", "pooled", "few-shot")]
             errors = " / ".join(f"{methods[m]['ece']:.3f}" for m in ("pooled", "few-shot"))

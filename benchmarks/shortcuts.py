@@ -20,8 +20,8 @@ from setsc.workflows.distilling import distill
 from setsc.workflows.predicting import predict
 from setsc.workflows.profiles import plain_profile
 
-# The budgets of benchmarks/results.py, so that its cached scores serve here.
-MAX_TOKENS = {"goemotions": None, "reuters": 64}
+# Tokens and test rows as in benchmarks/results.py, so that its cached scores serve here.
+BUDGETS = {"goemotions": (None, 1500), "reuters": (64, 600)}
 SHARE, STUDENT_TEXTS = 0.2, 1000
 
 
@@ -42,7 +42,7 @@ def compare(
         outcome = predict(runner, profile, test.texts)
         micro, macro = micro_macro(test.gold, outcome.chosen)
         close = agreement(outcome.probabilities, outcome.chosen, exact.probabilities, exact.chosen)
-        count = 300 if profile.method == "distilled" else 60 if profile.is_cascade else 15
+        count = 200 if profile.method == "distilled" else 40 if profile.is_cascade else 10
         rates.append(
             documents_a_second(runner, profile, test.take(order[:count]).texts)
             if timing
@@ -65,7 +65,7 @@ def compare(
 
 def routes(runner: Runner, data_dir: Path | None, teacher: str, timing: bool) -> None:
     rows, hardware = [], runner.host.hardware
-    for name, budget in MAX_TOKENS.items():
+    for name, (budget, limit) in BUDGETS.items():
         dev, test = (split(data_dir, name, part) for part in ("dev", "test"))
         plain = plain_profile(dev.labels, ModelChoice(["deberta"], max_tokens=budget), hardware)
         recipe = Recipe(cascade=SHARE, usual_prompt=benchmarks()[name].prompt)
@@ -77,7 +77,7 @@ def routes(runner: Runner, data_dir: Path | None, teacher: str, timing: bool) ->
             profiles[f"student of {teacher}"] = distill(
                 runner, profiles[teacher], student, texts, None, 0
             )
-        rows += compare(runner, name, test, profiles, timing)
+        rows += compare(runner, name, test.take(range(limit)), profiles, timing)
     header = ["Benchmark", "Route", "F1", "Pairs to DeBERTa", "Decisions changed"]
     print_table([*header, "Distance, mean / largest", "Documents/s", "Speed-up"], rows, 2)
 

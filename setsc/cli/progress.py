@@ -59,7 +59,9 @@ class TerminalProgress(Progress):
         now = time.monotonic()
         elapsed = max(now - self.started, 1e-3)
         of_all = f" of {self.total:,}" if self.total else ""
-        state = f"{self.done:,.0f}{of_all} documents, {self.pairs / elapsed:,.0f} pairs/s"
+        rate = self.pairs / elapsed
+        shown = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+        state = f"{self.done:,.0f}{of_all} documents, {shown} pairs/s"
         if self.total and self.worked:
             left = max(self.total - self.done, 0) * elapsed / self.worked
             state += f", {duration(left)} left"
