@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logsumexp, softmax
 
 from setsc.calibration.arrays import Array
 from setsc.calibration.evidence import Evidence
 from setsc.calibration.few_shot import FewShot, fit_few_shot
+from setsc.calibration.thresholds import FEW_POSITIVES
 
 _SLOPE_PENALTY, _BIAS_PENALTY, _INTERCEPT_PENALTY = 3.0, 1.0, 0.001
 _LARGEST_Z = 8.0  # Far outside what dev showed, a square should not go on growing.
@@ -82,7 +83,10 @@ def _score_features(
             z,
             z - ranked_z.max(axis=1, keepdims=True),
             np.maximum(z, 0) ** 2,
-            z * np.log1p(support),  # The same z means less for a common label than a rare one.
+            softmax(ranked_z, axis=1),
+            # The same z means less for a common label than a rare one. Without the floor, the fit
+            # would learn that a label with no positives in dev never applies.
+            z * np.log(np.maximum(support, FEW_POSITIVES)),
         )
         features += [feature * known for feature in its]
     return features

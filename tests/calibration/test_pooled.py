@@ -91,6 +91,18 @@ def test_a_label_without_positives_gets_a_usable_threshold():
     assert ((fit.thresholds > 0) & (fit.thresholds <= 0.5)).all()
 
 
+def test_a_label_that_dev_happens_to_lack_is_still_found():
+    def sparse(seed, rates):
+        random = np.random.default_rng(seed)
+        gold = random.random((200, 8)) < rates
+        return Evidence((5 * gold + random.normal(size=gold.shape),)), gold
+
+    fit = Fitter(PHRASES, Goal()).fit("pooled", *sparse(0, [0.4, 0.2, 0.1, 0.05, 0.02, 0, 0, 0]))
+    evidence, gold = sparse(1, 0.05)
+    found = fit.calibrator.probabilities(evidence) >= fit.thresholds
+    assert found[:, 5:][gold[:, 5:]].mean() > 0.7
+
+
 def test_a_cascade_reads_the_large_model_only_where_the_cheap_one_is_unsure():
     evidence, gold = world(0, 200)
     (large,) = evidence.scores
