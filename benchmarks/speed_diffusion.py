@@ -180,7 +180,7 @@ def main() -> None:
     parser.add_argument("--documents", type=int, help="default: 50 on a GPU, 1 on a CPU")
     parser.add_argument("--depth", type=int, default=3, help="the layers that a CPU runs")
     parser.add_argument("--long-labels", type=int, default=4, help="of the 20, on a CPU")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--compile", action="store_true", help="as a long job on CUDA would")
     options = parser.parse_args()
     if options.compile:
