@@ -11,10 +11,10 @@ from scipy.special import expit, logsumexp, softmax
 from setsc.calibration.arrays import Array
 from setsc.calibration.evidence import Evidence
 from setsc.calibration.few_shot import FewShot, fit_few_shot
-from setsc.calibration.thresholds import FEW_POSITIVES
 
 _SLOPE_PENALTY, _BIAS_PENALTY, _INTERCEPT_PENALTY = 3.0, 1.0, 0.001
 _LARGEST_Z = 8.0  # Far outside what dev showed, a square should not go on growing.
+_LEAST_SUPPORT = 5  # Stored profiles' slopes depend on it, so it is part of their format.
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _score_features(
             softmax(ranked_z, axis=1),
             # The same z means less for a common label than a rare one. Without the floor, the fit
             # would learn that a label with no positives in dev never applies.
-            z * np.log(np.maximum(support, FEW_POSITIVES)),
+            z * np.log(np.maximum(support, _LEAST_SUPPORT)),
         )
         features += [feature * known for feature in its]
     return features
