@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import json
+import multiprocessing
 import os
 import platform
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -111,6 +113,12 @@ def timed_command(*arguments: object) -> Timed:
         sys.exit(f"setsc {arguments[0]} failed")
     unit = 1 if sys.platform == "darwin" else 1024
     return Timed(output, time.perf_counter() - started, usage.ru_maxrss * unit)
+
+
+def in_another_process(work: Callable[..., None], *arguments: object) -> None:
+    """For work that precedes `timed_command`: a child's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(work, *arguments).result()
 
 
 def matrix_peak(device: str, dtype: str) -> float:

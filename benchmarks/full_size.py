@@ -3,11 +3,10 @@
 import argparse
 import json
 import math
-import multiprocessing
 import tempfile
 from pathlib import Path
 
-from benchmarks.common import print_table, timed_command
+from benchmarks.common import in_another_process, print_table, timed_command
 from setsc.storage import size_text
 
 
@@ -24,12 +23,7 @@ def main() -> None:
     options, rows = parser.parse_args(), []
     for family in options.families:
         with tempfile.TemporaryDirectory() as name:
-            # In another process: a child's peak memory starts from its parent's.
-            writer = multiprocessing.get_context("spawn").Process(
-                target=write, args=(Path(name), family)
-            )
-            writer.start()
-            writer.join()
+            in_another_process(write, Path(name), family)
             weights = sum(file.stat().st_size for file in Path(name).glob("*.safetensors"))
             for flags in [[], ["--int8"]][: 1 + options.int8]:
                 run = timed_command(

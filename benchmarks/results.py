@@ -25,7 +25,8 @@ def main() -> None:
     arguments.add_argument("--whole", action="store_true", help="cut nothing short: takes hours")
     options, rows = arguments.parse_args(), []
     for name, runs in RUNS.items():
-        for flags in (run.removesuffix(f" {CUT}" * options.whole) for run in runs):
+        for run in runs:
+            flags = run.removesuffix(f" {CUT}") if options.whole else run
             methods = evaluate(name, options.data_dir, *flags.split(), "--few-shot")["methods"]
             scores = [f1(methods[m]) for m in ("uncalibrated", "temperature", "pooled", "few-shot")]
             errors = " / ".join(f"{methods[m]['ece']:.3f}" for m in ("pooled", "few-shot"))

@@ -1,8 +1,6 @@
 """Time and memory at 10,000 and 100,000 documents, and the cache at 10 million pairs."""
 
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import closing
@@ -10,20 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import print_table, timed_command
+from benchmarks.common import in_another_process, print_table, timed_command
 from setsc.jobs.cache import ScoreCache, digest
 from setsc.storage import size_text
 
-# In another process: a child's peak memory starts from its parent's.
-_WRITE_MODEL = """
-import pathlib, sys
-from benchmarks.random_checkpoint import TINY, write_checkpoint
-write_checkpoint(pathlib.Path(sys.argv[1]), TINY["llada"] | {"n_layers": 1})
-"""
+
+def write(folder: Path) -> None:
+    from benchmarks.random_checkpoint import TINY, write_checkpoint
+
+    write_checkpoint(folder, TINY["llada"] | {"n_layers": 1})
 
 
 def documents(folder: Path) -> None:
-    subprocess.run([sys.executable, "-c", _WRITE_MODEL, folder / "model"], check=True)
+    in_another_process(write, folder / "model")
     runs = {}
     for count in (10_000, 100_000):
         with (folder / "in.csv").open("w") as file:

@@ -14,6 +14,7 @@ from setsc.jobs.specs import ModelChoice, make_specs
 from setsc.models.devices import detect
 from setsc.models.hub import fetch_weights
 from setsc.models.precision import quiet_torchao
+from setsc.scoring.frames import Framer
 from setsc.scoring.spec import ScorerSpec
 from setsc.storage import size_text
 
@@ -92,8 +93,7 @@ def main() -> None:
         # It runs one pair at a time, so one label shows its rate.
         default_rate = len(texts) / theirs(as_it_comes, spec, texts, labels[:1]).seconds
         rate, their_rate = (len(texts) * len(labels) / run.seconds for run in (fast, slow))
-        with closing(make_runner("cpu", cache=False)) as runner:
-            tokens = workload(runner.framer(spec), texts, labels).tokens
+        tokens = workload(Framer(spec, spec.checkpoint()), texts, labels).tokens
         rows.append(
             [
                 name,

@@ -41,6 +41,11 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture
+def model(tiny):
+    return ["--model", tiny("llada")]
+
+
+@pytest.fixture
 def copy_of(tiny, tmp_path):
     return lambda name: shutil.copytree(tiny(name), tmp_path / f"copy-of-{name}")
 

@@ -12,11 +12,6 @@ DEV = ["dev.csv", "--labels", "labels.txt"]
 
 
 @pytest.fixture
-def model(tiny):
-    return ["--model", tiny("llada")]
-
-
-@pytest.fixture
 def profile(on_cpu, model):
     on_cpu("calibrate", *DEV, *model, "--prompt", "topic", "-o", "p.json")
     return ["--profile", "p.json"]

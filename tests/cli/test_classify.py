@@ -18,11 +18,6 @@ HOSTILE = "\x1b[31mred\x1b]0;title\x07 [bold]x[/nope] :smile:"
 
 
 @pytest.fixture
-def model(tiny):
-    return ["--model", tiny("llada")]
-
-
-@pytest.fixture
 def tickets(tmp_path):
     dates = ["2026-01-05", "2026-01-20", "2026-02-01", "2026-02-02"]
     rows = [[f"00{n}", text, date] for n, (text, date) in enumerate(zip(TEXTS, dates, strict=True))]
