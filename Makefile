@@ -5,11 +5,13 @@ READY := .venv/ready
 DATA ?= $(wildcard ../shared/data)
 FROM := $(if $(DATA),--data-dir $(DATA))
 
-.PHONY: setup demo test lint bench results reproduce
+.PHONY: setup demo test lint gpu-check bench results reproduce
 
 setup: $(READY)
 
 $(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"setsc needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	sh scripts/install-torch.sh $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
@@ -18,8 +20,10 @@ $(READY): pyproject.toml
 demo: $(READY)
 	mkdir -p out
 	$(BIN)/setsc classify examples/messages.csv --labels examples/labels.txt
-	$(BIN)/setsc calibrate examples/dev.csv --labels examples/labels.txt -o out/profile.json
-	$(BIN)/setsc eval examples/test.csv --profile out/profile.json --report out/report
+	$(BIN)/setsc calibrate examples/dev.csv --labels examples/labels.txt --few-shot -o out/profile.json
+	$(BIN)/setsc eval examples/test.csv --profile out/profile.json
+	$(BIN)/setsc classify examples/test.csv --profile out/profile.json -o out/labelled.xlsx \
+		--report out/report
 
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 $(ARGS)
@@ -29,9 +33,18 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# It installs and downloads nothing, and uses the Python at hand where there is no .venv.
+gpu-check: RUN = $(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON))
+gpu-check:
+	@$(RUN) -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch finds no GPU.")'
+	$(RUN) -m pytest --noconftest -q tests/test_cuda.py; tested=$$?; \
+		$(RUN) -m benchmarks.speed_diffusion --device cuda $(ARGS) && exit $$tested
+
 bench: $(READY)
+	$(BIN)/python -m pip install --quiet --editable ".[bench]"
 	$(BIN)/python -m benchmarks.speed_diffusion $(ARGS)
 	$(BIN)/python -m benchmarks.speed_nli $(FROM)
+	$(BIN)/python -m benchmarks.speed_small $(FROM)
 
 results: $(READY)
 	$(BIN)/python -m benchmarks.results $(FROM) $(ARGS)

@@ -10,18 +10,25 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
-from setsc.evaluation.benchmarks import benchmarks
+from setsc.calibration.counts import micro_macro
+from setsc.calibration.evidence import Gold
+from setsc.evaluation.benchmarks import DEV_ROWS, benchmarks
 from setsc.evaluation.report import markdown_table
 from setsc.evaluation.sections import points
-from setsc.files.gold import Labelled
+from setsc.files.labelled import Labelled
+from setsc.runtime import Runtime
+from setsc.scoring.spec import ScorerSpec
+from setsc.settings import Settings
+from setsc.workflows.choosing import make_specs
 
 SETSC = [sys.executable, "-m", "setsc"]
 
@@ -42,6 +49,29 @@ def split(data_dir: Path | None, benchmark: str, name: str) -> Labelled:
 
 def has_train(data_dir: Path | None, benchmark: str) -> bool:
     return bool(data_dir and (benchmarks()[benchmark].folder(data_dir) / "train.jsonl").exists())
+
+
+def with_train(data_dir: Path | None) -> Iterator[tuple[str, Labelled, Labelled]]:
+    """Each benchmark that has a train slice, with that and its test slice."""
+    for name in benchmarks():
+        if has_train(data_dir, name):
+            yield name, split(data_dir, name, "train"), split(data_dir, name, "test")
+
+
+def draws(train: Labelled, count: int, size: int = DEV_ROWS) -> list[Labelled]:
+    """Seeded dev sets. They do not overlap for as long as the rows last."""
+    random, rows = np.random.default_rng(0), len(train.documents)
+    order = [row for _ in range(count) for row in random.permutation(rows)[: rows // size * size]]
+    return [train.take(order[start : start + size]) for start in range(0, count * size, size)]
+
+
+def spec_of(model: object, prompt: object = "default", **settings: Any) -> ScorerSpec:
+    its = Settings([str(model)], [str(prompt)], **settings)
+    return make_specs(its, Runtime(its).hardware)[0]
+
+
+def points_of(test: Labelled, chosen: np.ndarray) -> np.ndarray:
+    return 100 * np.array(micro_macro(Gold.of(test.targets), chosen))
 
 
 def setsc(*arguments: object) -> Any:

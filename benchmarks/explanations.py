@@ -1,45 +1,37 @@
 """Does removing the sentence that `explain` ranks first lower the score more than a random one?"""
 
-from contextlib import closing
-
 import numpy as np
 
 from benchmarks.common import parser, print_table, split
-from setsc.calibration.goal import Decision
-from setsc.jobs.runner import make_runner
-from setsc.jobs.specs import ModelChoice
-from setsc.workflows.explaining import explain, spans_of
-from setsc.workflows.profiles import plain_profile
+from setsc.runtime import Runtime
+from setsc.settings import Settings
+from setsc.workflows.explaining import spans_of
 
 DOCUMENTS, MAX_TOKENS = 50, 96
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--models", nargs="+", default=["deberta", "roberta"])
+    arguments.add_argument("--models", nargs="+", default=["deberta"])
     options, rows = arguments.parse_args(), []
     data = split(options.data_dir, "reuters", "test")
     usable = [
         row for row, text in enumerate(data.texts) if len(spans_of(text[:300], "sentence")) > 2
     ]
     data = data.take(usable[:DOCUMENTS])
-    with closing(make_runner()) as runner:
-        for model in options.models:
-            choice, random = (
-                ModelChoice([model], ["news"], max_tokens=MAX_TOKENS),
-                np.random.default_rng(0),
-            )
-            drops = []
+    for model in options.models:
+        with Runtime(Settings([model], ["news"], max_tokens=MAX_TOKENS)) as runtime:
+            random, drops = np.random.default_rng(0), []
             for text, gold in zip(data.texts, data.gold, strict=True):
-                profile = plain_profile([data.labels[gold.argmax()]], choice, runner.host.hardware)
-                parts = explain(runner, profile, text, "sentence", Decision())[0].parts
+                profile = runtime.start([data.labels[gold.argmax()]])
+                parts = runtime.explain(profile, text, "sentence")[0].parts
                 read = text[: max(part.end for part in parts)]
                 hidden = parts[0], parts[random.integers(len(parts))]
                 texts = [
                     read,
                     *((read[: p.start] + read[p.end :].lstrip(" ")).strip() for p in hidden),
                 ]
-                scores = runner.scores(profile.scorers[0], texts, profile.phrases).scores[:, 0]
+                scores = runtime.predict(profile, texts).scores[:, 0]
                 drops.append(scores[0] - scores[1:])
             first, other = np.transpose(drops)
             wins = f"{(first > other + 1e-3).sum()} / {(first < other - 1e-3).sum()}"

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.common import in_another_process, print_table, timed_command
-from setsc.storage import size_text
+from setsc.wording import size_text
 
 
 def write(folder: Path, family: str) -> None:
@@ -20,6 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--families", nargs="+", default=["llada", "dream"])
     parser.add_argument("--int8", action="store_true", help="add a row with 8-bit weights")
+    parser.add_argument("--device", default="cpu")
     options, rows = parser.parse_args(), []
     for family in options.families:
         with tempfile.TemporaryDirectory() as name:
@@ -28,7 +29,8 @@ def main() -> None:
             for flags in [[], ["--int8"]][: 1 + options.int8]:
                 run = timed_command(
                     *("classify", "--text", "Thanks!", "-l", "joy", "--scores", "--no-cache"),
-                    *("--model", name, "--device", "cpu", "--dtype", "bfloat16", *flags),
+                    *("--model", name, "--device", options.device, *flags),
+                    *(["--dtype", "bfloat16"] if options.device == "cpu" else []),
                 )
                 score = json.loads(run.result)["scores"]["joy"]
                 assert math.isfinite(score)

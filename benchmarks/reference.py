@@ -13,17 +13,16 @@ import transformers
 from torch import Tensor
 
 from setsc.models.architecture import Shape
+from setsc.models.families import LLAMA
 from setsc.models.packing import Request, pad
-from setsc.models.precision import quiet_torchao
 from setsc.models.transformer import Transformer
 from setsc.models.weights import hub_names
 
 
-@quiet_torchao()
 def reference_model(ours: Transformer, head: Tensor) -> Any:
-    """Llama's layers, or Qwen2's for Dream, on views of our model's weights."""
+    """Llama's layers, or Qwen's for its descendants, on views of our model's weights."""
     shape: Shape = ours.shape
-    family = "Qwen2" if shape.qkv_bias else "Llama"
+    family = "Qwen2" if shape.family.qkv_bias else "Qwen3" if shape.family.qk_norm else "Llama"
     config = getattr(transformers, f"{family}Config")(
         vocab_size=shape.vocabulary,
         hidden_size=shape.width,
@@ -31,6 +30,7 @@ def reference_model(ours: Transformer, head: Tensor) -> Any:
         num_hidden_layers=len(ours.layers),
         num_attention_heads=shape.heads,
         num_key_value_heads=shape.kv_heads,
+        head_dim=shape.head_size,
         rms_norm_eps=shape.norm_eps,
         rope_parameters={"rope_type": "default", "rope_theta": shape.rope_theta},
         attn_implementation="sdpa",
@@ -39,7 +39,7 @@ def reference_model(ours: Transformer, head: Tensor) -> Any:
         model = getattr(transformers, f"{family}ForCausalLM")(config)
     weights = {"lm_head.weight": head}
     for name, tensor in ours.state_dict().items():
-        names = hub_names(replace(shape, family="llama"), name)
+        names = hub_names(replace(shape, family=LLAMA), name)
         weights |= zip(names, tensor.chunk(len(names)), strict=True)
     model.load_state_dict(weights, assign=True)
     model.model.rotary_emb = type(model.model.rotary_emb)(config).to(head.device)

@@ -3,18 +3,13 @@
 from benchmarks.common import evaluate, f1, parser, print_table
 from setsc.evaluation.benchmarks import benchmarks
 
-# Whole, the Reuters slice takes the CPU default about three hours on two plain cores.
+# Whole, the Jigsaw slice takes the CPU default half an hour more on two plain cores.
 CUT = "--max-tokens 64 --limit 600"
 RUNS = {
-    "goemotions": ["--model deberta", "--model mpnet", "--model minilm"],
-    "reuters": [
-        f"--model deberta {CUT}",
-        "--model mpnet",
-        "--model minilm",
-        f"--model deberta --model mpnet {CUT}",
-    ],
+    "goemotions": ["--model deberta", "--model minilm"],
+    "reuters": ["--model deberta --read-once", "--model minilm"],
     "jigsaw": [f"--model deberta {CUT}", "--model minilm"],
-    "ecthr": ["--model minilm", "--model minilm --long max"],
+    "ecthr": ["--model minilm"],
     "aapd": ["--model minilm"],
     "eurlex": ["--model minilm"],
 }
@@ -29,12 +24,13 @@ def main() -> None:
             flags = run.removesuffix(f" {CUT}") if options.whole else run
             methods = evaluate(name, options.data_dir, *flags.split(), "--few-shot")["methods"]
             scores = [f1(methods[m]) for m in ("uncalibrated", "temperature", "pooled", "few-shot")]
-            errors = " / ".join(f"{methods[m]['ece']:.3f}" for m in ("pooled", "few-shot"))
-            rows.append([name, flags.replace("--model ", ""), *scores, errors])
+            intervals = (methods["few-shot"][f"{each}_f1_interval"] for each in ("micro", "macro"))
+            spread = " / ".join(f"{100 * low:.1f}–{100 * high:.1f}" for low, high in intervals)
+            rows.append([name, flags.replace("--model ", ""), *scores, spread])
         for paper in benchmarks()[name].published:
             rows.append([name, f"The paper: {paper['system']}", "", f1(paper), "", "", ""])
     zero_shot = [f"{method} (zero-shot)" for method in ("Uncalibrated", "Temperature", "Pooled")]
-    print_table(["Benchmark", "Model", *zero_shot, "Few-shot", "ECE, pooled / few-shot"], rows, 2)
+    print_table(["Benchmark", "Model", *zero_shot, "Few-shot", "Its 95% intervals"], rows, 2)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.common import in_another_process, print_table, timed_command
 from setsc.jobs.cache import ScoreCache, digest
-from setsc.storage import size_text
+from setsc.wording import size_text
 
 
 def write(folder: Path) -> None:

@@ -1,7 +1,7 @@
-"""Exact scoring at LLaDA's and Dream's shapes against the reference loop. Needs no data or network.
+"""Scoring at LLaDA's and Dream's shapes against the reference loop. Needs no data or network.
 
-A GPU runs every layer. A CPU times two depths and extrapolates to the full one, because a shallow
-model would flatter our smaller head.
+A GPU runs every layer. A CPU runs a few and extrapolates from their mean time, because a shallow
+model would flatter our smaller head. Both sides get the same allocator tuning and the same method.
 """
 
 import argparse
@@ -19,7 +19,6 @@ from torch import Tensor, nn
 from benchmarks.common import Timed, matrix_peak, print_table, timed
 from benchmarks.random_checkpoint import FULL_SIZE, random_tensors
 from benchmarks.reference import reference_loop, reference_model
-from setsc.models import fast_paths
 from setsc.models.architecture import Shape, shape_of
 from setsc.models.devices import Hardware, detect, keep_freed_memory
 from setsc.models.engine import Engine
@@ -27,7 +26,7 @@ from setsc.models.packing import Request
 from setsc.models.transformer import Transformer
 from setsc.models.weights import hub_names
 from setsc.scoring.batching import Batcher
-from setsc.storage import size_text
+from setsc.wording import size_text
 
 # For the GoEmotions and Reuters test slices, under SmolLM2's byte-level BPE with the cut at 600:
 # the tokens in a document at its 5th, 15th … 95th percentile, and in each label.
@@ -41,7 +40,8 @@ LENGTHS = {
         [2, 3, 4, 1, 2, 1, 2, 1, 1, 1, 2, 2, 1, 2, 1, 3, 1, 2, 1, 1],
     ),
 }
-_PROMPT_TOKENS, _ANSWERS = 16, (1, 2)
+# Of the prompt's tokens, those from the question mark to the mask follow the label.
+_PROMPT_TOKENS, _AFTER_LABEL, _ANSWERS = 16, 5, (1, 2)
 _TOLERANCE = {"float32": 1e-3, "float16": 0.05, "bfloat16": 0.25}
 
 Documents = list[list[list[int]]]
@@ -103,72 +103,87 @@ def at_full_depth(
             hooks.enter_context(layer.register_forward_pre_hook(partial(clock, index, -1)))
             hooks.enter_context(layer.register_forward_hook(partial(clock, index, 1)))
         run = timed(work, device)
-    return replace(run, seconds=run.seconds - spent.sum() + (depth - 1) * spent.min())
+    return replace(run, seconds=run.seconds - spent.sum() + (depth - 1) * spent.mean())
 
 
 def race(
-    model: Transformer,
-    head: Tensor,
-    documents: Documents,
-    hardware: Hardware,
-    depth: int,
-    repeats: int,
-) -> tuple[Timed, Timed]:
-    """The best time of our side and of the reference, run in turn on the same weights."""
+    model: Transformer, head: Tensor, name: str, hardware: Hardware, depth: int, options: Any
+) -> tuple[Documents, dict[str, tuple[float, Timed]]]:
+    """Each side's pairs a second in its median run. They run in turn, on the same weights."""
     engine, plain = Engine(model, lambda rows: head[rows]), reference_model(model, head)
+    engine.expect(float("inf") if options.compile else 0)
     batcher = Batcher(hardware.batch_tokens, hardware.dtype)
-    loop = reference_loop(plain, model.shape.family == "Dream", _ANSWERS)
+    loop = reference_loop(plain, model.shape.family.shift, _ANSWERS)
+    whole = documents_like(name, options.documents or (1 if hardware.is_cpu else 30), len(head))
+    # Exact scoring costs the same for each label, so a CPU need time only a few on long texts.
+    documents = [
+        d[: options.long_labels] if hardware.is_cpu and name == "long" else d for d in whole
+    ]
 
-    def ours(some: Documents) -> np.ndarray:
-        keep_freed_memory()  # As loading a model does.
-        requests = [Request(ids, [len(ids) - 1]) for document in some for ids in document]
+    def ours(groups: list[list[Request]]) -> np.ndarray:
+        def compute(batch: list[int]) -> list[np.ndarray]:
+            requests: list[Request] = []
+            for index in batch:
+                first, *rest = groups[index]
+                requests += [first, *(replace(r, parent=len(requests)) for r in rest)]
+            logits = engine.read(requests, _ANSWERS).logits[:, 0].cpu().numpy()
+            return np.split(logits, np.cumsum([len(groups[index]) for index in batch])[:-1])
 
-        def compute(batch: list[int]) -> np.ndarray:
-            return engine.logits([requests[i] for i in batch], _ANSWERS)[:, 0].cpu().numpy()
-
-        scores, order = np.empty(len(requests)), range(len(requests))
-        for batch, logits in batcher.run(order, lambda i: len(requests[i].ids), compute):
-            scores[batch] = [yes - no for yes, no in logits]
+        scores, sizes = np.empty(len(groups)), [sum(len(r.ids) for r in group) for group in groups]
+        for batch, logits in batcher.run(range(len(groups)), sizes.__getitem__, compute):
+            scores[batch] = [each[-1, 0] - each[-1, 1] for each in logits]
         return scores
 
-    def theirs(some: Documents) -> np.ndarray:
-        keep_freed_memory(False)
+    def exact(some: Documents) -> np.ndarray:
+        return ours([[Request(ids, [len(ids) - 1])] for document in some for ids in document])
+
+    def once(some: Documents) -> np.ndarray:
+        starts = [max(1, min(map(len, document)) - 1 - _AFTER_LABEL) for document in some]
+        return ours(
+            [
+                [Request(its[0][:at]), *(Request(ids[at:], [len(ids) - at - 1]) for ids in its)]
+                for its, at in zip(some, starts, strict=True)
+            ]
+        )
+
+    def reference(some: Documents) -> np.ndarray:
         return torch.cat([loop(document) for document in some]).numpy()
 
-    sides = {ours: list(model.layers), theirs: list(plain.model.layers)}
+    sides = {exact: (documents, model.layers), reference: (documents, plain.model.layers)}
+    sides |= {once: (whole, model.layers)} if name == "long" else {}
     for side in sides:
         side([[documents[0][0][:8]]] if hardware.is_cpu else documents[:10])
     runs = [
         [
-            at_full_depth(partial(s, documents), its, depth, hardware.device)
-            for s, its in sides.items()
+            at_full_depth(partial(s, its), layers, depth, hardware.device)
+            for s, (its, layers) in sides.items()
         ]
-        for _ in range(repeats)
+        for _ in range(options.repeats)
     ]
-    fast, slow = (min(side, key=lambda run: run.seconds) for side in zip(*runs, strict=True))
-    if (gap := np.abs(fast.result - slow.result).max()) > _TOLERANCE[hardware.dtype]:
+    found = {}
+    for (side, (its, _)), times in zip(sides.items(), zip(*runs, strict=True), strict=True):
+        found[side.__name__] = sum(map(len, its)) / np.median([t.seconds for t in times]), times[0]
+    gap = np.abs(found["exact"][1].result - found["reference"][1].result).max()
+    if gap > _TOLERANCE[hardware.dtype]:
         raise SystemExit(f"The two sides disagree by {gap:.4f}.")
-    return fast, slow
+    return documents, found
 
 
 def rows(family: str, hardware: Hardware, peak: float, options: Any) -> Iterator[list[str]]:
     full = shape_of(FULL_SIZE[family], family)
-    built = replace(full, layers=options.depth) if hardware.is_cpu else full
-    model, head = build(built, hardware)
-    count = options.documents or (1 if hardware.is_cpu else 50)
+    model, head = build(replace(full, layers=options.depth) if hardware.is_cpu else full, hardware)
+    body = (full.layers * full.layer_parameters + head.numel()) * head.element_size()
     for name in LENGTHS:
-        documents = documents_like(name, count, full.vocabulary)
-        if hardware.is_cpu and name == "long":
-            documents = [document[: options.long_labels] for document in documents]
-        ours, theirs = race(model, head, documents, hardware, full.layers, options.repeats)
-        pairs = sum(map(len, documents))
-        body = (full.layers * full.layer_parameters + head.numel()) * head.element_size()
+        documents, sides = race(model, head, name, hardware, full.layers, options)
+        (rate, ours), (their_rate, theirs) = sides["exact"], sides["reference"]
+        operations = useful_operations(full, documents) / sum(map(len, documents))
         yield [
             f"{family}, {name}",
-            f"{pairs / ours.seconds:.3g}",
-            f"{pairs / theirs.seconds:.3g}",
-            f"{theirs.seconds / ours.seconds:.2f}",
-            f"{useful_operations(full, documents) / ours.seconds / peak:.0%}",
+            f"{rate:.3g}",
+            f"{their_rate:.3g}",
+            f"{rate / their_rate:.2f}",
+            f"{sides['once'][0] / their_rate:.1f}" if "once" in sides else "",
+            f"{operations * rate / peak:.0%}",
             f"{size_text(body + ours.memory)} / {size_text(body + head.nbytes + theirs.memory)}",
         ]
 
@@ -177,19 +192,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--families", nargs="+", default=list(FULL_SIZE))
-    parser.add_argument("--documents", type=int, help="default: 50 on a GPU, 1 on a CPU")
-    parser.add_argument("--depth", type=int, default=3, help="the layers that a CPU runs")
+    parser.add_argument("--documents", type=int, help="default: 30 on a GPU, 1 on a CPU")
+    parser.add_argument("--depth", type=int, default=2, help="the layers that a CPU runs")
     parser.add_argument("--long-labels", type=int, default=4, help="of the 20, on a CPU")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--compile", action="store_true", help="as a long job on CUDA would")
     options = parser.parse_args()
-    if options.compile:
-        fast_paths.COMPILE_AFTER_SECONDS = 0
+    keep_freed_memory()
     hardware = detect(options.device)
     peak = matrix_peak(hardware.device, hardware.dtype)
     print(f"{hardware.device}, {hardware.dtype}; matrix peak {peak / 1e9:,.0f} GFLOP/s\n")
     print_table(
-        ["Shape", "Pairs/s", "Reference", "Ratio", "Of peak", "Memory, ours / reference"],
+        ["Shape", "Pairs/s", "Reference", "Exact", "Read once", "Of peak", "Memory, ours / theirs"],
         [row for f in options.families for row in rows(f, hardware, peak, options)],
     )
 

@@ -1,35 +1,38 @@
 """The Python API: the commands' one path, behind scikit-learn's conventions."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy import sparse
-from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from setsc.calibration.counts import micro_macro
-from setsc.calibration.goal import Decision, Goal, Method, Objective
-from setsc.calibration.profile import Profile, load_profile
-from setsc.errors import UsageError, suggestion
+from setsc.calibration.evidence import Gold, logit
+from setsc.calibration.goal import Method, Objective
+from setsc.errors import SetscError, UsageError
 from setsc.files.atomic import check_output
+from setsc.files.in_memory import labelled_from, texts_from
 from setsc.files.label_files import read_labels
-from setsc.files.table import is_empty
-from setsc.jobs.runner import Runner, make_runner
-from setsc.jobs.specs import ModelChoice
-from setsc.labels import Label, make_labels, tidy
+from setsc.labels import Label, make_labels
 from setsc.models.devices import Dtype
+from setsc.profile import Profile
+from setsc.profile.format import load_profile
+from setsc.runtime import Runtime
+from setsc.scoring.prompts import Prompt, name_of
 from setsc.scoring.spec import Long, Mode
-from setsc.workflows.calibrating import Recipe, calibrate, warn_of_thin_evidence
-from setsc.workflows.predicting import Outcome, predict
-from setsc.workflows.profiles import adopt, plain_profile, save_profile
-from setsc.workflows.shortcuts import with_shortcut_reports
+from setsc.settings import Settings
+from setsc.workflows.calibrating import warn_of_thin_evidence
+from setsc.workflows.choosing import is_default_embedder
+from setsc.workflows.examples import CorpusSample
+from setsc.workflows.predicting import Outcome
+from setsc.workflows.starting import without_otherwise
 
 Names = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-Labels = Sequence[str | Mapping[str, str]] | Mapping[str, str] | str | os.PathLike[str]
+Labels = Sequence[str | Mapping[str, Any]] | Mapping[str, str] | str | os.PathLike[str]
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -66,6 +69,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         max_labels: int | None = None,
         seed: int = 0,
         cache: bool = True,
+        read_once: bool = False,
+        clean: bool = False,
+        within: str | float | None = None,
+        new_label: str | Sequence[str] | None = None,
+        otherwise: str | None = None,
     ) -> None:
         self.labels = labels
         self.model, self.prompt, self.device, self.dtype = model, prompt, device, dtype
@@ -76,23 +84,24 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.cost_fp, self.cost_fn = cost_fp, cost_fn
         self.threshold, self.min_labels, self.max_labels = threshold, min_labels, max_labels
         self.seed, self.cache = seed, cache
+        self.read_once, self.clean, self.within = read_once, clean, within
+        self.new_label, self.otherwise = new_label, otherwise
         self._fitted: Profile | None = None
 
-    def fit(self, X: Iterable[str], y: Any) -> Self:
-        """Calibrate on all of X. `y` is a 0/1 matrix, or a list of label names for each text."""
-        texts, rows = _texts(X), _rows(y)
-        labels = self._given_labels() or _labels_in(rows)
-        gold = _gold(rows, labels, len(texts))
-        goal = Goal(self.objective, self.min_precision, self.min_recall, self.cost_fp, self.cost_fn)
-        choice = self._choice()
-        recipe = Recipe(
-            self.method, self.few_shot, goal, self.cascade, choice.prompts, seed=self.seed
+    def fit(self, X: Iterable[str], y: Any, *, corpus: Iterable[str] | None = None) -> Self:
+        """Calibrate on all of X. `y` is a 0/1 matrix or table, or label names for each text.
+
+        `corpus` is the unlabelled texts that the classifier is for.
+        """
+        settings = self._settings()
+        dev = labelled_from(X, y, self._given_labels(), settings.otherwise, settings.new_label)
+        sample = (
+            None if corpus is None else CorpusSample.of(texts_from(corpus, "corpus"), self.seed)
         )
-        with self._runner() as runner:
-            plain = plain_profile(labels, choice, runner.host.hardware)
-            calibration = calibrate(runner, plain, texts, gold, recipe)
-            warn_of_thin_evidence(calibration)
-            self._fitted = with_shortcut_reports(runner, calibration, recipe)
+        with Runtime(settings) as runtime:
+            calibration = runtime.calibrate(runtime.start(dev.labels), dev, sample)
+        warn_of_thin_evidence(calibration)
+        self._fitted = calibration.profile
         return self
 
     @property
@@ -114,56 +123,50 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Log-odds, measured from each label's threshold. Before `fit`, the raw scores."""
         profile, outcome = self._predict(X)
         thresholds = profile.thresholds if self.threshold is None else self.threshold
-        odds, bar = (
-            logit(np.clip(p, 1e-15, 1 - 1e-15)) for p in (outcome.probabilities, thresholds)
-        )
-        return odds - bar
+        return logit(outcome.probabilities, 1e-15) - logit(thresholds, 1e-15)
 
     def score(self, X: Iterable[str], y: Any) -> float:
         """Micro-F1."""
-        profile, outcome = self._predict(X)
-        return micro_macro(_gold(_rows(y), profile.labels, len(outcome.chosen)), outcome.chosen)[0]
+        profile, outcome = self._predict(texts := list(texts_from(X)))
+        test = labelled_from(texts, y, profile.labels, profile.otherwise)
+        return micro_macro(Gold.of(test.targets), outcome.chosen)[0]
 
     def __call__(self, texts: str | Iterable[str] | Mapping[str, Any]) -> dict[str, Any]:
         """`predicted_labels` and `probabilities`, as `datasets.map` takes them.
 
         Give it one text, a list of them, or a row or batch that has a "text" column.
         """
-        if isinstance(texts, Mapping):
-            if "text" not in texts:
-                raise UsageError('There is no "text" column. Name one with input_columns in map().')
-            texts = texts["text"]
-        single = isinstance(texts, str) or texts is None
-        profile, outcome = self._predict([texts] if single else texts)
-        found = list(outcome.predictions(profile.names))
+        given: Any = texts
+        if (columns := _columns_of(given)) is not None:
+            if "text" not in columns:
+                raise UsageError('There is no "text" column. Pass the column that holds the texts.')
+            given = given["text"]
+        single = isinstance(given, str) or not isinstance(given, Iterable)
+        profile, outcome = self._predict([given] if single else given)
+        found = list(outcome.predictions(profile))
         blank = dict.fromkeys(profile.names, 0.0)  # Every row of a data set has the same fields.
-        columns: dict[str, list[Any]] = {
+        fields: dict[str, list[Any]] = {
             "predicted_labels": [prediction.labels for prediction in found],
             "probabilities": [prediction.probabilities or blank for prediction in found],
         }
-        return {name: values[0] for name, values in columns.items()} if single else columns
+        return {name: values[0] for name, values in fields.items()} if single else fields
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the profile that `setsc classify --profile` and `load` read."""
         check_output(Path(path))
-        with self._runner() as runner:
-            save_profile(self._profile(runner), Path(path))
+        with Runtime(self._settings()) as runtime:
+            runtime.save(self._fitted or runtime.start(self._given_labels()), Path(path))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **parameters: Any) -> Self:
         """A fitted classifier. `parameters` may set the device, say, or where the weights are."""
-        profile = load_profile(Path(path))
-        loaded = cls(**parameters)
-        with loaded._runner() as runner:
-            profile = adopt(profile, loaded._given_labels(), loaded._choice(), runner.host.hardware)
-        # So that a clone, which is unfitted, stands on the same labels and models.
-        first = profile.scorers[0]
+        saved, loaded = load_profile(Path(path)), cls(**parameters)
+        with Runtime(loaded._settings()) as runtime:
+            profile = runtime.start(loaded._given_labels(), saved)
+        # So that a clone, which is unfitted, is fitted in the same way.
         loaded.set_params(
-            labels={label.name: label.description for label in profile.labels},
-            model=[spec.model for spec in profile.scorers],
-            **{name: getattr(first, name) for name in ("max_tokens", "mode", "long", "int8")},
-            shortlist=profile.shortlist,
-            few_shot=profile.reads_texts,
+            **_parameters_of(profile)
+            | {k: v for k, v in parameters.items() if k not in ("labels", "model")}
         )
         loaded._fitted = profile
         return loaded
@@ -176,91 +179,86 @@ class Classifier(ClassifierMixin, BaseEstimator):
         tags.requires_fit = False
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         tags.classifier_tags.multi_label = True
+        # scikit-learn's scorers take any classifier with one or two classes for a binary one, and
+        # then drop or negate a column.
+        with suppress(SetscError, AttributeError):
+            tags.estimator_type = "classifier" if len(self.classes_) > 2 else None
         return tags
 
     def _predict(self, texts: Any) -> tuple[Profile, Outcome]:
-        decision = Decision(self.threshold, self.min_labels, self.max_labels)
-        with self._runner() as runner:
-            profile = self._profile(runner)
-            return profile, predict(runner, profile, _texts(texts), decision)
-
-    def _profile(self, runner: Runner) -> Profile:
-        if self._fitted:
-            return self._fitted
-        if not (labels := self._given_labels()):
-            raise UsageError("Give the Classifier its labels, or call fit first.")
-        return plain_profile(labels, self._choice(), runner.host.hardware)
-
-    @contextmanager
-    def _runner(self) -> Iterator[Runner]:
         """Models stay loaded in the process, not in the instance, which can so be pickled."""
-        with closing(make_runner(self.device, self.cache)) as runner:
-            yield runner
+        texts = list(texts_from(texts))
+        with Runtime(self._settings()) as runtime:
+            profile = self._fitted or runtime.start(self._given_labels())
+            return profile, runtime.predict(profile, texts)
 
-    def _choice(self) -> ModelChoice:
-        settings = {n: getattr(self, n) for n in ("dtype", "max_tokens", "mode", "long", "int8")}
-        names = _names(self.model), _names(self.prompt)
-        return ModelChoice(*names, **settings, shortlist=self.shortlist, seed=self.seed)
+    def _settings(self) -> Settings:
+        given = self.get_params(deep=False)
+        given |= {name: _listed(given[name]) for name in ("model", "prompt", "new_label")}
+        del given["labels"]
+        return Settings(no_cache=not given.pop("cache"), **given)
 
     def _given_labels(self) -> tuple[Label, ...] | None:
         given: Any = self.labels
         if given is None:
             return None
         if isinstance(given, str | os.PathLike):
-            return read_labels(Path(given))
-        if isinstance(given, Mapping):
-            given = [{"name": name, "description": text} for name, text in given.items()]
-        return make_labels((f"labels[{index}]", entry) for index, entry in enumerate(given))
-
-
-def _names(given: Names | None) -> list[str]:
-    listed = [given] if isinstance(given, str | os.PathLike) else given or []
-    return [os.fspath(name) for name in listed]
-
-
-def _texts(given: Any) -> list[str]:
-    if getattr(given, "ndim", 1) == 2 and given.shape[1] == 1:
-        given = np.asarray(given)[:, 0]
-    if isinstance(given, str) or getattr(given, "ndim", 1) != 1:
-        raise UsageError("X must be a list of texts. For one text, pass [text].")
-    texts = ["" if not isinstance(text, str) and is_empty(text) else text for text in given]
-    if (
-        odd := next((i for i, text in enumerate(texts) if not isinstance(text, str)), None)
-    ) is not None:
-        raise UsageError(f"X[{odd}] is of type {type(texts[odd]).__name__}. Make it a string.")
-    return texts
-
-
-def _rows(y: Any) -> list[list[Any]]:
-    y = y.toarray() if sparse.issparse(y) else y.to_numpy() if hasattr(y, "to_numpy") else y
-    return [
-        list(row) if isinstance(row, Iterable) and not isinstance(row, str) else [row] for row in y
-    ]
-
-
-def _labels_in(rows: list[list[Any]]) -> tuple[Label, ...]:
-    names = {value for row in rows for value in row}
-    if not names or not all(isinstance(name, str) for name in names):
-        raise UsageError("y does not name its labels. Give the Classifier its labels.")
-    return make_labels(("y", name) for name in sorted(names))
-
-
-def _gold(rows: list[list[Any]], labels: Sequence[Label], documents: int) -> np.ndarray:
-    if len(rows) != documents:
-        raise UsageError(f"X has {documents} texts but y has {len(rows)} rows. Make them equal.")
-    columns = {label.name: column for column, label in enumerate(labels)}
-    gold = np.zeros((documents, len(labels)), bool)
-    for index, row in enumerate(rows):
-        if all(isinstance(value, str) for value in row):
-            for name in map(tidy, row):
-                if name not in columns:
-                    raise UsageError(
-                        f"y[{index}]: {name!r} is not one of the labels."
-                        f"{suggestion(name, columns, 0)}"
-                    )
-                gold[index, columns[name]] = True
-        elif len(row) == len(labels) and all(value in (0, 1) for value in row):
-            gold[index] = row
+            labels = read_labels(Path(given))
         else:
-            raise UsageError(f"y[{index}] must be label names, or {len(labels)} values of 0 or 1.")
-    return gold
+            if isinstance(given, Mapping):
+                given = [{"name": name, "description": text} for name, text in given.items()]
+            labels = make_labels((f"labels[{index}]", entry) for index, entry in enumerate(given))
+        return labels and without_otherwise(labels, self.otherwise)
+
+
+def _listed(given: Any) -> list[Any]:
+    listed = [given] if isinstance(given, str | os.PathLike | Prompt) else given or []
+    return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in listed]
+
+
+def _columns_of(given: Any) -> Sequence[Any] | None:
+    """The columns of a row, a batch or a table; None for texts themselves."""
+    if isinstance(given, Mapping) or hasattr(given, "columns"):
+        return list(getattr(given, "columns", given))
+    # pandas hands `apply` each row as a Series, whose index is the names of the columns.
+    index: Any = getattr(given, "index", ())
+    is_row = hasattr(given, "iloc") and (
+        "text" in index
+        or (
+            given.name is not None
+            and not isinstance(given.name, str)
+            and index.inferred_type == "string"
+        )
+    )
+    return list(index) if is_row else None
+
+
+def _parameters_of(profile: Profile) -> dict[str, Any]:
+    specs, plain = (
+        profile.scorers,
+        all(label == Label(label.name, label.description) for label in profile.labels),
+    )
+    first = next((spec for spec in specs if spec.joint), specs[0])
+    prompts = list(dict.fromkeys(name_of(spec.prompt) for spec in specs))
+    described = {label.name: label.description for label in profile.labels}
+    # A cascade's embedder is among its models only if it is not the one that a fit would take.
+    models = (
+        profile.specs
+        if profile.is_cascade and profile.embedder and not is_default_embedder(profile.embedder)
+        else specs
+    )
+    return {
+        "labels": described if plain else list(map(asdict, profile.labels)),
+        "model": [spec.model for spec in models],
+        "prompt": prompts if prompts[1:] else prompts[0],
+        **{
+            name: getattr(first, name)
+            for name in ("dtype", "max_tokens", "mode", "long", "int8", "seed")
+        },
+        "read_once": any(spec.read_once for spec in specs),
+        **{name: getattr(profile, name) for name in ("shortlist", "clean", "otherwise")},
+        "method": profile.method if profile.method in ("temperature", "pooled") else "auto",
+        "few_shot": profile.reads_texts,
+        "cascade": profile.cascade_share,
+        **(asdict(profile.goal) if profile.goal else {}),
+    }

@@ -12,8 +12,7 @@ from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from setsc.cli import app
-from setsc.jobs.runner import make_runner
-from tests.support import json_lines, write_csv
+from tests.support import json_lines, make_runner, write_csv
 from tests.tiny_models import write_tiny
 
 settings.register_profile(
@@ -52,7 +51,7 @@ def copy_of(tiny, tmp_path):
 
 @pytest.fixture
 def tiny_default_embedder(tiny, monkeypatch):
-    monkeypatch.setattr("setsc.jobs.specs.DEFAULT_EMBEDDER", str(tiny("embedder")))
+    monkeypatch.setattr("setsc.workflows.choosing.DEFAULT_EMBEDDER", str(tiny("embedder")))
 
 
 @pytest.fixture

@@ -7,13 +7,18 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.common import spec_of
 from setsc.errors import SetscError
-from setsc.jobs.specs import ModelChoice, make_specs
 from setsc.models import hub
-from setsc.models.devices import detect
+from setsc.models.devices import Precision, detect
+from setsc.models.loading import load_model
+from setsc.runtime import Runtime
+from setsc.scoring.kinds import KINDS
+from setsc.settings import Settings
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
+CASES = ROOT / "tests/cases"
 SETSC = [sys.executable, "-m", "setsc"]
 TEXTS = [
     "I was charged twice.",
@@ -25,6 +30,9 @@ LABELS = ["billing", "a software bug", "praise"]
 
 
 def shared(*parts):
+    """A file from the repository's own tests, or else from the folder beside the checkout."""
+    if (own := ROOT.joinpath("tests", *parts)).exists():
+        return own
     path = ROOT.parent.joinpath("shared", *parts)
     if not path.exists():
         pytest.skip(f"needs ../shared/{'/'.join(parts)}")
@@ -36,13 +44,24 @@ def downloaded(name):
         checkpoint = hub.find(name)
         hub.fetch_weights(checkpoint)
     except SetscError as error:
+        if not str(error).startswith("Could not download") and "does not offer" not in str(error):
+            raise
         pytest.skip(f"needs the model {name}: {error}")
     return checkpoint
 
 
 def spec_for(model, prompt="default", **options):
-    choice = ModelChoice([str(model)], [str(prompt)], **{"dtype": "float32"} | options)
-    return make_specs(choice, detect("cpu"))[0]
+    return spec_of(model, prompt, **{"dtype": "float32", "device": "cpu"} | options)
+
+
+def make_runner(device="cpu", cache=True, **more):
+    return Runtime(Settings(device=device, no_cache=not cache, **more)).runner
+
+
+def load(folder, dtype="float32", hardware=None):
+    checkpoint = hub.find(str(folder))
+    loader = KINDS[checkpoint.kind].loader(checkpoint)
+    return load_model(loader, checkpoint, hardware or detect("cpu"), Precision(dtype))
 
 
 def flags(labels=LABELS):

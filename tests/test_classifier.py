@@ -1,8 +1,10 @@
+import importlib
 import pickle
 from pathlib import Path
 
 import datasets
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -92,3 +94,65 @@ def test_it_drops_into_datasets_map(make, batched):
 def test_a_wrong_call_is_explained(make, call, said):
     with pytest.raises(SetscError, match=said):
         call(make(LABELS))
+
+
+def test_a_clone_of_a_loaded_classifier_fits_the_same_profile(
+    make, labelled, dev, tiny_default_embedder
+):
+    Path("mine.toml").write_text('question = "Is it {label}?"')
+    asked = {
+        "prompt": "mine.toml",
+        "cascade": 0.5,
+        "objective": "macro",
+        "min_recall": 0.5,
+        "clean": True,
+    }
+    fitted = make(labelled, **asked).fit(*dev)
+    fitted.save("p.json")
+    Path("mine.toml").unlink()
+    again = clone(Classifier.load("p.json", device="cpu")).fit(*dev)
+    assert (again.dtype, again.cascade, again.objective, again.clean) == (
+        "float32",
+        0.5,
+        "macro",
+        True,
+    )
+    np.testing.assert_allclose(again.decision_function(TEXTS), fitted.decision_function(TEXTS))
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_tables_are_matched_by_name_and_may_have_gaps(make, labelled, dev, library):
+    frames, (texts, y) = importlib.import_module(library), dev
+    named = frames.DataFrame({name: y[:, i] for i, name in reversed(list(enumerate(labelled)))})
+    lists = frames.Series(
+        [[n for n, on in zip(labelled, row, strict=True) if on] or None for row in y]
+    )
+    expected = make(labelled, "embedder").fit(texts, y).predict_proba([*TEXTS, ""])
+    for gold in (named, frames.DataFrame(y), lists):
+        fitted = make(labelled, "embedder").fit(frames.Series(texts), gold)
+        np.testing.assert_allclose(fitted.predict_proba(frames.Series([*TEXTS, None])), expected)
+    with pytest.raises(SetscError, match="no column for 'refund'"):
+        fitted.fit(texts, named[labelled[1:]])
+
+
+def test_apply_classifies_a_rows_text_and_not_its_other_cells(make):
+    zero_shot, table = make(LABELS), pd.DataFrame({"id": list("abcd"), "text": TEXTS})
+    assert table.apply(zero_shot, axis=1).tolist() == table["text"].apply(zero_shot).tolist()
+    with pytest.raises(SetscError, match='no "text" column'):
+        table.rename(columns={"text": "body"}).apply(zero_shot, axis=1)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("scoring", ["f1_macro", "roc_auc", "average_precision"])
+def test_scorers_work_with_one_or_two_labels(make, labelled, dev, count, scoring):
+    few_shot, y = make(labelled[:count], "embedder", few_shot=True), dev[1][:, :count]
+    assert (
+        cross_val_score(few_shot, dev[0], y, cv=2, scoring=scoring, error_score="raise").min() > 0.8
+    )
+
+
+def test_fit_takes_a_corpus(make, labelled, dev, caplog):
+    caplog.set_level("INFO", "setsc")
+    corpus = (f"{n} {labelled[n % 3]}" for n in range(30))
+    assert make(labelled, "embedder", few_shot=True).fit(*dev, corpus=corpus).score(*dev) > 0.9
+    assert "30 texts of the corpus" in caplog.text

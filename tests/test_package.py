@@ -1,3 +1,4 @@
+import ast
 import os
 import subprocess
 import sys
@@ -51,8 +52,34 @@ def test_the_wheel_runs_outside_the_checkout(tiny, tmp_path):
 
 
 def test_calibration_and_evaluation_need_no_torch():
-    modules = "setsc.calibration.selection, setsc.calibration.profile, setsc.evaluation.report"
+    modules = (
+        "setsc.calibration.selection, setsc.profile.format, setsc.runtime, setsc.evaluation.report"
+    )
     subprocess.run(
         [sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"],
         check=True,
     )
+
+
+LAYERS = [
+    ["cli", "classifier", "__main__", "__init__"],
+    ["runtime"],
+    ["workflows"],
+    ["settings"],
+    ["jobs", "evaluation", "profile"],
+    ["calibration", "scoring"],
+    ["models"],
+    ["files"],
+    ["labels", "storage", "visible", "wording"],
+    ["errors"],
+]
+
+
+def test_imports_run_one_way():
+    depth = {name: index for index, names in enumerate(LAYERS) for name in names}
+    for file in (ROOT / "setsc").rglob("*.py"):
+        own = file.relative_to(ROOT / "setsc").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("setsc."):
+                other = node.module.split(".")[1]
+                assert other == own or depth[other] > depth[own] or own[0] == "_", (file, other)

@@ -6,7 +6,6 @@ import torch
 from tokenizers import processors
 
 from benchmarks.random_checkpoint import TINY, small_tokenizer, write_checkpoint
-from setsc.models.precision import quiet_torchao
 
 _ENCODER = {
     "vocab_size": 512,
@@ -67,10 +66,10 @@ _RECIPES = {
         _CAUSAL | {"tie_word_embeddings": True, "rope_parameters": _LLAMA3_ROPE},
     ),
     "qwen2": ("Qwen2ForCausalLM", _CAUSAL),
+    "qwen3": ("Qwen3ForCausalLM", _CAUSAL | {"head_dim": 16, "tie_word_embeddings": True}),
 }
 
 
-@quiet_torchao()
 def write_tiny(name, folder):
     if name in TINY:
         return write_checkpoint(folder, TINY[name])
@@ -81,8 +80,8 @@ def write_tiny(name, folder):
     torch.manual_seed(0)
     model = kind(kind.config_class(**settings))
     for key, parameter in model.named_parameters():
-        if key.endswith("bias"):  # They start at zero, which would hide a dropped one.
-            parameter.data.normal_(std=0.1)
+        if key.endswith(("bias", "_norm.weight")):  # They start alike, which would hide a slip.
+            parameter.data += torch.randn_like(parameter) / 10
     model.save_pretrained(folder)
 
     tokenizer = small_tokenizer()

@@ -1,52 +1,48 @@
 """A cheap scorer on every pair, and the large model only where the cheap one is unsure."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from setsc.calibration.evidence import Evidence
-from setsc.calibration.pooled import Pooled, fit_pooled
+from setsc.calibration.pooled import DevProbabilities, Pooled
 
 
 @dataclass(frozen=True)
 class Cascade:
-    """The evidence's last matrix is the cheap scorer's."""
-
     cheap: Pooled
     least_doubt: float  # a pair goes to the large model from this p(1 - p) up
     combined: Pooled
     kind: Literal["cascade"] = "cascade"
 
     def unsure(self, evidence: Evidence) -> np.ndarray:
-        return _doubt(self.cheap.probabilities(_cheap(evidence))) >= self.least_doubt
+        return _doubt(self.cheap.probabilities(evidence.cheap())) >= self.least_doubt
 
     def probabilities(self, evidence: Evidence) -> np.ndarray:
-        cheap = self.cheap.probabilities(_cheap(evidence))
-        unsure = _doubt(cheap) >= self.least_doubt
+        cheap = self.cheap.probabilities(evidence.cheap())
+        unsure = (_doubt(cheap) >= self.least_doubt) & evidence.scored
         return np.where(unsure, self.combined.probabilities(_only(evidence, unsure)), cheap)
 
 
 def fit_cascade(
-    evidence: Evidence, gold: np.ndarray, share: float, phrases: Sequence[str] | None
-) -> tuple[Cascade, np.ndarray]:
-    cheap, first = fit_pooled(_cheap(evidence), gold, phrases)
-    least_doubt = float(np.quantile(_doubt(first), 1 - share)) if share < 1 else 0.0
-    unsure = _doubt(first) >= least_doubt
-    combined, second = fit_pooled(_only(evidence, unsure), gold, phrases)
-    return Cascade(cheap, least_doubt, combined), np.where(unsure, second, first)
+    evidence: Evidence, share: float, fit: Callable[[Evidence], tuple[Pooled, DevProbabilities]]
+) -> tuple[Cascade, DevProbabilities]:
+    cheap, first = fit(evidence.cheap())
+    least_doubt = float(np.quantile(_doubt(first.fitted), 1 - share)) if share < 1 else 0.0
+    unsure = _doubt(first.fitted) >= least_doubt
+    combined, second = fit(_only(evidence, unsure))
+    fitted = np.where(unsure, second.fitted, first.fitted)
+    held_out = np.where(unsure, second.held_out, first.held_out)
+    return Cascade(cheap, least_doubt, combined), DevProbabilities(fitted, held_out)
 
 
 def _doubt(probabilities: np.ndarray) -> np.ndarray:
     return probabilities * (1 - probabilities)
 
 
-def _cheap(evidence: Evidence) -> Evidence:
-    return replace(evidence, scores=evidence.scores[-1:])
-
-
 def _only(evidence: Evidence, unsure: np.ndarray) -> Evidence:
     """Hide the large model's other scores, so that having them or not changes nothing."""
-    *large, cheap = evidence.scores
-    return replace(evidence, scores=(*(np.where(unsure, s, np.nan) for s in large), cheap))
+    large = {name: np.where(unsure, scores, np.nan) for name, scores in evidence.scores.items()}
+    return replace(evidence, scores=large | dict(evidence.cheap().scores))

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from setsc.calibration.evidence import Gold
+
 
 def f1_of(hits: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Micro and macro F1 from, for each label, true positives and predicted plus true counts."""
@@ -9,17 +11,26 @@ def f1_of(hits: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return micro, (2 * hits / np.maximum(total, 1)).mean(-1)
 
 
-def micro_macro(gold: np.ndarray, predicted: np.ndarray) -> tuple[float, float]:
-    micro, macro = f1_of((gold & predicted).sum(0), gold.sum(0) + predicted.sum(0))
+def _counts(gold: Gold, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Unknown pairs count for nothing, and a label with no others is left out of the mean."""
+    known = gold.known
+    seen = known.any(axis=0) | ~known.any()
+    truth, given = gold.truth[:, seen], (predicted & known)[:, seen]
+    return (truth & given).astype(np.float32), truth + given.astype(np.float32)
+
+
+def micro_macro(gold: Gold, predicted: np.ndarray) -> tuple[float, float]:
+    micro, macro = f1_of(*(each.sum(0, dtype=float) for each in _counts(gold, predicted)))
     return float(micro), float(macro)
 
 
 def resampled_f1(
-    gold: np.ndarray, predicted: np.ndarray, seed: int, draws: int = 1000
+    gold: Gold, predicted: np.ndarray, seed: int, draws: int = 1000
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Micro and macro F1 of bootstrap samples. The same seed draws the same documents."""
-    random, size = np.random.default_rng(seed), len(gold)
-    hits, total = (gold & predicted).astype(np.float32), gold + predicted.astype(np.float32)
+    """Micro and macro F1 of bootstrap samples of groups. The same seed draws the same ones."""
+    numbers, groups = np.unique(gold.groups, return_inverse=True)
+    random, size = np.random.default_rng(seed), len(numbers)
+    hits, total = _counts(gold, predicted)
     weights = (np.bincount(random.integers(size, size=size), minlength=size) for _ in range(draws))
-    sums = [(w @ hits, w @ total) for w in (weight.astype(np.float32) for weight in weights)]
+    sums = [(w @ hits, w @ total) for w in (each[groups].astype(np.float32) for each in weights)]
     return f1_of(np.array([s[0] for s in sums], float), np.array([s[1] for s in sums], float))

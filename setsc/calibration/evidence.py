@@ -1,24 +1,90 @@
-"""All that calibration may know about a set of documents."""
+"""All that calibration may know about a set of documents, and about their true labels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+
+FOLDS = 5
+EMBEDDER = "embedder"
+
+
+def scorer_name(index: int) -> str:
+    return f"model{index + 1}"
+
+
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    """scipy's would add a fifth of a second to the start of every run."""
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-x.astype(float)))
+
+
+def logit(p: np.ndarray | float, least: float) -> np.ndarray:
+    clipped = np.clip(p, least, 1 - least)
+    return np.log(clipped / (1 - clipped))
 
 
 @dataclass(frozen=True)
 class Evidence:
-    scores: tuple[np.ndarray, ...]  # [documents, labels] for each scorer; NaN where not scored
-    texts: Sequence[str] = ()  # read only by few-shot calibration, like the vectors
+    scores: Mapping[str, np.ndarray]  # [documents, labels] by scorer; NaN where not scored
+    states: Mapping[str, np.ndarray] = field(default_factory=dict)  # [documents, labels, size]
+    similar: np.ndarray | None = None  # the embedder's scores
     vectors: np.ndarray | None = None
+    grams: Any = None  # a sparse matrix of each text's character 4-grams
 
     @property
     def scored(self) -> np.ndarray:
-        return ~np.isnan(self.scores[0])
+        return ~np.isnan(next(iter(self.scores.values())))
+
+    def cheap(self, name: str = EMBEDDER) -> "Evidence":
+        """What is known without the large model."""
+        assert self.similar is not None
+        return replace(self, scores={name: self.similar}, states={})
 
     def take(self, rows: np.ndarray) -> "Evidence":
         return Evidence(
-            tuple(scores[rows] for scores in self.scores),
-            [self.texts[row] for row in rows] if self.texts else (),
-            None if self.vectors is None else self.vectors[rows],
+            {name: scores[rows] for name, scores in self.scores.items()},
+            {name: states[rows] for name, states in self.states.items()},
+            *(None if x is None else x[rows] for x in (self.similar, self.vectors, self.grams)),
         )
+
+
+@dataclass(frozen=True)
+class Gold:
+    targets: np.ndarray  # [documents, labels]: 1, 0 or a probability; NaN where it is unknown
+    groups: np.ndarray  # equal for texts that are alike, and so are held out together
+    random: np.ndarray  # the rows that stand for the corpus
+    repeated: np.ndarray  # the rows that repeat an earlier one, text and labels, and teach nothing
+
+    @classmethod
+    def of(cls, targets: np.ndarray) -> "Gold":
+        """For random rows that all differ."""
+        rows = np.arange(len(targets))
+        return cls(targets.astype(float), rows, rows >= 0, rows < 0)
+
+    @property
+    def truth(self) -> np.ndarray:
+        return self.targets >= 0.5
+
+    @property
+    def known(self) -> np.ndarray:
+        return ~np.isnan(self.targets)
+
+    @property
+    def typical(self) -> np.ndarray:
+        """The random rows or, where there are too few to go by, all."""
+        return self.random | (self.random.sum() < FOLDS)
+
+    @property
+    def rates(self) -> np.ndarray:
+        return np.nansum(self.targets, axis=0) / np.maximum(self.known.sum(axis=0), 1)
+
+    def take(self, rows: np.ndarray) -> "Gold":
+        return Gold(self.targets[rows], self.groups[rows], self.random[rows], self.repeated[rows])
+
+    def folds(self, seed: int = 0) -> list[np.ndarray]:
+        """For each fold, a mask of the rows that it holds out. Groups stay whole."""
+        order = np.random.default_rng(seed).permutation(np.unique(self.groups))
+        parts = (part for part in np.array_split(order, FOLDS) if 0 < len(part) < len(order))
+        return [np.isin(self.groups, part) for part in parts]

@@ -1,120 +1,155 @@
-"""One logistic regression over all dev pairs: shared slopes, and a shrunken bias for each label."""
+"""One regression over all dev pairs, on the scores and on whatever was learned from examples."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, logsumexp, softmax
 
-from setsc.calibration.arrays import Array
-from setsc.calibration.evidence import Evidence
-from setsc.calibration.few_shot import FewShot, fit_few_shot
+from setsc.calibration.evidence import Evidence, Gold, sigmoid
+from setsc.calibration.probe import Probe
+from setsc.calibration.regression import Regression, regress
+from setsc.calibration.texts import Features, TextModel
 
-_SLOPE_PENALTY, _BIAS_PENALTY, _INTERCEPT_PENALTY = 3.0, 1.0, 0.001
 _LARGEST_Z = 8.0  # Far outside what dev showed, a square should not go on growing.
 _LEAST_SUPPORT = 5  # Stored profiles' slopes depend on it, so it is part of their format.
+_TRUSTS = np.linspace(1, 0, 11)
+
+Learned = Mapping[str, tuple[TextModel | Probe, Features]]  # each with its held-out features
+
+
+@dataclass(frozen=True)
+class Moments:
+    means: np.ndarray  # of each label's scores on dev
+    spreads: np.ndarray
+
+    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
+        return {"means": (labels,), "spreads": (labels,)}
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    """A few-shot fit is mixed with the zero-shot one, as far as cross-validation prefers that."""
+
+    zero_shot: Regression
+    trust: np.ndarray  # the few-shot log-odds' share, for each label
+
+    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
+        return {"trust": (labels,)}
 
 
 @dataclass(frozen=True)
 class Pooled:
-    means: Array  # [scorers, labels] on dev
-    spreads: Array
-    support: Array  # each label's positives in dev
-    slopes: Array
-    biases: Array
-    few_shot: FewShot | None = None
+    moments: dict[str, Moments]  # by scorer
+    support: np.ndarray  # each label's positives in dev
+    regression: Regression
+    learned: dict[str, TextModel | Probe] = field(default_factory=dict)
+    shrinkage: Shrinkage | None = None
     kind: Literal["pooled"] = "pooled"
 
+    def features(self, evidence: Evidence) -> Features:
+        learned = {name: model.features(evidence) for name, model in self.learned.items()}
+        return _score_features(evidence, self.moments, self.support) | _named(learned)
+
+    def logits(self, features: Features) -> np.ndarray:
+        logits = self.regression.logits(features)
+        if not (its := self.shrinkage):
+            return logits
+        return its.trust * logits + (1 - its.trust) * its.zero_shot.logits(features)
+
     def probabilities(self, evidence: Evidence) -> np.ndarray:
-        features = _score_features(evidence, self.means, self.spreads, self.support)
-        features += self.few_shot.features(evidence) if self.few_shot else []
-        logits = self.biases + sum(f * w for f, w in zip(features, self.slopes, strict=True))
-        return np.where(evidence.scored, expit(logits), 0.0)
+        return np.where(evidence.scored, sigmoid(self.logits(self.features(evidence))), np.nan)
+
+    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
+        return {"support": (labels,)}
+
+
+@dataclass(frozen=True)
+class DevProbabilities:
+    fitted: np.ndarray
+    held_out: np.ndarray  # from regressions without the document; if not asked for, as fitted
 
 
 def fit_pooled(
-    evidence: Evidence, targets: np.ndarray, phrases: Sequence[str] | None = None
-) -> tuple[Pooled, np.ndarray]:
-    """The model and its dev probabilities. Given the labels' `phrases`, it is few-shot.
+    evidence: Evidence, gold: Gold, learned: Learned | None = None, validate: bool = False
+) -> tuple[Pooled, DevProbabilities]:
+    """Pairs that were not scored take no part. To `validate` also shrinks what was learned."""
+    learned, scored, seen = learned or {}, evidence.scored, gold.known.any(axis=0)
+    targets = np.where(scored, gold.targets, np.nan)
+    moments = {name: _moments(scores) for name, scores in evidence.scores.items()}
+    support = gold.rates * len(targets)
+    support[~seen] = np.median(support[seen]) if seen.any() else 0
+    plain = _score_features(evidence, moments, support)
+    features = plain | _named({name: its for name, (_, its) in learned.items()})
+    models = {name: model for name, (model, _) in learned.items()}
+    model = Pooled(moments, support, regress(features, targets), models)
 
-    Targets may be probabilities. Pairs that were not scored take no part.
-    """
-    targets, scored = targets.astype(float), evidence.scored
-    means, spreads = map(np.array, zip(*map(_moments, evidence.scores), strict=True))
-    support = targets.sum(axis=0)
-    features, few_shot = _score_features(evidence, means, spreads, support), None
-    if phrases is not None:
-        few_shot, from_texts = fit_few_shot(evidence, targets, phrases)
-        features += from_texts
-    design = np.stack([feature[scored] for feature in features], axis=1)
-    columns = np.nonzero(scored)[1]
-    slopes, biases = _regress(design, columns, targets[scored], targets.shape[1])
-    probabilities = np.zeros(targets.shape)
-    probabilities[scored] = expit(design @ slopes + biases[columns])
-    return Pooled(means, spreads, support, slopes, biases, few_shot), probabilities
+    def cross_validated(some: Features) -> np.ndarray:
+        logits = np.zeros(targets.shape)
+        for fold in gold.folds():
+            logits[fold] = regress(some, np.where(fold[:, None], np.nan, targets)).logits(some)[
+                fold
+            ]
+        return logits
+
+    held_out = cross_validated(features) if validate else model.logits(features)
+    if validate and learned:
+        zero_shot = cross_validated(plain)
+        # There was nothing to learn of a label that is unknown throughout.
+        trust = np.where(seen, _trust(held_out, zero_shot, targets), 0.0)
+        held_out = trust * held_out + (1 - trust) * zero_shot
+        model = replace(model, shrinkage=Shrinkage(regress(plain, targets), trust))
+    both = (np.where(scored, sigmoid(x), np.nan) for x in (model.logits(features), held_out))
+    return model, DevProbabilities(*both)
 
 
-def _moments(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each label's mean and spread. One pair's worth of the overall figures steadies them."""
+def _trust(few_shot: np.ndarray, zero_shot: np.ndarray, targets: np.ndarray) -> float:
+    """The mix with the least held-out loss. It counts in full if its gain is two standard errors,
+    and not at all under one."""
+    mixes = (trust * few_shot + (1 - trust) * zero_shot for trust in _TRUSTS)
+    losses = np.array([np.nansum(np.logaddexp(0, x) - targets * x, axis=1) for x in mixes])
+    best = losses.sum(axis=1).argmin()
+    gains = losses[-1] - losses[best]
+    errors = gains.mean() * np.sqrt(len(gains)) / (gains.std() + 1e-12)
+    return float(_TRUSTS[best] * np.clip(errors - 1, 0, 1))
+
+
+def _named(parts: Mapping[str, Features]) -> Features:
+    return {f"{part}.{name}": x for part, features in parts.items() for name, x in features.items()}
+
+
+def _moments(scores: np.ndarray) -> Moments:
+    """One pair's worth of the overall figures steadies each label's own."""
     known = scores[~np.isnan(scores)].astype(float)
     mean, variance = (known.mean(), known.var()) if known.size else (0.0, 1.0)
     count = (~np.isnan(scores)).sum(axis=0) + 1
     means = (np.nansum(scores, axis=0, dtype=float) + mean) / count
-    return means, np.sqrt((np.nansum((scores - means) ** 2, axis=0) + variance) / count) + 1e-6
+    spreads = np.sqrt((np.nansum((scores - means) ** 2, axis=0) + variance) / count) + 1e-6
+    return Moments(means, spreads)
 
 
 def _score_features(
-    evidence: Evidence, means: np.ndarray, spreads: np.ndarray, support: np.ndarray
-) -> list[np.ndarray]:
-    features = []
-    for matrix, mean, spread in zip(evidence.scores, means, spreads, strict=True):
-        known = ~np.isnan(matrix)
-        raw = np.where(known, matrix, 0).astype(float)
-        z = np.clip((raw - mean) / spread, -_LARGEST_Z, _LARGEST_Z)
+    evidence: Evidence, moments: Mapping[str, Moments], support: np.ndarray
+) -> Features:
+    parts = {}
+    for scorer, its in moments.items():
+        known = ~np.isnan(evidence.scores[scorer])
+        raw = np.where(known, evidence.scores[scorer], 0).astype(float)
+        z = np.clip((raw - its.means) / its.spreads, -_LARGEST_Z, _LARGEST_Z)
         ranked, ranked_z = np.where(known, raw, -1e4), np.where(known, z, -1e4)
-        average = raw.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1)
-        its = (
-            raw,
-            raw - ranked.max(axis=1, keepdims=True),
-            raw - logsumexp(ranked, axis=1, keepdims=True),
-            average,
-            z,
-            z - ranked_z.max(axis=1, keepdims=True),
-            np.maximum(z, 0) ** 2,
-            softmax(ranked_z, axis=1),
+        count = np.maximum(known.sum(axis=1, keepdims=True), 1)
+        features = {
+            "score": raw,
+            "score_below_best": raw - ranked.max(axis=1, keepdims=True),
+            "score_log_share": raw - np.logaddexp.reduce(ranked, axis=1, keepdims=True),
+            "document_mean": raw.sum(axis=1, keepdims=True) / count,
+            "z": z,
+            "z_below_best": z - ranked_z.max(axis=1, keepdims=True),
+            "z_positive_squared": np.maximum(z, 0) ** 2,
+            "z_share": np.exp(ranked_z - np.logaddexp.reduce(ranked_z, axis=1, keepdims=True)),
             # The same z means less for a common label than a rare one. Without the floor, the fit
             # would learn that a label with no positives in dev never applies.
-            z * np.log(np.maximum(support, _LEAST_SUPPORT)),
-        )
-        features += [feature * known for feature in its]
-    return features
-
-
-def _regress(
-    design: np.ndarray, columns: np.ndarray, targets: np.ndarray, labels: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """scikit-learn's regression takes neither soft targets nor a penalty for each weight."""
-    count = design.shape[1]
-    if not len(design):
-        return np.zeros(count), np.zeros(labels)
-    centre, scale = design.mean(axis=0), design.std(axis=0)
-    scale[scale < 1e-9] = np.inf  # A constant feature says nothing.
-    standard = (design - centre) / scale
-    penalty = np.repeat([_INTERCEPT_PENALTY, _SLOPE_PENALTY, _BIAS_PENALTY], [1, count, labels])
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        intercept, slopes, biases = np.split(weights, [1, 1 + count])
-        logits = intercept + standard @ slopes + biases[columns]
-        errors = expit(logits) - targets
-        gradient = np.r_[errors.sum(), errors @ standard, np.bincount(columns, errors, labels)]
-        fit = np.logaddexp(0, logits).sum() - targets @ logits
-        return fit + penalty @ weights**2 / 2, gradient + penalty * weights
-
-    start = np.zeros(len(penalty))
-    start[0] = np.log((targets.sum() + 1) / ((1 - targets).sum() + 1))
-    best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-9}).x
-    intercept, slopes, biases = np.split(best, [1, 1 + count])
-    slopes = slopes / scale
-    return slopes, biases + intercept - centre @ slopes
+            "z_by_support": z * np.log(np.maximum(support, _LEAST_SUPPORT)),
+        }
+        parts[scorer] = {name: feature * known for name, feature in features.items()}
+    return _named(parts)

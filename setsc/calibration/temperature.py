@@ -5,11 +5,9 @@ from itertools import combinations_with_replacement
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit
 
-from setsc.calibration.arrays import Array
 from setsc.calibration.counts import micro_macro
-from setsc.calibration.evidence import Evidence
+from setsc.calibration.evidence import Evidence, Gold, sigmoid
 
 TEMPERATURES = (0.5, 0.75, 1.0, 1.25, 1.5, 2.0)
 THRESHOLDS = np.arange(1, 10) / 10
@@ -20,21 +18,20 @@ _FEWEST_POSITIVES = 3
 class Temperature:
     """A convex mix of σ(score / T) over the scorers."""
 
-    temperatures: Array
-    weights: Array
+    temperatures: np.ndarray
+    weights: np.ndarray
     kind: Literal["temperature"] = "temperature"
 
     def probabilities(self, evidence: Evidence) -> np.ndarray:
-        members = zip(evidence.scores, self.temperatures, self.weights, strict=True)
-        mixed = sum(weight * expit(scores.astype(float) / t) for scores, t, weight in members)
-        return np.nan_to_num(mixed)
+        members = zip(evidence.scores.values(), self.temperatures, self.weights, strict=True)
+        return np.sum([weight * sigmoid(s.astype(float) / t) for s, t, weight in members], axis=0)
 
 
 def uncalibrated(scorers: int) -> Temperature:
     return Temperature(np.ones(scorers), np.full(scorers, 1 / scorers))
 
 
-def fit_temperature(evidence: Evidence, gold: np.ndarray) -> tuple[Temperature, np.ndarray]:
+def fit_temperature(evidence: Evidence, gold: Gold) -> tuple[Temperature, np.ndarray]:
     """Each scorer's temperature first, then the mix. Both maximise micro-F1."""
 
     def best(candidates: list[Temperature], on: Evidence) -> tuple[Temperature, np.ndarray]:
@@ -42,7 +39,7 @@ def fit_temperature(evidence: Evidence, gold: np.ndarray) -> tuple[Temperature, 
         return max(fits, key=lambda fit: fit[2])[:2]
 
     alone = [Temperature(np.array([t]), np.ones(1)) for t in TEMPERATURES]
-    members = [best(alone, Evidence((scores,))) for scores in evidence.scores]
+    members = [best(alone, Evidence({name: its})) for name, its in evidence.scores.items()]
     temperatures = np.concatenate([member.temperatures for member, _ in members])
     count = len(members)
     steps = 10 if count <= 3 else 4
@@ -51,10 +48,10 @@ def fit_temperature(evidence: Evidence, gold: np.ndarray) -> tuple[Temperature, 
     return best(mixes, evidence)
 
 
-def best_rule(probabilities: np.ndarray, gold: np.ndarray) -> tuple[np.ndarray, float]:
+def best_rule(probabilities: np.ndarray, gold: Gold) -> tuple[np.ndarray, float]:
     """The thresholds and micro-F1 of the best of: global, per label, expected cardinality."""
-    predicted = probabilities >= THRESHOLDS[:, None, None]
-    hits, counts, support = (predicted & gold).sum(1), predicted.sum(1), gold.sum(0)
+    predicted = (probabilities >= THRESHOLDS[:, None, None]) & gold.known
+    hits, counts, support = (predicted & gold.truth).sum(1), predicted.sum(1), gold.truth.sum(0)
     total = counts + support
     overall = THRESHOLDS[np.argmax(hits.sum(1) / np.maximum(total.sum(1), 1))]
     own = THRESHOLDS[np.argmax(hits / np.maximum(total, 1), axis=0)]

@@ -2,23 +2,40 @@
 
 import numpy as np
 
+from setsc.calibration.constraints import Constraints
+from setsc.calibration.evidence import Gold
 from setsc.calibration.goal import Decision, Goal
 
 FEW_POSITIVES = 5
 
 
 def decide(
-    probabilities: np.ndarray, thresholds: np.ndarray, decision: Decision | None = None
+    probabilities: np.ndarray,
+    thresholds: np.ndarray,
+    decision: Decision | None = None,
+    constraints: Constraints | None = None,
 ) -> np.ndarray:
-    """A probability of zero marks a pair that was never scored, which no rule can choose."""
-    decision = decision or Decision()
+    """NaN masks a pair that was never scored. Only a constraint can choose one."""
+    decision, scored = decision or Decision(), ~np.isnan(probabilities)
     chosen = probabilities >= (thresholds if decision.threshold is None else decision.threshold)
-    if decision.min_labels or decision.max_labels is not None:
-        # Those that passed their own threshold rank first, then the rest, each by probability.
-        rank = np.lexsort((-probabilities, ~chosen), axis=1).argsort(axis=1)
+    if constraints:
+        # An exclusive group's best member wins, whatever the others' thresholds.
+        for members in (constraints.groups[name] for name in constraints.required):
+            chosen[:, members] = scored[:, members]
+    elif not decision.min_labels and decision.max_labels is None:
+        return chosen
+    # Those that passed their own threshold rank first, then the rest, each by probability.
+    order = np.lexsort((-probabilities, ~chosen), axis=1)
+    if not constraints:
+        rank = order.argsort(axis=1)
         most = probabilities.shape[1] if decision.max_labels is None else decision.max_labels
-        chosen = (chosen | (rank < decision.min_labels)) & (rank < most)
-    return chosen & (probabilities > 0)
+        return (chosen | (rank < decision.min_labels)) & (rank < most) & scored
+    for row in np.flatnonzero(scored.any(axis=1)):
+        ranked = order[row, : scored[row].sum()].tolist()
+        its = constraints.choose(ranked, chosen[row].sum(), decision) or ()
+        chosen[row] = False
+        chosen[row, list(its)] = True
+    return chosen
 
 
 def expected_f1_thresholds(probabilities: np.ndarray, missed: np.ndarray, goal: Goal) -> np.ndarray:
@@ -39,12 +56,14 @@ def expected_f1_thresholds(probabilities: np.ndarray, missed: np.ndarray, goal: 
 
 
 def meet_targets(
-    thresholds: np.ndarray, probabilities: np.ndarray, gold: np.ndarray, goal: Goal
+    thresholds: np.ndarray, probabilities: np.ndarray, gold: Gold, goal: Goal
 ) -> tuple[np.ndarray, dict[int, str]]:
     """Move each threshold as little as meets the targets; say why for labels where none does."""
     moved, unsupported = thresholds.copy(), {}
     precision, recall = goal.min_precision or 0.0, goal.min_recall or 0.0
-    for label, (p, truth) in enumerate(zip(probabilities.T, gold.T, strict=True)):
+    truths = gold.truth
+    for label, known in enumerate(gold.known.T):
+        p, truth = probabilities[known, label], truths[known, label]
         order = np.argsort(-p)
         candidates = np.unique(np.r_[p[p > 0], thresholds[label]])
         count = np.searchsorted(-p[order], -candidates, side="right")

@@ -1,6 +1,10 @@
 """The `setsc` command. Nothing here imports torch or scikit-learn until a command runs."""
 
-from importlib.metadata import version
+import glob
+import os
+import re
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -33,6 +37,8 @@ app.command()(command(cache.cache))
 
 def _show_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         typer.echo(f"setsc {version('setsc')}")
         raise typer.Exit
 
@@ -50,5 +56,20 @@ def _setsc(
     """
 
 
+def expanded(arguments: list[str]) -> list[str]:
+    """Windows' shells leave * and ~ to the program, which must not touch them in a user's words."""
+    found = []
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        if before in ("--text", "-l", "--label", "--prompt", "--otherwise", "--new-label"):
+            found.append(argument)
+        else:
+            path = (
+                str(Path(argument).expanduser()) if re.match(r"~([/\\]|$)", argument) else argument
+            )
+            found += sorted(glob.glob(path)) or [path]  # noqa: PTH207
+    return found
+
+
 def main() -> None:
-    app(prog_name="setsc")
+    arguments = expanded(sys.argv[1:]) if os.name == "nt" else sys.argv[1:]
+    app(arguments, prog_name="setsc", windows_expand_args=False)

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from setsc.cli.terminal import counted, out, say
+from setsc.cli.terminal import out, say
 from setsc.jobs.cache import ScoreCache, default_path
-from setsc.storage import size_text
+from setsc.wording import counted, size_text
 
 
 def cache(

@@ -9,35 +9,40 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, get_args
 
 import typer
 
+from setsc.cli.options import setting
 from setsc.cli.terminal import complain, notices
 from setsc.errors import SetscError, first_line
+from setsc.settings import Settings
 
 SOME_ROWS_UNREADABLE = 3
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """A parameter whose type is a dataclass stands for that dataclass's fields, as options."""
-    groups: dict[str, Any] = {}
+    """Some parameters stand for several flags.
+
+    A dataclass stands for its fields, and `Annotated[Settings, names]` for those settings.
+    """
+    groups: dict[str, tuple[Any, list[str]]] = {}
     parameters: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(function).parameters.items():
-        if isinstance(parameter.annotation, type) and dataclasses.is_dataclass(
-            parameter.annotation
-        ):
-            groups[name] = parameter.annotation
-            parameters += inspect.signature(parameter.annotation).parameters.values()
-        else:
-            parameters.append(parameter)
+        kind, *details = get_args(parameter.annotation) or [parameter.annotation]
+        its = [parameter]
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+            own = inspect.signature(kind).parameters.values()
+            its = list(map(setting, details[0]) if kind is Settings else own)
+            groups[name] = kind, [each.name for each in its]
+        parameters += its
 
     @functools.wraps(function)
     def run(**given: Any) -> None:
         with notices(), _one_line_errors():
             built = {
-                name: group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
-                for name, group in groups.items()
+                name: kind(**{key: value for key in keys if (value := given.pop(key)) is not None})
+                for name, (kind, keys) in groups.items()
             }
             function(**given, **built)
             sys.stdout.flush()
@@ -46,6 +51,10 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in parameters}
     return run
+
+
+def silence_output() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager
@@ -61,7 +70,7 @@ def _one_line_errors() -> Iterator[None]:
         complain("Interrupted. Run the same command again to go on from the cached scores.")
         raise typer.Exit(130) from None
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        silence_output()
     except Exception as error:
         if os.environ.get("SETSC_DEBUG"):
             raise

@@ -2,12 +2,15 @@
 
 from typing import Annotated, Any
 
-from setsc.cli import options, setup
-from setsc.cli.options import Labelling, Modelling, Reading
+from setsc.cli import inputs, options
+from setsc.cli.opening import started
+from setsc.cli.options import SCORING, Labelling, Reading
 from setsc.cli.terminal import bar, out, say, show
 from setsc.errors import SetscError
-from setsc.files.gold import seeded_sample
+from setsc.evaluation.sections import Section
+from setsc.files.labelled import seeded_sample
 from setsc.files.writers import to_json
+from setsc.settings import Settings
 
 
 def diagnose(
@@ -19,18 +22,17 @@ def diagnose(
     labelling: Labelling,
     profile_file: options.ProfileFile = None,
     as_json: options.AsJson = False,
-    modelling: Modelling,
+    settings: Annotated[Settings, SCORING],
 ) -> None:
     """Check a model, prompt and label list on a sample, before a long run."""
-    from setsc.workflows import diagnosing
-
-    corpus = setup.corpus(sources, reading, texts)
-    drawn = seeded_sample((d.text for d in corpus if d.text.strip()), limit, modelling.seed)
+    corpus = inputs.corpus(sources, reading, texts)
+    drawn = seeded_sample((d.text for d in corpus if d.text.strip()), limit, settings.seed)
     if not drawn:
         raise SetscError(f"{corpus.name} has no documents with text. Check --text-column.")
-    with setup.runner(modelling) as runner:
-        profile = setup.profile(runner, profile_file, setup.labels(labelling), modelling)
-        report = diagnosing.diagnose(runner, profile, drawn, modelling.seed)
+    labels, saved = inputs.labels(labelling, reading, settings), inputs.saved_profile(profile_file)
+    inputs.need_labels(labels, saved, settings)
+    with started(settings, labels, saved, corpus) as (runtime, profile):
+        report = runtime.diagnose(profile, drawn)
     if as_json:
         print(to_json(report))
     else:
@@ -38,8 +40,6 @@ def diagnose(
 
 
 def _show(report: dict[str, Any]) -> None:
-    from setsc.evaluation.sections import Section
-
     def plotted(share: float) -> str:
         return f"{bar(share)} {share:4.0%}"
 
@@ -63,6 +63,11 @@ def _show(report: dict[str, Any]) -> None:
     if likelihoods := report.get("pseudo_likelihood"):
         rows = [[name.replace("_", "-"), f"{value:.2f}"] for name, value in likelihoods.items()]
         show(Section("Mean pseudo-likelihood of the label sets", ["From", "Log-probability"], rows))
+    if check := report.get("self_check"):
+        say(
+            f"Self-check: the model matches {check['right']} of {check['texts']} obvious texts.",
+            console=out,
+        )
     say("Findings" if report["findings"] else "No problems found.", "bold", out)
     for finding in report["findings"]:
         say(f"- {finding['found']}", "yellow", out)

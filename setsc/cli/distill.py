@@ -3,13 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-from setsc.cli import options, setup
-from setsc.cli.options import INPUT, MODEL, Labelling, Modelling, Reading
+from setsc.calibration.texts import MAX_EXAMPLES, check_example_count
+from setsc.cli import inputs, options
+from setsc.cli.opening import started
+from setsc.cli.options import INPUT, MODEL, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say, show
+from setsc.evaluation.sections import shortcut_section
 from setsc.files.atomic import check_output
-from setsc.files.gold import read_labelled, seeded_sample
+from setsc.files.gold import GoldOptions
+from setsc.files.labelled import seeded_sample
 from setsc.files.writers import to_json
-from setsc.jobs.specs import DEFAULT_EMBEDDER, ModelChoice, make_specs
+from setsc.settings import Settings
+from setsc.workflows.choosing import DEFAULT_EMBEDDER
 
 
 def distill(
@@ -23,6 +28,9 @@ def distill(
         str | None,
         INPUT("--dev", metavar="FILE", help="A labelled file, to report the change in F1."),
     ] = None,
+    dev_split: Annotated[
+        str | None, INPUT("--dev-split", metavar="NAME", help="That file's split or sheet.")
+    ] = None,
     gold_columns: options.GoldColumns = None,
     labelling: Labelling,
     profile_file: options.ProfileFile = None,
@@ -33,25 +41,23 @@ def distill(
     student: Annotated[
         str, MODEL("--student", metavar="NAME", help="The student's embedding model (minilm).")
     ] = DEFAULT_EMBEDDER,
-    modelling: Modelling,
+    settings: Annotated[Settings, SCORING],
 ) -> None:
     """Teach a fast student what a slow --profile or --model says of unlabelled text."""
-    from setsc.evaluation.sections import shortcut_section
-    from setsc.workflows import distilling
-    from setsc.workflows.profiles import save_profile
-
-    corpus = setup.corpus(sources, reading)
-    dev_corpus = setup.corpus([dev_file], reading) if dev_file else None
-    inputs = [profile_file, *corpus.files, *(dev_corpus.files if dev_corpus else ())]
-    check_output(output, setup.files_read(labelling, modelling, *inputs))
-    texts = seeded_sample((d.text for d in corpus if d.text.strip()), limit, modelling.seed)
-    with setup.runner(modelling) as runner:
-        teacher = setup.profile(runner, profile_file, setup.labels(labelling), modelling)
-        dev = read_labelled(dev_corpus, teacher.labels, gold_columns or ()) if dev_corpus else None
-        (spec,) = make_specs(ModelChoice([student], dtype=modelling.dtype), runner.host.hardware)
-        say(f"Student: {spec.model}")
-        profile = distilling.distill(runner, teacher, spec, texts, dev, modelling.seed)
-    save_profile(profile, output)
+    corpus = inputs.corpus(sources, reading)
+    sheets = [inputs.beside(dev_file, reading, corpus, dev_split)] if dev_file else []
+    check_output(output, inputs.files_read(labelling, settings, profile_file, corpus, *sheets))
+    size = min(limit, MAX_EXAMPLES + 1)
+    texts = seeded_sample((d.text for d in corpus if d.text.strip()), size, settings.seed)
+    check_example_count(len(texts))
+    labels, saved = inputs.labels(labelling, reading, settings), inputs.saved_profile(profile_file)
+    inputs.need_labels(labels, saved, settings)
+    with started(settings, labels, saved, corpus) as (runtime, teacher):
+        dev = inputs.labelled(
+            sheets, teacher.labels, GoldOptions(gold_columns or (), (), teacher.otherwise)
+        )
+        profile = runtime.distill(teacher, student, texts, dev[0] if dev else None)
+        runtime.save(profile, output)
     report = profile.shortcuts["distillation"]
     if as_json:
         print(to_json(report))

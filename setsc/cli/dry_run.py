@@ -1,36 +1,31 @@
 """`setsc classify --dry-run`"""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
-
-from setsc.cli.progress import FASTER_ROUTES, LONG_RUN_SECONDS
-from setsc.cli.terminal import duration, out, say
-from setsc.files.documents import Document
-from setsc.jobs.runner import Runner
-from setsc.storage import size_text
-
-if TYPE_CHECKING:
-    from setsc.calibration.profile import Profile
+from setsc.cli.progress import FASTER_ROUTES, LONG_RUN_SECONDS, SLOW_RUN_SECONDS
+from setsc.cli.terminal import out, say
+from setsc.models.devices import Hardware
+from setsc.profile import Profile
+from setsc.wording import duration, size_text
+from setsc.workflows.forecasting import Forecast
+from setsc.workflows.hints import advise, read_once_hint
 
 
-def show_forecast(runner: Runner, profile: "Profile", documents: Iterable[Document]) -> None:
-    from setsc.workflows.forecasting import forecast
-
-    count, forecasts = forecast(runner, profile, (document.text for document in documents))
-    hardware = runner.host.hardware
-    for each in forecasts:
-        too_big = " (it does not fit)" * (each.memory > hardware.memory)
-        time = "unknown until the weights are here and fit"
-        if each.seconds is not None:
-            time = f"about {duration(each.seconds)} with nothing cached, from a short timed sample"
+def show_forecast(forecast: Forecast, profile: Profile, hardware: Hardware) -> None:
+    time, seconds = "unknown until the weights are here and fit", forecast.seconds or 0
+    if seconds:
+        time = f"about {duration(seconds)} in all with nothing cached, from a short timed sample"
+    for each in forecast.models:
+        too_big = " (it does not fit)" if each.memory > hardware.memory else ""
+        download = (
+            size_text(each.download)
+            if each.download
+            else "nothing, but the folder lacks its weights"
+        )
         facts = {
             "Model": f"{each.spec.model} ({each.spec.precision})",
-            "Download": size_text(each.download)
-            if each.download
-            else "nothing; the weights are here",
+            "Download": "nothing; the weights are here" if each.has_weights else download,
             "Memory": f"{size_text(each.memory)} of weights, on a {hardware.device} device with "
             f"{size_text(hardware.memory)}{too_big}",
-            "Documents": f"{count:,}, of which {each.work.cut:,} will be cut",
+            "Documents": f"{forecast.documents:,}, of which {each.work.cut:,} will be cut",
             "Pairs": f"{each.work.pairs:,}",
             "Tokens": f"{each.work.tokens:,}",
             "Time": time,
@@ -41,5 +36,8 @@ def show_forecast(runner: Runner, profile: "Profile", documents: Iterable[Docume
             say(f"{name + ':':<11}{fact}".rstrip(), console=out)
         for line in each.prompt.split("\n"):
             say(f"  | {line}", "cyan", out)
-    if sum(each.seconds or 0 for each in forecasts) > LONG_RUN_SECONDS:
+    advise(profile, forecast.sample)
+    if seconds > SLOW_RUN_SECONDS and (hint := read_once_hint(profile, forecast.sample)):
+        say(hint)
+    if seconds > LONG_RUN_SECONDS:
         say(f"That is over an hour. {FASTER_ROUTES}", "yellow")

@@ -1,35 +1,34 @@
 """`setsc eval`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from setsc.cli import options, setup
+from setsc.cli import inputs, options, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE
+from setsc.cli.opening import name_models, started
 from setsc.cli.options import (
     CALIBRATION,
+    DECIDING,
+    FITTING,
     INPUT,
-    OUTPUT,
-    Deciding,
-    Fitting,
+    SCORING,
     Labelling,
-    Modelling,
     Reading,
+    Unlabelled,
 )
 from setsc.cli.terminal import out, say, show
-from setsc.errors import SetscError, UsageError, first_line, suggestion
-from setsc.evaluation.benchmarks import benchmarks
-from setsc.files.atomic import check_output, write_text
+from setsc.errors import UsageError, suggestion
+from setsc.evaluation.benchmarks import RECIPE_DIFFERENCES, benchmarks
+from setsc.evaluation.sections import headline_sections, label_section, lead
 from setsc.files.documents import Survey
-from setsc.files.gold import Labelled, read_labelled
-from setsc.files.predictions import prediction_file
+from setsc.files.gold import GoldOptions
+from setsc.files.predictions import Extras, prediction_file
 from setsc.files.writers import to_json
+from setsc.settings import Settings
 
-if TYPE_CHECKING:
-    from setsc.workflows.evaluating import Evaluation
-
-_REPORT_FILES = ("predictions.jsonl", "report.json", "report.md", "report.html")
+_PREDICTIONS = "predictions.jsonl"
 _MOST_LABELS_SHOWN = 30
 
 
@@ -53,14 +52,17 @@ def evaluate(
     ] = None,
     labelling: Labelling,
     profile_file: options.ProfileFile = None,
-    report: Annotated[
-        Path | None,
-        OUTPUT("--report", metavar="DIR", help="Write predictions, JSON, Markdown and HTML."),
-    ] = None,
+    report: options.Report = None,
     as_json: options.AsJson = False,
     dev_file: Annotated[
         str | None,
         CALIBRATION("--dev", metavar="FILE", help="Calibrate on this labelled file first."),
+    ] = None,
+    dev_split: Annotated[
+        str | None,
+        CALIBRATION(
+            "--dev-split", metavar="NAME", help="Dev's split or sheet, in --dev or in FILE."
+        ),
     ] = None,
     dev_limit: Annotated[
         int | None,
@@ -68,38 +70,44 @@ def evaluate(
             "--dev-limit", min=1, metavar="N", help="Use a seeded sample of N dev rows (200)."
         ),
     ] = None,
-    fitting: Fitting,
-    deciding: Deciding,
-    modelling: Modelling,
+    unlabelled: Unlabelled,
+    settings: Annotated[Settings, (*FITTING, *DECIDING, *SCORING, "otherwise")],
 ) -> None:
     """Measure F1 and calibration on labelled documents, or on one of the paper's benchmarks."""
-    from setsc.calibration.profile import load_profile
-    from setsc.evaluation.sections import headline_sections, label_section
-    from setsc.workflows.evaluating import Evaluator
-
     benchmark = None if Path(source).is_file() else benchmarks().get(source.lower())
     if not benchmark and not Path(source).exists() and (near := suggestion(source, benchmarks())):
         raise UsageError(f"{source} is no file or benchmark.{near}")
     if data_dir and not benchmark:
         raise UsageError(f"--data-dir goes with a benchmark's name: {', '.join(benchmarks())}.")
+    dev_file = dev_file or (source if dev_split and not benchmark else None)
     if profile_file and dev_file:
         raise UsageError("--profile is already calibrated. Give either it or --dev.")
-    if fitting != Fitting() and (profile_file or not (dev_file or benchmark)):
+    fitting = any(getattr(settings, name) != getattr(Settings, name) for name in FITTING)
+    if (fitting or unlabelled.corpus) and (profile_file or not (dev_file or benchmark)):
         raise UsageError("The calibration options need --dev FILE, and no --profile.")
-    recipe = setup.recipe(fitting, modelling, benchmark.prompt if benchmark else None)
 
-    given = setup.labels(labelling)
-    labels = load_profile(profile_file).labels if profile_file else given
-    inputs = setup.files_read(labelling, modelling, profile_file)
-
-    def read(name: str) -> Labelled:
-        corpus = setup.corpus([name], reading)
-        inputs.extend(corpus.files)
-        return read_labelled(corpus, labels, gold_columns or ())
-
-    dev, test = benchmark.load(data_dir) if benchmark else (None, read(source))
-    if dev_file:
-        dev = read(dev_file)
+    given, saved = inputs.labels(labelling, reading, settings), inputs.saved_profile(profile_file)
+    labels, otherwise = (
+        saved.labels if saved else given,
+        settings.otherwise or (saved.otherwise if saved else None),
+    )
+    main = None if benchmark else inputs.corpus([source], reading)
+    sheet = inputs.beside(dev_file, reading, main, dev_split) if dev_file else None
+    corpus = (
+        inputs.beside(unlabelled.corpus, reading, main, unlabelled.corpus_split)
+        if unlabelled.corpus
+        else None
+    )
+    taken = inputs.files_read(labelling, settings, profile_file, main, sheet, corpus)
+    reports.prepare(report, [_PREDICTIONS, *reports.MEASURED], taken)
+    dev, test = benchmark.load(data_dir) if benchmark else (None, None)
+    if main:
+        (test,) = inputs.labelled([main], labels, GoldOptions(gold_columns or (), (), otherwise))
+    if sheet:
+        (dev,) = inputs.labelled(
+            [sheet], labels, GoldOptions(gold_columns or (), settings.new_label, otherwise)
+        )
+    assert test
     every = labels or sorted(
         {*test.labels, *(dev.labels if dev else ())}, key=lambda label: label.name
     )
@@ -109,69 +117,46 @@ def evaluate(
             raise UsageError(
                 f"{source} has no label {min(unknown)!r}. Use the benchmark's own names."
             )
-    test = test.relabelled(every).take(
-        range(min(limit or len(test.documents), len(test.documents)))
+    test = test.relabelled(every).settled().take(range(len(test.documents))[:limit])
+    if dev:
+        whole = dev.relabelled(every).settled(settings.new_label)
+        dev = None if saved else inputs.dev_sample([whole], dev_limit, settings.seed, "--dev-limit")
+    sample, searching = (
+        inputs.corpus_sample(corpus, settings.seed),
+        bool(dev or settings.prompt[1:]),
     )
-    dev = (
-        setup.dev_sample(dev.relabelled(every), dev_limit, modelling.seed, "--dev-limit")
-        if dev and not profile_file
-        else None
-    )
-    if report:
-        _prepare(report, inputs)
 
-    with setup.runner(modelling) as runner:
-        searching = dev is not None or len(modelling.prompt or ()) > 1
-        start = setup.profile(
-            runner, profile_file, given if profile_file else every, modelling, searching
+    with started(settings, given if saved else every, saved, prompts=not searching) as (
+        runtime,
+        start,
+    ):
+        evaluation = runtime.evaluate(
+            start, test, dev, sample, benchmark.prompt if benchmark else None
         )
-        evaluation = Evaluator(runner, test, setup.decision(deciding), recipe).run(start, dev)
-        setup.name_models(runner, evaluation.profile)
+        name_models(runtime, evaluation.profile)
     summary = evaluation.summary
     if benchmark:
         partial = len(test.documents) < benchmark.test_rows or (dev_file or dev_limit)
         note = " This run does not use the whole slice as it stands." if partial else ""
         summary |= {"benchmark": benchmark.name, "published": benchmark.published}
-        summary["comparable"] = benchmark.comparable + note
+        summary["comparable"] = f"{benchmark.comparable}{note} {RECIPE_DIFFERENCES}"
+    sections = [*headline_sections(summary), label_section(summary)]
     if as_json:
         print(to_json(summary))
     else:
         out.print()
-        for section in headline_sections(summary):
+        say(lead(summary), "bold", out)
+        out.print()
+        for section in sections if len(test.labels) <= _MOST_LABELS_SHOWN else sections[:-1]:
             show(section)
-        if len(test.labels) <= _MOST_LABELS_SHOWN:
-            show(label_section(summary))
     if report:
-        _write_report(report, f"setsc on {source}", evaluation, test)
-        say(f"Wrote {report / 'report.html'}, with the predictions, JSON and Markdown beside it.")
+        outcome, profile = evaluation.outcome, evaluation.profile
+        with prediction_file(report / _PREDICTIONS, Survey(), profile.names, Extras()) as write:
+            for document, prediction in zip(
+                test.documents, outcome.predictions(profile), strict=True
+            ):
+                write(document, prediction)
+        found = test.relabelled(profile.labels), outcome.probabilities, outcome.chosen
+        reports.write_measured(report, f"setsc on {source}", summary, sections, *found)
     if test.unreadable or (dev and dev.unreadable):
         raise typer.Exit(SOME_ROWS_UNREADABLE)
-
-
-def _prepare(folder: Path, inputs: list[Path | None]) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise SetscError(
-            f"Cannot make the folder {folder} ({first_line(error)}). Choose another."
-        ) from None
-    for name in _REPORT_FILES:
-        check_output(folder / name, inputs)
-
-
-def _write_report(folder: Path, title: str, evaluation: "Evaluation", test: Labelled) -> None:
-    from setsc.evaluation import report
-    from setsc.evaluation.metrics import reliability
-    from setsc.evaluation.sections import error_sections, headline_sections, label_section
-
-    summary, outcome, names = evaluation.summary, evaluation.outcome, evaluation.profile.names
-    predictions, as_json, markdown, html = (folder / name for name in _REPORT_FILES)
-    with prediction_file(predictions, Survey(), names, scores=False) as write:
-        for document, prediction in zip(test.documents, outcome.predictions(names), strict=True):
-            write(document, prediction)
-    bins = reliability(test.gold, outcome.probabilities)
-    sections = [*headline_sections(summary), label_section(summary)]
-    sections += error_sections(test, outcome.probabilities, outcome.chosen)
-    write_text(as_json, to_json(summary | {"reliability": bins}, indent=1) + "\n")
-    write_text(markdown, report.markdown(title, summary, sections))
-    write_text(html, report.html(title, summary, sections, bins))

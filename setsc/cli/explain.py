@@ -3,21 +3,23 @@
 import logging
 from dataclasses import asdict
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 from rich.padding import Padding
 from rich.text import Text
 
-from setsc.cli import options, setup
+from setsc.cli import inputs, options
 from setsc.cli.command import SOME_ROWS_UNREADABLE
-from setsc.cli.options import OUTPUT, Deciding, Labelling, Modelling, Reading
+from setsc.cli.opening import started
+from setsc.cli.options import DECIDING, OUTPUT, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say
 from setsc.files.writers import to_json
+from setsc.settings import Settings
 from setsc.visible import visible
-
-if TYPE_CHECKING:
-    from setsc.workflows.explaining import Explanation
+from setsc.wording import excerpt
+from setsc.workflows.explaining import Explanation
+from setsc.workflows.predicting import as_read
 
 log = logging.getLogger(__name__)
 
@@ -41,38 +43,35 @@ def explain(
     as_json: Annotated[
         bool, OUTPUT("--json", help="Print a JSON object for each document.")
     ] = False,
-    deciding: Deciding,
-    modelling: Modelling,
+    settings: Annotated[Settings, (*DECIDING, *SCORING)],
 ) -> None:
     """Show which sentences or words carry each label of a document."""
-    from setsc.workflows import explaining
-
-    documents, unreadable = iter(setup.corpus(sources, reading, texts)), False
-    with setup.runner(modelling) as runner:
-        profile = setup.profile(runner, profile_file, setup.labels(labelling), modelling)
+    corpus = inputs.corpus(sources, reading, texts)
+    documents, unreadable = iter(corpus), False
+    labels, saved = inputs.labels(labelling, reading, settings), inputs.saved_profile(profile_file)
+    inputs.need_labels(labels, saved, settings)
+    with started(settings, labels, saved, corpus) as (runtime, profile):
         for document in islice(documents, limit or _USUAL_LIMIT):
             if document.error:
                 log.warning("%s", document.complaint)
                 unreadable = True
-            found = explaining.explain(
-                runner, profile, document.text, unit, setup.decision(deciding)
-            )
+            found = runtime.explain(profile, document.text, unit)
             if as_json:
-                labels = [each.label for each in found if each.predicted]
+                given = [each.label for each in found if each.predicted]
                 explanations = list(map(asdict, found))
-                print(to_json({"id": document.id, "labels": labels, "explanations": explanations}))
+                print(to_json({"id": document.id, "labels": given, "explanations": explanations}))
                 continue
             out.print()
-            say(f"Document {document.id}" + " has no text." * (not found), "bold", out)
+            say(f"Document {document.id}" + ("" if found else " has no text."), "bold", out)
             for explanation in found:
-                _show(document.text, explanation)
+                _show(as_read(profile, [document.text])[0], explanation)
     if not limit and next(documents, None):
         say(f"Explained the first {_USUAL_LIMIT} documents; --limit N explains more.")
     if unreadable:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
 
-def _show(text: str, explanation: "Explanation") -> None:
+def _show(text: str, explanation: Explanation) -> None:
     aside = "" if explanation.predicted else " (not given, but the most probable)"
     out.print()
     say(f"{explanation.label} {explanation.probability:.2f}{aside}", "bold green", out)
@@ -83,8 +82,7 @@ def _show(text: str, explanation: "Explanation") -> None:
         style = "black on yellow" if weight >= 0.6 else "yellow" if weight >= 0.2 else ""
         marked.append(visible(text[at : part.start])).append(visible(part.text), style)
         at = part.end
-    out.print(Padding(marked.append(" …" * bool(text[at:].strip())), (0, 0, 0, 2), expand=False))
+    out.print(Padding(marked.append(" …" if text[at:].strip() else ""), (0, 0, 0, 2), expand=False))
     for part in explanation.parts[:_PARTS_LISTED]:
         if part.drop > 0:
-            excerpt = part.text[:60] + "…" * (len(part.text) > 60)
-            say(f"  {-part.drop:+6.2f} without: {excerpt}", "dim", out)
+            say(f"  {-part.drop:+6.2f} without: {excerpt(part.text, 60)}", "dim", out)

@@ -1,13 +1,14 @@
 """Options that several commands share, in groups. Each is declared once."""
 
-from dataclasses import dataclass
+import inspect
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
-from setsc.calibration.goal import Method, Objective
-from setsc.scoring.spec import Long, Mode
+from setsc.settings import Flag, Settings
 
 
 def _panel(title: str) -> Any:
@@ -17,9 +18,44 @@ def _panel(title: str) -> Any:
     return option
 
 
-INPUT, LABELS, MODEL, OUTPUT, DECISION, CALIBRATION, ADVANCED = map(
-    _panel, ("Input", "Labels", "Model", "Output", "Decision", "Calibration", "Advanced")
+INPUT, LABELS, MODEL, OUTPUT, CALIBRATION = map(
+    _panel, ("Input", "Labels", "Model", "Output", "Calibration")
 )
+
+_SETTINGS: dict[str, tuple[Any, ...]] = {
+    field.name: (*get_args(field.type), field.default) for field in fields(Settings)
+}
+# The names of the settings that a command may take, by group.
+SCORING, DECIDING, FITTING = (
+    tuple(
+        name
+        for name, (_, flag, _) in _SETTINGS.items()
+        if flag.panel in panels and name != "within"
+    )
+    for panels in (("Model", "Advanced"), ("Decision",), ("Calibration",))
+)
+
+
+def setting(name: str) -> inspect.Parameter:
+    """A field of the settings, as a parameter that typer takes for a flag."""
+    flag: Flag
+    kind, flag, default = _SETTINGS[name]
+    if get_origin(kind) is Sequence:
+        kind, default = list[str] | None, None
+    elif str in get_args(kind):
+        kind = str | None
+    option = _panel(flag.panel)(
+        f"--{name.replace('_', '-')}", help=flag.help, metavar=flag.metavar, min=flag.least
+    )
+    annotation = Annotated[kind, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
+
+
+def repeated(flag: str, values: Iterable[object]) -> list[object]:
+    return [word for value in values for word in (flag, value)]
+
 
 Sources = Annotated[
     list[str] | None,
@@ -46,7 +82,9 @@ ProfileFile = Annotated[
     LABELS("--profile", metavar="FILE", help="Supplies the labels, model, prompt and calibration."),
 ]
 AsJson = Annotated[bool, OUTPUT("--json", help="Print one JSON object instead of tables.")]
-Seed = Annotated[int, ADVANCED("--seed", min=0, metavar="N", help="Seeds samples and folds (0).")]
+Report = Annotated[
+    Path | None, OUTPUT("--report", metavar="DIR", help="Write report.html into this folder.")
+]
 
 
 def limit_option(help: str) -> Any:
@@ -73,6 +111,15 @@ class Reading:
             "--split", "--sheet", metavar="NAME", help="A data set's split, or a workbook's sheet."
         ),
     ] = None
+    header_row: Annotated[
+        int | None,
+        INPUT(
+            "--header-row", min=0, metavar="N", help="The header's row. 0: none; columns are 1, 2…"
+        ),
+    ] = None
+    encoding: Annotated[
+        str | None, INPUT("--encoding", metavar="NAME", help="A text file's, such as cp1250.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -85,161 +132,19 @@ class Labelling:
         LABELS(
             "--labels",
             metavar="FILE",
-            help="One label a line, as `name` or `name = description`; or JSON.",
+            help="One label a line, as `name` or `name = description`; JSON; or a table.",
         ),
     ] = None
 
 
 @dataclass(frozen=True)
-class Modelling:
-    model: Annotated[
-        list[str] | None,
-        MODEL(
-            "--model",
-            metavar="NAME",
-            help="An alias (llada, dream, deberta, minilm, mpnet…), hub id or folder. The default "
-            "is LLaDA on a big GPU, otherwise deberta. Repeat it for an ensemble.",
-        ),
-    ] = None
-    prompt: Annotated[
-        list[str] | None,
-        MODEL(
-            "--prompt",
-            metavar="NAME|FILE|TEXT",
-            help="A template (see `setsc prompts`), a file, or text with {label}.",
-        ),
-    ] = None
-    max_tokens: Annotated[
-        int | None,
-        MODEL(
-            "--max-tokens",
-            min=1,
-            metavar="N",
-            help="How much of a document is read: 600, or what fits.",
-        ),
-    ] = None
-    long: Annotated[
-        Long | None,
-        MODEL(
-            "--long", help="Cut a long document (the default), or keep each label's best window."
-        ),
-    ] = None
-    device: Annotated[
-        str, ADVANCED("--device", metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")
-    ] = "auto"
-    dtype: Annotated[
-        Literal["auto", "float32", "float16", "bfloat16"],
-        ADVANCED("--dtype", metavar="NAME", help="auto, float32, float16 or bfloat16."),
-    ] = "auto"
-    mode: Annotated[
-        Mode | None,
-        ADVANCED(
-            "--mode",
-            metavar="NAME",
-            help="For mask-slot models: per-label (the default), all-masked, permuted or jsr. "
-            "The paper found jsr harmful.",
-        ),
-    ] = None
-    shortlist: Annotated[
-        int | None,
-        ADVANCED(
-            "--shortlist",
-            min=1,
-            metavar="K",
-            help="Score only each document's K most similar labels.",
-        ),
-    ] = None
-    int8: Annotated[
-        bool, ADVANCED("--int8", help="8-bit weights, so that an 8B model fits 12 GB.")
-    ] = False
-    batch_tokens: Annotated[
-        int | None,
-        ADVANCED(
-            "--batch-tokens",
-            min=1,
-            metavar="N",
-            help="Tokens in a batch: 8192 on a GPU, else 2048.",
-        ),
-    ] = None
-    workers: Annotated[
-        int | None,
-        ADVANCED("--workers", min=1, metavar="N", help="Score on N Dask workers, one GPU each."),
-    ] = None
-    scheduler: Annotated[
+class Unlabelled:
+    corpus: Annotated[
         str | None,
-        ADVANCED("--scheduler", metavar="ADDRESS", help="Use this Dask scheduler's workers."),
-    ] = None
-    no_cache: Annotated[
-        bool, ADVANCED("--no-cache", help="Neither read nor write the score cache.")
-    ] = False
-    seed: Seed = 0
-
-
-@dataclass(frozen=True)
-class Deciding:
-    threshold: Annotated[
-        float | None,
-        DECISION(
-            "--threshold",
-            metavar="P",
-            help="Give a label from this probability up: 0.5, or the profile's.",
-        ),
-    ] = None
-    min_labels: Annotated[
-        int, DECISION("--min-labels", min=0, metavar="K", help="Give each document at least K.")
-    ] = 0
-    max_labels: Annotated[
-        int | None,
-        DECISION("--max-labels", min=1, metavar="K", help="Give each document at most K."),
-    ] = None
-
-
-@dataclass(frozen=True)
-class Fitting:
-    method: Annotated[
-        Method,
         CALIBRATION(
-            "--method",
-            metavar="NAME",
-            help="temperature (the paper's), pooled, or auto, which cross-validates.",
-        ),
-    ] = "auto"
-    few_shot: Annotated[bool, CALIBRATION("--few-shot", help="Also learn from the dev texts.")] = (
-        False
-    )
-    objective: Annotated[
-        Objective,
-        CALIBRATION(
-            "--objective",
-            metavar="NAME",
-            help="The F1 to aim for: micro, macro or balanced (the default).",
-        ),
-    ] = "balanced"
-    min_precision: Annotated[
-        float | None,
-        CALIBRATION("--min-precision", metavar="P", help="The least precision for each label."),
-    ] = None
-    min_recall: Annotated[
-        float | None,
-        CALIBRATION("--min-recall", metavar="R", help="The least recall for each label."),
-    ] = None
-    cost_fp: Annotated[
-        float | None,
-        CALIBRATION(
-            "--cost-fp", metavar="C", help="The cost of a wrong label; sets the threshold."
+            "--corpus", metavar="FILE", help="The unlabelled documents. Few-shot learns from them."
         ),
     ] = None
-    cost_fn: Annotated[
-        float | None,
-        CALIBRATION(
-            "--cost-fn", metavar="C", help="The cost of a missed label; sets the threshold."
-        ),
-    ] = None
-    cascade: Annotated[
-        float | None,
-        CALIBRATION(
-            "--cascade",
-            metavar="F",
-            help="Send only the uncertain share F of pairs to the large model.",
-        ),
+    corpus_split: Annotated[
+        str | None, CALIBRATION("--corpus-split", metavar="NAME", help="Their split or sheet.")
     ] = None

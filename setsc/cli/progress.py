@@ -1,44 +1,28 @@
 """Progress with rate and time left: a bar on a terminal, and a line now and then in a log."""
 
 import logging
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from rich import progress as bars
 
-from setsc.cli.terminal import duration, err, say
+from setsc.cli.terminal import err, say
 from setsc.jobs.progress import Progress
+from setsc.wording import duration
 
 log = logging.getLogger(__name__)
 
-LONG_RUN_SECONDS, _SETTLED_SECONDS, _LINE_EVERY_SECONDS = 3600, 15, 30
+LONG_RUN_SECONDS, SLOW_RUN_SECONDS = 3600, 120
+_SETTLED_SECONDS, _LINE_EVERY_SECONDS = 15, 30
 FASTER_ROUTES = (
-    "Faster routes: --model minilm; a profile from `setsc calibrate --cascade 0.2` or "
-    "`setsc distill`; a lower --max-tokens; --shortlist K; more GPUs with --workers."
+    "`setsc calibrate --corpus FILE --within 30m` finds the best faster route, such as "
+    "--read-once, --cascade or --model minilm."
 )
 
 
 class TerminalProgress(Progress):
     def __init__(self) -> None:
+        super().__init__()
         self.bar: bars.Progress | None = None
-        self.warned = False
-        self._begin(None, None, 1)
-
-    def _begin(self, title: str | None, documents: int | None, passes: int) -> None:
-        self.title, self.total, self.passes = title, documents, passes
-        self.done = self.worked = self.pairs = 0.0
-        self.started: float | None = None
-        self.last_line = time.monotonic()
-
-    @contextmanager
-    def task(self, title: str, documents: int | None, passes: int = 1) -> Iterator[None]:
-        self._begin(title, documents, passes)
-        try:
-            yield
-        finally:
-            self.hide()
-            self.title = None
+        self.warned, self.last_line = False, 0.0
 
     def hide(self) -> None:
         """Take the bar away, so that results can be printed. It returns with the next batch."""
@@ -46,38 +30,36 @@ class TerminalProgress(Progress):
             self.bar.stop()
             self.bar = None
 
-    def working(self) -> None:
-        self.started = self.started or time.monotonic()
-        self._draw("starting")
-
-    def advance(self, documents: float, pairs: int) -> None:
-        self.done += documents / self.passes
-        if not pairs or not self.started or not self.title:
+    def show(self) -> None:
+        if not self.title:
             return
-        self.worked += documents / self.passes
-        self.pairs += pairs
-        now = time.monotonic()
-        elapsed = max(now - self.started, 1e-3)
-        of_all = f" of {self.total:,}" if self.total else ""
-        rate = self.pairs / elapsed
+        if not self.pairs:
+            self.last_line = 0
+            self._draw(self.title, "starting")
+            return
+        rate, of_all = self.pairs / self.elapsed, f" of {self.total:,}" if self.total else ""
         shown = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
         state = f"{self.done:,.0f}{of_all} documents, {shown} pairs/s"
-        if self.total and self.worked:
-            left = max(self.total - self.done, 0) * elapsed / self.worked
-            state += f", {duration(left)} left"
-            if left > LONG_RUN_SECONDS and elapsed > _SETTLED_SECONDS and not self.warned:
-                log.warning("This run will take about %s. %s", duration(left), FASTER_ROUTES)
+        state += f", {duration(self.seconds_left)} left" if self.total else ""
+        if self.elapsed > _SETTLED_SECONDS:
+            if self.seconds_left > LONG_RUN_SECONDS and not self.warned:
+                log.warning(
+                    "This run will take about %s. %s", duration(self.seconds_left), FASTER_ROUTES
+                )
                 self.warned = True
-        self._draw(state)
-        if not err.is_terminal and now - self.last_line > _LINE_EVERY_SECONDS:
+            if self.hint and self.elapsed + self.seconds_left > SLOW_RUN_SECONDS:
+                log.info("%s", self.hint)
+                self.hint = None
+        self._draw(self.title, state)
+        if not err.is_terminal and self.elapsed - self.last_line > _LINE_EVERY_SECONDS:
             say(f"{self.title}: {state}")
-            self.last_line = now
+            self.last_line = self.elapsed
 
-    def _draw(self, state: str) -> None:
-        if not err.is_terminal or not self.title:
+    def _draw(self, title: str, state: str) -> None:
+        if not err.is_terminal:
             return
         if not self.bar:
-            columns = (self.title, bars.BarColumn(20), bars.TextColumn("{task.description}"))
+            columns = (title, bars.BarColumn(20), bars.TextColumn("{task.description}"))
             self.bar = bars.Progress(*columns, console=err, transient=True, redirect_stdout=False)
             self.bar.add_task(state, total=self.total)
             self.bar.start()

@@ -1,17 +1,27 @@
 """`setsc sample`"""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from setsc.cli import options, setup
-from setsc.cli.options import Labelling, Reading
-from setsc.cli.terminal import counted, say
+from setsc.cli import inputs, options
+from setsc.cli.opening import started
+from setsc.cli.options import INPUT, Labelling, Reading
+from setsc.cli.terminal import command_line, say
 from setsc.errors import SetscError, UsageError
 from setsc.files.atomic import check_output
-from setsc.files.gold import seeded_sample
-from setsc.files.table import SHEET_GOLD, fold
+from setsc.files.documents import Document, cell
+from setsc.files.labelled import seeded_sample
+from setsc.files.sources import open_file
+from setsc.files.table import SHEET_GOLD, SHEET_MARK, ReadOptions, fold, is_empty
 from setsc.files.writers import format_of, open_writer
+from setsc.labels import Label
+from setsc.settings import Settings
+from setsc.wording import counted
+from setsc.workflows.correcting import sheet_key
+from setsc.workflows.examples import CORPUS_SAMPLE
 
+_SECOND_ROUND = 100
 _HOW = (
     f"In the column {SHEET_GOLD}, type each row's labels with ; between them, or none if no label "
     "applies. A row left empty is not used."
@@ -22,48 +32,105 @@ def sample(
     *,
     sources: options.Sources = None,
     reading: Reading,
-    limit: Annotated[int, options.limit_option("How many rows to draw (200).")] = setup.DEV_SIZE,
+    limit: Annotated[
+        int | None, options.limit_option("How many rows (200; with --profile, 100).")
+    ] = None,
+    skip: Annotated[
+        list[str] | None,
+        INPUT("--skip", metavar="FILE", help="Leave out this sheet's rows. Repeatable."),
+    ] = None,
     labelling: Labelling,
+    profile_file: Annotated[
+        Path | None,
+        options.LABELS(
+            "--profile", metavar="FILE", help="Pick the rows that would teach this profile most."
+        ),
+    ] = None,
     output: Annotated[Path, options.output_option("The sheet to fill in, such as dev.xlsx.")],
-    seed: options.Seed = 0,
+    settings: Annotated[Settings, ("model", "device", "dtype", "no_cache", "seed")],
 ) -> None:
-    """Draw random rows to label in a spreadsheet, for `calibrate`."""
-    from setsc.files.spreadsheet import WorkbookWriter
-
-    labels, corpus = setup.labels(labelling) or (), setup.corpus(sources, reading)
+    """Draw rows to label in a spreadsheet, for `calibrate`."""
+    labels, corpus = inputs.labels(labelling, reading, settings), inputs.corpus(sources, reading)
+    saved, skipped = (
+        inputs.saved_profile(profile_file),
+        [inputs.beside(n, reading, corpus) for n in skip or ()],
+    )
     format_of(output)
-    check_output(output, [labelling.labels, *corpus.files])
-    if output.exists() and _has_answers(output):
-        raise UsageError(
-            f"{output} holds labels that would be lost. Use another name, or delete it."
-        )
-    types = corpus.survey().types
-    if fold(SHEET_GOLD) in map(fold, types):
+    check_output(output, inputs.files_read(labelling, settings, profile_file, corpus, *skipped))
+    if output.exists() and not _is_untouched_sheet(output):
+        raise UsageError(f"{output} holds work that would be lost. Use another name, or delete it.")
+    if corpus.is_sheet:
         raise SetscError(f"{corpus.name} already has a column {SHEET_GOLD}. Rename it.")
-    drawn = seeded_sample((document for document in corpus if document.text.strip()), limit, seed)
+    corpus.announce()
+    types, done = corpus.survey().types, [d for sheet in skipped for d in sheet if d.text.strip()]
+    taken = set(map(sheet_key, done))
+    fresh: Iterator[Document] = (
+        d for d in corpus if d.text.strip() and not (taken and sheet_key(d) in taken)
+    )
+    size = limit or (_SECOND_ROUND if saved else inputs.DEV_SIZE)
+    drawn = seeded_sample(fresh, max(CORPUS_SAMPLE, size) if saved else size, settings.seed)
     if not drawn:
-        raise SetscError(f"{corpus.name} has no documents with text. Check --text-column.")
+        raise SetscError(
+            f"{corpus.name} has no documents with text left to draw. Check --text-column."
+        )
+    if saved:
+        with started(settings, labels, saved) as (runtime, profile):
+            rows = runtime.pick(profile, [d.text for d in drawn], [d.text for d in done], size)
+        drawn, labels = [drawn[row] for row in rows], profile.labels
+
     # The text and the empty column come first, side by side, for whoever does the labelling.
     first = [*corpus.id_columns[:1], *corpus.text_columns, SHEET_GOLD]
-    types = {name: types.get(name, {str}) for name in (*first, *types)}
-    with open_writer(output, types, wide=corpus.text_columns) as writer:
+    added = {SHEET_GOLD: ""} | ({SHEET_MARK: "chosen, not random"} if saved else {})
+    types = {name: types.get(name, {str}) for name in (*first, *types, *added)}
+    with open_writer(
+        output, types, corpus.text_columns, {"How to label": _guide(labels or ())}
+    ) as writer:
         for document in drawn:
-            writer.write({name: document.cells.get(name) for name in types} | {SHEET_GOLD: ""})
-        if isinstance(writer, WorkbookWriter):
-            guide = [[_HOW], [], *([label.name, label.description] for label in labels)]
-            writer.add_sheet("How to label", guide)
+            writer.write({name: cell(document.cells, name) for name in types} | added)
     say(f"Wrote {counted(len(drawn), 'row')} to {output}. {_HOW}")
-    given = f"--labels {labelling.labels}" if labelling.labels else "--labels FILE"
-    columns = "".join(f" --text-column {name!r}" for name in reading.text_column or ())
-    say(f"Then run: setsc calibrate {output} {given}{columns} -o profile.json")
+
+    named = (
+        ["--labels", labelling.labels]
+        if labelling.labels
+        else options.repeated("-l", labelling.label or ())
+    )
+    later: list[object] = [*(skip or ()), output, *(named or ["--labels", "FILE"])]
+    later += options.repeated("--text-column", reading.text_column or ())
+    # A header row would be taken for the sheet's own, so such a corpus is left to its guesses.
+    if sources and sources != ["-"] and not sources[1:] and reading.header_row is None:
+        later += [
+            "--corpus",
+            sources[0],
+            *(["--corpus-split", reading.split] if reading.split else []),
+        ]
+        later += [*(["--lines"] if reading.lines else []), "--within", "30m"]
+    else:
+        later.append("--few-shot")
+    say(f"Then run: {command_line('calibrate', *later, '-o', profile_file or 'profile.json')}")
 
 
-def _has_answers(sheet: Path) -> bool:
+def _guide(labels: Sequence[Label]) -> list[list[str]]:
+    def rules(label: Label) -> str:
+        said = {
+            "implies": label.parent,
+            "exactly one of": label.one_of,
+            "at most one of": label.at_most_one_of,
+        }
+        return "; ".join(f"{rule} {name}" for rule, name in said.items() if name)
+
+    return [[_HOW], [], *([label.name, label.description, rules(label)] for label in labels)]
+
+
+def _is_untouched_sheet(path: Path) -> bool:
     """An afternoon's work must not go to a command repeated from the shell's history."""
-    from setsc.files.sources import open_file
-
     try:
-        rows = open_file(sheet, sheet.name, {fold(SHEET_GOLD)}, False, None).rows()
-        return any(row.cells.get(SHEET_GOLD) for row in rows)
+        table = open_file(path, path.name, ReadOptions([SHEET_GOLD]))
+        rows = [row for row in table.rows() if not row.passed_over]
     except SetscError:
-        return False
+        return not path.stat().st_size
+    return all(
+        not row.error
+        and fold(SHEET_GOLD) in map(fold, [*row.cells, *table.columns])
+        and is_empty(cell(row.cells, SHEET_GOLD))
+        for row in rows
+    )

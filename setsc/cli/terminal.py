@@ -2,6 +2,9 @@
 
 import io
 import logging
+import os
+import shlex
+import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -40,7 +43,7 @@ class _Notices(logging.Handler):
         if (message := record.getMessage()) not in self.said:
             self.said.add(message)
             is_warning = record.levelno >= logging.WARNING
-            say(f"Warning: {message}" if is_warning else message, "yellow" * is_warning)
+            say(f"Warning: {message}" if is_warning else message, "yellow" if is_warning else "")
 
 
 @contextmanager
@@ -87,12 +90,7 @@ def bar(share: float, width: int = 20) -> str:
     return "█" * round(share * width) + "·" * (width - round(share * width))
 
 
-def duration(seconds: float) -> str:
-    for size, unit in ((86_400, "days"), (3600, "hours"), (60, "minutes")):
-        if seconds >= 1.5 * size:
-            return f"{seconds / size:.1f} {unit}"
-    return f"{seconds:.0f} s"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def command_line(*words: object) -> str:
+    """A command that can be pasted into this system's shell."""
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(["setsc", *map(str, words)])

@@ -11,12 +11,18 @@ from typing import Any
 import numpy as np
 
 from setsc.errors import SetscError
-from setsc.files.documents import Corpus, Document, ReadOptions
-from setsc.files.gold import Labelled, read_labelled, seeded_sample
+from setsc.files.documents import Corpus, Document
+from setsc.files.gold import read_labelled
 from setsc.files.label_files import read_labels
+from setsc.files.labelled import Labelled, seeded_sample
+from setsc.files.table import ReadOptions
 from setsc.labels import Label
 
 DEV_ROWS, _PAPER_SEED = 200, 13
+RECIPE_DIFFERENCES = (
+    "Unlike the paper's code, setsc does not clean the texts, and its GPU default is float16, not "
+    "bfloat16."
+)
 _OFFLINE = (
     "Give --data-dir a folder with dev.jsonl, test.jsonl and labels.json, or try the examples in "
     "the setsc checkout: setsc eval examples/test.csv --dev examples/dev.csv "
@@ -110,13 +116,13 @@ class Benchmark:
         parts = (cells[column] or "" for column in self.text)
         text = "\n\n".join("\n".join(p) if isinstance(p, list) else p for p in parts).strip()
         name = str(cells.get("id") or f"{split}-{row}")
-        return Document(name, text[: self.characters], {}, str(self.hub), f"row {row}")
+        return Document(name, text[: self.characters], {}, str(self.hub), row)
 
 
 def _labelled(rows: list[tuple[Document, list[bool]]], labels: tuple[Label, ...]) -> Labelled:
     documents = [document for document, _ in rows]
     gold = np.array([truth for _, truth in rows], bool).reshape(len(rows), len(labels))
-    return Labelled(documents, labels, gold)
+    return Labelled.of(documents, labels, gold)
 
 
 @cache

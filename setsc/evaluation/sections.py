@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from setsc.calibration.evidence import Gold
 from setsc.evaluation.metrics import confusions
-from setsc.files.gold import Labelled
+from setsc.files.labelled import Labelled
+from setsc.wording import duration, excerpt, some
 
 _MISTAKES, _EXCERPT = 20, 600
 
@@ -25,6 +27,10 @@ def points(rate: float, sign: str = "") -> str:
     return f"{100 * rate:{sign}.1f}"
 
 
+def _starred(name: str, chosen: bool) -> str:
+    return f"{name} *" if chosen else name
+
+
 def _with_interval(found: dict[str, Any], key: str, sign: str = "") -> str:
     low, high = found[f"{key}_interval"]
     return f"{points(found[key], sign)} ({points(low)} to {points(high)})"
@@ -33,12 +39,19 @@ def _with_interval(found: dict[str, Any], key: str, sign: str = "") -> str:
 def _f1_rows(results: dict[str, dict[str, Any]], chosen: str | None = None) -> list[list[str]]:
     return [
         [
-            name + " *" * (name == chosen),
+            _starred(name, name == chosen),
             *(_with_interval(r, k) for k in ("micro_f1", "macro_f1")),
             f"{r['ece']:.3f}",
         ]
         for name, r in results.items()
     ]
+
+
+def lead(summary: dict[str, Any]) -> str:
+    return (
+        f"Of the labels given, {summary['precision']:.0%} were right, and {summary['recall']:.0%} "
+        "of the true labels were found."
+    )
 
 
 def f1_section(title: str, summary: dict[str, Any]) -> Section:
@@ -63,7 +76,11 @@ def shortcut_section(name: str, report: dict[str, float]) -> Section:
     for average in ("micro", "macro"):
         if (change := report.get(f"{average}_f1_change")) is not None:
             rows.append([f"Change in {average}-F1 on dev", points(change, "+")])
-    return Section(f"The {name} shortcut against exact scoring", ["Measure", "Value"], rows)
+    if "sampled" in report:
+        rows.append(["Dev documents compared, zero-shot", f"{report['sampled']:.0f}"])
+    return Section(
+        f"The {name.replace('_', '-')} shortcut against exact scoring", ["Measure", "Value"], rows
+    )
 
 
 def headline_sections(summary: dict[str, Any]) -> list[Section]:
@@ -133,33 +150,71 @@ def headline_sections(summary: dict[str, Any]) -> list[Section]:
     return sections
 
 
+def _percent(row: dict[str, Any], key: str) -> str:
+    low, high = row[f"{key}_interval"]
+    return f"{100 * row[key]:.0f} ({100 * low:.0f}–{100 * high:.0f})"
+
+
 def label_section(summary: dict[str, Any]) -> Section:
-    rows = [
-        [r["label"], str(r["support"]), *(points(r[key]) for key in ("precision", "recall", "f1"))]
-        for r in summary["labels"]
-    ]
-    return Section("Each label", ["Label", "Support", "Precision", "Recall", "F1"], rows)
+    labels, advice = summary["labels"], dict[str, list[str]]()
+    header = ["Label", "Verdict", "Support", "Precision", "Recall", "F1"]
+    rows = []
+    for r in labels:
+        rates = [_percent(r, "precision"), _percent(r, "recall"), points(r["f1"])]
+        rows.append([r["label"], r["verdict"], str(r["support"]), *rates])
+        rows[-1] += [f"{r['threshold']:.2f}"] if "threshold" in r else []
+        advice.setdefault(r["advice"], []).append(r["label"])
+    header += ["Threshold"] if "threshold" in labels[0] else []
+    helps = (f"{what.capitalize()}: {some(names)}." for what, names in advice.items() if what)
+    return Section("Each label, with 95% intervals", header, rows, " ".join(helps), 2)
+
+
+def calibration_sections(summary: dict[str, Any]) -> list[Section]:
+    sections = []
+    if trials := summary["prompts"]:
+        rows = [
+            [_starred(t["wording"], t["chosen"]), str(t["documents"]), f"{t['log_loss']:.4f}"]
+            for t in trials
+        ]
+        note = "* Chosen. Losses compare only over the same number of documents."
+        sections.append(Section("Prompts tried", ["Prompt", "Documents", "Log loss"], rows, note))
+    if routes := summary.get("routes"):
+        rows = [
+            [_starred(r["name"], r["chosen"]), duration(r["seconds"])]
+            + ["–" if r[key] is None else points(r[key]) for key in ("micro_f1", "macro_f1")]
+            for r in routes
+        ]
+        note = (
+            "* Chosen: the fastest that is not clearly less accurate. – Too slow to run or compare."
+        )
+        header = ["Route", "Time for the corpus", "Micro-F1", "Macro-F1"]
+        sections.append(Section("Routes, out of fold", header, rows, note))
+    sections.append(
+        f1_section(f"Out-of-fold F1 on {summary['documents']:,} dev documents", summary)
+    )
+    sections.append(label_section(summary))
+    return sections + [shortcut_section(*each) for each in summary["shortcuts"].items()]
 
 
 def error_sections(
     test: Labelled, probabilities: np.ndarray, predicted: np.ndarray
 ) -> list[Section]:
+    gold = Gold.of(test.targets)
     names = [label.name for label in test.labels]
     confused = [
-        [c["missed"], c["given"], str(c["documents"])]
-        for c in confusions(names, test.gold, predicted)
+        [c["missed"], c["given"], str(c["documents"])] for c in confusions(names, gold, predicted)
     ]
     # A probability of zero marks a pair that was not scored, which is no confident mistake.
-    wrong = (test.gold != predicted) & (probabilities > 0)
-    confidence = np.where(wrong, np.abs(probabilities - test.gold), -1)
+    wrong = (gold.truth != predicted) & gold.known & (probabilities > 0)
+    confidence = np.where(wrong, np.abs(probabilities - gold.truth), -1)
     mistakes = []
     for row in np.argsort(-confidence.max(axis=1), kind="stable")[:_MISTAKES]:
         column, document = confidence[row].argmax(), test.documents[row]
         if wrong[row, column]:
-            what = f"{'missed' if test.gold[row, column] else 'wrongly gave'} {names[column]}"
-            text = document.text[:_EXCERPT] + "…" * (len(document.text) > _EXCERPT)
-            gold = "; ".join(np.array(names)[test.gold[row]]) or "none"
-            mistakes.append([document.id, text, gold, what, f"{probabilities[row, column]:.3f}"])
+            what = f"{'missed' if test.targets[row, column] else 'wrongly gave'} {names[column]}"
+            text = excerpt(document.text, _EXCERPT)
+            its = "; ".join(np.array(names)[test.targets[row] == 1]) or "none"
+            mistakes.append([document.id, text, its, what, f"{probabilities[row, column]:.3f}"])
     return [
         Section(
             "Labels confused with each other",

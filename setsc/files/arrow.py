@@ -1,21 +1,23 @@
 """Parquet files and `datasets` sources in, and Parquet out."""
 
 import datetime
-import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from setsc.errors import SetscError, UsageError, first_line
-from setsc.files.table import Row, Table, as_text
+from setsc.files.table import MAX_ROW_CHARACTERS, TOO_LARGE, Row, Table, as_text
 
-log = logging.getLogger(__name__)
-
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE, _ROWS_READ_AT_ONCE = 1024, 64
+_MOST_BYTES_A_CHARACTER = 4
 _TYPES: dict[frozenset[Any], Any] = {
     frozenset({bool}): pa.bool_(),
     frozenset({int}): pa.int64(),
@@ -31,19 +33,52 @@ def read_parquet(path: Path) -> Table:
     def explained(error: Exception) -> SetscError:
         return SetscError(f"{path} is not readable Parquet ({first_line(error)}). Export it again.")
 
-    def records() -> Iterator[dict[str, Any]]:
+    def rows() -> Iterator[Row]:
         try:
             with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-                for batch in file.iter_batches(_ROWS_AT_ONCE):
-                    yield from batch.to_pylist()
+                batches = file.iter_batches(_ROWS_READ_AT_ONCE)
+                for number, record in enumerate(chain.from_iterable(map(_records, batches)), 1):
+                    yield Row(number, record or {}, None if record is not None else TOO_LARGE)
         except (pa.ArrowException, OSError, ValueError) as error:
             raise explained(error) from None
 
     try:
-        schema = pq.read_schema(path)
+        schema, layout = pq.read_schema(path), pq.read_metadata(path)
     except (pa.ArrowException, OSError) as error:
         raise explained(error) from None
-    return Table(str(path), _numbered(records), schema.names, "row", schema)
+    for group in map(layout.row_group, range(layout.num_row_groups)):
+        if (
+            group.total_byte_size
+            > max(group.num_rows, 1) * MAX_ROW_CHARACTERS * _MOST_BYTES_A_CHARACTER
+        ):
+            raise SetscError(f"{path} has huge rows: {TOO_LARGE}.")
+    return Table(str(path), rows, schema.names, "row", schema, classes=_class_names(schema))
+
+
+def _records(batch: Any) -> list[dict[str, Any] | None]:
+    """None for a row that is too large, which is measured before Python copies it."""
+    if batch.nbytes <= MAX_ROW_CHARACTERS:
+        return batch.to_pylist()
+
+    def size(column: Any) -> int:
+        is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+        return (pc.utf8_length(column)[0].as_py() or 0) if is_text else column.nbytes
+
+    rows = (batch.slice(index, 1) for index in range(len(batch)))
+    return [
+        r.to_pylist()[0] if sum(map(size, r.columns)) <= MAX_ROW_CHARACTERS else None for r in rows
+    ]
+
+
+def _class_names(schema: Any) -> dict[str, list[str]]:
+    """The names that `datasets` stores for a column of class indices."""
+    found: dict[str, list[str]] = {}
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        for column, feature in features.items():
+            inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+            found |= {column: inner["names"]} if "names" in inner else {}
+    return found
 
 
 def is_saved_dataset(folder: Path) -> bool:
@@ -93,16 +128,12 @@ def dataset_table(name: str, data: Any) -> Table:
             return [named(item, names) for item in value]
         return names[value] if value is not None and value >= 0 else None
 
-    def records() -> Iterator[dict[str, Any]]:
-        for record in data.with_format(None):
-            yield record | {column: named(record[column], n) for column, n in classes.items()}
+    def rows() -> Iterator[Row]:
+        for number, record in enumerate(data.with_format(None), 1):
+            yield Row(number, record | {c: named(record[c], names) for c, names in classes.items()})
 
     schema = pa.schema([field for field in data.data.schema if field.name not in classes])
-    return Table(name, _numbered(records), data.column_names, "row", schema)
-
-
-def _numbered(records: Callable[[], Iterable[dict[str, Any]]]) -> Callable[[], Iterator[Row]]:
-    return lambda: (Row(number, record) for number, record in enumerate(records(), 1))
+    return Table(name, rows, data.column_names, "row", schema)
 
 
 class ParquetWriter:

@@ -1,9 +1,8 @@
-"""Bytes to lines of text: gzip, byte-order marks, UTF-16 and Windows-1252."""
+"""Bytes to lines of text. chardet names the encoding, and decoding is strict."""
 
 import codecs
 import gzip
 import io
-import logging
 import re
 import zlib
 from collections.abc import Iterable, Iterator
@@ -11,37 +10,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from setsc.errors import SetscError, first_line
-from setsc.files.table import MAX_ROW_CHARACTERS, TOO_LARGE
+from setsc.errors import SetscError, UsageError, first_line
+from setsc.files.table import MAX_ROW_CHARACTERS, TOO_LARGE, ReadOptions
 
-log = logging.getLogger(__name__)
-
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_CONTROL_BYTE = re.compile(rb"[\x00-\x07\x0e-\x1a\x1c-\x1f]")
-_BINARY_STARTS = (b"%PDF", b"PK\x03\x04", b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"\xd0\xcf\x11\xe0")
+# Short texts do not tell one legacy encoding from another, so only the commonest is on offer.
+_OFFERED = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_SAMPLE_BYTES = 1 << 18
 _UNDECODED = re.compile("[\udc00-\udcff]")
 
 # Like surrogateescape, which leaves a mark for each bad byte, but for UTF-16 too.
 codecs.register_error("setsc-mark", lambda error: ("\udcff", error.end))
 
 
-class NotText(SetscError):
-    """A file holds binary data."""
-
-
 @contextmanager
 def reading(name: object) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise SetscError(
-            f"Could not read {name} ({first_line(error)}). Check that it is whole and readable."
+            f"Could not read {name} ({first_line(error)}). Check that it is whole and readable, "
+            "and that any --encoding is right."
         ) from None
 
 
@@ -51,46 +39,61 @@ def _open(path: Path) -> Any:
     return gzip.open(path) if is_gzip else path.open("rb")
 
 
-def file_encoding(path: Path) -> str:
+def file_encoding(path: Path, options: ReadOptions) -> str:
     with reading(path), _open(path) as stream:
-        return encoding_of(iter(lambda: stream.read(1 << 16), b""), str(path))
+        return encoding_of(iter(lambda: stream.read(1 << 12), b""), str(path), options)
 
 
-def encoding_of(chunks: Iterable[bytes], name: str) -> str:
-    """Judged on all the chunks: a file's only accented letter may be in its last row."""
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    valid = invalid = in_runs = 0
-    for index, chunk in enumerate(chunks):
-        if not index and (marked := _from_start(chunk, name)):
-            return marked
-        if not (text := decoder.decode(chunk)).isascii():
-            bad = len(_UNDECODED.findall(text))
-            invalid += bad
-            valid += len(text) - len(text.encode("ascii", "ignore")) - bad
-            in_runs += sum(map(len, re.findall("[\udc80-\udcff]{4,}", text)))
-    # Other encodings almost never form valid UTF-8 by chance, so some of it means damaged UTF-8.
-    if not invalid or (valid * 4 >= invalid and in_runs * 2 <= invalid) or valid >= invalid:
-        return "utf-8-sig"
-    if in_runs > 8 and in_runs * 2 > invalid:  # Western languages have no long runs of accents.
-        raise SetscError(
-            f"{name} is in an encoding that cannot be told for sure: it is not UTF-8, UTF-16 or "
-            "Windows-1252. Save it again as UTF-8."
+def encoding_of(chunks: Iterable[bytes], name: str, options: ReadOptions) -> str:
+    if options.encoding and not options.borrowed:
+        return _codec(options.encoding)
+    import chardet
+
+    sample = _telling(chunks)
+    if not (found := chardet.detect(sample, include_encodings=_OFFERED)["encoding"]):
+        raise SetscError(f"{name} is binary, not text. Save it as UTF-8 text, CSV or xlsx.")
+    if (found := _codec(found)) != "cp1252":
+        return "utf-8" if found == "ascii" else found
+    if options.encoding:
+        return _codec(options.encoding)
+    if len(b"".join(re.findall(rb"[\x80-\xff]{4,}", sample))) > max(8, _accents(sample) / 2):
+        raise SetscError(  # Western languages have no long runs of accents.
+            f"{name} is not UTF-8, UTF-16 or Windows-1252. Save it again as UTF-8, or name its "
+            "encoding, as in --encoding cp1251."
         )
-    log.info("%s is not UTF-8; reading it as Windows-1252.", name)
-    return "cp1252"
+    return found
 
 
-def _from_start(start: bytes, name: str) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    is_known_binary, most = start.startswith(_BINARY_STARTS), max(even, odd)
-    if not is_known_binary and most > len(start) / 8 and min(even, odd) <= most / 20:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    if is_known_binary or len(_CONTROL_BYTE.findall(start)) > 1 + len(start) / 50:
-        raise NotText(f"{name} is binary, not text. Save it as UTF-8 text, CSV or xlsx.")
-    return None
+def _telling(chunks: Iterable[bytes]) -> bytes:
+    """The file's start, and the parts that are not ASCII, since its one accent may come last."""
+    sample, follows = b"", True
+    for chunk in chunks:
+        sample += chunk if follows or not chunk.isascii() else b""
+        follows = not chunk.isascii()
+        if len(sample) > _SAMPLE_BYTES:
+            break
+    # A few bad bytes should spoil their own rows, not the verdict; nor should a log's colours.
+    sound = sample.decode(errors="ignore").encode()
+    sample = sound if 2 * _accents(sound) >= _accents(sample) else sample
+    return sample.replace(b"\x1b", b" ").replace(b"\x1a", b" ")
+
+
+def _accents(data: bytes) -> int:
+    return len(data) - len(data.decode("ascii", "ignore"))
+
+
+def _codec(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise UsageError(f"Unknown --encoding {name!r}. Try utf-8, cp1250 or shift_jis.") from None
+    return codecs.lookup(name).name
+
+
+def encoding_note(encoding: str, options: ReadOptions) -> str:
+    if encoding == "cp1252" and not options.encoding:
+        return "not UTF-8, so assumed to be Windows-1252 (--encoding)"
+    return f"{encoding.upper().removesuffix('-SIG')} (--encoding)"
 
 
 def decoded(stream: IO[bytes], encoding: str) -> io.TextIOWrapper:
@@ -119,9 +122,11 @@ def flaw(text: str) -> str | None:
     if len(text) > MAX_ROW_CHARACTERS:
         return TOO_LARGE
     if not text.isascii() and _UNDECODED.search(text):
-        return "it holds bytes that are not valid in the file's encoding; save the file as UTF-8"
+        return (
+            "it holds bytes that are not valid in its encoding; save as UTF-8, or give --encoding"
+        )
     return None
 
 
 def read_whole(stream: IO[str]) -> str:
-    return stream.read(MAX_ROW_CHARACTERS + 1).removesuffix("\x1a")
+    return stream.read(MAX_ROW_CHARACTERS + 1).removesuffix("\x1a").removeprefix("\ufeff")

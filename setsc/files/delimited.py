@@ -1,98 +1,111 @@
 """CSV and TSV as spreadsheets and exports write them."""
 
 import csv
+import logging
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from setsc.errors import SetscError
-from setsc.files.decoding import file_encoding, flaw, lines_of, open_text
+from setsc.files.decoding import encoding_note, file_encoding, flaw, lines_of, open_text
+from setsc.files.formulas import is_our_output, unguarded
+from setsc.files.header import Record, find_header, likely_header, top_of
 from setsc.files.table import (
     MAX_ROW_CHARACTERS,
     TOO_LARGE,
+    Layout,
+    ReadOptions,
     Row,
     Table,
     by_column,
     column_names,
-    find_header,
-    fold,
 )
 
-_SAMPLE_LINES, _SAMPLE_RECORDS = 2000, 50
+log = logging.getLogger(__name__)
+
+_SAMPLE_LINES = 2000
 _BAD_QUOTE = 'a quotation mark is not closed; close it, or write it twice ("")'
 
 
-@dataclass(frozen=True)
-class _Record:
-    line: int
-    cells: list[str]
-    error: str | None = None
-
-
-def read_delimited(path: Path, known: set[str], usual: str) -> Table:
-    encoding = file_encoding(path)
+def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
+    encoding = file_encoding(path, options)
     with open_text(path, encoding) as stream:
         head, size = [], 0
-        for number, line in islice(lines_of(stream), _SAMPLE_LINES):
+        for number, line in islice(lines_of(stream), _SAMPLE_LINES + (options.header_row or 0)):
             head.append((number, line))
             if (size := size + len(line)) > MAX_ROW_CHARACTERS:
                 break
     declared = re.fullmatch(r'"?sep=(.)"?\W*', head[0][1], re.IGNORECASE) if head else None
     choices = [declared[1]] if declared else dict.fromkeys([usual, ",", ";", "\t", "|"])
-    guesses = {d: _guess(head[bool(declared) :], d, known) for d in choices}
-    delimiter = max(guesses, key=lambda choice: guesses[choice][0])
-    header = guesses[delimiter][1]
-    if header is None:
-        raise SetscError(f"{path} is empty. It needs a header row, then a row for each document.")
-    if header.error:
-        raise SetscError(f"{path}, line {header.line}: {header.error}.")
+    tops = {d: top_of(_records(head[bool(declared) :], d, False), options) for d in choices}
+    delimiter = max(tops, key=lambda choice: _merit(tops[choice], options))
+    header = find_header(str(path), tops[delimiter], options)
     # "id, text" or "id ; text" shows that spaces around cells are layout, not content.
     padded = len(header.cells) > 1 and all(cell[:1] == " " for cell in header.cells[1:])
-    names = list(header.cells)
-    while not names[-1].strip():
-        names.pop()
-    columns = column_names(names)
+    ours = is_our_output(header.columns)
+    columns = column_names(list(map(unguarded, header.columns))) if ours else header.columns
+    width, warned = len(header.cells) or len(columns), list[int]()
 
-    def rows() -> Iterator[Row]:
+    def records() -> Iterator[Record]:
         with open_text(path, encoding) as stream:
-            lines = islice(lines_of(stream), header.line - 1, None)
-            for record in islice(_records(lines, delimiter, padded), 1, None):
-                if record.cells != header.cells or len(columns) == 1:  # Joined exports repeat it.
-                    yield _row(record, columns, len(header.cells), delimiter, padded)
+            for record in _records(lines_of(stream), delimiter, padded):
+                yield replace(record, cells=list(map(unguarded, record.cells))) if ours else record
 
-    return Table(str(path), rows, columns)
+    def row(record: Record) -> Row:
+        cells, error = [c.strip() for c in record.cells] if padded else record.cells, record.error
+        if header.line and any(cell.strip() for cell in cells[width:]):
+            error = error or (
+                f"it has {len(cells)} cells where the header has {width}; put quotation marks "
+                f"around a text that holds {delimiter!r}"
+            )
+            cells = [*cells[: len(columns) - 1], delimiter.join(cells[len(columns) - 1 :])]
+        elif (
+            len(warned) < 5 and record.line not in warned and (more := _swallowed(cells, delimiter))
+        ):
+            warned.append(record.line)
+            log.warning(
+                "%s: lines %d to %d look like rows, but quotation marks make them one. If they "
+                "are rows, write the mark in line %d twice, inside a quoted cell.",
+                *(path, record.line, record.line + more, record.line),
+            )
+        return Row(record.line, by_column(columns, cells), error)
 
-
-def _row(record: _Record, columns: list[str], width: int, delimiter: str, padded: bool) -> Row:
-    cells, error = [c.strip() for c in record.cells] if padded else record.cells, record.error
-    if any(cell.strip() for cell in cells[width:]):
-        error = error or (
-            f"it has {len(cells)} cells where the header has {width}; put quotation marks "
-            f"around a text that holds {delimiter!r}"
-        )
-        cells = [*cells[: len(columns) - 1], delimiter.join(cells[len(columns) - 1 :])]
-    return Row(record.line, by_column(columns, cells), error)
-
-
-def _guess(
-    head: list[tuple[int, str]], delimiter: str, known: set[str]
-) -> tuple[tuple[bool, bool, float], _Record | None]:
-    """How well a delimiter explains the top of the file, and the header that it finds."""
-    records = list(islice(_records(head, delimiter, False), _SAMPLE_RECORDS))
-    if not records:
-        return (False, False, 0), None
-    at = find_header([record.cells for record in records], known)
-    header, body = records[at], records[at:]
-    named = any(fold(cell) in known for cell in header.cells)
-    fitting = sum(len(r.cells) == len(header.cells) and not r.error for r in body) / len(records)
-    return (named, len(header.cells) > 1, fitting), header
+    notes = [encoding_note(encoding, options), header.note("line")]
+    layout = Layout(path, header.line, records, delimiter=delimiter, encoding=encoding)
+    return Table(
+        str(path), lambda: header.rows(records(), row), columns, notes=notes, layout=layout
+    )
 
 
-def _records(lines: Iterable[tuple[int, str]], delimiter: str, padded: bool) -> Iterator[_Record]:
-    """The rows that are not blank. A broken quote spoils its own line and none of those after."""
+def _swallowed(cells: list[str], delimiter: str) -> int:
+    """How many more lines a row has, if each of them would make a row like it."""
+    if len(cells) < 2 or not any("\n" in cell for cell in cells):
+        return 0
+    lines = [line.split(delimiter) for line in delimiter.join(cells).split("\n") if line]
+    short = [index for index, cell in enumerate(cells) if "\n" not in cell]
+    # The first or last cell is outside the quoted text, and shows what such a cell looks like.
+    edge = 0 if 0 in short else -1
+    forms = {re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", line[edge])) for line in lines}
+    alike = len(forms) == 1 and all(len(line) >= len(cells) for line in lines)
+    return len(lines) - 1 if alike else 0
+
+
+def _merit(top: list[Record], options: ReadOptions) -> tuple[bool, bool, float]:
+    """How well a delimiter explains the top of the file."""
+    if not (rows := [record for record in top if not record.is_blank]):
+        return False, False, 0
+    given = (record for record in rows if record.line == options.header_row)
+    header = next(given, None) or likely_header(top, options)
+    body = rows[rows.index(header) :]
+    fitting = sum(len(r.cells) == len(header.cells) and not r.error for r in body) / len(rows)
+    named = options.header_row != 0 and header.names_any(options.known_names)
+    return named, len(header.cells) > 1 and (options.header_row != 0 or fitting > 0.8), fitting
+
+
+def _records(lines: Iterable[tuple[int, str]], delimiter: str, padded: bool) -> Iterator[Record]:
+    """A broken quote spoils its own line and none of those after."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     source, again = iter(lines), deque[tuple[int, str]]()
     taken: list[tuple[int, str]] = []
@@ -108,8 +121,7 @@ def _records(lines: Iterable[tuple[int, str]], delimiter: str, padded: bool) -> 
                 feed(), delimiter=delimiter, strict=True, skipinitialspace=padded
             ):
                 error = flaw("".join(text for _, text in taken))
-                if any(cell.strip() for cell in cells):
-                    yield _Record(taken[0][0], [] if error == TOO_LARGE else cells, error)
+                yield Record(taken[0][0], [] if error == TOO_LARGE else cells, error)
                 taken.clear()
             return
         except csv.Error as failure:
@@ -117,10 +129,10 @@ def _records(lines: Iterable[tuple[int, str]], delimiter: str, padded: bool) -> 
             again.extendleft(reversed(swallowed))
             taken.clear()
             if "field limit" in str(failure) and not swallowed:
-                yield _Record(number, [], TOO_LARGE)
+                yield Record(number, [], TOO_LARGE)
             else:
                 error = flaw(text) or (_BAD_QUOTE if text.count('"') % 2 else None)
-                yield _Record(number, _loosely_split(text.rstrip("\n"), delimiter), error)
+                yield Record(number, _loosely_split(text.rstrip("\n"), delimiter), error)
 
 
 def _loosely_split(line: str, delimiter: str) -> list[str]:

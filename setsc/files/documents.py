@@ -2,27 +2,34 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
 from setsc.errors import SetscError, UsageError, suggestion
 from setsc.files import sources
-from setsc.files.table import ID_NAMES, TEXT_NAMES, Row, Table, as_text, fold, is_empty, known_names
+from setsc.files.table import (
+    BLANK,
+    ID_NAMES,
+    SHEET_GOLD,
+    TEXT_NAMES,
+    Layout,
+    ReadOptions,
+    Row,
+    Table,
+    as_text,
+    fold,
+    is_empty,
+    stem,
+)
 
 log = logging.getLogger(__name__)
 
 _ROWS_THAT_SHOW_THE_COLUMNS = 1000
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    text_columns: Sequence[str] = ()
-    id_column: str | None = None
-    lines: bool = False
-    split: str | None = None
+_FILES_ANNOUNCED = 3
 
 
 @dataclass(frozen=True)
@@ -31,8 +38,13 @@ class Document:
     text: str
     cells: dict[str, Any]
     source: str
-    where: str  # such as "line 7"
+    line: int
+    unit: str = "row"
     problem: str | None = None  # why the row could not be read
+
+    @property
+    def where(self) -> str:
+        return f"{self.unit} {self.line}"
 
     @property
     def place(self) -> str:
@@ -53,6 +65,7 @@ class Survey:
 
     documents: int | None = 0  # None for standard input, which can be read only once
     types: dict[str, Any] = field(default_factory=dict)  # by column, in order
+    text_columns: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -61,6 +74,8 @@ class _Part:
     columns: Sequence[str]
     text_columns: Sequence[str]
     id_column: str | None
+    notes: Sequence[str] = ()
+    doubts: Sequence[str] = ()
 
 
 class Corpus:
@@ -72,24 +87,47 @@ class Corpus:
         self.name = ", ".join(names) or "--text"
         self.files: list[Path] = []
         self.parts = [_plain(sources.given_texts(texts))] if texts else []
-        known = known_names(options.text_columns)
+        self._states: dict[Path, object] = {}
         for name in names:
             if name != "-" and len(name) < 255 and sources.is_plain_folder(Path(name)):
-                self._add_folder(Path(name), known, options)
+                self._add_folder(Path(name), options)
             else:
-                table = sources.open_source(name, known, options.lines, options.split)
+                self._states[Path(name)] = _state(Path(name))
+                table = sources.open_source(name, options)
                 self.parts.append(_part(table, options))
                 self.files.append(Path(name))
                 if len(names) == 1:
                     sources.hint_at_lines(table)
 
-    def _add_folder(self, folder: Path, known: set[str], options: ReadOptions) -> None:
+    @classmethod
+    def beside(cls, name: str, options: ReadOptions, split: str | None = None) -> "Corpus":
+        """A file named by a flag. It is read as the main ones are, as far as that fits it."""
+        failures = []
+        for header_row, its_split, texts, id_column in product(
+            dict.fromkeys([None, options.header_row]),
+            [split] if split else dict.fromkeys([options.split, None]),
+            dict.fromkeys([tuple(options.text_columns), ()]),
+            dict.fromkeys([options.id_column, None]),
+        ):
+            tried = replace(options, header_row=header_row, split=its_split, borrowed=True)
+            try:
+                found = cls([name], replace(tried, text_columns=texts, id_column=id_column))
+            except SetscError as error:
+                failures.append(error)
+                continue
+            # A lone column without a header would lose its first row to one.
+            if header_row == options.header_row or found.has_named_text or found.is_sheet:
+                return found
+        raise failures[-1 if options.header_row is None else 0]
+
+    def _add_folder(self, folder: Path, options: ReadOptions) -> None:
         before = len(self.parts)
         for path in sources.files_in(folder):
             self.files.append(path)
+            self._states[path] = _state(path)
             shown = path.relative_to(folder).as_posix()
             try:
-                table = sources.open_file(path, shown, known, options.lines, options.split)
+                table = sources.open_file(path, shown, options)
                 self.parts.append(_part(table, options))
             except SetscError as error:
                 log.warning("Skipped a file: %s", error)
@@ -108,19 +146,65 @@ class Corpus:
     def id_columns(self) -> list[str]:
         return [part.id_column for part in self.parts if part.id_column]
 
+    @property
+    def has_named_text(self) -> bool:
+        return any(stem(name) in ReadOptions().known_names for name in self.text_columns)
+
+    @property
+    def is_sheet(self) -> bool:
+        """Whether `setsc sample` made it."""
+        return fold(SHEET_GOLD) in map(fold, self.columns)
+
+    @property
+    def layout(self) -> Layout | None:
+        return self.parts[0].table.layout if len(self.parts) == 1 else None
+
+    def announce(self) -> None:
+        """Say what was guessed. Of many files, only the first few and any that are not Unicode."""
+        for index, part in enumerate(self.parts):
+            notes = [*part.table.notes, *part.notes]
+            if notes and (index < _FILES_ANNOUNCED or "not UTF-8" in notes[0]):
+                log.info("Reading %s: %s.", part.table.name, "; ".join(notes))
+            for doubt in part.doubts if index < _FILES_ANNOUNCED else ():
+                log.info("Hint: %s", doubt)
+
     def __iter__(self) -> Iterator[Document]:
+        return filter(None, self.with_pauses())
+
+    def with_pauses(self) -> Iterator[Document | None]:
+        """None stands wherever standard input keeps the next line waiting."""
         number = 0
+        self.check_unchanged()
         for part in self.parts:
-            table = part.table
+            table, passed, blanks = part.table, Counter[str](), 0
             for row in table.rows():
-                if row.error or table.unit == "text" or not all(map(is_empty, row.cells.values())):
-                    number += 1
+                empty = table.unit != "text" and all(map(is_empty, row.cells.values()))
+                if row.pause:
+                    yield None
+                elif row.passed_over not in (None, BLANK):
+                    passed[str(row.passed_over)] += 1
+                elif empty and not row.error:
+                    blanks += 1  # Those at the end are not worth a word.
+                else:
+                    number, passed[BLANK], blanks = number + 1, passed[BLANK] + blanks, 0
                     yield _document(part, row, number)
+            for what, count in (+passed).items():
+                rows = f"{count:,} {what} row{'s' if count > 1 else ''}"
+                log.info("%s: passed over %s, which the output will not have.", table.name, rows)
+        self.check_unchanged()
+
+    def check_unchanged(self) -> None:
+        for path, state in self._states.items():
+            if _state(path) != state:
+                raise SetscError(
+                    f"{path} changed while it was being read. Run the same command again: the "
+                    "scores so far are in the cache."
+                )
 
     def survey(self, limit: int | None = None) -> Survey:
-        survey = Survey(types={name: set() for name in self.columns})
+        survey = Survey(0, {name: set() for name in self.columns}, self.text_columns)
         if any(part.table.name == sources.STANDARD_INPUT for part in self.parts):
-            return Survey(None, survey.types)
+            return replace(survey, documents=None)
         for count, document in enumerate(islice(self, limit), 1):
             survey.documents = count
             for name, value in document.cells.items():
@@ -131,6 +215,14 @@ class Corpus:
         if schemas[0] is not None and all(schema == schemas[0] for schema in schemas):
             survey.types |= {column.name: column.type for column in schemas[0]}
         return survey
+
+
+def _state(path: Path) -> object:
+    try:
+        stat = path.stat()
+    except (OSError, ValueError):
+        return None
+    return (stat.st_size, stat.st_mtime_ns, stat.st_ino) if path.is_file() else None
 
 
 def _kind(value: Any) -> Any:
@@ -158,23 +250,40 @@ def _part(table: Table, options: ReadOptions) -> _Part:
         if not columns:
             return _Part(table, [], [], None)
     texts = [named_column(table.name, columns, n, "--text-column") for n in options.text_columns]
-    if not texts:
-        text = obvious_column(table.name, columns, TEXT_NAMES, "--text-column")
-        others = [name for name in columns if fold(name) != "id"]
-        # A lone column is the text, unless its "header" is plainly the first document.
-        if text is None and len(others) == 1 and len(others[0].split()) <= 3:
-            text = others[0]
-        if text is None:
-            raise UsageError(
-                f"{table.name}: no column is clearly the text. Name it with --text-column, or add "
-                f"a header row if there is none. The columns: {_listing(columns)}."
-            )
-        texts = [text]
+    texts, doubts = texts or [_text_column(table.name, columns)], []
     if options.id_column:
         id_column: str | None = named_column(table.name, columns, options.id_column, "--id-column")
     else:
         id_column = obvious_column(table.name, columns, ID_NAMES, "--id-column")
-    return _Part(table, columns, texts, id_column)
+    rivals = [name for name in columns if stem(name) in options.known_names and name not in texts]
+    if rivals and not options.text_columns:
+        doubts.append(f"the text could also be {_listing(rivals)}. Choose with --text-column.")
+    ids = [name for name in columns if re.search(r"(?i:[ _-]id$)|[a-z]I[dD]$", name)]
+    if ids and not id_column:
+        doubts.append(f"rows are numbered from 1. For your own ids, add --id-column {ids[0]!r}.")
+    notes = (
+        [f"text from {_listing(texts)} (--text-column)"] if table.notes[1:] or columns[1:] else []
+    )
+    return _Part(table, columns, texts, id_column, notes, doubts)
+
+
+def _text_column(source: str, columns: Sequence[str]) -> str:
+    folded = list(map(fold, columns))
+    if fold(SHEET_GOLD) in folded[1:]:  # `setsc sample` puts the text first, after any id.
+        shown = columns[: folded.index(fold(SHEET_GOLD))]
+        shown = [name for name in shown if not any(fold(name) in group for group in ID_NAMES)]
+        if len(shown) == 1:
+            return shown[0]
+    if text := obvious_column(source, columns, TEXT_NAMES, "--text-column"):
+        return text
+    others = [name for name in columns if fold(name) != "id"]
+    # A lone column is the text, unless its "header" is plainly the first document.
+    if len(others) == 1 and len(others[0].split()) <= 3:
+        return others[0]
+    raise UsageError(
+        f"{source}: no column is clearly the text. Name it with --text-column, or give "
+        f"--header-row (0 if there is no header). The columns: {_listing(columns)}."
+    )
 
 
 def _document(part: _Part, row: Row, number: int) -> Document:
@@ -190,8 +299,8 @@ def _document(part: _Part, row: Row, number: int) -> Document:
     text = "\n\n".join(as_text(piece) for piece in pieces if not is_empty(piece))
     given = as_text(cell(row.cells, part.id_column)).strip() if part.id_column else ""
     text = "" if error else re.sub(r"\r\n?", "\n", text).replace("\xa0", " ")
-    where = f"{'row' if table.unit == 'row' else 'line'} {row.line}"
-    return Document(given or str(number), text, row.cells, table.name, where, error)
+    unit = "row" if table.unit == "row" else "line"
+    return Document(given or str(number), text, row.cells, table.name, row.line, unit, error)
 
 
 def cell(cells: dict[str, Any], column: str) -> Any:
@@ -215,7 +324,7 @@ def obvious_column(
     source: str, columns: Sequence[str], groups: Sequence[Sequence[str]], flag: str
 ) -> str | None:
     for group in groups:
-        found = [name for name in columns if re.sub(r" \(\d+\)$", "", fold(name)) in group]
+        found = [name for name in columns if stem(name) in group]
         if len(found) > 1:
             raise UsageError(
                 f"{source}: more than one column could be meant ({_listing(found)}). Choose with "

@@ -1,71 +1,37 @@
-"""Labelled documents: gold labels as a list, a delimited cell, or one 0/1 column a label."""
+"""Reading labelled documents: which columns hold the gold, and what each row says."""
 
-import ast
 import logging
-import random
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from setsc.errors import SetscError, UsageError, suggestion
+from setsc.files import gold_cells
 from setsc.files.documents import Corpus, Document, cell, named_column, obvious_column
-from setsc.files.table import GOLD_NAMES, SHEET_GOLD, as_text, fold, is_empty
-from setsc.labels import Label, make_labels, tidy
+from setsc.files.gold_cells import FLAGS, Matcher
+from setsc.files.labelled import Labelled
+from setsc.files.table import GOLD_NAMES, SHEET_GOLD, SHEET_MARK, as_text, fold, is_empty, stem
+from setsc.labels import Label, make_labels
 
 log = logging.getLogger(__name__)
-Item = TypeVar("Item")
 
-_SEPARATORS = (";", "|", "\n", ",")
-_NO_LABEL = ("none", "(none)", "-")
-_FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x"), True) | dict.fromkeys(
-    ("0", "0.0", "0,0", "false", "no", "n", ""), False
-)
+_UNKNOWN_LISTED, _ROWS_LISTED = 30, 3
 
 
 @dataclass(frozen=True)
-class Labelled:
-    documents: Sequence[Document]
-    labels: tuple[Label, ...]
-    gold: np.ndarray  # [documents, labels] of bool
-    unreadable: int = 0
-
-    @property
-    def texts(self) -> list[str]:
-        return [document.text for document in self.documents]
-
-    def take(self, rows: Iterable[int]) -> "Labelled":
-        rows = list(rows)
-        return replace(self, documents=[self.documents[r] for r in rows], gold=self.gold[rows])
-
-    def relabelled(self, labels: Sequence[Label]) -> "Labelled":
-        """The same gold labels, by name, in the columns of another list."""
-        columns = {label.name: self.gold[:, index] for index, label in enumerate(self.labels)}
-        absent = np.zeros(len(self.documents), bool)
-        gold = np.stack([columns.get(label.name, absent) for label in labels], axis=1)
-        return replace(self, labels=tuple(labels), gold=gold)
-
-
-def seeded_sample(items: Iterable[Item], size: int, seed: int) -> list[Item]:
-    """A uniform sample in its original order, holding no more than `size` items at a time."""
-    draw, kept = random.Random(seed), list[tuple[int, Item]]()
-    for index, item in enumerate(items):
-        if index < size:
-            kept.append((index, item))
-        elif (place := int(draw.random() * (index + 1))) < size:
-            kept[place] = (index, item)
-    return [item for _, item in sorted(kept, key=lambda entry: entry[0])]
+class GoldOptions:
+    columns: Sequence[str] = ()
+    new_labels: Sequence[str] = ()
+    otherwise: str | None = None  # a name that means no label
 
 
 def read_labelled(
-    corpus: Corpus, labels: Sequence[Label] | None, gold_columns: Sequence[str] = ()
+    corpus: Corpus, labels: Sequence[Label] | None, options: GoldOptions | None = None
 ) -> Labelled:
     """Without `labels`, the label set is the one in the data."""
-    documents, unreadable = [], 0
+    options, documents, unreadable = options or GoldOptions(), [], 0
     for document in corpus:
         if document.error:
             log.warning("Left out an unreadable row: %s", document.complaint)
@@ -74,148 +40,264 @@ def read_labelled(
             documents.append(document)
     if not documents:
         raise SetscError(f"{corpus.name} has no documents. Add rows with a text and its labels.")
-    columns, are_flags = _gold_columns(corpus, documents, labels, gold_columns)
-    if [fold(column) for column in columns] == [fold(SHEET_GOLD)]:
-        documents = _labelled_so_far(corpus.name, documents, columns[0])
+    columns, are_flags = _gold_columns(corpus, documents, labels, options)
+    matcher = Matcher(labels) if labels else None
+    values = (
+        []
+        if are_flags
+        else [_values(corpus, documents, column, matcher, labels) for column in columns]
+    )
     if labels is None:
-        names = columns if are_flags else _names_in(documents, columns)
-        labels = make_labels((corpus.name, name) for name in names)
-        if not labels:
+        stored = [corpus.parts[0].table.classes.get(column) for column in columns]
+        names = (
+            columns
+            if are_flags
+            else stored[0] or gold_cells.names_in(v for its in values for v in its)
+        )
+        nothing = gold_cells.loosely(options.otherwise or "")
+        labels = make_labels((corpus.name, n) for n in names if gold_cells.loosely(n) != nothing)
+        if not labels and not corpus.is_sheet:
             raise SetscError(f"{corpus.name}: no row has a label. Fill in {columns[0]!r}.")
-    matcher = _Matcher(labels)
-    gold = np.zeros((len(documents), len(labels)), bool)
-    for row, document in enumerate(documents):
-        for column in columns:
-            value = cell(document.cells, column)
-            if are_flags:
-                gold[row, matcher.one(column, corpus.name)] = _flag(value, column, document.place)
-            else:
-                gold[row, matcher.all(value, document.place)] = True
-    return Labelled(documents, tuple(labels), gold, unreadable)
+    reader = _RowReader(labels or [Label("", "")], options.otherwise)
+    if are_flags:
+        targets = np.array([reader.flags(document, columns) for document in documents])
+    else:
+        rows = zip(documents, zip(*values, strict=True), strict=True)
+        targets = np.array([reader.listed(document, columns, its) for document, its in rows])
+    reader.refuse_unknown()
+
+    documents, targets = _merged(corpus, documents, targets, are_flags)
+    done = np.flatnonzero(~np.isnan(targets).all(axis=1))
+    if not done.size or not labels:
+        raise SetscError(
+            f"{corpus.name}: no row is labelled yet. In {columns[0]!r}, type each row's labels "
+            "with ; between them, or none."
+        )
+    if waiting := len(documents) - len(done):
+        log.info("%s: %d rows are not yet labelled, and left out.", corpus.name, waiting)
+    random = np.array([is_empty(cell(document.cells, SHEET_MARK)) for document in documents])
+    found = Labelled(documents, tuple(labels), targets, random, unreadable, corpus.is_sheet)
+    return found.take(done).settled(options.new_labels)
 
 
 def _gold_columns(
-    corpus: Corpus, documents: list[Document], labels: Sequence[Label] | None, asked: Sequence[str]
+    corpus: Corpus, documents: list[Document], labels: Sequence[Label] | None, options: GoldOptions
 ) -> tuple[list[str], bool]:
     """The columns that hold the gold labels, and whether each is a 0/1 column for one label."""
-    every = dict.fromkeys([*corpus.columns, *(name for d in documents for name in d.cells)])
+    every = list(dict.fromkeys([*corpus.columns, *(name for d in documents for name in d.cells)]))
     columns = [name for name in every if name not in corpus.text_columns + corpus.id_columns]
 
     def holds_flags(column: str) -> bool:
         seen = {as_text(cell(d.cells, column)).strip().lower() for d in documents}
-        return seen <= _FLAGS.keys() and seen != {""}
+        return seen <= FLAGS.keys() and not seen <= {"", "na"}
 
-    wanted = {fold(label.name): label.name for label in labels or ()}
-    if asked:
-        chosen = [named_column(corpus.name, list(every), name, "--gold-column") for name in asked]
-        if labels:
-            return chosen, all(fold(name) in wanted for name in chosen)
-        return chosen, len(chosen) > 1 and all(map(holds_flags, chosen))
+    def with_repeats(chosen: Sequence[str]) -> list[str]:
+        """Jira gives each of a row's labels a column, all of one name."""
+        return [
+            c for c in every if c in chosen or (stem(c) != fold(c) and stem(c) in map(fold, chosen))
+        ]
+
+    wanted = {fold(name): label.name for label in labels or () for name in (label.name, *label.was)}
+    # A sheet from `setsc sample` is read beside files that need the flag.
+    if options.columns and not (
+        corpus.is_sheet and set(map(fold, options.columns)).isdisjoint(map(fold, every))
+    ):
+        chosen = [
+            named_column(corpus.name, every, name, "--gold-column") for name in options.columns
+        ]
+        if (
+            all(fold(n) in wanted for n in chosen)
+            if labels
+            else chosen[1:] and all(map(holds_flags, chosen))
+        ):
+            return chosen, True
+        return with_repeats(chosen), False
     flags = [c for c in columns if (fold(c) in wanted if labels else holds_flags(c))]
-    rest = [column for column in columns if column not in flags or not labels]
+    rest = [c for c in columns if (c not in flags or not labels) and stem(c) == fold(c)]
     named = obvious_column(corpus.name, rest, GOLD_NAMES, "--gold-column")
-    complete = bool(wanted) and len(flags) >= len(wanted)
+    named = named or next((c for c in rest if c.endswith(".responses")), None)  # Argilla's.
+    excused = {*options.new_labels, *(label.parent for label in labels or ())}
+    missing = set(wanted.values()) - {wanted.get(fold(c)) for c in flags} - excused
+    complete = bool(wanted and flags) and not missing
     if named and not (complete and fold(named) not in GOLD_NAMES[0] + GOLD_NAMES[1]):
-        return [named], False
+        return with_repeats([named]), False
     if not flags:
         raise UsageError(
             f"{corpus.name}: no column is clearly the gold labels. Name it with --gold-column. "
             f"The columns: {', '.join(map(repr, every))}."
         )
-    if missing := wanted.keys() - set(map(fold, flags)):
-        name = wanted[min(missing)]
+    if missing:
         raise SetscError(
-            f"{corpus.name} has a 0/1 column for some labels, but none for {name!r}."
-            f"{suggestion(name, rest)} Add the column, or remove the label."
+            f"{corpus.name} has a 0/1 column for some labels, but none for {min(missing)!r}."
+            f"{suggestion(min(missing), rest)} Add it, remove the label, or give --new-label."
         )
     return flags, True
 
 
-def _labelled_so_far(source: str, documents: list[Document], column: str) -> list[Document]:
-    done = [d for d in documents if as_text(cell(d.cells, column)).strip()]
-    if not done:
-        raise SetscError(
-            f"{source}: no row is labelled yet. In {column!r}, type each row's labels with ; "
-            "between them, or none."
+def _values(
+    corpus: Corpus,
+    documents: list[Document],
+    column: str,
+    matcher: Matcher | None,
+    labels: Sequence[Label] | None,
+) -> list[Any]:
+    """A column's cells, parsed, and with names in place of 0/1 lists and indices."""
+
+    def is_name(value: Any) -> bool:
+        return matcher is not None and matcher.find(as_text(value)) is not None
+
+    raw = [cell(document.cells, column) for document in documents]
+    values = [value if is_name(value) else gold_cells.parsed(value) for value in raw]
+    rows = [gold_cells.numbers(value) for value in values]
+    seen = {number for row in rows for number in row or ()}
+    if None in rows or not seen:
+        return values
+    sizes = {len(row) for row in rows if row}
+    is_multi_hot = seen <= {0, 1} and len(sizes) == 1 and min(sizes) > 1
+    names = corpus.parts[0].table.classes.get(column)
+    if (
+        not names
+        and not is_multi_hot
+        and (
+            all(map(is_name, seen))
+            or (not labels and max(seen) > 1 and not any(isinstance(v, list) for v in values))
         )
-    if len(done) < len(documents):
-        log.info(
-            "%s: %d rows are not yet labelled, and left out.", source, len(documents) - len(done)
+    ):
+        return values  # The labels themselves are numbers.
+    if not (names := names or [label.name for label in labels or ()]):
+        raise UsageError(
+            f"{corpus.name}: {column!r} holds numbers, not label names. Give the names, in the "
+            "numbers' order, with --labels FILE."
         )
-    return done
-
-
-def _flag(value: Any, column: str, place: str) -> bool:
-    text = as_text(value).strip()
-    if text.lower() not in _FLAGS:
-        raise SetscError(f"{place}: the column {column!r} holds {text[:40]!r}. Write 0 or 1.")
-    return _FLAGS[text.lower()]
-
-
-def _as_list(value: Any) -> list[str] | None:
-    """A list's items, also where a CSV export has left it as ["a", "b"] or ['a' 'b']."""
-    if isinstance(value, str) and re.fullmatch(r"""\s*\[\s*(["'].*["']\s*)?\]\s*""", value, re.S):
-        try:
-            value = ast.literal_eval(re.sub(r"'\s+'", "', '", value.strip()))
-        except (ValueError, SyntaxError, RecursionError):
-            return None
-    if isinstance(value, list):
-        return [tidy(as_text(item)) for item in value if not is_empty(item)]
-    return None
-
-
-def _names_in(documents: list[Document], columns: list[str]) -> list[str]:
-    values = [cell(document.cells, column) for document in documents for column in columns]
-    lists = [_as_list(value) for value in values]
-    texts = [as_text(value) for value, items in zip(values, lists, strict=True) if items is None]
-    separator = next((s for s in _SEPARATORS if any(s in text for text in texts)), ";")
-    typed = (tidy(piece) for text in texts for piece in text.split(separator))
-    names = [name for items in lists for name in items or ()]
-    names += [name for name in typed if name and name.lower() not in _NO_LABEL]
-    # Spellings that differ only in case or punctuation are one label, under the commonest.
-    counts = Counter(names)
-    rising = sorted(counts, key=lambda name: (counts[name], -len(name), name.isascii(), name))
-    return sorted({_loosely(name): name for name in rising}.values())
-
-
-def _loosely(name: str) -> str:
-    return fold(unicodedata.normalize("NFKC", name)).removesuffix(".") or name
-
-
-class _Matcher:
-    def __init__(self, labels: Sequence[Label]) -> None:
-        self.exact = {label.name: index for index, label in enumerate(labels)}
-        folded = [_loosely(label.name) for label in labels]
-        counts = Counter(folded)
-        self.folded = {name: index for index, name in enumerate(folded) if counts[name] == 1}
-        self.most_pieces = 1 + max(len(re.findall("[;|\n,]", name)) for name in self.exact)
-
-    def find(self, name: str) -> int | None:
-        return self.exact.get(tidy(name), self.folded.get(_loosely(name)))
-
-    def one(self, name: str, place: str) -> int:
-        if (index := self.find(name)) is None:
+    if len(names) == 1 and seen <= {0, 1}:
+        return [list(names) if any(row or ()) else [] for row in rows]
+    if is_multi_hot and sizes == {len(names)}:
+        log.info("%s: %r has a 0 or 1 for each label, in the list's order.", corpus.name, column)
+        return [[n for n, on in zip(names, row or (), strict=False) if on] for row in rows]
+    for document, row in zip(documents, rows, strict=True):
+        if row and (max(row) >= len(names) or len(set(row)) < len(row)):
             raise SetscError(
-                f"{place}: {name.strip()[:80]!r} is not one of the labels."
-                f"{suggestion(name.strip()[:80], self.exact, 0)} Correct it, or list it as one."
+                f"{document.place}: {column!r} holds {row[:12]}, which is neither a 0 or 1 for "
+                f"each of the {len(names)} labels nor their places from 0 to {len(names) - 1}. "
+                "Check the label list."
             )
-        return index
+    log.info("%s: %r has places in the label list, where 0 is %r.", corpus.name, column, names[0])
+    return [[names[number] for number in row or ()] for row in rows]
 
-    def all(self, value: Any, place: str) -> list[int]:
-        text = as_text(value)
-        if (whole := self.find(text)) is not None:
-            return [whole]
-        if (items := _as_list(value)) is not None:
-            return [self.one(item, place) for item in items]
-        if text.strip().lower() in _NO_LABEL:
-            return []
-        # A name may itself hold a separator, so the longest run of pieces that is a name wins.
-        pieces, found = re.split("([;|\n,])", text), []
-        while pieces:
-            sizes = range(min(len(pieces), 2 * self.most_pieces - 1), 0, -2)
-            size = next((n for n in sizes if self.find("".join(pieces[:n])) is not None), 1)
-            if name := "".join(pieces[:size]).strip():
-                spaced = self.find(name) is None and None not in map(self.find, name.split())
-                found += [self.one(word, place) for word in (name.split() if spaced else [name])]
-            pieces = pieces[size + 1 :]
-        return found
+
+class _RowReader:
+    """Turns a row's gold into 1, 0 or NaN for each label, and gathers the names it cannot place."""
+
+    def __init__(self, labels: Sequence[Label], otherwise: str | None) -> None:
+        self.matcher, self.count = Matcher(labels), len(labels)
+        self.nothing = gold_cells.loosely(otherwise) if otherwise else None
+        self.unknown: dict[str, list[Document]] = {}
+
+    def columns(self, names: Sequence[str], document: Document) -> list[int]:
+        found = {
+            n.strip(): self.matcher.find(n) for n in names if gold_cells.loosely(n) != self.nothing
+        }
+        for name in (name for name, column in found.items() if column is None):
+            self.unknown.setdefault(name[:80], []).append(document)
+        return [column for column in found.values() if column is not None]
+
+    def flags(self, document: Document, columns: Sequence[str]) -> np.ndarray:
+        said: dict[int, list[bool | None]] = {}
+        for column in columns:
+            text = as_text(cell(document.cells, column)).strip()
+            if text.lower() not in FLAGS:
+                raise SetscError(
+                    f"{document.place}: the column {column!r} holds {text[:40]!r}. Write 0, 1 or ?."
+                )
+            for label in self.columns([column], document):
+                said.setdefault(label, []).append(FLAGS[text.lower()])
+        row = np.zeros(self.count)
+        for label, flags in said.items():  # A merged label has a column for each former one.
+            row[label] = 1 if any(flags) else np.nan if None in flags else 0
+        return row
+
+    def listed(
+        self, document: Document, columns: Sequence[str], values: Sequence[Any]
+    ) -> np.ndarray:
+        row, unknown = np.zeros(self.count), np.full(self.count, np.nan)
+        for column, value in zip(columns, values, strict=True):
+            # In a sheet or a labelling tool's export, nothing means that nobody has answered yet.
+            waits = fold(column) in (fold(SHEET_GOLD), "annotations") or column.endswith(
+                "responses"
+            )
+            typed = cell(document.cells, column)
+            if (waits and is_empty(typed)) or (column == "annotation" and typed is None):
+                return unknown
+            if gold_cells.is_score_table(value) and (value or column == "cats"):
+                row = unknown.copy()
+                for name, score in value.items():
+                    row[self.columns([name], document)] = score >= 0.5
+            elif isinstance(value, list | dict):
+                people = gold_cells.answers(value)
+                if column.endswith(".responses") and all(isinstance(v, list) for v in value):
+                    people = [names for each in value for names in gold_cells.answers(each)]
+                votes = np.zeros(self.count)
+                for names in people:
+                    votes[list(set(self.columns(names, document)))] += 1
+                # Where the people who answered are evenly split, the pair is unknown.
+                row = np.maximum(
+                    row, np.where(2 * votes == len(people), np.nan, 2 * votes > len(people))
+                )
+            elif (text := as_text(value)).strip() in ("NA", "?") and self.matcher.find(
+                text
+            ) is None:
+                return unknown
+            else:
+                row[self.columns(self.matcher.split(text), document)] = 1
+        return _as_answered(document, row, columns)
+
+    def refuse_unknown(self) -> None:
+        faults: list[str] = []
+        for name, documents in list(self.unknown.items())[:_UNKNOWN_LISTED]:
+            rows = "".join(f", {document.line}" for document in documents[1:_ROWS_LISTED])
+            more = f" and {len(documents) - _ROWS_LISTED} more" if documents[_ROWS_LISTED:] else ""
+            near = suggestion(name, self.matcher.exact, 0.6 if len(self.unknown) > 1 else 0)
+            place = documents[0].where if faults else documents[0].place
+            faults.append(f"{place}{rows}{more}: {name!r} is not one of the labels.{near}")
+        if (rest := len(self.unknown) - len(faults)) > 0:
+            faults.append(f"So are {rest} more names.")
+        if faults:
+            raise SetscError(f"{' '.join(faults)} Correct each, or add it to the list.")
+
+
+def _verdict(document: Document) -> str | None:
+    """A yes/no labelling tool's answer to the label that it showed, as Prodigy writes it."""
+    answer = as_text(cell(document.cells, "answer")).strip().lower()
+    return answer if answer in ("accept", "reject", "ignore") else None
+
+
+def _as_answered(document: Document, row: np.ndarray, columns: Sequence[str]) -> np.ndarray:
+    verdict, was_choice = _verdict(document), "accept" in columns
+    if verdict is None or (was_choice and verdict == "accept"):
+        return row
+    if verdict == "ignore" or was_choice:
+        return row * np.nan
+    return np.where(row == 1, verdict == "accept", np.nan)
+
+
+def _merged(
+    corpus: Corpus, documents: list[Document], targets: np.ndarray, are_flags: bool
+) -> tuple[list[Document], np.ndarray]:
+    """One row for each document, where the file has one for each of its labels."""
+    rows: dict[tuple[str, str], list[int]] = {}
+    for row, document in enumerate(documents):
+        rows.setdefault((document.id if corpus.id_columns else "", document.text), []).append(row)
+    repeats = [its for its in rows.values() if its[1:]]
+    # Rows of one document name different labels. Otherwise they are duplicates, and stay so.
+    named = ~np.isnan(targets) if any(map(_verdict, documents)) else targets == 1
+    one_each = named.sum(axis=1).max() <= 1 and all(
+        named[its].sum() == len(its) == named[its].any(axis=0).sum() for its in repeats
+    )
+    plain = bool(corpus.id_columns or repeats[1:]) or all(
+        its[-1] - its[0] < len(its) for its in repeats
+    )
+    if are_flags or corpus.is_sheet or not (repeats and one_each and plain):
+        return documents, targets
+    log.info("%s has a row for each label, so its rows are joined by document.", corpus.name)
+    joined = np.array([np.fmax.reduce(targets[its]) for its in rows.values()])
+    return [documents[its[0]] for its in rows.values()], joined

@@ -1,19 +1,29 @@
-"""A list of labels, from a text or JSON file."""
+"""A list of labels, from a text file, JSON or a table."""
 
 import json
+import logging
 import re
 from pathlib import Path
 
-from setsc.errors import SetscError
+from setsc.errors import SetscError, suggestion
 from setsc.files.decoding import file_encoding, flaw, open_text, read_whole
-from setsc.files.sources import extension
+from setsc.files.sources import extension, open_file
+from setsc.files.table import ReadOptions, as_text, fold
 from setsc.labels import Label, make_labels
 
+log = logging.getLogger(__name__)
 
-def read_labels(path: Path) -> tuple[Label, ...]:
+_COLUMNS = ("name", "description", "parent", "one_of", "at_most_one_of", "was")
+_KEYS = {fold(key): key for key in _COLUMNS} | {"label": "name", "labels": "name"}
+
+
+def read_labels(path: Path, encoding: str | None = None) -> tuple[Label, ...]:
     if not path.is_file():
         raise SetscError(f"No such labels file: {path}. For labels given one by one, use -l.")
-    with open_text(path, file_encoding(path)) as stream:
+    options = ReadOptions(("name", "label", "labels"), encoding=encoding, borrowed=True)
+    if extension(path) in (".csv", ".tsv", ".xlsx", ".xlsm") and (rows := _table(path, options)):
+        return make_labels(rows)
+    with open_text(path, file_encoding(path, options)) as stream:
         text = read_whole(stream).lstrip("\ufeff")
     if problem := flaw(text):
         raise SetscError(f"{path}: {problem}.")
@@ -27,6 +37,36 @@ def read_labels(path: Path) -> tuple[Label, ...]:
     if not entries:
         raise SetscError(f"{path} has no labels. Write one a line, as: name = description")
     return make_labels(entries)
+
+
+def _table(path: Path, options: ReadOptions) -> list[tuple[str, object]]:
+    """Nothing for a CSV file that is just a list, with a label on each line."""
+    table = open_file(path, path.name, options)
+    keys = {column: _KEYS[fold(column)] for column in table.columns if fold(column) in _KEYS}
+    if list(keys.values()).count("name") > 1:
+        keys = {column: key for column, key in keys.items() if key != "name" or fold(column) == key}
+    rows = [row for row in table.rows() if not row.passed_over]
+    if "name" not in keys.values():
+        is_list = any(len(row.cells) < 2 or row.error for row in rows) or len(table.columns) < 2
+        if table.unit == "line" and (is_list or " = " in table.columns[0] or not rows):
+            return []
+        raise SetscError(f"{path} needs a header row: name, then any of {', '.join(_COLUMNS[1:])}.")
+    for column in table.columns:
+        if column not in keys:
+            log.warning(
+                "%s: the column %r is not used.%s", path, column, suggestion(column, _COLUMNS)
+            )
+    if broken := next((row for row in rows if row.error), None):
+        raise SetscError(f"{path}, {table.unit} {broken.line}: {broken.error}.")
+    if not rows:
+        raise SetscError(f"{path} has no labels. Add a row for each.")
+    return [
+        (
+            f"{path}, {table.unit} {row.line}",
+            {key: as_text(row.cells.get(c)) for c, key in keys.items()},
+        )
+        for row in rows
+    ]
 
 
 def _json_list(path: Path, text: str) -> list[object]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from setsc.errors import UsageError
 from setsc.files.documents import Document, Survey
+from setsc.files.table import Layout
 from setsc.files.writers import JSON_FORMATS, format_of, open_writer
 
 
@@ -18,19 +19,31 @@ class Prediction:
     scores: dict[str, float | None]
     truncated: bool = False
     passages: dict[str, str] = field(default_factory=dict)
+    risk: float | None = None  # the expected number of wrong decisions
+    corrected: bool = False
+
+
+@dataclass(frozen=True)
+class Extras:
+    """Which of the optional fields an output has."""
+
+    scores: bool = False
+    passages: bool = False
+    risk: bool = False
+    corrected: bool = False
 
 
 Write = Callable[[Document, Prediction], None]
 
 
-def as_object(document: Document, prediction: Prediction, scores: bool) -> dict[str, Any]:
+def as_object(document: Document, prediction: Prediction, extras: Extras) -> dict[str, Any]:
     record: dict[str, Any] = {
         "id": document.id,
         "labels": prediction.labels,
         "probabilities": prediction.probabilities,
     }
-    if scores:
-        record["scores"] = prediction.scores
+    for key in ("scores", "risk", "corrected"):
+        record |= {key: getattr(prediction, key)} if getattr(extras, key) else {}
     notes = {
         "truncated": prediction.truncated,
         "passages": prediction.passages,
@@ -41,18 +54,21 @@ def as_object(document: Document, prediction: Prediction, scores: bool) -> dict[
 
 @contextmanager
 def prediction_file(
-    path: Path, survey: Survey, names: Sequence[str], scores: bool, passages: bool = False
+    path: Path, survey: Survey, names: Sequence[str], extras: Extras, layout: Layout | None = None
 ) -> Iterator[Write]:
+    """Given a `layout`, the output is that file with our columns added."""
     kind = format_of(path)
     if kind in JSON_FORMATS:
         with open_writer(path, {}) as writer:
-            yield lambda document, found: writer.write(as_object(document, found, scores))
+            yield lambda document, found: writer.write(as_object(document, found, extras))
         return
 
     added: dict[str, Any] = {"predicted_labels": {list[str]}}
     added |= {f"p_{name}": {float} for name in names}
-    added |= {f"score_{name}": {float} for name in names if scores}
-    added |= {f"passage_{name}": {str} for name in names if passages}
+    added |= {f"score_{name}": {float} for name in names if extras.scores}
+    added |= {f"passage_{name}": {str} for name in names if extras.passages}
+    added |= {"risk": {float}} if extras.risk else {}
+    added |= {"corrected": {bool}} if extras.corrected else {}
     added |= {"truncated": {bool}, "error": {str}}
     types, headers = dict(survey.types), {}
     taken = {name.casefold() for name in types}
@@ -62,7 +78,7 @@ def prediction_file(
             header = f"setsc_{header}"
         headers[key], types[header] = header, seen
     if kind == ".xlsx":
-        from setsc.files.spreadsheet import MAX_COLUMNS, MAX_ROWS
+        from setsc.files.workbooks import MAX_COLUMNS, MAX_ROWS
 
         if (survey.documents or 0) >= MAX_ROWS or len(types) > MAX_COLUMNS:
             raise UsageError(
@@ -70,17 +86,21 @@ def prediction_file(
                 "job has more. Write .csv or .parquet."
             )
 
-    with open_writer(path, types) as writer:
+    def cells(found: Prediction, error: str | None) -> dict[str, Any]:
+        values: dict[str, Any] = vars(found) | {"error": error}
+        values["predicted_labels"] = found.labels if kind == ".parquet" else "; ".join(found.labels)
+        values |= {f"p_{name}": p for name, p in found.probabilities.items()}
+        values |= {f"score_{name}": score for name, score in found.scores.items()}
+        values |= {f"passage_{name}": text for name, text in found.passages.items()}
+        return {header: values.get(key) for key, header in headers.items()}
 
-        def write(document: Document, found: Prediction) -> None:
-            values: dict[str, Any] = {
-                "predicted_labels": found.labels if kind == ".parquet" else "; ".join(found.labels),
-                "truncated": found.truncated,
-                "error": document.error,
-            }
-            values |= {f"p_{name}": p for name, p in found.probabilities.items()}
-            values |= {f"score_{name}": score for name, score in found.scores.items()}
-            values |= {f"passage_{name}": text for name, text in found.passages.items()}
-            writer.write(document.cells | {headers[key]: values.get(key) for key in headers})
+    if layout:
+        from setsc.files.same_format import extended
 
-        yield write
+        with extended(layout, path, list(headers.values())) as add:
+            yield lambda document, found: add(
+                document.line, list(cells(found, document.error).values())
+            )
+        return
+    with open_writer(path, types, survey.text_columns) as writer:
+        yield lambda document, found: writer.write(document.cells | cells(found, document.error))

@@ -1,9 +1,13 @@
 """From the names on a command line to tables: the extension decides the reader."""
 
 import logging
+import os
+import queue
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -11,6 +15,7 @@ from typing import IO, Any
 from setsc.errors import SetscError, UsageError, suggestion
 from setsc.files.decoding import (
     decoded,
+    encoding_note,
     encoding_of,
     file_encoding,
     flaw,
@@ -20,7 +25,7 @@ from setsc.files.decoding import (
 )
 from setsc.files.delimited import read_delimited
 from setsc.files.json_files import read_json
-from setsc.files.table import TOO_LARGE, Row, Table
+from setsc.files.table import BLANK, TOO_LARGE, ReadOptions, Row, Table
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +33,7 @@ STANDARD_INPUT = "standard input"
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (*_DELIMITERS, *_JSON, ".xlsx", ".xlsm", ".parquet")
-_MANY_LINES = 10
+_MANY_LINES, _PAUSE_SECONDS = 10, 0.2
 
 
 def extension(path: Path) -> str:
@@ -56,16 +61,17 @@ def given_texts(texts: Sequence[str]) -> Table:
     return Table("--text", lambda: iter(rows), ["text"], unit="text")
 
 
-def open_source(name: str, known: set[str], lines: bool, split: str | None) -> Table:
+def open_source(name: str, options: ReadOptions) -> Table:
+    split = options.split
     if name == "-":
-        return _standard_input()
+        return _standard_input(options)
     path = Path(name)
     try:
         exists = path.exists()
     except (OSError, ValueError):  # Too long for a file name: surely a sentence.
         exists = False
     if exists and path.is_file():
-        return open_file(path, path.name, known, lines, split)
+        return open_file(path, path.name, options)
     is_hub_id = re.fullmatch(r"[\w.-]+/[\w.-]+(:[\w.-]+)?", name) and split
     if (exists and path.is_dir()) or (is_hub_id and not exists and extension(path) not in _TABLES):
         from setsc.files.arrow import dataset_table, load_dataset
@@ -81,22 +87,22 @@ def open_source(name: str, known: set[str], lines: bool, split: str | None) -> T
     raise SetscError(f"No such file or folder: {name}.{hint}")
 
 
-def open_file(path: Path, shown: str, known: set[str], lines: bool, sheet: str | None) -> Table:
+def open_file(path: Path, shown: str, options: ReadOptions) -> Table:
     """`shown` is the id that a plain text file's document gets."""
     kind = extension(path)
     if kind in _DELIMITERS:
-        return read_delimited(path, known, _DELIMITERS[kind])
+        return read_delimited(path, options, _DELIMITERS[kind])
     if kind in _JSON:
-        return read_json(path)
+        return read_json(path, options)
     if kind in (".xlsx", ".xlsm"):
         from setsc.files.spreadsheet import read_workbook
 
-        return read_workbook(path, known, sheet)
+        return read_workbook(path, options)
     if kind == ".parquet":
         from setsc.files.arrow import read_parquet
 
         return read_parquet(path)
-    encoding = file_encoding(path)
+    encoding = file_encoding(path, options)
 
     def each_line() -> Iterator[Row]:
         with open_text(path, encoding) as stream:
@@ -107,11 +113,10 @@ def open_file(path: Path, shown: str, known: set[str], lines: bool, sheet: str |
             row = _text_row(1, read_whole(stream))
         yield Row(1, {"id": shown, **row.cells}, row.error)
 
-    return (
-        Table(str(path), each_line, ["text"])
-        if lines
-        else Table(str(path), whole, ["id", "text"], "file")
-    )
+    notes = [encoding_note(encoding, options)]
+    if options.lines:
+        return Table(str(path), each_line, ["text"], notes=notes)
+    return Table(str(path), whole, ["id", "text"], "file", notes=notes)
 
 
 def hint_at_lines(table: Table) -> None:
@@ -125,17 +130,46 @@ def hint_at_lines(table: Table) -> None:
             )
 
 
-def _standard_input() -> Table:
+def _standard_input(options: ReadOptions) -> Table:
+    """A thread reads ahead, so that a pause in the input shows, and need not hold up results."""
+
+    def read(arrived: "queue.Queue[Any]") -> None:
+        try:
+            stream: Any = sys.stdin.buffer
+            if sys.stdin is sys.__stdin__:  # Python cannot exit while a thread waits on its own.
+                stream = os.fdopen(os.dup(stream.fileno()), "rb")
+            peek: Callable[[int], bytes] = getattr(stream, "peek", lambda size: b"")
+            encoding = encoding_of([peek(1 << 16)], STANDARD_INPUT, options)
+            if not encoding.startswith("utf"):
+                log.info("Reading %s: %s.", STANDARD_INPUT, encoding_note(encoding, options))
+            for row in _line_rows(decoded(stream, encoding)):
+                arrived.put(row)
+            arrived.put(None)
+        except Exception as error:  # It is raised again in the main thread.
+            arrived.put(error)
+
     def rows() -> Iterator[Row]:
-        stream: Any = sys.stdin.buffer
-        peek: Callable[[int], bytes] = getattr(stream, "peek", lambda size: b"")
-        yield from _line_rows(decoded(stream, encoding_of([peek(1 << 16)], STANDARD_INPUT)))
+        arrived: queue.Queue[Any] = queue.Queue(16)
+        threading.Thread(target=read, args=[arrived], daemon=True).start()
+        while True:
+            try:
+                row = arrived.get(timeout=_PAUSE_SECONDS)
+            except queue.Empty:
+                yield Row(0, {}, pause=True)
+                row = arrived.get()
+            if isinstance(row, Exception):
+                raise row
+            if row is None:
+                return
+            yield row
 
     return Table(STANDARD_INPUT, rows, ["text"])
 
 
 def _line_rows(stream: IO[str]) -> Iterator[Row]:
-    return (_text_row(number, line) for number, line in lines_of(stream))
+    for number, line in lines_of(stream):
+        row = _text_row(number, line)
+        yield row if row.error or row.cells["text"] else replace(row, passed_over=BLANK)
 
 
 def _text_row(line: int, text: str) -> Row:

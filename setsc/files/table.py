@@ -3,9 +3,10 @@
 import datetime
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, Literal
 
 from setsc.labels import tidy
@@ -22,12 +23,45 @@ TEXT_NAMES = (
 )
 ID_NAMES = (("id",), ("ticket id", "document id", "doc id", "message id", "comment id"))
 SHEET_GOLD = "your_labels"  # The column of `setsc sample`, in which empty means not yet labelled.
+SHEET_MARK = "setsc_sample"  # The column by which a sheet says that its rows are not random.
+BLANK = "blank"
 GOLD_NAMES = (
     ("your labels",),
     ("labels", "gold", "gold labels", "true labels"),
     ("label", "tags", "topics", "categories", "classes"),
     ("tag", "topic", "category", "class"),
+    # Those of spaCy, Prodigy, Label Studio and Argilla.
+    ("cats", "accept", "annotations", "annotation", "responses"),
 )
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    text_columns: Sequence[str] = ()
+    id_column: str | None = None
+    lines: bool = False
+    split: str | None = None
+    header_row: int | None = None
+    encoding: str | None = None
+    borrowed: bool = False  # they were given for another file, so a Unicode file stays Unicode
+
+    @property
+    def known_names(self) -> set[str]:
+        """The folded names by which the text's column can be recognised."""
+        return set(map(fold, self.text_columns)) or {n for group in TEXT_NAMES for n in group}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a CSV file or a sheet was laid out, so that it can be written back."""
+
+    path: Path
+    header_line: int
+    records: Callable[[], Iterator[Any]]  # every row, titles and blank ones too
+    sheet: str | None = None
+    other_sheets: Sequence[str] = ()
+    delimiter: str | None = None
+    encoding: str = "utf-8"
 
 
 @dataclass(frozen=True)
@@ -35,6 +69,8 @@ class Row:
     line: int
     cells: dict[str, Any]
     error: str | None = None
+    passed_over: str | None = None  # what it is, if it is no document
+    pause: bool = False  # it is no row, but a sign that the next has not arrived yet
 
 
 @dataclass(frozen=True)
@@ -44,6 +80,9 @@ class Table:
     columns: Sequence[str] = ()  # formats without a header leave them to be found in the rows
     unit: Literal["line", "row", "file", "text"] = "line"  # what one document is
     schema: Any = None  # Arrow's, where the source has one
+    notes: Sequence[str] = ()  # what was guessed, each with the flag that changes it
+    classes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # for columns of indices
+    layout: Layout | None = None
 
 
 def fold(name: str) -> str:
@@ -80,32 +119,15 @@ def _plain(value: Any) -> Any:
     return float(value) if isinstance(value, Decimal) else as_text(value)
 
 
-def known_names(asked: Iterable[str]) -> set[str]:
-    """The folded names by which a header row can be recognised."""
-    return {fold(name) for name in asked} or {name for group in TEXT_NAMES for name in group}
-
-
-def find_header(rows: Sequence[Sequence[Any]], known: set[str]) -> int:
-    """Which of a file's first rows is the header. Those above it are titles."""
-    filled = [sum(not is_empty(cell) for cell in row) for row in rows]
-    usual = sorted(filled)[len(filled) // 2]
-    named = [i for i, row in enumerate(rows) if any(fold(as_text(c)) in known for c in row)]
-    for index in named:
-        # "Description: March export" is a title line if a fuller row also names the text.
-        if not any(filled[later] > filled[index] < usual for later in named if later > index):
-            return index
-    return next(index for index, count in enumerate(filled) if count >= usual)
-
-
 def column_names(header: Sequence[Any]) -> list[str]:
     """The header's cells, with blank and repeated ones named so that no column is lost."""
     names: list[str] = []
     for position, cell in enumerate(header, 1):
-        stem = name = as_text(cell).strip().lstrip("\ufeff") or f"column_{position}"
+        base = name = as_text(cell).strip().lstrip("\ufeff") or f"column_{position}"
         copy = 1
         while name in names:
             copy += 1
-            name = f"{stem} ({copy})"
+            name = f"{base} ({copy})"
         names.append(name)
     return names
 
@@ -117,3 +139,8 @@ def by_column(columns: Sequence[str], cells: Sequence[Any]) -> dict[str, Any]:
         if not is_empty(cell):
             found.setdefault(f"column_{position}", cell)
     return found
+
+
+def stem(column: str) -> str:
+    """A column's folded name, without the number that tells a repeated one apart."""
+    return re.sub(r" \(\d+\)$", "", fold(column))

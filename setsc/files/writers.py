@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,12 +11,11 @@ from typing import IO, Any, Protocol
 
 from setsc.errors import UsageError
 from setsc.files.atomic import replacing
+from setsc.files.formulas import guarded
 from setsc.files.table import as_text
 
 JSON_FORMATS = (".jsonl", ".ndjson", ".json")
 TABLE_FORMATS = (".csv", ".tsv", ".xlsx", ".parquet")
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-_NUMBER = re.compile(r"\s*[+-]?(\d[\d.,]*|\.\d+)([eE][+-]?\d+)?%?\s*|[+-]")
 # Valid inside a JSON string, but a terminal would obey them or a line reader split at them.
 _RAW_CONTROLS = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
@@ -60,32 +60,35 @@ class DelimitedWriter:
     def __init__(self, stream: IO[str], columns: Sequence[str], delimiter: str) -> None:
         self.columns = columns
         self.rows = csv.writer(stream, delimiter=delimiter)
-        self.rows.writerow(map(_inert, columns))
+        self.rows.writerow(map(guarded, columns))
 
     def write(self, record: dict[str, Any]) -> None:
-        self.rows.writerow(_inert(record.get(name)) for name in self.columns)
+        self.rows.writerow(guarded(record.get(name)) for name in self.columns)
 
     def close(self) -> None:
         pass
 
 
-def _inert(value: Any) -> str:
-    """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
-    text = str(value).lower() if isinstance(value, bool) else as_text(value)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
-
-
 @contextmanager
-def open_writer(path: Path, types: Mapping[str, Any], wide: Sequence[str] = ()) -> Iterator[Writer]:
-    """`types` has the columns in order, as a survey gives them; `wide` ones hold long text."""
+def open_writer(
+    path: Path,
+    types: Mapping[str, Any],
+    wide: Sequence[str] = (),
+    guides: Mapping[str, Any] | None = None,
+) -> Iterator[Writer]:
+    """`types` has the columns in order, as a survey gives them; `wide` ones hold long text.
+
+    A workbook also gets the `guides`, each a sheet's rows under its name.
+    """
     kind, columns = format_of(path), list(types)
     writer: Writer
     with replacing(path) as draft:
         if kind == ".xlsx":
-            from setsc.files.spreadsheet import WorkbookWriter
+            from setsc.files.workbooks import WorkbookWriter
 
-            yield (writer := WorkbookWriter(draft, columns, wide))
-            writer.close()
+            with tempfile.TemporaryFile() as spool:
+                yield (writer := WorkbookWriter(draft, columns, wide, spool, guides or {}))
+                writer.close()
         elif kind == ".parquet":
             from setsc.files.arrow import ParquetWriter
 

@@ -1,9 +1,10 @@
-"""Raw scores and embeddings in SQLite, so that nothing is computed twice. It holds no text.
+"""Scores, hidden states and embeddings in SQLite, so that nothing is computed twice.
 
-A document has one row for each scorer, with its scores packed in a blob: nine bytes a pair, and
-one lookup a document however many labels there are.
+It holds no text. A document has one row for each scorer, with its scores packed in a blob: nine
+bytes a pair, and one lookup a document however many labels there are.
 """
 
+import errno
 import hashlib
 import logging
 import sqlite3
@@ -29,11 +30,21 @@ _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS vectors (
         scorer INTEGER, document BLOB, cut INTEGER, vector BLOB NOT NULL,
         UNIQUE (scorer, document))""",
+    # A reader that knows nothing of this table loses nothing by it, so the version is the same.
+    """CREATE TABLE IF NOT EXISTS states (
+        scorer INTEGER, document BLOB, label INTEGER, state BLOB NOT NULL,
+        UNIQUE (scorer, document, label))""",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 PAIR = np.dtype([("label", "<u4"), ("score", "<f4"), ("cut", "?")])
-_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+_READ_ONLY = ("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")
+_NETWORKED = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "afs", "fuse.", "9p")
 _PATIENCE_SECONDS = 120
+
+
+class _BadBlob(sqlite3.DatabaseError):
+    sqlite_errorname = "SQLITE_CORRUPT"
 
 
 def digest(*parts: str) -> bytes:
@@ -113,6 +124,35 @@ class ScoreCache:
 
         self._transaction(write, writing=True)
 
+    def read_states(
+        self, scorer: str, documents: Sequence[bytes], labels: Sequence[str]
+    ) -> dict[tuple[int, int], np.ndarray]:
+        """The states that are stored, by row and column."""
+
+        def read(db: sqlite3.Connection) -> dict[tuple[int, int], np.ndarray]:
+            scorer_id, *label_ids = _ids(db, [scorer, *labels])
+            query = "SELECT label, state FROM states WHERE scorer = ? AND document = ?"
+            found = {}
+            for row, document in enumerate(documents):
+                stored = dict(db.execute(query, (scorer_id, document)))
+                for column, label in enumerate(label_ids):
+                    if label in stored:
+                        found[row, column] = np.frombuffer(stored[label], np.int8)
+            return found
+
+        return self._transaction(read)
+
+    def write_states(self, scorer: str, states: Mapping[tuple[bytes, str], np.ndarray]) -> None:
+        def write(db: sqlite3.Connection) -> None:
+            names = [scorer, *{label for _, label in states}]
+            ids = dict(zip(names, _ids(db, names, create=True), strict=True))
+            db.executemany(
+                "INSERT OR IGNORE INTO states VALUES (?, ?, ?, ?)",
+                [(ids[scorer], d, ids[label], s.tobytes()) for (d, label), s in states.items()],
+            )
+
+        self._transaction(write, writing=True)
+
     def read_vectors(
         self, scorer: str, documents: Sequence[bytes]
     ) -> dict[bytes, tuple[np.ndarray, bool]]:
@@ -120,7 +160,7 @@ class ScoreCache:
             (scorer_id,) = _ids(db, [scorer])
             query = "SELECT vector, cut FROM vectors WHERE scorer = ? AND document = ?"
             return {
-                document: (np.frombuffer(vector, "<f4"), bool(cut))
+                document: (_unpacked(vector, np.dtype("<f4")), bool(cut))
                 for document in documents
                 for vector, cut in db.execute(query, (scorer_id, document))
             }
@@ -147,7 +187,7 @@ class ScoreCache:
 
     def clear(self) -> None:
         """Empty it in place, which is safe while another process is using it."""
-        for table in ("scores", "vectors"):
+        for table in ("scores", "states", "vectors"):
             self._transaction(lambda db, t=table: db.execute(f"DELETE FROM {t}"), writing=True)  # type: ignore[misc]
         self._transaction(lambda db: db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"))
         for damaged in self.path.parent.glob(f"{self.path.name}*.damaged") if self.path else ():
@@ -165,20 +205,22 @@ class ScoreCache:
                 with (db := self._db or self._connect()):
                     db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
                     return work(db)
-            except (sqlite3.Error, OSError, ValueError) as error:
-                # A blob of the wrong size raises ValueError.
+            except (sqlite3.Error, OSError) as error:
                 code = getattr(error, "sqlite_errorname", "")
-                damaged = isinstance(error, ValueError) or code.startswith(_DAMAGE)
                 if code.startswith("SQLITE_BUSY") and time.monotonic() < deadline:
                     time.sleep(0.05)  # SQLite does not itself wait while it switches journal mode.
-                elif damaged and self.path and not was_damaged:
+                elif code.startswith(_DAMAGE) and self.path and not was_damaged:
                     self._set_aside(error)
                     was_damaged = True
                 else:
+                    denied = getattr(error, "errno", 0) in (errno.EACCES, errno.EPERM, errno.EROFS)
+                    remedy = "Free some disk space and run the same command again"
+                    if denied or code.startswith(_READ_ONLY):
+                        remedy = "It may be read-only: make it writable, add --no-cache"
                     raise SetscError(
                         f"Could not use the score cache {self.path or '(temporary)'} "
-                        f"({first_line(error)}). Free some disk space and run the same command "
-                        "again, or set SETSC_CACHE_DIR to another folder."
+                        f"({first_line(error)}). {remedy}, or set SETSC_CACHE_DIR to another "
+                        "folder on a local disk."
                     ) from None
 
     def _connect(self) -> sqlite3.Connection:
@@ -192,8 +234,11 @@ class ScoreCache:
                     f"The score cache {self.path} was written by a newer setsc. Upgrade, or set "
                     "SETSC_CACHE_DIR to another folder."
                 )
-            db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-            if not version:
+            # A write-ahead log needs memory that all its users share, and so one host.
+            journal = "DELETE" if self.path and _is_networked(self.path) else "WAL"
+            db.executescript(f"PRAGMA journal_mode = {journal}; PRAGMA synchronous = NORMAL")
+            (tables,) = db.execute("SELECT total(type = 'table') FROM sqlite_master").fetchone()
+            if tables < len(_SCHEMA) - 1:
                 db.executescript(f"BEGIN IMMEDIATE; {'; '.join(_SCHEMA)}; COMMIT")
         except BaseException:
             db.close()
@@ -213,6 +258,21 @@ class ScoreCache:
         )
 
 
+def _is_networked(path: Path) -> bool:
+    import psutil
+
+    place = path.resolve()
+    mounts = [m for m in psutil.disk_partitions(all=True) if place.is_relative_to(m.mountpoint)]
+    nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
+    return bool(nearest and (nearest.fstype.startswith(_NETWORKED) or "remote" in nearest.opts))
+
+
+def _unpacked(blob: object, kind: np.dtype) -> np.ndarray:
+    if not isinstance(blob, bytes) or len(blob) % kind.itemsize:
+        raise _BadBlob("a stored value has the wrong size")
+    return np.frombuffer(blob, kind)
+
+
 def _ids(db: sqlite3.Connection, names: Sequence[str], create: bool = False) -> list[int]:
     """The short numbers that stand for scorers and labels; 0 for one never stored."""
     digests = [(digest(name),) for name in names]
@@ -225,4 +285,4 @@ def _ids(db: sqlite3.Connection, names: Sequence[str], create: bool = False) -> 
 def _pairs(db: sqlite3.Connection, scorer: int, document: bytes) -> np.ndarray:
     query = "SELECT pairs FROM scores WHERE scorer = ? AND document = ?"
     row = db.execute(query, (scorer, document)).fetchone()
-    return np.frombuffer(row[0] if row else b"", PAIR)
+    return _unpacked(row[0] if row else b"", PAIR)

@@ -98,10 +98,10 @@ class ClusterHost:
         cluster = SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
         return self._resources.enter_context(cluster)
 
-    def scorer(self, spec: ScorerSpec) -> "RemoteScorer":
+    def scorer(self, spec: ScorerSpec, seconds_left: float = 0) -> "RemoteScorer":
         if not self.address:  # Once here, not once in every worker.
             fetch_weights(spec.checkpoint())
-        return RemoteScorer(self, spec)
+        return RemoteScorer(self, spec, seconds_left)
 
     embedder = scorer
 
@@ -159,14 +159,16 @@ def worker_environments(workers: int, hardware: Hardware) -> list[dict[str, str]
 class RemoteScorer:
     host: ClusterHost
     spec: ScorerSpec
+    seconds_left: float
 
     def score(
-        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray
+        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray, states: bool
     ) -> Iterator[Scored]:
         def work(rows: np.ndarray) -> tuple[Any, ...]:
-            return ([documents[row] for row in rows], list(labels), wanted[rows])
+            return ([documents[row] for row in rows], list(labels), wanted[rows], states)
 
-        return self._scatter(documents, wanted.sum(axis=1), work)
+        passes = wanted.sum(axis=1).clip(max=1 if self.spec.shares_document else None)
+        return self._scatter(documents, passes, work)
 
     def embed(self, texts: Sequence[str]) -> Iterator[Embedded]:
         return self._scatter(texts, np.ones(len(texts)), lambda rows: ([texts[r] for r in rows],))
@@ -186,7 +188,7 @@ class RemoteScorer:
         tasks = np.split(
             rows, 1 + np.flatnonzero(np.diff((tokens * passes[rows]).cumsum() // size))
         )
-        job = _Job(self.spec, host.device, host.batch_tokens)
+        job = _Job(self.spec, host.device, host.batch_tokens, self.seconds_left)
         for batches in host.run((job, _Work(task, work(task))) for task in tasks):
             yield from batches
 
@@ -202,12 +204,11 @@ class _Job:
     spec: ScorerSpec
     device: str
     batch_tokens: int | None
+    seconds_left: float
 
     def __call__(self, work: _Work) -> list[Any]:
-        host, spec = _worker_host(self.device, self.batch_tokens), self.spec
-        run: Any = (
-            host.embedder(spec).embed if spec.kind == "embedding" else host.scorer(spec).score
-        )
+        built = _worker_host(self.device, self.batch_tokens).scorer(self.spec, self.seconds_left)
+        run = built.embed if self.spec.kind.embeds else built.score
         return [replace(b, documents=work.rows[b.documents]) for b in run(*work.arguments)]
 
 

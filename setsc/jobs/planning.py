@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from setsc.jobs.cache import ScoreCache
 from setsc.jobs.runner import Runner
 from setsc.scoring.frames import Framer
-from setsc.scoring.spec import DRAWS, ORDERS, SWEEPS, ScorerSpec
+from setsc.scoring.spec import ScorerSpec
 from setsc.scoring.windows import passages
 
 _SAMPLE_SECONDS = 2.0
@@ -28,55 +29,39 @@ class Workload:
 def workload(
     framer: Framer, texts: Sequence[str], labels: Sequence[str], wanted: np.ndarray | None = None
 ) -> Workload:
-    spec = framer.spec
     wanted = np.ones((len(texts), len(labels)), bool) if wanted is None else wanted
     rows = [row for row, text in enumerate(texts) if text.strip() and wanted[row].any()]
     parts = passages(framer, [texts[row] for row in rows])
     documents = iter(framer.documents([text for part in parts for text in part]))
-    frames = [framer.for_label(label) for label in labels]
-    rooms = np.array([frame.room for frame in frames])
-    questions = np.array([len(frame.after) for frame in frames])
-    tokens = cut = 0
+    total = Workload(int(wanted[rows].sum()))
     for row, part in zip(rows, parts, strict=True):
-        asked = wanted[row]
-        sheet = (
-            framer.for_list([labels[i] for i in np.flatnonzero(asked).tolist()])
-            if spec.joint
-            else None
-        )
-        for document in (next(documents) for _ in part):
-            shared = len(frames[0].before) + np.minimum(len(document), rooms[asked])
-            singly = (shared + questions[asked]).sum()
-            if spec.kind == "embedding":
-                tokens += frames[0].length(document)
-            elif spec.kind == "causal":
-                tokens += shared.max() + questions[asked].sum()
-            elif sheet and spec.mode == "jsr":
-                tokens += singly + SWEEPS * DRAWS * asked.sum() * sheet.length(document)
-            elif sheet:
-                tokens += sheet.length(document) * (ORDERS if spec.mode == "permuted" else 1)
-            else:
-                tokens += singly
-            cut += len(document) > (sheet.room if sheet else rooms[asked].min())
-    return Workload(int(wanted[rows].sum()), int(tokens), int(cut))
+        asked = [labels[column] for column in np.flatnonzero(wanted[row]).tolist()]
+        for _passage in part:
+            total += Workload(0, *framer.cost(next(documents), asked))
+    return total
 
 
 def tokens_a_second(
     runner: Runner, spec: ScorerSpec, texts: Sequence[str], labels: Sequence[str]
 ) -> float:
-    """Timed on a few of the texts, with an empty cache and the model already warm."""
-    texts = list(dict.fromkeys(text for text in texts if text.strip())) or ["text"]
-    if spec.kind != "causal":  # Only there does the number of labels change a token's cost.
+    """Timed once a run, on a few of the texts, with an empty cache and the model already warm."""
+    if spec.key in runner.rates:
+        return runner.rates[spec.key]
+    # A token costs more in a long text, so the sample starts at the length where half the work
+    # is done, and spreads out from there.
+    ranked = sorted({text for text in texts if text.strip()} or ["text"], key=lambda t: (len(t), t))
+    work = np.minimum(list(map(len, ranked)), 4 * spec.max_tokens).cumsum()
+    texts = [ranked[index] for index in np.argsort(np.abs(work - work[-1] / 2))]
+    if not spec.shares_document:  # Only there does the number of labels change a token's cost.
         labels = labels[:8]
-    fresh = Runner(ScoreCache(None), runner.host)
-    try:
-        fresh.scores(spec, [f"{texts[0][:100]} ."], labels[:1] if spec.joint else labels)
-        done, seconds, step = 0, 0.0, runner.host.workers
+    with closing(ScoreCache(None)) as cache:
+        fresh = Runner(cache, runner.host)
+        fresh.scores(spec, [f"{texts[0][:100]} ."], labels if spec.kind.embeds else labels[:1])
+        done, seconds, step = 0, 0.0, runner.host.workers * (16 if spec.kind.embeds else 2)
         while done < len(texts) and seconds < _SAMPLE_SECONDS:
             started = time.perf_counter()
             fresh.scores(spec, texts[done : done + step], labels)
             seconds += time.perf_counter() - started
             done, step = done + step, step * 2
-    finally:
-        fresh.cache.close()
-    return workload(runner.framer(spec), texts[:done], labels).tokens / seconds
+    runner.rates[spec.key] = workload(runner.framer(spec), texts[:done], labels).tokens / seconds
+    return runner.rates[spec.key]

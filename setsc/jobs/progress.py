@@ -1,5 +1,6 @@
-"""How a job tells whoever is watching how far it has come."""
+"""How far a job has come, and how long it has left."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,16 +8,43 @@ from contextlib import contextmanager
 class Progress:
     """Silent as it stands; the command line draws it."""
 
+    def __init__(self) -> None:
+        self.hint: str | None = None  # what to say if the job turns out to be slow
+        self._begin(None, None, 1)
+
+    def _begin(self, title: str | None, documents: int | None, passes: int) -> None:
+        self.title, self.total, self.passes = title, documents, passes
+        self.done = self.worked = self.pairs = self.elapsed = self.seconds_left = 0.0
+        self.started: float | None = None
+
     @contextmanager
     def task(self, title: str, documents: int | None, passes: int = 1) -> Iterator[None]:
         """A stretch of work in which each document is scored `passes` times."""
-        yield
+        self._begin(title, documents, passes)
+        try:
+            yield
+        finally:
+            self.hide()
+            self._begin(None, None, 1)
 
     def working(self) -> None:
         """The model is loaded, and what follows is scoring time."""
+        self.started = self.started or time.monotonic()
+        self.show()
 
     def advance(self, documents: float, pairs: int) -> None:
         """No pairs means that these documents took no work, as when they came from the cache."""
+        self.done += documents / self.passes
+        if pairs and self.started:
+            self.worked += documents / self.passes
+            self.pairs += pairs
+            self.elapsed = max(time.monotonic() - self.started, 1e-3)
+            if self.total and self.worked:
+                self.seconds_left = max(self.total - self.done, 0) * self.elapsed / self.worked
+            self.show()
+
+    def show(self) -> None:
+        pass
 
     def hide(self) -> None:
         """Make way for results that are about to be printed."""

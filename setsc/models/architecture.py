@@ -1,55 +1,20 @@
 """What a config.json describes: the kind of model and, for our own transformer, its shape."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from pathlib import PurePath
+from typing import Any
 
 from setsc.errors import SetscError
+from setsc.models.families import FAMILIES, Family
 
-Kind = Literal["diffusion", "causal", "masked", "nli", "embedding"]
 Config = Mapping[str, Any]
-
-_OWN_ARCHITECTURES = {
-    "llada": "LLaDAModelLM",
-    "Dream": "DreamModel",
-    "llama": "LlamaForCausalLM",
-    "qwen2": "Qwen2ForCausalLM",
-}
-
-# The values each switch may have. Any other changes the maths, and would give wrong scores.
-_OFF = (False, None)
-_LLADA_SWITCHES: dict[str, tuple[object, ...]] = {
-    "rope": (True,),
-    "rope_full_precision": (True,),
-    "layer_norm_with_affine": (True,),
-    "block_type": ("llama",),
-    "layer_norm_type": ("rms",),
-    "activation_type": ("silu",),
-    "block_group_size": (1,),
-    "clip_qkv": (None,),
-    "rope_scaling": (None,),
-    **dict.fromkeys(("alibi", "attention_layer_norm", "input_emb_norm", "scale_logits"), _OFF),
-    **dict.fromkeys(("include_bias", "include_qkv_bias", "bias_for_layer_norm"), _OFF),
-    **dict.fromkeys(("weight_tying", "multi_query_attention", "num_experts"), _OFF),
-    "quantization_config": (None,),
-}
-_LLAMA_SWITCHES: dict[str, tuple[object, ...]] = {
-    "hidden_act": ("silu",),
-    "partial_rotary_factor": (1, None),
-    **dict.fromkeys(("use_sliding_window", "use_mrope", "mlp_bias", "rope_interleaved"), _OFF),
-    "quantization_config": (None,),
-}
-_DREAM_SWITCHES = _LLAMA_SWITCHES | {
-    "tie_word_embeddings": _OFF,
-    "rope_scaling": (None,),
-    "sliding_window": (None,),
-}
-_DREAM_CONTEXT = 2048  # Its makers' figure; the config repeats Qwen2.5's 131,072.
 
 
 @dataclass(frozen=True)
 class Shape:
-    family: str
+    family: Family
     layers: int
     width: int
     heads: int
@@ -60,10 +25,8 @@ class Shape:
     context: int
     norm_eps: float
     rope_theta: float
-    llama3_rope: Mapping[str, float] | None = None
-    qkv_bias: bool = False
-    tied_head: bool = False
-    causal: bool = False
+    llama3_rope: Mapping[str, float] | None
+    tied_head: bool
 
     @property
     def layer_parameters(self) -> int:
@@ -71,13 +34,16 @@ class Shape:
         return self.width * (attention + 3 * self.mlp_width)
 
 
-def kind_of(config: Config, name: str, has_modules: bool) -> Kind:
-    """Which scorer a checkpoint needs. An embedding model is known by its modules.json."""
-    family = config.get("model_type")
+def kind_of(config: Config, name: str, has_modules: bool) -> str:
+    """The name of the kind of scorer that a checkpoint needs. An embedder has modules.json."""
+    family = FAMILIES.get(str(config.get("model_type")))
     architecture = str((config.get("architectures") or [""])[0])
-    if not has_modules and family in _OWN_ARCHITECTURES and "Classif" not in architecture:
-        if architecture in ("", _OWN_ARCHITECTURES[family]):
-            return "causal" if shape_of(config, name).causal else "diffusion"
+    # A reranker may carry a modules.json too, and is still read at its answer words.
+    reranks = is_reranker(name)
+    if family and (not has_modules or reranks) and "Classif" not in architecture:
+        if architecture in ("", family.architecture):
+            shape_of(config, name)
+            return "causal" if family.causal else "diffusion"
     elif not _needs_its_own_code(config):
         if architecture.endswith("ForSequenceClassification"):
             nli_classes(config, name)
@@ -87,9 +53,37 @@ def kind_of(config: Config, name: str, has_modules: bool) -> Kind:
         if architecture.endswith("ForMaskedLM"):
             return "masked"
     raise SetscError(
-        f"{name}: the architecture {architecture or 'unnamed'} (model_type {family}) is not "
-        "supported. Use LLaDA, Dream, Llama, Qwen2, or an NLI, masked-language or "
-        "sentence-embedding model."
+        f"{name}: the architecture {architecture or 'unnamed'} (model_type "
+        f"{config.get('model_type')}) is not supported. Use one of {', '.join(FAMILIES)}, or an "
+        "NLI, masked-language or sentence-embedding model."
+    )
+
+
+def is_reranker(name: str) -> bool:
+    return "reranker" in _own_name(name)
+
+
+def is_deberta_v3(config: Config) -> bool:
+    """Whether encoder.py implements this NLI model. Any other goes through transformers."""
+    terms = config.get("pos_att_type") or ()
+    return (
+        config["model_type"] == "deberta-v2"
+        and all(config.get(key) for key in ("relative_attention", "share_att_key"))
+        and config.get("position_buckets", -1) > 0
+        and sorted(terms.split("|") if isinstance(terms, str) else terms) == ["c2p", "p2c"]
+        and not any(config.get(key) for key in ("type_vocab_size", "conv_kernel_size"))
+        and config.get("embedding_size") in (None, config.get("hidden_size"))
+        and all(config.get(key, "gelu") == "gelu" for key in ("hidden_act", "pooler_hidden_act"))
+    )
+
+
+def is_plain_bert(config: Config) -> bool:
+    """Whether encoder.py implements this embedding model."""
+    return (
+        config["model_type"] == "bert"
+        and config.get("hidden_act", "gelu") == "gelu"
+        and config.get("position_embedding_type", "absolute") == "absolute"
+        and not config.get("is_decoder")
     )
 
 
@@ -120,65 +114,47 @@ def nli_classes(config: Config, name: str) -> tuple[int, int]:
 
 
 def shape_of(config: Config, name: str) -> Shape:
-    family = config["model_type"]
-    switches = {"llada": _LLADA_SWITCHES, "Dream": _DREAM_SWITCHES}.get(family, _LLAMA_SWITCHES)
-    if family == "llama":
-        switches = switches | {"attention_bias": _OFF}
-    for key, allowed in switches.items():
+    family = FAMILIES[config["model_type"]]
+    for key, allowed in family.switches.items():
         if key in config and config[key] not in allowed:
             raise _unsupported(name, key, config[key])
-    try:
-        return _llada_shape(config) if family == "llada" else _llama_shape(config, name)
-    except KeyError as missing:
-        raise SetscError(f"{name}: config.json lacks {missing}. Restore the original.") from None
+    for mark, what in family.siblings.items():
+        if mark in _own_name(name):
+            raise SetscError(
+                f"{name} is a {what} ({mark}) model, whose attention setsc does not implement. "
+                f"Use --model {next(iter(family.aliases))}."
+            )
+    rope_key = "rope_parameters" if config.get("rope_parameters") else "rope_scaling"
+    rope = config.get(rope_key) or {}
+    rope_type = rope.get("rope_type") or rope.get("type") or "default"
+    if rope_type not in ("default", "llama3"):
+        raise _unsupported(name, rope_key, rope_type)
+
+    def stated(*keys: str) -> Any:
+        if not (key := next((key for key in keys if config.get(key)), None)):
+            raise SetscError(f"{name}: config.json lacks {keys[0]!r}. Restore the original.")
+        return config[key] * stated(*family.sizes["width"]) if "ratio" in key else config[key]
+
+    sizes = {size: stated(*keys) for size, keys in family.sizes.items()}
+    sizes["context"] = min(sizes["context"], family.trained_context or sizes["context"])
+    return Shape(
+        family=family,
+        head_size=config.get("head_dim") or sizes["width"] // sizes["heads"],
+        norm_eps=stated("rms_norm_eps"),
+        rope_theta=rope.get("rope_theta") or config.get("rope_theta", 10_000.0),
+        llama3_rope=rope if rope_type == "llama3" else None,
+        tied_head=bool(config.get("tie_word_embeddings")),
+        **sizes,
+    )
+
+
+def _own_name(name: str) -> str:
+    """A repository's or folder's name, without the folders above it or a snapshot below."""
+    return PurePath(re.sub(r"[/\\]snapshots[/\\]\w+$", "", name)).name.lower()
 
 
 def _unsupported(name: str, key: str, value: object) -> SetscError:
     return SetscError(
         f"{name}: config.json sets {key} to {value!r}, which setsc does not implement. "
         "Use a checkpoint without it."
-    )
-
-
-def _llada_shape(config: Config) -> Shape:
-    width, heads = config["d_model"], config["n_heads"]
-    return Shape(
-        family="llada",
-        layers=config["n_layers"],
-        width=width,
-        heads=heads,
-        kv_heads=config.get("n_kv_heads") or heads,
-        head_size=width // heads,
-        mlp_width=config.get("mlp_hidden_size") or config["mlp_ratio"] * width,
-        vocabulary=config.get("embedding_size") or config["vocab_size"],
-        context=config["max_sequence_length"],
-        norm_eps=config["rms_norm_eps"],
-        rope_theta=config["rope_theta"],
-    )
-
-
-def _llama_shape(config: Config, name: str) -> Shape:
-    family, width, heads = (config[k] for k in ("model_type", "hidden_size", "num_attention_heads"))
-    rope_key = "rope_parameters" if config.get("rope_parameters") else "rope_scaling"
-    rope = config.get(rope_key) or {}
-    rope_type = rope.get("rope_type") or rope.get("type") or "default"
-    if rope_type not in ("default", "llama3"):
-        raise _unsupported(name, rope_key, rope_type)
-    context = config["max_position_embeddings"]
-    return Shape(
-        family=family,
-        layers=config["num_hidden_layers"],
-        width=width,
-        heads=heads,
-        kv_heads=config.get("num_key_value_heads") or heads,
-        head_size=config.get("head_dim") or width // heads,
-        mlp_width=config["intermediate_size"],
-        vocabulary=config["vocab_size"],
-        context=min(context, _DREAM_CONTEXT) if family == "Dream" else context,
-        norm_eps=config["rms_norm_eps"],
-        rope_theta=rope.get("rope_theta") or config.get("rope_theta", 10_000.0),
-        llama3_rope=rope if rope_type == "llama3" else None,
-        qkv_bias=family != "llama",
-        tied_head=bool(config.get("tie_word_embeddings")),
-        causal=family != "Dream",
     )

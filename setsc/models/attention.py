@@ -1,44 +1,83 @@
 """Fused attention over packed sequences."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from setsc.models.packing import Packed
+from setsc.models.devices import shape_step
+from setsc.models.packing import Packed, Run
+
+# What to add to a run's attention scores, given its queries, its keys and the queries' tokens.
+Bias = Callable[[Run, Tensor, Tensor, slice | Tensor], Tensor]
 
 
-def attend(q: Tensor, k: Tensor, v: Tensor, batch: Packed, causal: bool, at_slots: bool) -> Tensor:
-    """Attention within each sequence, on [tokens, heads, size].
+def allowed_kernels() -> AbstractContextManager[object]:
+    """All but cuDNN's, which builds a plan for each new shape, as nearly every run is."""
+    return sdpa_kernel(
+        [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    )
 
-    With `at_slots`, q and the result have a row for each slot instead of each token.
+
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    batch: Packed,
+    causal: bool,
+    slots: Tensor | None,
+    bias: Bias | None = None,
+) -> Tensor:
+    """Attention within each sequence and to its parent, on [tokens, heads, size].
+
+    Given `slots` ([sequences, slots]), q and the result have a row for each, not for each token.
     """
-    mixed = torch.empty_like(q)
-    each = batch.slots.shape[1]
+    mixed = torch.empty_like(q, memory_format=torch.contiguous_format)
     for run in batch.runs:
-        keys, values = run.view(k), run.view(v)
-        if run.prefix:
-            keys, values = _after(k[run.prefix], keys), _after(v[run.prefix], values)
-        rows = run.tokens
-        if at_slots:
+        rows, mask = run.tokens, run.visible
+        asking: slice | Tensor = run.tokens
+        keys, values = run.view(k, run.keys), run.view(v, run.keys)
+        if slots is not None:
+            each, asking = slots.shape[1], slots[run.sequences].flatten()
             rows = slice(run.sequences.start * each, run.sequences.stop * each)
-        mask = None
-        if causal and (at_slots or run.prefix):
-            where = batch.positions[batch.slots[run.sequences] if at_slots else run.tokens]
-            mask = torch.arange(keys.shape[2], device=q.device) <= where.view(run.count, 1, -1, 1)
-        out = F.scaled_dot_product_attention(
-            run.view(q, rows),
-            keys,
-            values,
-            attn_mask=mask,
-            is_causal=causal and mask is None,
-            enable_gqa=q.shape[1] != k.shape[1],
-        )
-        run.view(mixed, rows).copy_(out)
+            if mask is not None:
+                mask = mask[asking - run.tokens.start]
+            elif causal:
+                where = batch.positions[asking].view(run.count, 1, -1, 1)
+                mask = torch.arange(keys.shape[2], device=q.device) <= where
+        queries = run.view(q, rows)
+        if bias:
+            added = bias(run, queries, keys, asking)
+            mask = added if mask is None else added.masked_fill_(~mask, -torch.inf)
+        run.view(mixed, rows).copy_(fused(queries, keys, values, mask, causal and mask is None))
     return mixed
 
 
-def _after(prefix: Tensor, own: Tensor) -> Tensor:
-    return torch.cat([prefix.transpose(0, 1).expand(len(own), -1, -1, -1), own], dim=2)
+def fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
+    """torch's attention, on inputs for which it has a fused kernel that is right."""
+    if (group := q.shape[1] // k.shape[1]) > 1:
+        # CUDA's kernel for masks, the only one on older cards, takes no grouped heads.
+        k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
+    if (step := shape_step(q.device.type)) == 1:
+        return F.scaled_dot_product_attention(q, k, v, attn_mask=mask, is_causal=causal)
+
+    # MPS also gives wrong values for views, so each input is copied into a larger tensor.
+    count, _, queries, _ = q.shape
+    added = q.new_zeros(count, q.shape[1], queries, k.shape[2])
+    if causal:
+        mask = torch.ones_like(added[0, 0], dtype=torch.bool).tril()
+    if mask is not None:
+        added = added.masked_fill(~mask, -torch.inf) if mask.dtype == torch.bool else mask
+    more = (1 << (count - 1).bit_length()) - count
+    added = F.pad(added, (0, -k.shape[2] % step), value=-torch.inf)
+    q, k, v, added = (
+        F.pad(x, (0, 0, 0, -x.shape[2] % step, 0, 0, 0, more)).contiguous()
+        for x in (q, k, v, added)
+    )
+    return F.scaled_dot_product_attention(q, k, v, attn_mask=added)[:count, :, :queries]
 
 
 def attend_variable_length(q: Tensor, k: Tensor, v: Tensor, batch: Packed) -> Tensor:
@@ -47,7 +86,7 @@ def attend_variable_length(q: Tensor, k: Tensor, v: Tensor, batch: Packed) -> Te
 
     if (group := q.shape[1] // k.shape[1]) > 1:
         k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
-    bounds, longest = batch.bounds.int(), max(run.length for run in batch.runs)
-    out = varlen_attn(q, k, v, bounds, bounds, longest, longest)
+    bounds = batch.bounds.int()
+    out = varlen_attn(q, k, v, bounds, bounds, batch.longest, batch.longest)
     assert isinstance(out, Tensor)
     return out

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from setsc.errors import SetscError, first_line
-from setsc.models.architecture import Config, Kind, Shape, kind_of, shape_of
+from setsc.models.architecture import Config, Shape, kind_of, shape_of
+from setsc.models.devices import Precision
+from setsc.models.families import FAMILIES, Family
 
 WEIGHT_FILES = (
     "model.safetensors.index.json",
@@ -40,8 +42,13 @@ class Checkpoint:
         return config
 
     @cached_property
-    def kind(self) -> Kind:
+    def kind(self) -> str:
         return kind_of(self.config, self.name, (self.folder / "modules.json").is_file())
+
+    @property
+    def family(self) -> Family | None:
+        """Its record, if our own transformer runs it."""
+        return FAMILIES[self.config["model_type"]] if self.kind in ("diffusion", "causal") else None
 
     @cached_property
     def shape(self) -> Shape:
@@ -50,7 +57,7 @@ class Checkpoint:
     @cached_property
     def context(self) -> int:
         """The most tokens the model reads at once."""
-        if self.kind in ("diffusion", "causal"):
+        if self.family:
             return self.shape.context
         positions = self.config.get("max_position_embeddings", 512)
         # RoBERTa and its kin count positions from the one after their padding token's id.
@@ -66,10 +73,10 @@ class Checkpoint:
         files = weight_files(self.folder)
         return bool(files) and all(file.is_file() for file in files)
 
-    def memory(self, dtype: str, int8: bool = False) -> int:
+    def memory(self, precision: Precision) -> int:
         """About how many bytes the weights take on the device."""
-        size = 4 if dtype == "float32" else 2
-        if self.kind in ("diffusion", "causal"):
+        size = 4 if precision.dtype == "float32" else 2
+        if self.family:
             layers = self.shape.layers * self.shape.layer_parameters
             table = self.shape.vocabulary * self.shape.width
         else:
@@ -77,7 +84,7 @@ class Checkpoint:
             width = get("hidden_size") or get("d_model") or get("dim") or 0
             depth = (get("num_hidden_layers") or get("n_layers") or 0) + get("decoder_layers", 0)
             layers, table = 12 * depth * width**2, get("vocab_size", 0) * width
-        return int(layers * (1 if int8 else size) + table * size)
+        return int(layers * (1 if precision.int8 else size) + table * size)
 
 
 def read_json(path: Path) -> Any:

@@ -1,17 +1,34 @@
 """The device to run on, and the precision that suits it."""
 
 import ctypes
+import os
 import platform
 import re
+import shutil
 from dataclasses import dataclass
 from typing import Literal
 
-import psutil
-
-from setsc.errors import SetscError, UsageError
-from setsc.storage import size_text
+from setsc.errors import SetscError, UsageError, first_line
+from setsc.wording import size_text
 
 Dtype = Literal["float32", "float16", "bfloat16"]
+
+
+_INSTALL = (
+    "Install a build for it from https://pytorch.org, as in: pip install --force-reinstall torch"
+)
+
+
+@dataclass(frozen=True)
+class Precision:
+    dtype: Dtype
+    int8: bool = False
+    int8_arithmetic: bool = False  # the activations are 8-bit too
+
+    def __str__(self) -> str:
+        if not self.int8:
+            return self.dtype
+        return f"{self.dtype} with 8-bit {'arithmetic' if self.int8_arithmetic else 'weights'}"
 
 
 @dataclass(frozen=True)
@@ -19,6 +36,7 @@ class Hardware:
     device: str
     memory: int  # in all, not what is free: a busy GPU must not change the choice of model
     native_bfloat16: bool
+    gpu_fault: str | None = None  # why the machine's NVIDIA GPU is not the device
 
     @property
     def is_cpu(self) -> bool:
@@ -45,22 +63,57 @@ class Hardware:
             )
 
 
-def detect(device: str = "auto") -> Hardware:
+def check_device(device: str) -> None:
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
         raise UsageError(f"Unknown device {device!r}. Use auto, cpu, mps, cuda or cuda:N.")
+
+
+def detect(device: str = "auto") -> Hardware:
+    import psutil
     import torch
 
-    if device == "auto":
-        has_mps = torch.backends.mps.is_available()
-        device = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
-    if device == "cpu":
-        return Hardware(device, psutil.virtual_memory().total, _cpu_has_bfloat16())
-    if device == "mps" and torch.backends.mps.is_available():
-        return Hardware(device, torch.mps.recommended_max_memory(), native_bfloat16=False)
-    if device != "mps" and (torch.device(device).index or 0) < torch.cuda.device_count():
-        properties = torch.cuda.get_device_properties(device)
-        return Hardware(device, properties.total_memory, properties.major >= 8)
-    raise SetscError(f"This machine's torch has no {device} device. Use --device cpu.")
+    fault = None
+    if device == "auto" or device.startswith("cuda"):
+        cuda = "cuda" if device == "auto" else device
+        present = int(cuda.partition(":")[2] or 0) < torch.cuda.device_count()
+        fault = _cuda_fault(cuda, present)
+        if present and not fault:
+            properties = torch.cuda.get_device_properties(cuda)
+            return Hardware(cuda, properties.total_memory, properties.major >= 8)
+    if device in ("auto", "mps") and torch.backends.mps.is_available():
+        return Hardware("mps", torch.mps.recommended_max_memory(), native_bfloat16=False)
+    if device in ("auto", "cpu"):
+        return Hardware("cpu", psutil.virtual_memory().total, _cpu_has_bfloat16(), fault)
+    cause = f"{fault}. Or use" if fault else f"This machine's torch has no {device} device. Use"
+    raise SetscError(f"{cause} --device cpu.")
+
+
+def _cuda_fault(device: str, present: bool) -> str | None:
+    """One small product shows a card that this torch has no code for, before any download."""
+    import torch
+
+    if present:
+        try:
+            ones = torch.ones(8, 8, dtype=torch.float16, device=device)
+            float((ones @ ones).sum())
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                return "The GPU's memory is full. Close the programs that use it"
+            return f"This torch cannot run on the GPU ({first_line(error)}). {_INSTALL}"
+    elif shutil.which("nvidia-smi") and not torch.cuda.device_count():
+        if not torch.version.cuda:
+            return f"There is an NVIDIA driver, but this torch was built without CUDA. {_INSTALL}"
+        if os.environ.get("CUDA_VISIBLE_DEVICES") is None:
+            return (
+                f"torch finds no GPU; the driver may be too old for CUDA {torch.version.cuda}. "
+                f"Update the driver. Or: {_INSTALL}"
+            )
+    return None
+
+
+def shape_step(device_type: str) -> int:
+    """Lengths are rounded up to a multiple of this. MPS compiles and keeps a graph a shape."""
+    return 64 if device_type == "mps" else 1
 
 
 def _cpu_has_bfloat16() -> bool:
@@ -74,18 +127,17 @@ def _cpu_has_bfloat16() -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
-def keep_freed_memory(keep: bool = True) -> None:
+def keep_freed_memory() -> None:
     """glibc hands freed tensors back to the kernel, and faulting them in again slows every pass."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, mmap_max = -1, -3, -4  # The names in malloc.h.
+        trim_threshold, mmap_max = -1, -4  # The names in malloc.h.
         libc = ctypes.CDLL(None)
-        # Without `keep`, these are the values at which glibc settles by itself.
-        libc.mallopt(trim_threshold, 1 << 30 if keep else 64 << 20)
-        libc.mallopt(mmap_threshold, 32 << 20)
-        libc.mallopt(mmap_max, 0 if keep else 65_536)
+        libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(mmap_max, 0)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
     """CUDA has an exception class for it; MPS and the CPU only say so."""
-    said = re.search("out of memory|(can't|cannot) allocate memory", str(error), re.IGNORECASE)
+    wordings = "out of memory|(can't|cannot) allocate memory|not enough memory|paging file is too"
+    said = re.search(wordings, str(error), re.IGNORECASE)
     return isinstance(error, MemoryError) or bool(said) or "OutOfMemory" in type(error).__name__

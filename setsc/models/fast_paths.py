@@ -1,7 +1,6 @@
 """CUDA-only kernels. Each is used only after it has matched the plain one on its first batch."""
 
 import logging
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -16,9 +15,9 @@ from setsc.models.transformer import Kernels, gated, rms_norm, rotate
 
 log = logging.getLogger(__name__)
 
-# Compiling takes some tens of seconds and saves a small share of each pass, so only a job that has
-# already lasted this long is likely to win the time back.
-COMPILE_AFTER_SECONDS = 300.0
+# Compiling takes some tens of seconds and saves a small share of each pass, so only a job with this
+# much left to do is likely to win the time back.
+WORTH_COMPILING_SECONDS = 600.0
 
 
 class Checked:
@@ -54,25 +53,24 @@ class CudaKernels:
         self.flash = Checked(
             "variable-length attention",
             attend_variable_length,
-            lambda q, k, v, batch: attend(q, k, v, batch, causal=False, at_slots=False),
+            lambda q, k, v, batch: attend(q, k, v, batch, causal=False, slots=None),
         )
-        self.compile_at = time.monotonic() + COMPILE_AFTER_SECONDS
-        self.compiled: Kernels | None = None
+        self.kernels = Kernels(attend=self._attend)
 
-    def __call__(self) -> Kernels:
-        if not self.compiled and time.monotonic() >= self.compile_at:
+    def expect(self, seconds: float) -> None:
+        if seconds >= WORTH_COMPILING_SECONDS and self.kernels.norm is rms_norm:
             norm, rope, gate = (
                 Checked(f"compiled {step.__name__}", _compiled(step), step)
                 for step in (rms_norm, rotate, gated)
             )
-            self.compiled = Kernels(norm, rope, gate, self._attend)
-        return self.compiled or Kernels(attend=self._attend)
+            self.kernels = Kernels(norm, rope, gate, self._attend)
 
     def _attend(
-        self, q: Tensor, k: Tensor, v: Tensor, batch: Packed, causal: bool, at_slots: bool
+        self, q: Tensor, k: Tensor, v: Tensor, batch: Packed, causal: bool, slots: Tensor | None
     ) -> Tensor:
-        if causal or at_slots or q.dtype == torch.float32:
-            return attend(q, k, v, batch, causal, at_slots)
+        continued = any(run.keys is not None for run in batch.runs)
+        if causal or continued or slots is not None or q.dtype == torch.float32:
+            return attend(q, k, v, batch, causal, slots)
         return self.flash(q, k, v, batch)
 
 

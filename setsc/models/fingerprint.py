@@ -1,14 +1,21 @@
 """A hash of everything in a model's folder that decides a score."""
 
 import hashlib
+import logging
 from contextlib import suppress
 from pathlib import Path
 
+from rich import progress
+from rich.console import Console
+
 from setsc.models.checkpoint import TOKENIZER_FILES, weight_files
 from setsc.storage import cache_folder
+from setsc.wording import size_text
+
+log = logging.getLogger(__name__)
 
 _SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json")
-_WORTH_REMEMBERING = 32 << 20
+_WORTH_REMEMBERING, _WORTH_A_BAR = 32 << 20, 1 << 30
 
 
 def fingerprint(folder: Path) -> str:
@@ -29,8 +36,12 @@ def _digest(file: Path) -> str:
     with suppress(OSError, ValueError):
         if len(remembered := note.read_text()) == 64:
             return remembered
-    with file.open("rb") as stream:
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    console, slow = Console(stderr=True), stat.st_size >= _WORTH_A_BAR
+    if slow:
+        log.info("Hashing %s (%s), once.", file.name, size_text(stat.st_size))
+    hidden = not (slow and console.is_terminal)
+    with progress.open(file, "rb", console=console, transient=True, disable=hidden) as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
     if stat.st_size >= _WORTH_REMEMBERING:
         with suppress(OSError):  # Forgetting only costs time.
             note.parent.mkdir(parents=True, exist_ok=True)

@@ -10,35 +10,39 @@ from typing import Any
 
 from setsc.errors import SetscError, first_line, suggestion
 from setsc.models.checkpoint import TOKENIZER_FILES, WEIGHT_FILES, Checkpoint, weight_files
+from setsc.models.families import FAMILIES
 from setsc.models.fingerprint import fingerprint
-from setsc.storage import size_text
+from setsc.wording import size_text
 
 log = logging.getLogger(__name__)
 
 ALIASES = {
-    "llada": "GSAI-ML/LLaDA-8B-Instruct",
-    "llada-8b-instruct": "GSAI-ML/LLaDA-8B-Instruct",
-    "llada-8b-base": "GSAI-ML/LLaDA-8B-Base",
-    "llada-1.5": "GSAI-ML/LLaDA-1.5",
-    "dream": "Dream-org/Dream-v0-Instruct-7B",
-    "dream-7b-instruct": "Dream-org/Dream-v0-Instruct-7B",
-    "dream-7b-base": "Dream-org/Dream-v0-Base-7B",
+    **{alias: name for family in FAMILIES.values() for alias, name in family.aliases.items()},
     "deberta": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
     "bart-mnli": "facebook/bart-large-mnli",
-    "qwen2.5-7b": "Qwen/Qwen2.5-7B-Instruct",
-    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "mdeberta": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
     "modernbert": "answerdotai/ModernBERT-base",
     "roberta": "FacebookAI/roberta-base",
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "multilingual-minilm": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "mpnet": "sentence-transformers/all-mpnet-base-v2",
     "e5": "intfloat/e5-small-v2",
 }
 _BY_NAME = {hub_id.split("/")[1].lower(): hub_id for hub_id in ALIASES.values()} | ALIASES
+_ENGLISH = ("deberta", "bart-mnli", "modernbert", "roberta", "minilm", "mpnet", "e5", "smollm2")
 _SMALL_FILE = re.compile(r"(\d_\w+/)?[^/]+\.(json|txt|jinja|model)")
 
 
 def full_name(name: str) -> str:
     return _BY_NAME.get(name.lower(), name)
+
+
+def is_english_only(name: str) -> bool:
+    """As far as its name tells, which a copy in a folder usually keeps."""
+    return any(
+        ALIASES[alias].split("/")[1].lower() in re.split(r"[/\\]|--", name.lower())
+        for alias in _ENGLISH
+    )
 
 
 def find(name: str, revision: str | None = None) -> Checkpoint:
@@ -95,7 +99,8 @@ def _on_hub(hub_id: str, revision: str | None) -> Checkpoint:
 
 def _may_embed(checkpoint: Checkpoint) -> bool:
     architecture = str(checkpoint.config.get("architectures"))
-    return not re.search("SequenceClassification|CausalLM|LLaDA|Dream", architecture)
+    others = ["SequenceClassification", *(family.architecture for family in FAMILIES.values())]
+    return not any(name in architecture for name in others)
 
 
 def _snapshot(hub_id: str, config: str) -> Checkpoint:

@@ -13,10 +13,6 @@ from tokenizers import decoders, normalizers, pre_tokenizers
 from setsc.errors import SetscError, first_line
 from setsc.models.checkpoint import TOKENIZER_FILES, Checkpoint
 
-_DREAM_SPLIT = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
-    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
 # Some control tokens, such as Dream's <tool_call>, are not flagged as special.
 _LOOKS_LIKE_CONTROL = re.compile(r"<.*>|\[.*\]")
 
@@ -51,8 +47,9 @@ class Tokenizer:
     def encode(self, text: str) -> list[int]:
         return self._backend.encode(_valid(text), add_special_tokens=False).ids
 
-    def encode_all(self, texts: Sequence[str]) -> list[tokenizers.Encoding]:
-        return self._backend.encode_batch(list(map(_valid, texts)), add_special_tokens=False)
+    def encode_all(self, texts: Sequence[str], offsets: bool = True) -> list[tokenizers.Encoding]:
+        encode = self._backend.encode_batch if offsets else self._backend.encode_batch_fast
+        return encode(list(map(_valid, texts)), add_special_tokens=False)
 
     def encode_template(self, template: str, **fields: str) -> list[int]:
         """Control tokens count in the template, but not in what fills its {fields}."""
@@ -79,7 +76,8 @@ class Tokenizer:
     @property
     def mask(self) -> int:
         # LLaDA's tokenizer declares no mask token: only its config knows the id.
-        declared = self._named("mask_token")
+        family = self.checkpoint.family
+        declared = (family and family.mask_text) or self._named("mask_token")
         candidates = [self.controls.get(text) for text in (declared, "[MASK]", "<mask>") if text]
         for candidate in (self.checkpoint.config.get("mask_token_id"), *candidates):
             if candidate is not None:
@@ -109,11 +107,18 @@ class Tokenizer:
         blank = tokenizers.Tokenizer(tokenizers.models.BPE())
         renderer = PreTrainedTokenizerFast(tokenizer_object=blank, chat_template=template, **names)
         # Some templates print today's date, which would change the scores from day to day.
-        fixed = {"tokenize": False, "date_string": "1 Jan 2026"}
+        fixed: dict[str, object] = {"tokenize": False, "date_string": "1 Jan 2026"}
+        fixed |= self.checkpoint.family.chat_options if self.checkpoint.family else {}
         turns = [{"role": "user", "content": message}]
         opening = renderer.apply_chat_template(turns, add_generation_prompt=True, **fixed)
         turns.append({"role": "assistant", "content": "{reply}"})
         after = renderer.apply_chat_template(turns, **fixed).rpartition("{reply}")[2]
+        markers = set(re.findall(r"<\|\w+\|>", opening.replace(message, "")))
+        if unknown := markers - self.controls.keys():
+            raise SetscError(
+                f"The tokenizer of {self.checkpoint.name} lacks the chat marker {min(unknown)}, as "
+                "a base model's does. Use --prompt default, or an Instruct model."
+            )
         ending = self._control.search(after)
         return opening, ending[0] if ending else ""
 
@@ -154,16 +159,16 @@ def _hide_from_unigram(model: dict[str, Any], token: dict[str, Any]) -> None:
 def _definition(checkpoint: Checkpoint, settings: dict[str, Any]) -> dict[str, Any]:
     if definition := checkpoint.json("tokenizer.json"):
         return definition
-    if checkpoint.config["model_type"] == "Dream":
-        return _dream_definition(checkpoint, settings)
+    if checkpoint.family and (pattern := checkpoint.family.split_pattern):
+        return _from_merges(checkpoint, settings, pattern)
     from transformers import AutoTokenizer
 
     converted = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
     return json.loads(converted.backend_tokenizer.to_str())
 
 
-def _dream_definition(checkpoint: Checkpoint, settings: dict[str, Any]) -> dict[str, Any]:
-    """Dream ships a vocabulary, merges and its own tokenizer class, whose code we never run."""
+def _from_merges(checkpoint: Checkpoint, settings: dict[str, Any], pattern: str) -> dict[str, Any]:
+    """Byte-level BPE, for a family whose tokenizer class is its own code, which we never run."""
     added = checkpoint.json("added_tokens.json") | {
         token["content"]: int(index)
         for index, token in settings.get("added_tokens_decoder", {}).items()
@@ -176,7 +181,7 @@ def _dream_definition(checkpoint: Checkpoint, settings: dict[str, Any]) -> dict[
     built.normalizer = normalizers.NFC()
     built.pre_tokenizer = pre_tokenizers.Sequence(
         [
-            pre_tokenizers.Split(tokenizers.Regex(_DREAM_SPLIT), "isolated"),
+            pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated"),
             pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
         ]
     )

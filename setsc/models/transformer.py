@@ -1,4 +1,4 @@
-"""One forward pass for LLaDA and Dream, and, with causal attention, Llama and Qwen2."""
+"""One forward pass for every family in families.py, diffusion and causal alike."""
 
 import math
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from setsc.models.architecture import Shape
 from setsc.models.attention import attend
-from setsc.models.packing import Packed
+from setsc.models.packing import Packed, probed_layer
 
 
 def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
@@ -35,7 +35,7 @@ class Kernels:
     norm: Callable[[Tensor, Tensor, float], Tensor] = rms_norm
     rotate: Callable[[Tensor, Tensor, Tensor], Tensor] = rotate
     gated: Callable[[Tensor], Tensor] = gated
-    attend: Callable[[Tensor, Tensor, Tensor, Packed, bool, bool], Tensor] = attend
+    attend: Callable[[Tensor, Tensor, Tensor, Packed, bool, Tensor | None], Tensor] = attend
 
 
 class Layer(nn.Module):
@@ -43,9 +43,13 @@ class Layer(nn.Module):
         super().__init__()
         self.shape = shape
         width, inner = shape.width, shape.heads * shape.head_size
+        bias = shape.family.qkv_bias
         self.attention_norm = nn.Parameter(torch.empty(width))
-        self.query = nn.Linear(width, inner, bias=shape.qkv_bias)
-        self.key_value = nn.Linear(width, 2 * shape.kv_heads * shape.head_size, shape.qkv_bias)
+        self.query = nn.Linear(width, inner, bias)
+        self.key_value = nn.Linear(width, 2 * shape.kv_heads * shape.head_size, bias)
+        if shape.family.qk_norm:
+            self.query_norm = nn.Parameter(torch.empty(shape.head_size))
+            self.key_norm = nn.Parameter(torch.empty(shape.head_size))
         self.attention_out = nn.Linear(inner, width, bias=False)
         self.mlp_norm = nn.Parameter(torch.empty(width))
         self.gate_up = nn.Linear(width, 2 * shape.mlp_width, bias=False)
@@ -54,14 +58,16 @@ class Layer(nn.Module):
     def forward(
         self, x: Tensor, cos: Tensor, sin: Tensor, batch: Packed, run: Kernels, last: bool
     ) -> Tensor:
-        heads, eps = (-1, self.shape.head_size), self.shape.norm_eps
+        family, heads, eps = self.shape.family, (-1, self.shape.head_size), self.shape.norm_eps
         h = run.norm(x, self.attention_norm, eps)
         k, v = self.key_value(h).unflatten(-1, heads).chunk(2, dim=1)
-        k = run.rotate(k, cos, sin)
+        k = run.rotate(run.norm(k, self.key_norm, eps) if family.qk_norm else k, cos, sin)
         if last:  # From here on, nothing reads the other positions.
             x, h, cos, sin = (tensor[batch.slots.flatten()] for tensor in (x, h, cos, sin))
-        q = run.rotate(self.query(h).unflatten(-1, heads), cos, sin)
-        x = x + self.attention_out(run.attend(q, k, v, batch, self.shape.causal, last).flatten(1))
+        q = self.query(h).unflatten(-1, heads)
+        q = run.rotate(run.norm(q, self.query_norm, eps) if family.qk_norm else q, cos, sin)
+        mixed = run.attend(q, k, v, batch, family.causal, batch.slots if last else None)
+        x = x + self.attention_out(mixed.flatten(1))
         return x + self.down(run.gated(self.gate_up(run.norm(x, self.mlp_norm, eps))))
 
 
@@ -75,15 +81,17 @@ class Transformer(nn.Module):
         self.layers = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
         self.final_norm = nn.Parameter(torch.empty(shape.width))
 
-    def forward(self, batch: Packed, run: Kernels) -> Tensor:
-        """The final hidden states in fp32, as [sequences, slots, width]."""
+    def forward(self, batch: Packed, run: Kernels) -> tuple[Tensor, Tensor | None]:
+        """The final states in fp32, as [sequences, slots, width], and the questions' states."""
         angles = batch.positions[:, None, None] * frequencies(self.shape, batch.ids.device)
         cos, sin = angles.cos(), angles.sin()
-        x = F.embedding(batch.ids, self.embedding)
-        for layer in self.layers:
+        x, states = F.embedding(batch.ids, self.embedding), None
+        for index, layer in enumerate(self.layers):
+            if index == probed_layer(len(self.layers)):
+                states = batch.question_states(x)
             x = layer(x, cos, sin, batch, run, last=layer is self.layers[-1])
         x = rms_norm(x.float(), self.final_norm.float(), self.shape.norm_eps)
-        return x.unflatten(0, batch.slots.shape)
+        return x.unflatten(0, batch.slots.shape), states
 
 
 def frequencies(shape: Shape, device: torch.device) -> Tensor:

@@ -1,6 +1,7 @@
 """Hub tensors into our transformer, one at a time and straight to the device."""
 
 from pathlib import Path
+from pickle import UnpicklingError
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -9,36 +10,9 @@ from torch import Tensor, nn
 from setsc.errors import SetscError, first_line
 from setsc.models.architecture import Shape
 from setsc.models.checkpoint import Checkpoint, weight_files
-from setsc.models.precision import quantize
+from setsc.models.devices import Precision
+from setsc.models.eight_bits import quantize
 from setsc.models.transformer import Transformer
-
-# Our name for a module, and the hub's names for the tensors stacked in it.
-_LLADA = {
-    "embedding": ["model.transformer.wte"],
-    "final_norm": ["model.transformer.ln_f"],
-    "head": ["model.transformer.ff_out"],
-    "layers": ["model.transformer.blocks"],
-    "attention_norm": ["attn_norm"],
-    "query": ["q_proj"],
-    "key_value": ["k_proj", "v_proj"],
-    "attention_out": ["attn_out"],
-    "mlp_norm": ["ff_norm"],
-    "gate_up": ["ff_proj", "up_proj"],
-    "down": ["ff_out"],
-}
-_LLAMA = {
-    "embedding": ["model.embed_tokens"],
-    "final_norm": ["model.norm"],
-    "head": ["lm_head"],
-    "layers": ["model.layers"],
-    "attention_norm": ["input_layernorm"],
-    "query": ["self_attn.q_proj"],
-    "key_value": ["self_attn.k_proj", "self_attn.v_proj"],
-    "attention_out": ["self_attn.o_proj"],
-    "mlp_norm": ["post_attention_layernorm"],
-    "gate_up": ["mlp.gate_proj", "mlp.up_proj"],
-    "down": ["mlp.down_proj"],
-}
 
 
 class BeyondFloat16(Exception):
@@ -47,7 +21,7 @@ class BeyondFloat16(Exception):
 
 def hub_names(shape: Shape, ours: str) -> list[str]:
     """The hub tensors that make up one of our parameters, or the "head"."""
-    table = _LLADA if shape.family == "llada" else _LLAMA
+    table = shape.family.tensors
     parts, prefix = ours.split("."), ""
     if parts[0] == "layers":
         prefix, parts = f"{table['layers'][0]}.{parts[1]}.", parts[2:]
@@ -61,27 +35,34 @@ class Shards:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.name = checkpoint.name
         self.files: dict[str, Path] = {}
+        self.pickled: dict[str, Tensor] = {}
         for file in weight_files(checkpoint.folder):
             try:
+                if file.suffix == ".bin":
+                    self.pickled |= (tensors := torch.load(file, "cpu", weights_only=True))
+                    self.files |= dict.fromkeys(tensors, file)
+                    continue
                 with safe_open(file, "pt") as shard:
                     self.files |= dict.fromkeys(shard.keys(), file)
-            except SafetensorError as error:
+            except (SafetensorError, UnpicklingError, EOFError, RuntimeError) as error:
                 raise SetscError(
-                    f"{file} is no whole safetensors file ({first_line(error)}). Fetch it again."
+                    f"{file} is no whole file of weights ({first_line(error)}). Fetch it again."
                 ) from None
 
     def read(self, name: str, rows: slice | None = None) -> Tensor:
         if name not in self.files:
             raise SetscError(f"{self.name} lacks the tensor {name}. Fetch the model again.")
+        if name in self.pickled:
+            return self.pickled[name][rows or slice(None)]
         with safe_open(self.files[name], "pt") as shard:
             return shard.get_slice(name)[rows] if rows else shard.get_tensor(name)
 
 
 def load_transformer(
-    shape: Shape, shards: Shards, device: torch.device, dtype: torch.dtype, int8: bool
+    shape: Shape, shards: Shards, device: torch.device, precision: Precision
 ) -> Transformer:
     with torch.device("meta"):
-        model = Transformer(shape).to(dtype).requires_grad_(False)
+        model = Transformer(shape).to(getattr(torch, precision.dtype)).requires_grad_(False)
     expected = {n for ours in [*model.state_dict(), "head"] for n in hub_names(shape, ours)}
     for name in shards.files.keys() - expected - {"lm_head.weight"}:
         if not name.endswith("inv_freq"):
@@ -100,8 +81,7 @@ def load_transformer(
     fill(model, "", recurse=False)
     for index, layer in enumerate(model.layers):
         fill(layer, f"layers.{index}", recurse=True)
-        if int8:  # Layer by layer, so that the device never holds the full-size weights.
-            quantize(layer)
+        quantize(layer, precision)  # Now, so that the device never holds the full-size weights.
     return model
 
 

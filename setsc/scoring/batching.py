@@ -10,21 +10,24 @@ import numpy as np
 import torch
 
 from setsc.errors import SetscError
+from setsc.models.attention import allowed_kernels
 from setsc.models.devices import is_out_of_memory
-from setsc.models.precision import InBfloat16
+from setsc.models.overflow import InBfloat16
 
 log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Compute = Callable[[list[Item]], Iterable[np.ndarray]]
+_ENOUGH_TO_JUDGE = 32
 
 
 @dataclass
 class Batcher:
     tokens: int
     dtype: str
-    warned: bool = False
+    tried: int = 0  # items, in float16
+    overflowed: int = 0
 
     def run(
         self, items: Sequence[Item], length: Callable[[Item], int], compute: Compute[Item]
@@ -39,7 +42,8 @@ class Batcher:
             longest = length(queue[done])
             batch = queue[done : done + max(1, self.tokens // longest)]
             try:
-                results = self._finite(batch, compute)
+                with torch.inference_mode(), allowed_kernels():
+                    results = self._finite(batch, compute)
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
@@ -54,25 +58,37 @@ class Batcher:
                 done += len(batch)
                 yield batch, results
 
-    @torch.inference_mode()
+    @property
+    def _mostly_overflows(self) -> bool:
+        return self.tried >= _ENOUGH_TO_JUDGE and 2 * self.overflowed > self.tried
+
     def _finite(self, batch: list[Item], compute: Compute[Item]) -> list[np.ndarray]:
-        results = list(compute(batch))
+        skipped = self._mostly_overflows
+        results = [np.array(np.nan)] * len(batch) if skipped else list(compute(batch))
         failed = [index for index, result in enumerate(results) if not np.isfinite(result).all()]
-        if failed and self.dtype == "float16":
-            if not self.warned:
-                log.warning(
-                    "float16 overflowed: the pairs it affects are scored again in bfloat16."
-                )
-                self.warned = True
+        if self.dtype == "float16":
+            if not skipped:
+                self._count(len(batch), len(failed))
             with InBfloat16():
-                for index, result in zip(failed, compute([batch[i] for i in failed]), strict=True):
-                    results[index] = result
+                again = compute([batch[index] for index in failed]) if failed else []
+            for index, result in zip(failed, again, strict=True):
+                results[index] = result
         if not all(np.isfinite(results[index]).all() for index in failed):
             raise SetscError(
                 "The model gave a score that is not a finite number. Try --dtype float32; "
                 "if that fails too, its weights are damaged and must be fetched again."
             )
         return results
+
+    def _count(self, tried: int, overflowed: int) -> None:
+        if overflowed and not self.overflowed:
+            log.warning("float16 overflowed: the pairs it affects are scored again in bfloat16.")
+        self.tried, self.overflowed = self.tried + tried, self.overflowed + overflowed
+        if self._mostly_overflows:
+            log.warning(
+                "Most pairs overflow float16, so the rest are cast to bfloat16 as they go. "
+                "--dtype bfloat16 is faster for this model."
+            )
 
 
 def one_ahead(prepare: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

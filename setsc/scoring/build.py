@@ -1,37 +1,27 @@
 """From a spec to the scorer that it describes."""
 
+from typing import Any
+
 from setsc.models.devices import Hardware
+from setsc.models.engine import Engine
 from setsc.models.loading import load_model
 from setsc.scoring.batching import Batcher
-from setsc.scoring.causal import CausalScorer
 from setsc.scoring.embedding import SentenceEmbedder
 from setsc.scoring.frames import Framer
 from setsc.scoring.joint import JointScorer
 from setsc.scoring.per_label import PerLabelScorer
-from setsc.scoring.scorer import Scorer
-from setsc.scoring.spec import ScorerSpec
+from setsc.scoring.shared import SharingScorer
 
 
-def build_scorer(spec: ScorerSpec, hardware: Hardware, batch_tokens: int | None = None) -> Scorer:
-    single = build_per_label(spec, hardware, batch_tokens)
-    return JointScorer(single) if spec.joint else single
-
-
-def build_per_label(
-    spec: ScorerSpec, hardware: Hardware, batch_tokens: int | None = None
-) -> PerLabelScorer:
-    framer = Framer(spec, spec.checkpoint())
+def build(framer: Framer, hardware: Hardware, batcher: Batcher, seconds_left: float = 0) -> Any:
+    """A Scorer, or for a kind that embeds, an Embedder."""
+    spec, checkpoint = framer.spec, framer.checkpoint
     _ = framer.answers, framer.for_label("")  # A bad prompt should not cost a download.
-    model = load_model(framer.checkpoint, hardware, spec.dtype, spec.int8)
-    batcher = Batcher(batch_tokens or hardware.batch_tokens, spec.dtype)
-    return (CausalScorer if spec.kind == "causal" else PerLabelScorer)(model, framer, batcher)
-
-
-def build_embedder(
-    spec: ScorerSpec, hardware: Hardware, batch_tokens: int | None = None
-) -> SentenceEmbedder:
-    framer = Framer(spec, spec.checkpoint())
-    model = load_model(framer.checkpoint, hardware, spec.dtype, spec.int8)
-    return SentenceEmbedder(
-        model, framer, Batcher(batch_tokens or hardware.batch_tokens, spec.dtype)
-    )
+    model = load_model(spec.kind.loader(checkpoint), checkpoint, hardware, spec.precision)
+    if isinstance(model, Engine):
+        model.expect(seconds_left)
+    if spec.kind.embeds:
+        return SentenceEmbedder(model, framer, batcher)
+    if spec.joint:
+        return JointScorer(PerLabelScorer(model, framer, batcher))
+    return (SharingScorer if spec.shares_document else PerLabelScorer)(model, framer, batcher)

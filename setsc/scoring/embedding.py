@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from setsc.models.encoder import Bert
 from setsc.models.pretrained import EmbeddingModel
 from setsc.scoring.batching import Batcher
 from setsc.scoring.frames import Framer
-from setsc.scoring.per_label import Pair, scored
+from setsc.scoring.per_label import Pair
 from setsc.scoring.scorer import Embedded
 
 
 @dataclass
 class SentenceEmbedder:
-    model: EmbeddingModel
+    model: Bert | EmbeddingModel
     framer: Framer
     batcher: Batcher
 
@@ -22,8 +23,8 @@ class SentenceEmbedder:
         frame = self.framer.for_label("")
         items = [Pair(row, 0, ids, frame) for row, ids in enumerate(self.framer.documents(texts))]
         for batch, vectors in self.batcher.run(items, Pair.length, self._vectors):
-            done = scored(batch, np.stack(vectors))
-            yield Embedded(done.documents, done.scores, done.cut)
+            rows, cut = np.array([p.row for p in batch]), np.array([p.is_cut for p in batch])
+            yield Embedded(rows, np.stack(vectors), cut)
 
     def _vectors(self, batch: list[Pair]) -> np.ndarray:
         return self.model.vectors([item.request() for item in batch]).cpu().numpy()

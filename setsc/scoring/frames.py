@@ -1,17 +1,20 @@
-"""The tokens that surround a document, for each kind of model. No torch is needed to count them."""
+"""The tokens that surround a document. No torch is needed to count them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import takewhile
 
 from setsc.errors import SetscError
 from setsc.models.checkpoint import Checkpoint
 from setsc.models.tokenizer import load_tokenizer
 from setsc.scoring.scorer import Redacted
-from setsc.scoring.spec import ScorerSpec
+from setsc.scoring.spec import DRAWS, ORDERS, SHORT_DOCUMENT, SWEEPS, ScorerSpec
 
 # No tokenizer averages more characters a token, so the rest of a huge document can be skipped.
 _MOST_CHARACTERS_A_TOKEN = 64
+# Fixed, not measured from the labels, so that all of them are asked about the same text.
+_ROOM_FOR_THE_QUESTION = 64
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,13 @@ class Frame:
     after: list[int]
     slots: list[int]  # positions in `after` at which to read
     room: int  # how many of the document's tokens fit between the two
+    question: range  # positions in `after` whose hidden states the probe takes
+    shared: int = 0  # the tokens of `after` that are read with the document, when it is read once
+    own_start: bool = False  # the answer is read at the first token, so each label needs its own
+
+    @property
+    def own_length(self) -> int:
+        return self.own_start + len(self.after) - self.shared
 
     def fill(self, document: list[int]) -> tuple[list[int], list[int]]:
         """The sequence for a document, and its slots. Only the document is ever cut."""
@@ -34,24 +44,34 @@ class Framer:
     def __init__(self, spec: ScorerSpec, checkpoint: Checkpoint) -> None:
         self.spec, self.checkpoint = spec, checkpoint
         self.tokenizer = load_tokenizer(checkpoint)
-        self.wrapping = self.tokenizer.wrapping(pair=spec.kind == "nli")
+        self.wrapping = self.tokenizer.wrapping(pair=spec.kind.reads_pairs)
         self.for_label = lru_cache(maxsize=None)(self._for_label)
         self._chat = lru_cache(maxsize=None)(self.tokenizer.chat)
 
     @cached_property
     def answers(self) -> list[int]:
         """The ids of yes and no. An NLI model answers with its classes instead."""
-        words = () if self.spec.kind == "nli" else self.spec.prompt.answers
+        words = self.spec.prompt.answers if self.spec.kind.says_words else ()
         return [self.tokenizer.single_token(word) for word in words]
+
+    @property
+    def common_room(self) -> int:
+        context = self.checkpoint.context
+        return min(self.spec.max_tokens, max(context - _ROOM_FOR_THE_QUESTION, context // 2))
+
+    def shares(self, document: list[int]) -> bool:
+        """Whether this document is read once for all its labels."""
+        if self.spec.read_once:
+            return min(len(document), self.spec.max_tokens) > SHORT_DOCUMENT
+        return self.spec.kind.shares_document
 
     def documents(self, texts: Sequence[str]) -> list[list[int]]:
         """Each document's tokens, with one beyond the budget to show that it does not fit."""
         keep = self.spec.max_tokens + 1
         starts = [self.spec.prefix + text[: keep * _MOST_CHARACTERS_A_TOKEN] for text in texts]
         documents = []
-        for text, start, encoding in zip(
-            texts, starts, self.tokenizer.encode_all(starts), strict=True
-        ):
+        encodings = self.tokenizer.encode_all(starts, any(isinstance(t, Redacted) for t in texts))
+        for text, start, encoding in zip(texts, starts, encodings, strict=True):
             ids = encoding.ids[:keep]
             if len(ids) < keep and len(start) < len(self.spec.prefix) + len(text):
                 ids = self.tokenizer.encode(self.spec.prefix + text)[:keep]
@@ -63,45 +83,56 @@ class Framer:
             documents.append(ids)
         return documents
 
+    def cost(self, document: list[int], labels: Sequence[str]) -> tuple[int, bool]:
+        """The tokens that the model reads to score a document, and whether it is cut."""
+        spec = self.spec
+        frames = [self.for_label(label) for label in (labels[:1] if spec.kind.embeds else labels)]
+        tokens = sum(frame.length(document) for frame in frames)
+        if spec.joint:
+            frames = [self.for_list(labels)]
+            passes = {"permuted": ORDERS, "jsr": SWEEPS * DRAWS * len(labels)}.get(spec.mode, 1)
+            tokens = passes * frames[0].length(document) + (tokens if spec.mode == "jsr" else 0)
+        elif self.shares(document):
+            tokens = frames[0].length(document) + sum(frame.own_length for frame in frames[1:])
+        return tokens, any(len(document) > frame.room for frame in frames)
+
+    def _whole(self, label: str) -> Frame:
+        return self.spec.kind.frame(self, self.spec.wording.replace("{label}", label))
+
+    @cached_property
+    def _opening(self) -> list[int]:
+        """The tokens between the document and the label: what two unlike labels have in common."""
+        return _common(self._whole("a").after, self._whole("Z").after)
+
     def _for_label(self, label: str) -> Frame:
-        spec, wrap = self.spec, self.wrapping
-        if spec.kind == "embedding":
-            return self._frame(wrap.start, wrap.end, [0])
-        sentence = spec.wording.replace("{label}", label)
-        if spec.kind == "nli":
-            after = wrap.middle + self.tokenizer.encode(sentence) + wrap.end
-            return self._frame(wrap.start, after, [len(wrap.middle)])
-        return self._question(spec.prompt.layout, 1, question=sentence)
+        frame, spec = self._whole(label), self.spec
+        if not spec.shares_document or spec.kind.embeds:
+            return frame
+        # The end of the question stays with the label, since a shifted mask is read there.
+        shared = min(len(_common(frame.after, self._opening)), frame.question.stop - 1)
+        return replace(
+            frame,
+            shared=max(shared, 0),
+            own_start=spec.kind.reads_pairs,
+            room=min(frame.room, self.common_room) if spec.read_once else frame.room,
+        )
 
     def for_list(self, labels: Sequence[str]) -> Frame:
         """One prompt for all the labels, with a mask for each."""
         listing = "\n".join(f"{number}. {label}" for number, label in enumerate(labels, 1))
-        return self._question(self.spec.prompt.list_layout, len(labels), labels=listing)
+        return self.spec.kind.asking(
+            self, self.spec.prompt.list_layout, len(labels), labels=listing
+        )
 
-    def _question(self, layout: str, masks: int, **fields: str) -> Frame:
-        spec, tokenizer = self.spec, self.tokenizer
-        layout, end_of_turn = self._chat(layout) if spec.prompt.chat else (layout, "")
-        head, _, tail = (layout + spec.prompt.reply).partition("{document}")
+    def pieces(self, layout: str, **fields: str) -> tuple[list[int], list[int], list[int]]:
+        """A layout's tokens before the document, from there to the answer, and after that."""
+        prompt, encode = self.spec.prompt, self.tokenizer.encode_template
+        layout, end_of_turn = self._chat(layout) if prompt.chat else (layout, "")
+        head, _, tail = (layout + prompt.reply).partition("{document}")
         asking, _, closing = tail.replace("{end}", end_of_turn).partition("{mask}")
-        before = tokenizer.encode_template(head, **fields)
-        after = tokenizer.encode_template(asking, **fields)
-        # The paper's diffusion input has no start token, and a chat template writes its own.
-        if spec.kind != "diffusion" and not spec.prompt.chat:
-            before = self.wrapping.start + before
-        if spec.kind == "causal":
-            if not after:
-                raise SetscError(f"{spec.prompt.name}: put some text after {{document}}.")
-            return self._frame(before, after, [len(after) - 1])
-        slots: list[int] = []
-        separator, mask = tokenizer.encode(";"), tokenizer.mask
-        for _slot in range(masks):
-            after += separator if slots else []
-            slots.append(len(after))
-            after.append(mask)
-        after += tokenizer.encode_template(closing)
-        return self._frame(before, after + self.wrapping.end * (spec.kind == "masked"), slots)
+        return encode(head, **fields), encode(asking, **fields), encode(closing)
 
-    def _frame(self, before: list[int], after: list[int], slots: list[int]) -> Frame:
+    def frame(self, before: list[int], after: list[int], slots: list[int], asked: range) -> Frame:
         used, context = len(before) + len(after), self.checkpoint.context
         if used >= context:
             remedy = "Use fewer labels or --shortlist" if len(slots) > 1 else "Shorten the label"
@@ -110,4 +141,8 @@ class Framer:
                 f"and {self.spec.model} reads {context:,}, which leaves none for the document. "
                 f"{remedy}."
             )
-        return Frame(before, after, slots, min(self.spec.max_tokens, context - used))
+        return Frame(before, after, slots, min(self.spec.max_tokens, context - used), asked)
+
+
+def _common(first: list[int], second: list[int]) -> list[int]:
+    return [a for a, _ in takewhile(lambda ab: ab[0] == ab[1], zip(first, second, strict=False))]

@@ -41,7 +41,7 @@ class JointScorer:
     single: PerLabelScorer
 
     def score(
-        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray
+        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray, states: bool
     ) -> Iterator[Scored]:
         spec = self.single.framer.spec
         sheets = self.sheets(documents, labels, wanted)
@@ -85,7 +85,7 @@ class JointScorer:
             chosen = [requests[index] for index in batch]
             if normalised:
                 return single.log_probabilities(chosen)[..., single.framer.answers]
-            return single.log_odds(chosen)
+            return single.answers(chosen)
 
         found: dict[int, np.ndarray] = {}
         indices = range(len(requests))
@@ -111,7 +111,7 @@ class JointScorer:
         for index, sheet in enumerate(sheets):
             wanted[index, sheet.columns] = True
         says_yes = np.zeros_like(wanted)
-        for batch in self.single.score([documents[s.row] for s in sheets], labels, wanted):
+        for batch in self.single.score([documents[s.row] for s in sheets], labels, wanted, False):
             says_yes[batch.documents, batch.labels] = batch.scores >= 0
         return [says_yes[index, sheet.columns] for index, sheet in enumerate(sheets)]
 

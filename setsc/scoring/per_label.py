@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from setsc.models.loading import Reader
 from setsc.models.packing import Request
 from setsc.scoring.batching import Batcher, one_ahead
 from setsc.scoring.frames import Frame, Framer
 from setsc.scoring.scorer import Scored
+from setsc.scoring.states import compact
 
 _PAIRS_SORTED_TOGETHER = 2048
 
@@ -21,11 +23,17 @@ class Pair:
     document: list[int]
     frame: Frame
 
+    @property
+    def is_cut(self) -> bool:
+        return len(self.document) > self.frame.room
+
     def length(self) -> int:
         return self.frame.length(self.document)
 
-    def request(self) -> Request:
-        return Request(*self.frame.fill(self.document))
+    def request(self, states: bool = False) -> Request:
+        ids, slots = self.frame.fill(self.document)
+        start, asked = len(ids) - len(self.frame.after), self.frame.question if states else range(0)
+        return Request(ids, slots, question=range(start + asked.start, start + asked.stop))
 
 
 @dataclass
@@ -35,11 +43,17 @@ class PerLabelScorer:
     batcher: Batcher
 
     def score(
-        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray
+        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray, states: bool
     ) -> Iterator[Scored]:
         for pairs in self.pairs(documents, labels, wanted):
-            for batch, scores in self.batcher.run(pairs, Pair.length, self._log_odds):
-                yield scored(batch, np.concatenate(scores))
+            yield from self.score_pairs(pairs, states)
+
+    def score_pairs(self, pairs: list[Pair], states: bool) -> Iterator[Scored]:
+        def compute(batch: list[Pair]) -> np.ndarray:
+            return self.answers([pair.request(states) for pair in batch])
+
+        for batch, rows in self.batcher.run(pairs, Pair.length, compute):
+            yield scored(batch, np.stack(rows))
 
     def pairs(
         self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray
@@ -59,23 +73,24 @@ class PerLabelScorer:
 
         return one_ahead(prepare, range(0, len(documents), step))
 
-    def _log_odds(self, batch: list[Pair]) -> np.ndarray:
-        return self.log_odds([pair.request() for pair in batch])
-
-    def log_odds(self, requests: list[Request]) -> np.ndarray:
-        """[sequences, slots]. The softmax's normaliser cancels, so two logits are enough."""
-        logits = self.reader.logits(requests, self.framer.answers)
-        return (logits[..., 0] - logits[..., 1]).cpu().numpy()
+    def answers(self, requests: list[Request]) -> np.ndarray:
+        """For each sequence, the log-odds at its slots, followed by any hidden state."""
+        reading = self.reader.read(requests, self.framer.answers)
+        # The softmax's normaliser cancels, so two logits are enough.
+        parts = [reading.logits[..., 0] - reading.logits[..., 1]]
+        parts += [] if reading.states is None else [reading.states[: len(requests)]]
+        return torch.cat(parts, dim=1).cpu().numpy()
 
     def log_probabilities(self, requests: list[Request]) -> np.ndarray:
         """[sequences, slots, vocabulary]."""
-        return self.reader.logits(requests, None).log_softmax(-1).cpu().numpy()
+        return self.reader.read(requests, None).logits.log_softmax(-1).cpu().numpy()
 
 
-def scored(pairs: Sequence[Pair], scores: np.ndarray) -> Scored:
+def scored(pairs: Sequence[Pair], answers: np.ndarray) -> Scored:
     return Scored(
         np.array([pair.row for pair in pairs]),
         np.array([pair.column for pair in pairs]),
-        scores,
-        np.array([len(pair.document) > pair.frame.room for pair in pairs]),
+        answers[:, 0],
+        np.array([pair.is_cut for pair in pairs]),
+        compact(answers[:, 1:]) if answers.shape[1] > 1 else None,
     )

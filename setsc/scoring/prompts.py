@@ -1,12 +1,12 @@
 """Prompt templates: the built-in ones in prompts/, a user's file, or a sentence."""
 
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 
 from setsc.errors import SetscError, UsageError, first_line, suggestion
 from setsc.labels import tidy
-from setsc.models.architecture import Kind
 
 # A wheel carries the templates inside the package; a checkout keeps them at its top.
 _PACKAGE = Path(__file__).parent.parent
@@ -28,10 +28,6 @@ class Prompt:
     chat: bool
     answers: tuple[str, str]
 
-    def wording(self, kind: Kind) -> str:
-        """The sentence into which this kind of model has the label put."""
-        return {"nli": self.hypothesis, "embedding": self.phrase}.get(kind, self.question)
-
 
 _PLACEHOLDERS = {
     "question": ("{label}",),
@@ -48,7 +44,9 @@ def built_in() -> list[str]:
     return [*SEARCHED, *others]
 
 
-def load_prompt(given: str = "default") -> Prompt:
+def load_prompt(given: str | Prompt = "default") -> Prompt:
+    if isinstance(given, Prompt):  # From a profile, whose prompt file may be gone.
+        return given
     if given in built_in():
         return _build(given, _read(_FOLDER / f"{given}.toml"))
     if "{label}" in given or "{}" in given:
@@ -60,6 +58,14 @@ def load_prompt(given: str = "default") -> Prompt:
         f"The prompt {given!r} is no template name or file, and holds no {{label}}."
         f"{suggestion(given, built_in())} `setsc prompts` lists the templates."
     )
+
+
+def name_of(prompt: Prompt) -> str | Prompt:
+    """What `load_prompt` turns back into this prompt."""
+    with suppress(SetscError):
+        if load_prompt(prompt.name) == prompt:
+            return prompt.name
+    return prompt
 
 
 def _read(path: Path) -> dict[str, object]:

@@ -9,12 +9,13 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Scored:
-    """The pairs of one batch. The four arrays have an entry for each."""
+    """The pairs of one batch. The arrays have an entry for each."""
 
     documents: np.ndarray
     labels: np.ndarray
     scores: np.ndarray
     cut: np.ndarray  # the model read only the start of the document
+    states: np.ndarray | None = None  # in the compact form of states.py
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Embedded:
 
 class Scorer(Protocol):
     def score(
-        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray
+        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray, states: bool
     ) -> Iterator[Scored]:
         """Score the pairs marked in `wanted`, yielding each batch as soon as it is done."""
 

@@ -2,15 +2,15 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from setsc.errors import SetscError
 from setsc.models import hub
-from setsc.models.architecture import Kind
 from setsc.models.checkpoint import Checkpoint
-from setsc.models.devices import Dtype
+from setsc.models.devices import Dtype, Precision
+from setsc.scoring.kinds import Kind
 from setsc.scoring.prompts import Prompt
 
 # Raise it when a change to the code changes a score beyond rounding, so no stale one is reused.
@@ -18,6 +18,9 @@ SCORING_VERSION = 1
 DEFAULT_MAX_TOKENS = 600
 # The paper's counts: label orders when permuted, draws for a local score, and sweeps of JSR.
 ORDERS, DRAWS, SWEEPS = 4, 4, 2
+# With --read-once, a document of this many tokens or fewer is still read exactly. Sharing it
+# would save least and hurt most.
+SHORT_DOCUMENT = 24
 
 Mode = Literal["per-label", "all-masked", "permuted", "jsr"]
 Long = Literal["cut", "max"]
@@ -36,18 +39,24 @@ class ScorerSpec:
     long: Long = "cut"
     int8: bool = False
     prefix: str = ""  # what an embedding model expects before each text
+    int8_arithmetic: bool = False
+    read_once: bool = False  # set only where it changes the scores
 
     @property
     def is_local(self) -> bool:
         return self.revision.startswith("sha256:")
 
     @property
-    def precision(self) -> str:
-        return self.dtype + " with 8-bit weights" * self.int8
+    def precision(self) -> Precision:
+        return Precision(self.dtype, self.int8, self.int8_arithmetic)
 
     @property
-    def has_mask(self) -> bool:
-        return self.kind in ("diffusion", "masked")
+    def shares_document(self) -> bool:
+        return self.read_once or self.kind.shares_document
+
+    @property
+    def has_states(self) -> bool:
+        return self.kind.has_states and not self.joint
 
     @property
     def joint(self) -> bool:
@@ -56,19 +65,16 @@ class ScorerSpec:
 
     @property
     def wording(self) -> str:
-        return self.prompt.wording(self.kind)
+        return self.kind.wording(self.prompt)
 
     @property
     def key(self) -> str:
         """Equal for specs that score alike, wherever the weights lie and whatever the names."""
-        parts: list[object] = [SCORING_VERSION, self.revision, self.kind, self.dtype, self.int8]
-        parts += [self.max_tokens, self.prefix]
-        if self.kind == "nli":
-            parts.append(self.wording)
-        elif self.kind != "embedding":  # Its cache holds vectors, which no prompt changes.
-            unread = dict.fromkeys(("name", "about", "hypothesis", "phrase"))
-            seed = self.seed if self.mode in ("permuted", "jsr") else None
-            parts += [asdict(self.prompt) | unread, self.mode, seed]
+        parts: list[object] = [SCORING_VERSION, self.revision, self.kind.name, self.dtype]
+        parts += [self.int8, self.max_tokens, self.prefix, *self.kind.key_parts(self)]
+        # A later option counts only when it is on, so that earlier keys stay as they were.
+        parts += ["int8 arithmetic"] if self.int8_arithmetic else []
+        parts += ["read once", SHORT_DOCUMENT] if self.read_once else []
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
     def checkpoint(self) -> Checkpoint:

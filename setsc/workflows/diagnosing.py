@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from setsc.calibration.profile import Profile
 from setsc.errors import SetscError
+from setsc.jobs.hosts import LocalHost
 from setsc.jobs.runner import Runner
+from setsc.profile import Profile
+from setsc.scoring import self_check
 from setsc.scoring.spec import ScorerSpec
-from setsc.workflows.predicting import predict, scoring_task
+from setsc.workflows.hints import hints
+from setsc.workflows.predicting import as_read, predict, scoring_task
 
 _ORDERS, _PAIRS_FOR_MASS = 8, 32
 _SLOT_GAP, _LOW_MASS, _CORRELATED, _ENOUGH_DOCUMENTS = 0.25, 0.5, 0.95, 10
@@ -27,10 +30,16 @@ def diagnose(runner: Runner, profile: Profile, texts: Sequence[str], seed: int) 
         outcome = predict(runner, profile, texts)
     rates = dict(zip(profile.names, outcome.chosen.mean(axis=0).tolist(), strict=True))
     report: dict[str, Any] = {"documents": len(texts), "label_rates": rates}
-    findings = list(_constant_labels(rates, len(texts)))
-    report["near_duplicates"] = _near_duplicates(
-        profile, outcome.probabilities, outcome.evidence.scores[0]
-    )
+    findings = [_finding(*hint) for hint in hints(profile, texts)]
+    findings += _constant_labels(rates, len(texts))
+    texts, here = as_read(profile, texts), LocalHost(runner.host.hardware.device)
+    if self_check.remembered(spec) is None:  # The scores came from the cache, or from workers.
+        here.scorer(spec)
+    if (right := self_check.remembered(spec)) is not None:
+        report["self_check"] = {"right": right, "texts": len(self_check.OBVIOUS)}
+        if right < len(self_check.OBVIOUS):
+            findings.append(_finding(self_check.complaint(spec, right), self_check.ADVICE))
+    report["near_duplicates"] = _near_duplicates(profile, outcome.probabilities, outcome.scores)
     for first, second in report["near_duplicates"]:
         findings.append(
             _finding(
@@ -38,9 +47,9 @@ def diagnose(runner: Runner, profile: Profile, texts: Sequence[str], seed: int) 
                 "Merge them, or give each a description that tells them apart.",
             )
         )
-    singly = replace(spec, mode="per-label")
-    if spec.kind not in ("nli", "embedding"):
-        report["answers"] = answers = _answer_mass(runner, singly, texts, phrases, seed)
+    singly = replace(spec, mode="per-label", read_once=False)
+    if spec.kind.says_words:
+        report["answers"] = answers = _answer_mass(here, singly, texts, phrases, seed)
         if answers["mass"] < _LOW_MASS:
             findings.append(
                 _finding(
@@ -50,7 +59,7 @@ def diagnose(runner: Runner, profile: Profile, texts: Sequence[str], seed: int) 
                     "`answers` are words that the model does say.",
                 )
             )
-    if spec.has_mask:
+    if spec.kind.has_mask:
         try:
             report["slots"] = slots = _slot_rates(runner, singly, texts, phrases, seed)
             findings += _slot_findings(slots)
@@ -103,12 +112,11 @@ def _near_duplicates(
 
 
 def _answer_mass(
-    runner: Runner, spec: ScorerSpec, texts: Sequence[str], phrases: Sequence[str], seed: int
+    host: LocalHost, spec: ScorerSpec, texts: Sequence[str], phrases: Sequence[str], seed: int
 ) -> dict[str, Any]:
-    from setsc.scoring.build import build_per_label
     from setsc.scoring.per_label import Pair
 
-    scorer = build_per_label(spec, runner.host.hardware)
+    scorer = host.scorer(spec)
     turn = np.random.default_rng(seed).permutation(len(texts) * len(phrases))
     wanted = (turn < _PAIRS_FOR_MASS).reshape(len(texts), len(phrases))
     pairs = [pair for group in scorer.pairs(texts, phrases, wanted) for pair in group]
@@ -166,10 +174,7 @@ def _pseudo_likelihoods(
     runner: Runner, spec: ScorerSpec, texts: Sequence[str], phrases: Sequence[str]
 ) -> dict[str, float]:
     """The mean for a document's label set before and after refinement, which seeks to raise it."""
-    from setsc.scoring.build import build_per_label
-    from setsc.scoring.joint import JointScorer
-
-    scorer = JointScorer(build_per_label(spec, runner.host.hardware))
+    scorer = LocalHost(runner.host.hardware.device).scorer(spec)
     sheets = scorer.sheets(texts, phrases, np.ones((len(texts), len(phrases)), bool))
     found = {}
     for name, its in (("per_label", replace(spec, mode="per-label")), ("jsr", spec)):

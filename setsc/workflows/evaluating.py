@@ -2,20 +2,23 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from setsc.calibration.goal import Decision
-from setsc.calibration.profile import Profile
+from setsc.calibration.evidence import Gold
 from setsc.evaluation import metrics
-from setsc.files.gold import Labelled
+from setsc.files.labelled import Labelled
 from setsc.jobs.runner import Runner
+from setsc.profile import Profile
 from setsc.scoring.prompts import load_prompt
 from setsc.scoring.spec import ScorerSpec
-from setsc.workflows.calibrating import Recipe, calibrate, text_digest, warn_of_thin_evidence
-from setsc.workflows.predicting import Outcome, predict, scoring_task
-from setsc.workflows.profiles import without_calibration
+from setsc.settings import Settings
+from setsc.workflows.calibrating import Calibration, calibrate
+from setsc.workflows.correcting import text_digest
+from setsc.workflows.examples import CorpusSample, gold_of
+from setsc.workflows.predicting import Outcome, as_read, predict, scoring_task
 
 log = logging.getLogger(__name__)
 
@@ -30,78 +33,74 @@ class Evaluation:
 @dataclass(frozen=True)
 class Evaluator:
     runner: Runner
+    settings: Settings
     test: Labelled
-    decision: Decision
-    recipe: Recipe
+    start: Profile  # the profile to evaluate, unless there is a calibration
+    calibration: Calibration | None = None
+    corpus: CorpusSample | None = None
 
-    def run(self, start: Profile, dev: Labelled | None) -> Evaluation:
-        """With `dev`, calibrate first; otherwise `start` is the profile to evaluate."""
-        if dev:
-            calibration = calibrate(self.runner, start, dev.texts, dev.gold, self.recipe)
-            warn_of_thin_evidence(calibration)
-            profiles, chosen = calibration.profiles, calibration.chosen
+    @cached_property
+    def gold(self) -> Gold:
+        return gold_of(self.test, as_read(self.start, self.test.texts))
+
+    def run(self) -> Evaluation:
+        start, gold = self.start, self.gold
+        if self.calibration:
+            profiles, chosen = self.calibration.profiles, self.calibration.chosen
         else:
             profiles, chosen = {start.method: start}, start.method
             if not start.is_cascade:  # A cascade has not the scores for an uncalibrated row.
-                profiles = {"uncalibrated": self._plain(start, start.scorers)} | profiles
+                profiles = {"uncalibrated": start.uncalibrated()} | profiles
         profile = profiles[chosen]
         seen = self._seen_in_dev(profile)
-        outcomes = {method: self._predict(its) for method, its in profiles.items()}
-        methods = {m: self._measure(profiles[m], outcome) for m, outcome in outcomes.items()}
+        # A profile with a probe goes first, since its pass also gives the others their scores.
+        in_turn = sorted(profiles, key=lambda method: not profiles[method].reads_states)
+        outcomes = {method: self._predict(profiles[method]) for method in in_turn}
+        methods = {method: self._measure(its, outcomes[method]) for method, its in profiles.items()}
         for method in methods.keys() - {"temperature"} if "temperature" in methods else ():
             methods[method]["against_temperature"] = metrics.paired_difference(
-                self.test.gold,
-                outcomes[method].chosen,
-                outcomes["temperature"].chosen,
-                self.recipe.seed,
+                gold, outcomes[method].chosen, outcomes["temperature"].chosen, self.settings.seed
             )
         outcome = outcomes[chosen]
         summary = methods[chosen] | {
             "method": chosen,
             "models": [{"model": s.model, "prompt": s.wording} for s in profile.scorers],
             "methods": methods,
-            "labels": metrics.by_label(profile.names, self.test.gold, outcome.chosen),
-            "truncated": int(np.any([matrix.cut for matrix in outcome.matrices], axis=0).sum()),
+            "labels": metrics.by_label(profile.names, gold, outcome.chosen),
+            "truncated": int(outcome.cut.sum()),
             "seen_in_dev": seen,
         }
         if profile.shortlist:
-            kept = outcome.evidence.scored
-            summary["shortlist"] = metrics.shortlist_ceilings(profile.names, self.test.gold, kept)
-        if len(self.recipe.prompts) > 1:
+            kept = ~np.isnan(outcome.masked)
+            summary["shortlist"] = metrics.shortlist_ceilings(profile.names, gold, kept)
+        if len(self.settings.prompt) > 1:
             summary["prompts"] = {
                 name: self._variant(
-                    start, [replace(s, prompt=load_prompt(name)) for s in start.scorers], dev
+                    start, [replace(s, prompt=load_prompt(name)) for s in start.scorers]
                 )
-                for name in self.recipe.prompts
+                for name in self.settings.prompt
             }
         if len(profile.scorers) > 1:
-            summary["members"] = {
-                s.model: self._variant(profile, [s], dev) for s in profile.scorers
-            }
+            summary["members"] = {s.model: self._variant(profile, [s]) for s in profile.scorers}
         return Evaluation(summary, profile, outcome)
 
-    def _variant(
-        self, like: Profile, scorers: list[ScorerSpec], dev: Labelled | None
-    ) -> dict[str, Any]:
-        """The same recipe with other scorers."""
-        profile = self._plain(like, tuple(scorers))
-        if dev:
-            recipe = replace(self.recipe, keep_prompts=True, cascade=None)
-            profile = calibrate(self.runner, profile, dev.texts, dev.gold, recipe).profile
+    def _variant(self, like: Profile, scorers: list[ScorerSpec]) -> dict[str, Any]:
+        """The same settings with other scorers."""
+        profile, settings = like.uncalibrated(scorers), replace(self.settings, cascade=None)
+        if self.calibration:
+            profile = calibrate(
+                self.runner, settings, profile, self.calibration.dev, self.corpus
+            ).profile
         return self._measure(profile, self._predict(profile)) | {"method": profile.method}
-
-    def _plain(self, like: Profile, scorers: tuple[ScorerSpec, ...]) -> Profile:
-        embedder = like.embedder if like.shortlist else None
-        return without_calibration(like.labels, scorers, embedder, like.shortlist)
 
     def _predict(self, profile: Profile) -> Outcome:
         texts = self.test.texts
         with scoring_task(self.runner, profile, "Scoring test", len(texts)):
-            return predict(self.runner, profile, texts, self.decision)
+            return predict(self.runner, profile, texts, self.settings.decision)
 
     def _measure(self, profile: Profile, outcome: Outcome) -> dict[str, Any]:
         found = metrics.measure(
-            self.test.gold, outcome.chosen, outcome.probabilities, self.recipe.seed
+            self.gold, outcome.chosen, outcome.probabilities, self.settings.seed
         )
         return found | {"few_shot": profile.reads_texts}
 

@@ -1,17 +1,19 @@
 """Which parts of a document carry a label: hide each part in turn, and score again."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.special import logit
 
+from setsc.calibration.evidence import logit
 from setsc.calibration.goal import Decision
-from setsc.calibration.profile import Profile
 from setsc.jobs.runner import Runner
+from setsc.profile import Profile
 from setsc.scoring.scorer import redact
-from setsc.workflows.predicting import first_look, predict, scoring_task
+from setsc.scoring.windows import windows
+from setsc.workflows.predicting import as_read, first_look, predict, scoring_task
 
 Unit = Literal["auto", "sentence", "word"]
 
@@ -56,30 +58,19 @@ def explain(
     """For each predicted label or, if there is none, for the most probable one."""
     if not text.strip():
         return []
+    (text,), profile = as_read(profile, [text]), replace(profile, clean=False)
     outcome = predict(runner, profile, [text], decision)
     probabilities, chosen = outcome.probabilities[0], outcome.chosen[0]
     ranked = np.argsort(-probabilities, kind="stable")
     columns = [column for column in ranked if chosen[column]] or [ranked[0]]
     text = text[: _characters_read(runner, profile, text)]
     spans = spans_of(text, unit)
-    # A lone part would leave nothing, and nothing has no score.
-    removed = [(text[:start] + text[end:].lstrip(" ")).strip() or "." for start, end in spans]
-
-    spec, *others = profile.scorers
+    wanted = np.isin(np.arange(len(chosen)), columns)
     with scoring_task(runner, profile, "Explaining", len(spans) + 1):
-        if others or profile.reads_texts or profile.is_cascade:
-            # No one score stands behind the decision, so follow the probability itself.
-            every = predict(runner, profile, [text, *removed]).probabilities
-            scores = logit(np.clip(every, 1e-9, 1 - 1e-9))
+        if profile.scorers[0].long == "max":
+            scores = _by_window(runner, profile, text, spans, wanted)
         else:
-            masked = spec.has_mask and spec.long == "cut"
-            variants = [text, *([redact(text, span) for span in spans] if masked else removed)]
-            wanted = np.isin(np.arange(len(chosen)), columns)
-            if spec.joint:  # The prompt must list the same labels as it did for the prediction.
-                shortlist = first_look(runner, profile, outcome.evidence.texts)[1]
-                wanted = np.ones_like(wanted) if shortlist is None else shortlist[0]
-            pairs = np.tile(wanted, (len(variants), 1))
-            scores = runner.scores(spec, variants, profile.phrases, pairs).scores
+            scores = _log_odds(runner, profile, text, spans, wanted)
     explanations = []
     for column in columns:
         drops = scores[0, column] - scores[1:, column]
@@ -93,6 +84,53 @@ def explain(
             Explanation(profile.names[column], probability, bool(chosen[column]), parts)
         )
     return explanations
+
+
+def _log_odds(
+    runner: Runner,
+    profile: Profile,
+    text: str,
+    spans: Sequence[tuple[int, int]],
+    wanted: np.ndarray,
+) -> np.ndarray:
+    """A row for the whole text, then one for the text without each span."""
+    # A lone part would leave nothing, and nothing has no score.
+    removed = [(text[:start] + text[end:].lstrip(" ")).strip() or "." for start, end in spans]
+    spec, *others = profile.scorers
+    if others or profile.reads_texts or profile.is_cascade:
+        # No one score stands behind the decision, so follow the probability itself.
+        return logit(predict(runner, profile, [text, *removed]).probabilities, 1e-9)
+    masked = spec.kind.has_mask and spec.long == "cut"
+    variants = [text, *([redact(text, span) for span in spans] if masked else removed)]
+    if spec.joint:  # The prompt must list the same labels as it did for the prediction.
+        shortlist = first_look(runner, profile, [text])[1]
+        wanted = np.ones_like(wanted) if shortlist is None else shortlist[0]
+    return runner.scores(
+        spec, variants, profile.phrases, np.tile(wanted, (len(variants), 1))
+    ).scores
+
+
+def _by_window(
+    runner: Runner,
+    profile: Profile,
+    text: str,
+    spans: Sequence[tuple[int, int]],
+    wanted: np.ndarray,
+) -> np.ndarray:
+    """The same rows for the best window. The windows stay put, so few change with each span."""
+    (bounds,) = windows(runner.framer(profile.scorers[0]), [text])
+    starts, ends = np.array(spans).reshape(-1, 2).T
+    best = np.full((1 + len(spans), len(wanted)), -np.inf)
+    for left, right in bounds:
+        inside = np.flatnonzero((starts < right) & (ends > left))
+        own = [
+            (max(spans[i][0], left) - left, min(spans[i][1], right) - left) for i in inside.tolist()
+        ]
+        found = _log_odds(runner, profile, text[left:right], own, wanted)
+        changed = np.maximum(best[1 + inside], found[1:])
+        best = np.maximum(best, found[0])
+        best[1 + inside] = changed
+    return best
 
 
 def _characters_read(runner: Runner, profile: Profile, text: str) -> int:

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import xlogy
 
-from setsc.calibration.evidence import Evidence
+from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.pooled import fit_pooled
 from setsc.jobs.runner import Runner
 from setsc.scoring.prompts import SEARCHED, load_prompt
@@ -27,7 +26,9 @@ class Trial:
 def candidates(spec: ScorerSpec, given: Sequence[str], usual: str | None) -> list[ScorerSpec]:
     """The user's prompts, else a benchmark's `usual` one, else the built-in list."""
     names = list(given)
-    if not names and spec.kind == "embedding":  # Trying a phrase costs nothing.
+    if not names and spec.prompt.name != "default":  # The model has a prompt of its own.
+        return [spec]
+    if not names and spec.kind.embeds:  # Trying a phrase costs nothing.
         names = [*SEARCHED, *filter(None, [usual])]
     elif not names:
         asks_singly = spec.mode not in ("all-masked", "permuted")
@@ -56,31 +57,30 @@ def search(
     specs: list[ScorerSpec],
     texts: Sequence[str],
     phrases: Sequence[str],
-    gold: np.ndarray,
+    gold: Gold,
     wanted: np.ndarray | None,
     seed: int,
 ) -> tuple[ScorerSpec, list[Trial]]:
-    order = _labelled_early(gold, seed)
-    free = specs[0].kind == "embedding"
+    order = _labelled_early(gold.truth, seed)
+    free = specs[0].kind.embeds
     last: dict[ScorerSpec, tuple[int, float]] = {}
     for size, kept in [(len(texts), 1)] if free and specs[1:] else schedule(len(specs), len(texts)):
         rows = order[:size]
         some, pairs = [texts[row] for row in rows], None if wanted is None else wanted[rows]
         with runner.progress.task(f"Trying {len(specs)} prompts", size, len(specs)):
             for spec in specs:
-                scores = runner.scores(spec, some, phrases, pairs).scores
-                last[spec] = size, _log_loss(scores, gold[rows])
+                scores = runner.scores(spec, some, phrases, pairs, states=True).scores
+                last[spec] = size, _log_loss(scores, gold.take(rows))
         specs = sorted(specs, key=lambda spec: last[spec][1])[:kept]
     trials = [Trial(s.model, s.prompt.name, s.wording, *last[s], s == specs[0]) for s in last]
     return specs[0], trials
 
 
-def _log_loss(scores: np.ndarray, gold: np.ndarray) -> float:
+def _log_loss(scores: np.ndarray, gold: Gold) -> float:
     """After pooled calibration, so a prompt is not blamed for a bias that will be removed."""
-    evidence = Evidence((scores,))
-    p = fit_pooled(evidence, gold)[1][evidence.scored]
-    truth = gold[evidence.scored]
-    return -float((xlogy(truth, p) + xlogy(~truth, 1 - p)).mean())
+    p = fit_pooled(Evidence({"model": scores}), gold)[1].fitted
+    right = np.where(gold.truth, p, 1 - p)[gold.known & ~np.isnan(p)]
+    return -float(np.log(np.maximum(right, 1e-300)).sum() / max(right.size, 1))
 
 
 def _labelled_early(gold: np.ndarray, seed: int) -> np.ndarray:

@@ -1,77 +1,58 @@
 """What a shortcut gains in speed and costs in accuracy, measured on the user's own documents."""
 
 import logging
-import time
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
-from setsc.calibration.counts import micro_macro
-from setsc.calibration.profile import Profile
-from setsc.calibration.selection import Rated
 from setsc.errors import SetscError
-from setsc.evaluation.metrics import agreement
-from setsc.jobs.planning import tokens_a_second, workload
+from setsc.evaluation.metrics import agreement, f1_change
+from setsc.files.labelled import seeded_sample
 from setsc.jobs.runner import Runner
-from setsc.scoring.spec import ScorerSpec
-from setsc.workflows.calibrating import Calibration, Recipe, calibrate
-from setsc.workflows.predicting import first_look, predict
+from setsc.settings import Settings
+from setsc.workflows.calibrating import Calibration, calibrate
+from setsc.workflows.examples import Dev
+from setsc.workflows.forecasting import speed_up
 
 log = logging.getLogger(__name__)
 
-
-def speed_up(runner: Runner, exact: Profile, shortcut: Profile, texts: Sequence[str]) -> float:
-    """Tokens are counted over all the texts; each model's rate is timed on a few of them."""
-    rates: dict[ScorerSpec, float] = {}
-
-    def seconds(profile: Profile) -> float:
-        wanted = first_look(runner, profile, texts)[1]
-        evidence = predict(runner, profile, texts).evidence
-        started = time.perf_counter()
-        profile.calibrator.probabilities(evidence)
-        total = time.perf_counter() - started
-        for spec in profile.specs:
-            if spec not in rates:
-                rates[spec] = tokens_a_second(runner, spec, texts, profile.phrases)
-            pairs = None if spec == profile.embedder else wanted
-            total += (
-                workload(runner.framer(spec), texts, profile.phrases, pairs).tokens / rates[spec]
-            )
-        return total
-
-    return seconds(exact) / seconds(shortcut)
+_READ_BOTH_WAYS = 50  # Exact scores of all of dev would take what --read-once is meant to save.
 
 
-def f1_change(gold: np.ndarray, predicted: np.ndarray, exact: np.ndarray) -> dict[str, float]:
-    micro, macro = np.subtract(micro_macro(gold, predicted), micro_macro(gold, exact))
-    return {"micro_f1_change": float(micro), "macro_f1_change": float(macro)}
+def with_shortcut_reports(
+    runner: Runner, settings: Settings, calibration: Calibration
+) -> Calibration:
+    """With a report on each shortcut that the chosen profile takes. F1 is out of fold."""
+    dev, method, reports = calibration.dev, calibration.exact, dict(calibration.profile.shortcuts)
+    plain, whole = calibration.profiles["uncalibrated"], replace(settings, cascade=None)
 
-
-def with_shortcut_reports(runner: Runner, calibration: Calibration, recipe: Recipe) -> Profile:
-    """The chosen profile, with a report on each shortcut that it takes. F1 is out of fold."""
-    texts, gold, reports = calibration.texts, calibration.gold, {}
-
-    def report(ours: Profile, fast: Rated, exact: Profile, slow: Rated) -> dict[str, float]:
+    def report(fast: Calibration, name: str, slow: Calibration, exact: str) -> dict[str, float]:
+        ours, theirs, rows = fast.rated[name], slow.rated[exact], fast.dev.gold.typical
         return (
-            {"speed_up": speed_up(runner, exact, ours, texts)}
-            | agreement(fast.probabilities, fast.predicted, slow.probabilities, slow.predicted)
-            | f1_change(gold, fast.predicted, slow.predicted)
+            {"speed_up": speed_up(runner, slow.profiles[exact], fast.profiles[name], dev.texts)}
+            | agreement(ours.probabilities, ours.predicted, theirs.probabilities, theirs.predicted)
+            | f1_change(fast.dev.gold.take(rows), ours.predicted[rows], theirs.predicted[rows])
         )
 
-    method = calibration.exact
-    whole = calibration.profiles[method], calibration.rated[method]
-    if recipe.cascade:
-        staged = calibration.profile, calibration.rated["cascade"]
-        reports["cascade"] = {"share": recipe.cascade} | report(*staged, *whole)
-    if any(spec.int8 for spec in calibration.profile.scorers):
-        plain = calibration.profiles["uncalibrated"]
-        full = replace(plain, scorers=tuple(replace(spec, int8=False) for spec in plain.scorers))
+    def variant(its: Settings, rows: Dev, **changes: Any) -> Calibration:
+        scorers = tuple(replace(spec, **changes) for spec in plain.scorers)
+        return calibrate(runner, its, replace(plain, scorers=scorers), rows)
+
+    if settings.cascade:
+        reports["cascade"] = reports["cascade"] | report(
+            calibration, "cascade", calibration, method
+        )
+    if any(spec.read_once for spec in plain.scorers):
+        groups = seeded_sample(sorted(set(dev.gold.groups)), _READ_BOTH_WAYS, settings.seed)
+        rows = [row for row, group in enumerate(dev.gold.groups) if group in groups]
+        log.info("Scoring %d dev documents exactly too, to compare.", len(rows))
+        zero_shot, sample = replace(whole, few_shot=False), dev.take(rows)
+        once, exact = variant(zero_shot, sample), variant(zero_shot, sample, read_once=False)
+        reports["read_once"] = {"sampled": len(rows)} | report(once, "pooled", exact, "pooled")
+    if any(spec.int8 for spec in plain.scorers):
         try:
-            other = calibrate(
-                runner, full, texts, gold, replace(recipe, cascade=None, keep_prompts=True)
-            )
-            reports["int8"] = report(*whole, other.profiles[method], other.rated[method])
+            full = variant(whole, dev, int8=False, int8_arithmetic=False)
+            # The corpus is left out of both sides, so that 8 bits are the only difference.
+            reports["int8"] = report(variant(whole, dev), method, full, method)
         except SetscError as error:
-            log.warning("8-bit weights could not be compared with the full ones: %s", error)
-    return replace(calibration.profile, shortcuts=reports)
+            log.warning("8 bits could not be compared with full precision: %s", error)
+    return calibration.with_profile(shortcuts=reports)

@@ -4,15 +4,19 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from setsc.calibration.audit import residuals_of
 from setsc.calibration.counts import micro_macro
-from setsc.calibration.evidence import Evidence
-from setsc.calibration.few_shot import fit_few_shot
+from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.goal import Goal
+from setsc.calibration.grams import alike, count_grams
 from setsc.calibration.pooled import fit_pooled
+from setsc.calibration.ridge import ridge
 from setsc.calibration.selection import Fitter
+from setsc.calibration.teaching import Unlabelled
 from setsc.evaluation.metrics import calibration_error
 
 PHRASES = [f"label {n}" for n in range(8)]
+FITTER = Fitter(PHRASES, Goal())
 
 
 def world(seed, size):
@@ -21,14 +25,30 @@ def world(seed, size):
     logits = 2.5 * random.normal(size=(size, 8)) - 2.5
     gold = random.random(logits.shape) < expit(logits)
     words = np.array(["apple", "bridge", "candle", "dolphin"])
-    texts = [" ".join(["some text", *words[row[:4]]]) for row in gold]
+    grams = count_grams([" ".join(["some text", *words[row[:4]]]) for row in gold])
     scores = logits + np.linspace(-8, 8, 8)
-    return Evidence((scores,), texts, random.normal(size=(size, 16))), gold
+    return Evidence({"model1": scores}, {}, scores, random.normal(size=(size, 16)), grams), Gold.of(
+        gold
+    )
 
 
-def held_out(method):
-    fit = Fitter(PHRASES, Goal()).fit(method, *world(0, 200))
-    evidence, gold = world(1, 1500)
+def noise(seed, size):
+    """Every text and state is unlike the others, and none says anything of the gold."""
+    random = np.random.default_rng(seed)
+    scores, states = random.normal(size=(size, 8)), random.normal(size=(size, 8, 64))
+    grams = count_grams([str(n) for n in random.integers(10**15, size=size)])
+    evidence = Evidence(
+        {"model1": scores}, {"model1": states}, scores, random.normal(size=(size, 64)), grams
+    )
+    return evidence, Gold.of(random.random((size, 8)) < 0.2)
+
+
+def skill(gold, p):
+    return abs(p[gold.truth].mean() - p[~gold.truth].mean())
+
+
+def held_out(method, make=world):
+    fit, (evidence, gold) = FITTER.fit(method, *make(0, 200)), make(1, 1500)
     p = fit.calibrator.probabilities(evidence)
     return np.mean(micro_macro(gold, p >= fit.thresholds)), calibration_error(gold, p)
 
@@ -40,34 +60,90 @@ def test_pooled_removes_a_bias_that_temperature_cannot_and_few_shot_adds_to_it()
     assert max(pooled[1], few_shot[1]) < 0.025
 
 
+def test_the_probe_learns_what_only_the_states_know():
+    def knowing(seed, size):
+        evidence, gold = noise(seed, size)
+        evidence.states["model1"][..., 0] += 5 * gold.targets
+        return evidence, gold
+
+    assert held_out("few-shot", knowing)[0] > 0.9 > 0.4 > held_out("pooled", knowing)[0]
+
+
+def test_few_shot_drops_what_cross_validation_does_not_support():
+    def useless(seed, size):
+        evidence, gold = world(seed, size)
+        return replace(noise(seed + 9, size)[0], scores=evidence.scores), gold
+
+    assert held_out("few-shot", useless)[0] == pytest.approx(
+        held_out("pooled", useless)[0], abs=0.002
+    )
+
+
 def test_cross_validation_picks_the_better_method():
     evidence, gold = world(0, 200)
-    fitter = Fitter(PHRASES, Goal())
-    rated = {method: fitter.rate(method, evidence, gold) for method in ("temperature", "pooled")}
-    assert fitter.choose(rated, gold) == "pooled"
-    rated["temperature"] = replace(rated["temperature"], predicted=gold)
-    assert fitter.choose(rated, gold) == "temperature"
+    rated = {method: FITTER.rate(method, evidence, gold) for method in ("temperature", "pooled")}
+    assert FITTER.choose(rated, gold) == "pooled"
+    rated["temperature"] = replace(rated["temperature"], predicted=gold.truth)
+    assert FITTER.choose(rated, gold) == "temperature"
 
 
-def test_out_of_fold_figures_find_no_skill_in_noise():
-    evidence, _ = world(0, 200)
-    evidence = replace(evidence, texts=[f"{n * 7919} {n * 104729}" for n in range(200)])
-    gold = np.random.default_rng(5).random((200, 8)) < 0.2
-    p = Fitter(PHRASES, Goal()).rate("few-shot", evidence, gold).probabilities
-    assert abs(p[gold].mean() - p[~gold].mean()) < 0.02
+def test_shuffled_gold_gives_chance_even_with_dev_in_the_corpus():
+    evidence, gold = noise(0, 150)
+    corpus = Unlabelled(evidence, PHRASES)
+    for feature in corpus.fit(evidence, gold)[1].values():
+        assert (
+            not feature.std() or abs(np.corrcoef(feature.ravel(), gold.targets.ravel())[0, 1]) < 0.1
+        )
+    rated = replace(FITTER, corpus=corpus).rate("few-shot", evidence, gold)
+    assert skill(gold, rated.probabilities) < 0.02
+    assert micro_macro(gold, rated.predicted)[0] < 0.37  # Saying yes to everything gives 0.33.
 
 
-def test_a_dev_texts_features_do_not_hold_its_own_labels():
-    evidence, gold = world(0, 200)
-    flipped = gold.copy()
-    flipped[0] = ~gold[0]
-    before, after = (fit_few_shot(evidence, g.astype(float), PHRASES)[1] for g in (gold, flipped))
-    assert max(np.abs(before[i][0] - after[i][0]).max() for i in (1, 4)) < 0.03
+def test_near_duplicates_are_held_out_together():
+    evidence, gold = noise(0, 60)
+    rows = np.tile(np.arange(60), 3)
+    copies = evidence.take(rows), gold.take(rows)
+    assert skill(copies[1], FITTER.rate("few-shot", *copies).probabilities) < 0.05
+    apart = FITTER.rate("few-shot", copies[0], Gold.of(copies[1].targets))
+    assert skill(copies[1], apart.probabilities) > 0.5
 
 
-@pytest.mark.parametrize("phrases", [None, PHRASES])
-def test_a_documents_probabilities_ignore_the_others(phrases):
-    model, evidence = fit_pooled(*world(0, 60), phrases)[0], world(1, 30)[0]
+def test_which_texts_are_alike():
+    texts = ["My card was charged twice for the blue kettle.", "The parcel is stuck at the depot."]
+    texts += ["RE: my card was charged twice for the blue kettle (#4411)", "My card is lost."]
+    assert alike([*texts, f"{texts[1]} Thanks"]).tolist() == [0, 1, 0, 2, 1]
+
+
+def test_ridge_holds_out_whole_groups_and_ignores_unknown_targets():
+    random = np.random.default_rng(0)
+    x, targets, groups = (
+        random.normal(size=(12, 5)),
+        random.normal(size=(12, 1)),
+        np.arange(12) // 2,
+    )
+    targets[10:] = np.nan
+    found = ridge(x @ x.T, targets, groups, 0.5)[1]
+    for group in range(6):
+        rest = (groups != group) & (groups < 5)
+        weights = np.linalg.solve(x[rest].T @ x[rest] + 0.5 * np.eye(5), x[rest].T @ targets[rest])
+        np.testing.assert_allclose(found[groups == group], x[groups == group] @ weights)
+
+
+def test_a_precision_target_is_not_rated_on_the_rows_that_set_it():
+    fitter, reported, real = Fitter(PHRASES, Goal(min_precision=0.95)), [], []
+    for seed in range(4):
+        evidence, gold = world(seed, 100)
+        rated, (new, truth) = fitter.rate("pooled", evidence, gold), world(9, 2000)
+        reported += gold.truth[rated.predicted].tolist()
+        real += truth.truth[
+            rated.fit.calibrator.probabilities(new) >= rated.fit.thresholds
+        ].tolist()
+    assert np.mean(reported) < min(0.99, np.mean(real) + 0.04)
+
+
+@pytest.mark.parametrize("method", ["pooled", "few-shot"])
+def test_a_documents_probabilities_ignore_the_others(method):
+    model, evidence = FITTER.fit(method, *world(0, 60)).calibrator, world(1, 30)[0]
     alone = model.probabilities(evidence.take(np.array([7])))
     np.testing.assert_allclose(alone[0], model.probabilities(evidence)[7], atol=1e-9)
 
@@ -75,18 +151,18 @@ def test_a_documents_probabilities_ignore_the_others(phrases):
 def test_pairs_that_were_never_scored_do_not_distort_the_rest():
     def shortlisted(seed, size):
         evidence, gold = world(seed, size)
-        kept = np.random.default_rng(seed).random(gold.shape) < 0.5
-        return Evidence((np.where(kept, evidence.scores[0], np.nan),)), gold
+        kept = np.random.default_rng(seed).random(gold.targets.shape) < 0.5
+        return Evidence({"model1": np.where(kept, evidence.similar, np.nan)}), gold
 
     model, (evidence, gold) = fit_pooled(*shortlisted(0, 400))[0], shortlisted(1, 1500)
     p = model.probabilities(evidence)
-    assert not p[~evidence.scored].any()
-    assert calibration_error(gold[evidence.scored], p[evidence.scored]) < 0.03
+    assert (np.isnan(p) != evidence.scored).all()
+    assert calibration_error(Gold.of(np.where(evidence.scored, gold.targets, np.nan)), p) < 0.03
 
 
 def test_a_label_without_positives_gets_a_usable_threshold():
     evidence, gold = world(0, 100)
-    gold[:, 3] = False
+    gold.targets[:, 3] = 0
     fit = Fitter(PHRASES, Goal("macro")).fit("pooled", evidence, gold)
     assert ((fit.thresholds > 0) & (fit.thresholds <= 0.5)).all()
 
@@ -95,22 +171,56 @@ def test_a_label_that_dev_happens_to_lack_is_still_found():
     def sparse(seed, rates):
         random = np.random.default_rng(seed)
         gold = random.random((200, 8)) < rates
-        return Evidence((5 * gold + random.normal(size=gold.shape),)), gold
+        return Evidence({"model1": 5 * gold + random.normal(size=gold.shape)}), Gold.of(gold)
 
-    fit = Fitter(PHRASES, Goal()).fit("pooled", *sparse(0, [0.4, 0.2, 0.1, 0.05, 0.02, 0, 0, 0]))
+    fit = FITTER.fit("pooled", *sparse(0, [0.4, 0.2, 0.1, 0.05, 0.02, 0, 0, 0]))
     evidence, gold = sparse(1, 0.05)
     found = fit.calibrator.probabilities(evidence) >= fit.thresholds
-    assert found[:, 5:][gold[:, 5:]].mean() > 0.7
+    assert found[:, 5:][gold.truth[:, 5:]].mean() > 0.7
+
+
+@pytest.mark.parametrize("method", ["pooled", "few-shot"])
+def test_a_label_that_is_unknown_throughout_keeps_most_of_its_f1(method):
+    (evidence, gold), (new, truth), found = world(0, 200), world(1, 1500), []
+    for _ in range(2):
+        fit = FITTER.fit(method, evidence, gold)
+        given = fit.calibrator.probabilities(new) >= fit.thresholds
+        found.append(micro_macro(Gold.of(truth.targets[:, 5:6]), given[:, 5:6])[0])
+        gold.targets[:, 5] = np.nan
+    assert found[1] > 0.85 * found[0]
 
 
 def test_a_cascade_reads_the_large_model_only_where_the_cheap_one_is_unsure():
     evidence, gold = world(0, 200)
-    (large,) = evidence.scores
-    cheap = large + np.random.default_rng(2).normal(scale=2, size=large.shape)
-    both = Evidence((large, cheap))
-    cascade = Fitter(PHRASES, Goal(), cascade=0.2).fit("pooled", both, gold).calibrator
+    large = evidence.similar
+    both = replace(
+        evidence, similar=large + np.random.default_rng(2).normal(scale=2, size=large.shape)
+    )
+    cascade = replace(FITTER, cascade=0.2).fit("pooled", both, gold).calibrator
     unsure = cascade.unsure(both)
     assert unsure.mean() == pytest.approx(0.2, abs=0.01)
-    p = cascade.probabilities(Evidence((np.where(unsure, large, np.nan), cheap)))
+    p = cascade.probabilities(replace(both, scores={"model1": np.where(unsure, large, np.nan)}))
     assert (p == cascade.probabilities(both)).all()
-    assert (p == cascade.cheap.probabilities(Evidence((cheap,))))[~unsure].all()
+    assert (p == cascade.cheap.probabilities(both.cheap()))[~unsure].all()
+
+
+def test_share_intervals_cover_the_truth_though_the_model_is_biased():
+    random, covered = np.random.default_rng(0), []
+    for _ in range(150):
+        p = expit(2 * random.normal(size=(2200, 3)) + [-5, -2, 1])
+        truth, biased = random.random(p.shape) < p, p**0.8
+        for its, q, t in zip(
+            residuals_of(Gold.of(truth[:200]), biased[:200]),
+            biased[200:].T,
+            truth[200:].T,
+            strict=True,
+        ):
+            _, low, high = its.share(len(q), q.mean(), (q * (1 - q)).mean())
+            covered.append(low <= t.mean() <= high)
+    assert 0.93 < np.mean(covered) < 1
+
+
+def test_only_random_rows_correct_a_share():
+    gold = replace(Gold.of(np.arange(40)[:, None] >= 20), random=np.arange(40) < 20)
+    (found,) = residuals_of(gold, np.full((40, 1), 0.25))
+    assert (found.rows, found.mean) == (20, -0.25)

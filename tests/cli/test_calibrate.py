@@ -23,7 +23,7 @@ def test_what_it_prints(on_cpu, model):
         assert expected in result.stdout
     assert "Too few positives" in result.stderr
     assert "--few-shot" in result.stderr.splitlines()[-1]
-    assert json.loads(Path("profile.json").read_text())["format_version"] == 1
+    assert json.loads(Path("profile.json").read_text())["format_version"] == 2
 
 
 def test_few_shot_learns_from_the_texts_and_stores_none(as_json, model):
@@ -34,7 +34,7 @@ def test_few_shot_learns_from_the_texts_and_stores_none(as_json, model):
 
 def test_refitting_scores_and_embeds_nothing(as_json, model, monkeypatch):
     as_json("calibrate", *DEV, *model, "--few-shot")
-    monkeypatch.delattr("setsc.jobs.hosts.LocalHost._once")
+    monkeypatch.delattr("setsc.jobs.hosts.LocalHost._build")
     assert (
         as_json("calibrate", *DEV, *model, "--few-shot", "--objective", "macro")["documents"] == 40
     )
@@ -93,9 +93,10 @@ def test_another_precision_warns(setsc, profile):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        ({"format_version": 2}, "newer setsc"),
+        ({"format_version": 3}, "newer setsc"),
         ({"thresholds": [0.5]}, "threshold"),
         ({"scorers": 3}, "scorers"),
+        ({"treshold": 0.5}, "treshold: unknown key"),
     ],
 )
 def test_a_damaged_profile_is_explained(on_cpu, profile, change, said):

@@ -150,11 +150,14 @@ def test_a_dry_run_needs_no_weights(on_cpu, copy_of):
         shard.unlink()
     said = on_cpu("classify", "--text", "Hi", *flags(), "--model", folder, "--dry-run").stdout
     assert "unknown until the weights are here" in said
+    assert "the folder lacks its weights" in said
 
 
 def test_a_long_run_says_so_early_and_names_faster_routes(monkeypatch, caplog):
-    clock = iter(range(0, 1000, 20))
-    monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    clock = iter(range(20, 1000, 20))
+    monkeypatch.setattr(
+        "setsc.jobs.progress.time", type("Clock", (), {"monotonic": lambda: next(clock)})
+    )
     watcher = progress.TerminalProgress()
     with watcher.task("Labelling", 1000):
         watcher.working()
@@ -211,4 +214,5 @@ def test_help_imports_no_heavy_library():
     asked = [sys.executable, "-X", "importtime", "-m", "setsc", "classify", "--help"]
     done = subprocess.run(asked, capture_output=True, text=True, check=True)
     assert "Advanced" in done.stdout
+    assert not re.search("<bool>|<list", done.stdout)
     assert not re.search(r"\| +(torch|transformers|sklearn|datasets|dask)$", done.stderr, re.M)

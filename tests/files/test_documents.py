@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from setsc.errors import SetscError
-from setsc.files.documents import Corpus, ReadOptions
-from setsc.files.table import MAX_ROW_CHARACTERS
+from setsc.files.documents import Corpus
+from setsc.files.table import MAX_ROW_CHARACTERS, ReadOptions
 
 ROWS = [("007", "NA"), ("1.10", 'Café, “quoted”; and "more"\nsecond line'), ("007", "null")]
 RECORDS = [{"id": name, "text": text} for name, text in ROWS]

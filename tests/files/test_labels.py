@@ -3,9 +3,11 @@
 import pytest
 
 from setsc.errors import SetscError
-from setsc.files.documents import Corpus, ReadOptions
-from setsc.files.gold import read_labelled, seeded_sample
+from setsc.files.documents import Corpus
+from setsc.files.gold import read_labelled
 from setsc.files.label_files import read_labels
+from setsc.files.labelled import seeded_sample
+from setsc.files.table import ReadOptions
 from setsc.labels import Label
 
 NAMES = ["billing", "bugs, crashes", "账户"]

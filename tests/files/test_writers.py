@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from setsc.errors import SetscError
 from setsc.files.atomic import check_output, replacing
-from setsc.files.documents import Corpus, ReadOptions
-from setsc.files.predictions import Prediction, prediction_file
+from setsc.files.documents import Corpus
+from setsc.files.predictions import Extras, Prediction, prediction_file
+from setsc.files.table import ReadOptions
 from setsc.files.writers import open_writer
 from tests.support import read_csv, write_csv
 
@@ -33,7 +34,7 @@ def write(path, records):
 
 def relabel(source, target):
     corpus = Corpus([source], ReadOptions())
-    with prediction_file(Path(target), corpus.survey(), ["a", "b"], scores=True) as put:
+    with prediction_file(Path(target), corpus.survey(), ["a", "b"], Extras(scores=True)) as put:
         for document in corpus:
             put(document, Prediction(["b", "a"], {"a": 0.6, "b": 0.9}, {"a": None, "b": 2.5}))
 

@@ -2,14 +2,14 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from setsc.errors import SetscError
 from setsc.jobs.cache import ScoreCache, default_path, digest
-from setsc.jobs.runner import make_runner
-from tests.support import LABELS, TEXTS, spec_for
+from tests.support import LABELS, TEXTS, make_runner, spec_for
 
 WRITER = """
 import sys, numpy as np
@@ -38,7 +38,7 @@ def test_another_prompt_embeds_no_document_again(tiny, runner):
 
 def test_whatever_decides_a_score_is_in_the_key(tiny, monkeypatch):
     changes = [{}, {"dtype": "bfloat16"}, {"max_tokens": 9}, {"mode": "jsr"}, {"int8": True}]
-    changes += [{"prompt": "topic"}, {"prompt": "chat"}]
+    changes += [{"prompt": "topic"}, {"prompt": "chat"}, {"read_once": True}]
     keys = {spec_for(tiny("llada"), **change).key for change in changes}
     keys.add(spec_for(tiny("dream")).key)
     monkeypatch.setattr("setsc.scoring.spec.SCORING_VERSION", 99)
@@ -87,3 +87,38 @@ def test_the_command_shows_and_clears_it_and_no_cache_bypasses_it(tiny, classify
     classify(*asked)
     assert "2 pairs" in setsc("cache").stdout
     assert "0 pairs" in setsc("cache", "--clear").stdout
+
+
+def test_states_are_cached_and_cost_no_second_score(tiny, runner):
+    spec = spec_for(tiny("deberta"))
+    plain, first = (runner.scores(spec, TEXTS, LABELS, states=states) for states in (False, True))
+    scored, again = runner.scored, runner.scores(spec, TEXTS[::-1], LABELS, states=True)
+    assert runner.scored == scored
+    assert (plain.scores == first.scores).all()
+    assert (again.states[::-1] == first.states).all()
+
+
+@pytest.mark.parametrize("error", [ValueError("a bug"), sqlite3.OperationalError("no such thing")])
+def test_only_corruption_sets_the_cache_aside(error):
+    def work(db):
+        raise error
+
+    with closing(ScoreCache(default_path())) as cache, pytest.raises((ValueError, SetscError)):
+        cache._transaction(work)
+    assert not list(default_path().parent.glob("*.damaged"))
+
+
+def test_a_read_only_cache_is_called_that():
+    with closing(ScoreCache(default_path())) as cache:
+        cache._connect().execute("PRAGMA query_only = ON")
+        with pytest.raises(SetscError, match=r"read-only.*--no-cache"):
+            cache.write_vectors("scorer", {b"text": (np.ones(2), False)})
+
+
+@pytest.mark.parametrize(("system", "journal"), [("nfs4", "delete"), ("ext4", "wal")])
+def test_a_network_folder_gets_no_write_ahead_log(monkeypatch, tmp_path, system, journal):
+    mounts = [("/", "xfs"), (str(tmp_path.resolve()), system)]
+    made_up = [SimpleNamespace(mountpoint=at, fstype=kind, opts="") for at, kind in mounts]
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: made_up)
+    with closing(ScoreCache(default_path())) as cache:
+        assert cache._connect().execute("PRAGMA journal_mode").fetchone() == (journal,)

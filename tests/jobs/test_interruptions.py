@@ -1,6 +1,7 @@
 """Real processes, stopped in the middle of a job."""
 
 import json
+import select
 import signal
 import subprocess
 import sys
@@ -13,7 +14,16 @@ import psutil
 import pytest
 
 from setsc.jobs.cache import ScoreCache, default_path
-from tests.support import SETSC, flags, json_lines, write_csv
+from tests.support import (
+    LABELS,
+    SETSC,
+    flags,
+    json_lines,
+    make_runner,
+    read_csv,
+    spec_for,
+    write_csv,
+)
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -129,3 +139,31 @@ def test_a_scheduler_started_separately(job, setsc, unbroken, tiny, tmp_path):
         embedding = ["classify", "in.csv", *flags(), "--model", tiny("embedder"), "--scores"]
         embedding += ["--dtype", "float32", "--no-cache"]
         assert_same_scores(setsc(*embedding, *remote).stdout, setsc(*embedding).stdout)
+        spec, texts = spec_for(tiny("deberta"), read_once=True), ["word " * 20, "other " * 9]
+        with closing(make_runner(cache=False, scheduler=remote[1])) as far:
+            found = [r.scores(spec, texts, LABELS, states=True) for r in (far, make_runner())]
+        np.testing.assert_allclose(found[0].scores, found[1].scores, atol=1e-3)
+        np.testing.assert_allclose(found[0].states, found[1].states, atol=0.05)
+
+
+def test_a_killed_workbook_leaves_no_file(job, tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    with running(*SETSC, *job, "-o", "out.xlsx") as process:
+        wait_until(cached, process)
+        process.kill()
+    assert not [*tmp_path.glob("*out.xlsx*"), *tmp_path.glob("temporary/openpyxl*")]
+
+
+def test_standard_input_streams_and_the_summary_outlasts_the_reader(job):
+    asked = [*SETSC, "classify", "-", *job[2:], "--summary", "s.csv"]
+    with subprocess.Popen(
+        asked, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as process:
+        process.stdin.write(b"first\n")
+        assert select.select([process.stdout], [], [], 120)[0]
+        assert json.loads(process.stdout.readline())["id"] == "1"
+        process.stdout.close()
+        process.stdin.write(b"second\nthird\n")
+    assert process.returncode == 0
+    assert read_csv(Path("s.csv"))[0]["documents"] == "3"

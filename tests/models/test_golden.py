@@ -1,23 +1,23 @@
-"""Against the numbers that LLaDA's and Dream's own code gave on two small checkpoints."""
+"""Against the numbers that each family's makers' own code gave on small checkpoints."""
 
 import json
+import shutil
 
 import pytest
 import torch
 
+from setsc.errors import SetscError
 from setsc.models import hub
 from setsc.models.architecture import shape_of
-from setsc.models.devices import detect
-from setsc.models.loading import load_model
 from setsc.models.packing import Request
 from setsc.models.tokenizer import load_tokenizer
 from setsc.scoring.frames import Framer
-from tests.support import json_lines, shared, spec_for
+from tests.support import json_lines, load, shared, spec_for
 
 TOLERANCE = {"float32": 1e-3, "float16": 0.05, "bfloat16": 0.25}
 
 
-@pytest.fixture(params=["llada-tiny", "dream-tiny"])
+@pytest.fixture(params=["llada-tiny", "dream-tiny", "illada-tiny", "qwen3-diffusion-tiny"])
 def folder(request):
     return shared("checkpoints", request.param)
 
@@ -29,10 +29,10 @@ def golden(folder):
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
 def test_the_engine_matches_every_case_in_one_batch(folder, golden, dtype):
-    engine = load_model(hub.find(str(folder)), detect("cpu"), dtype, False)
+    engine = load(folder, dtype)
     requests = [Request(case["input_ids"], case["mask_positions"]) for case in golden["cases"]]
     with torch.inference_mode():
-        found = engine.logits(requests, None).log_softmax(-1)
+        found = engine.read(requests, None).logits.log_softmax(-1)
     found = found[..., [golden["yes_token_id"], golden["no_token_id"]]].tolist()
     for case, slots in zip(golden["cases"], found, strict=True):
         for mask, (yes, no) in zip(case["masks"], slots, strict=False):
@@ -79,3 +79,20 @@ def test_the_real_configs_are_accepted():
     files = sorted(shared("checkpoints", "full-size").rglob("*.json"))
     shapes = [shape_of(json.loads(file.read_text()), file.name) for file in files]
     assert {(s.layers, s.width, s.kv_heads) for s in shapes} == {(32, 4096, 32), (28, 3584, 4)}
+
+
+def test_the_newer_real_configs_give_their_makers_sizes():
+    files = sorted(shared("checkpoints", "full-size-newer").rglob("*.json"))
+    shapes = [shape_of(json.loads(file.read_text()), file.name) for file in files]
+    assert [(s.head_size, s.context, s.tied_head) for s in shapes] == [
+        (128, 8192, True),
+        (128, 1024, True),
+    ]
+
+
+def test_the_block_causal_sibling_is_refused_by_its_name(tmp_path):
+    folder = shutil.copytree(
+        shared("checkpoints", "qwen3-diffusion-tiny"), tmp_path / "x-BD3LM-v0.1"
+    )
+    with pytest.raises(SetscError, match="block-causal"):
+        hub.find(str(folder))

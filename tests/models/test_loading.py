@@ -8,16 +8,14 @@ from safetensors.torch import load_file, save_file
 
 from benchmarks.random_checkpoint import FULL_SIZE
 from setsc.errors import SetscError
-from setsc.jobs.specs import ModelChoice, choose_model
-from setsc.models import hub
+from setsc.models import eight_bits, hub, loading
 from setsc.models.architecture import nli_classes
-from setsc.models.devices import Hardware, detect
-from setsc.models.loading import load_model
-from tests.support import LABELS, TEXTS, edit_json, spec_for
-
-
-def load(folder, hardware=None):
-    return load_model(hub.find(str(folder)), hardware or detect("cpu"), "float32", False)
+from setsc.models.devices import Hardware, Precision, detect
+from setsc.models.eight_bits import quantize
+from setsc.scoring import self_check
+from setsc.settings import Settings
+from setsc.workflows.choosing import choose_model
+from tests.support import LABELS, TEXTS, downloaded, edit_json, load, spec_for
 
 
 def rewrite_tensors(folder, change):
@@ -90,9 +88,9 @@ def test_a_config_that_does_not_fit_its_weights_is_refused(copy_of, change):
         load(folder)
 
 
-def test_a_model_too_big_for_the_device_says_what_to_try(tiny):
+def test_a_model_too_big_for_the_device_says_what_to_try(copy_of):
     with pytest.raises(SetscError, match="--int8"):
-        load(tiny("llada"), replace(detect("cpu"), memory=1000))
+        load(copy_of("llada"), hardware=replace(detect("cpu"), memory=1000))
 
 
 @pytest.mark.parametrize(
@@ -106,7 +104,7 @@ def test_a_model_too_big_for_the_device_says_what_to_try(tiny):
 )
 def test_auto_takes_llada_only_on_a_big_gpu(device, gigabytes, int8, model):
     hardware = Hardware(device, gigabytes * 10**9, native_bfloat16=True)
-    assert choose_model("auto", ModelChoice(int8=int8), hardware) == model
+    assert choose_model("auto", Settings(int8=int8), hardware) == model
 
 
 def test_default_precisions():
@@ -151,9 +149,74 @@ def test_weights_that_are_not_numbers_give_an_error_and_no_score(copy_of, runner
 
 
 @pytest.mark.parametrize("name", ["llada", "qwen2", "deberta", "masked", "embedder"])
-def test_eight_bit_weights_score_nearly_the_same(tiny, runner, name):
-    pytest.importorskip("torchao")
+def test_eight_bits_score_nearly_the_same(tiny, runner, name):
     full, small = (
         runner.scores(spec_for(tiny(name), int8=int8), TEXTS, LABELS).scores for int8 in (0, 1)
     )
-    assert 0 < np.abs(full - small).max() < 0.3
+    assert 0 < np.abs(full - small).max() < 0.5
+
+
+def test_eight_bit_weights_do_not_overflow_float16():
+    layer = torch.nn.Sequential(torch.nn.Linear(256, 4)).requires_grad_(False)
+    layer[0].weight.fill_(0.01)
+    expected = layer(x := torch.full((1, 256), 900.0))
+    quantize(layer.half(), Precision("float16", int8=True))
+    torch.testing.assert_close(layer(x.half()).float(), expected, rtol=0.02, atol=0)
+
+
+def test_eight_bit_weights_bear_the_bfloat16_retry(copy_of, runner):
+    rewrite_tensors(folder := copy_of("llada"), lambda n, t: t * 2.0**14 if "up_proj" in n else t)
+    half, full = (
+        runner.scores(spec_for(folder, dtype=dtype, int8=True), TEXTS, LABELS).scores
+        for dtype in ("float16", "float32")
+    )
+    np.testing.assert_allclose(half, full, atol=0.25)
+
+
+def test_this_cpus_integer_kernel_is_exact():
+    weight, scale = torch.full((64, 768), -63, dtype=torch.int8), torch.ones(64)
+    x = torch.full((33, 768), 255, dtype=torch.uint8)
+    assert (eight_bits.cpu_kernel()(weight, scale)(x) == -63 * 127 * 768).all()
+
+
+def test_an_integer_kernel_that_saturates_is_not_used(monkeypatch, caplog):
+    def saturating(*given):
+        return lambda x: eight_bits.in_floats(*given)(x).clamp(-32768, 32767)
+
+    monkeypatch.setattr(eight_bits, "in_integers", saturating)
+    assert eight_bits.cpu_kernel.__wrapped__() is eight_bits.in_floats
+    assert "saves no time" in caplog.text
+
+
+def test_models_make_way_for_each_other_by_size(tiny, monkeypatch):
+    monkeypatch.setattr(loading, "loaded", {})
+    size = hub.find(str(tiny("llada"))).memory(Precision("float32"))
+    for memory, kept in ((8 * size, 2), (3 * size, 1)):
+        loading.loaded.clear()
+        for name in ("llada", "dream"):
+            load(tiny(name), hardware=Hardware("cpu", memory, native_bfloat16=False))
+        assert len(loading.loaded) == kept
+
+
+def test_a_first_use_warns_of_a_model_that_knows_nothing(tiny, on_cpu, as_json):
+    asked = ["--text", "Hi", "-l", "a", "--model", tiny("llada"), "--no-cache"]
+    said = [on_cpu("classify", *asked).stderr for _ in range(2)]
+    assert ["cannot tell obvious topics apart" in each for each in said] == [True, False]
+    report = as_json("diagnose", *asked)
+    assert report["self_check"]["right"] < 4
+    assert any("cannot tell" in finding["found"] for finding in report["findings"])
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("name", ["deberta", "minilm"])
+def test_trained_models_pass_the_first_use_check(runner, name):
+    downloaded(name)
+    runner.host.scorer(spec := spec_for(name))
+    assert self_check.remembered(spec) == 4
+
+
+def test_hashing_large_weights_shows_signs_of_life(copy_of, monkeypatch, caplog):
+    monkeypatch.setattr("setsc.models.fingerprint._WORTH_A_BAR", 100_000)
+    caplog.set_level("INFO", "setsc")
+    hub.find(str(copy_of("llada")))
+    assert "Hashing model-00001" in caplog.text

@@ -6,10 +6,8 @@ import torch
 
 from benchmarks.random_checkpoint import TINY, write_checkpoint
 from benchmarks.reference import reference_loop, reference_model
-from setsc.models import hub
-from setsc.models.devices import detect
-from setsc.models.loading import load_model
 from setsc.models.packing import Request
+from tests.support import load
 
 SHAPES = {
     "one layer": TINY["llada"] | {"n_layers": 1},
@@ -22,24 +20,24 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_packed_sequences_score_as_padded_ones_do(tmp_path, shape):
     folder = write_checkpoint(tmp_path / "model", SHAPES[shape], shards=3)
-    engine = load_model(hub.find(str(folder)), detect("cpu"), "float32", False)
+    engine = load(folder)
     random = np.random.default_rng(0)
     sequences = [random.integers(512, size=n).tolist() for n in (40, 9, 9, 2, 23)]
     with torch.inference_mode():
-        yes, no = engine.logits([Request(s, [len(s) - 1]) for s in sequences], (5, 6))[:, 0].T
+        yes, no = engine.read([Request(s, [len(s) - 1]) for s in sequences], (5, 6)).logits[:, 0].T
     plain = reference_model(engine.model, engine.read_head(slice(0, 512)).float())
-    expected = reference_loop(plain, engine.model.shape.family == "Dream", (5, 6))(sequences)
+    expected = reference_loop(plain, engine.model.shape.family.shift, (5, 6))(sequences)
     torch.testing.assert_close(yes - no, expected, atol=1e-4, rtol=0)
 
 
 def test_linear_layers_see_no_padding_and_the_last_sees_only_slots(tiny):
-    engine = load_model(hub.find(str(tiny("llada"))), detect("cpu"), "float32", False)
+    engine = load(tiny("llada"))
     rows = []
     hooks = [
         layer.gate_up.register_forward_hook(lambda _, given, out: rows.append(len(out)))
         for layer in engine.model.layers
     ]
-    engine.logits([Request([7] * 30, [29]), Request([8] * 5, [4])], (5, 6))
+    engine.read([Request([7] * 30, [29]), Request([8] * 5, [4])], (5, 6))
     for hook in hooks:
         hook.remove()
     assert rows == [35, 2]

@@ -44,3 +44,22 @@ def test_only_the_pairs_that_overflowed_are_scored_again():
     ((_, results),) = Batcher(10_000, "float16").run([2, 512], int, compute)
     assert seen == [[512, 2], [512]]
     assert np.ravel(results).tolist() == [512**2, 4]
+
+
+def test_when_most_overflow_one_notice_is_given_and_nothing_is_scored_twice(caplog):
+    seen = []
+
+    def compute(batch):
+        seen.extend(batch)
+        return torch.tensor(batch, dtype=torch.float16).square()[:, None].float().numpy()
+
+    list(Batcher(8 * 512, "float16").run([512] * 200, int, compute))
+    assert len(seen) == 200 + 32
+    assert caplog.text.count("--dtype bfloat16") == 1
+
+
+def test_cudnn_attention_is_off_while_scoring():
+    def compute(batch):
+        return [np.array([torch.backends.cuda.cudnn_sdp_enabled()])]
+
+    assert next(Batcher(1, "float32").run([1], int, compute))[1] == [False]

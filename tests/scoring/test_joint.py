@@ -23,7 +23,7 @@ class Plain:
         self.model = reference_model(
             engine.model, engine.read_head(slice(0, shape.vocabulary)).float()
         )
-        self.shift = shape.family == "Dream"
+        self.shift = shape.family.shift
         self.yes, self.no = self.tokenizer.encode(" yes") + self.tokenizer.encode(" no")
 
     def log_probabilities(self, text, labels, shown):

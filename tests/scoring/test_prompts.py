@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 
 from setsc.errors import SetscError
+from setsc.labels import Label
+from setsc.runtime import Runtime
 from setsc.scoring.prompts import built_in, load_prompt
-from tests.support import LABELS, TEXTS, spec_for
+from setsc.settings import Settings
+from tests.support import LABELS, TEXTS, edit_json, spec_for
 
 
 def rendered(runner, spec, label="joy"):
@@ -22,7 +25,7 @@ def test_the_chat_form_has_text_after_the_mask(tiny, runner):
     assert text.endswith("<s>assistant\nAnswer:<mask>.</s>")
 
 
-@pytest.mark.parametrize("name", built_in())
+@pytest.mark.parametrize("name", sorted(set(built_in()) - {"qwen3-reranker"}))
 def test_every_template_has_a_description_and_scores(tiny, runner, name):
     assert load_prompt(name).about
     assert np.isfinite(runner.scores(spec_for(tiny("dream"), name), ["Hi"], ["joy"]).scores).all()
@@ -60,3 +63,21 @@ def test_a_bad_template_is_explained(tiny, runner, tmp_path, content, said):
     with pytest.raises(SetscError) as error:
         runner.scores(spec_for(tiny("llada"), "mine.toml"), TEXTS, LABELS)
     assert said in str(error.value)
+
+
+def test_a_reranker_is_asked_in_the_frame_that_it_was_trained_in(copy_of, runner, tmp_path):
+    folder = copy_of("qwen3").rename(tmp_path / "Qwen3-Reranker-tiny")
+    (spec,) = Runtime(Settings([str(folder)], device="cpu")).start([Label("a", "a")]).scorers
+    text = rendered(runner, spec)
+    assert text.startswith("<s><|im_start|>system\nJudge whether the Document meets the require")
+    assert "provided. Note that" in text
+    assert "<Query>: Hi\n<Document>: This text is about joy.<|im_end|>\n" in text
+    assert text.endswith("<|im_start|>assistant\n<think>\n\n</think>\n\n")
+    assert spec.prompt.answers == ("yes", "no")
+
+
+def test_chat_needs_the_turn_markers_in_the_tokenizer(copy_of, runner):
+    template = "<|start_header_id|>{{ messages[0].content }}<|eot_id|>"
+    edit_json((folder := copy_of("llada")) / "tokenizer_config.json", chat_template=template)
+    with pytest.raises(SetscError, match=r"lacks the chat marker.*--prompt default"):
+        runner.scores(spec_for(folder, "chat"), TEXTS, LABELS)

@@ -8,9 +8,9 @@ from tokenizers import Tokenizer
 
 from benchmarks.random_checkpoint import CONTROLS
 from setsc.errors import SetscError
-from setsc.jobs.runner import make_runner
 from setsc.scoring.similarity import UNRELATED
-from tests.support import LABELS, TEXTS, downloaded, spec_for
+from setsc.scoring.states import compact, expand
+from tests.support import LABELS, TEXTS, downloaded, make_runner, spec_for
 
 EVERY_KIND = ["llada", "dream", "llama", "deberta", "bert-nli", "masked", "embedder"]
 QUESTION = "\n\nQuestion: Does this document express {}?\nAnswer:"
@@ -63,7 +63,7 @@ def test_nli_is_entailment_minus_its_opposite(tiny, runner, name, entailed, oppo
     check_nli(runner, tiny(name), entailed, opposed)
 
 
-@pytest.mark.parametrize("name", ["llama", "qwen2"])
+@pytest.mark.parametrize("name", ["llama", "qwen2", "qwen3"])
 def test_sharing_the_document_between_questions_is_exact(tiny, runner, name):
     check_causal(runner, tiny(name))
 
@@ -163,3 +163,30 @@ def test_long_max_keeps_each_labels_best_window(tiny, runner, name):
     each = runner.scores(plain, [*found.passages[0], text[:26]], LABELS).scores
     np.testing.assert_allclose(found.scores[0], each.diagonal(), atol=1e-4)
     assert (found.scores[0] >= each - 1e-4).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("deberta", "SequenceClassification"),
+        ("bert-nli", "SequenceClassification"),
+        ("qwen2", "CausalLM"),
+    ],
+)
+def test_a_state_is_the_questions_mean_three_quarters_up(tiny, runner, name, kind):
+    model, tokenizer = original(tiny(name), f"AutoModelFor{kind}")
+    spec, text = spec_for(tiny(name)), TEXTS[0]
+    frame = runner.framer(spec).for_label("joy")
+    ids, slots = frame.fill(pieces(tokenizer, text))
+    types = (
+        {"token_type_ids": (torch.arange(len(ids)) >= slots[0]).long()[None]}
+        if "bert-" in name
+        else {}
+    )
+    hidden = model(torch.tensor([ids]), output_hidden_states=True, **types).hidden_states[1][0]
+    mean = hidden[-len(frame.after) :][
+        max(frame.question.start, frame.shared) : frame.question.stop
+    ].mean(0)
+    expected = expand(compact(mean[None].numpy()))[0]
+    found = runner.scores(spec, [text], ["joy"], states=True).states[0, 0]
+    np.testing.assert_allclose(found, expected, atol=np.abs(expected).max() / 100)

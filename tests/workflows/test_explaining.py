@@ -1,6 +1,9 @@
 import pytest
 
+from setsc.labels import Label
+from setsc.runtime import Runtime
 from setsc.scoring.scorer import redact
+from setsc.settings import Settings
 from setsc.workflows.explaining import spans_of
 from tests.support import downloaded, spec_for
 
@@ -47,3 +50,16 @@ def test_a_trained_model_points_at_the_right_sentence(as_json):
     downloaded("deberta")
     found = as_json("explain", "--text", TEXT, "-l", "billing", "--model", "deberta")
     assert found["explanations"][0]["parts"][0]["text"] == "I was charged twice on my invoice."
+
+
+def test_explaining_a_long_document_scores_only_the_windows_that_change(tiny):
+    def pairs_scored(sentences):
+        text = " ".join(f"Item {n} is here." for n in range(sentences))
+        with Runtime(
+            Settings([str(tiny("deberta"))], long="max", max_tokens=60, no_cache=True)
+        ) as runtime:
+            (found,) = runtime.explain(runtime.start([Label("a", "a")]), text, "sentence")
+            assert len(found.parts) == sentences
+            return runtime.runner.scored
+
+    assert pairs_scored(80) < 4.5 * pairs_scored(20)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from setsc.calibration.evidence import Gold
 from setsc.jobs.runner import ScoreMatrix
 from setsc.workflows.prompt_search import search
 from tests.support import LABELS, spec_for
@@ -13,13 +14,15 @@ def test_it_finds_the_best_prompt_within_two_passes(tiny, runner, monkeypatch, p
     specs = [spec_for(tiny("llada"), f"{n} {{label}}") for n in range(prompts)]
     scored = set()
 
-    def scores(spec, texts, labels, wanted):
+    def scores(spec, texts, labels, wanted, states):
         rows, index = list(map(int, texts)), specs.index(spec)
         scored.update((index, row) for row in rows)
         return ScoreMatrix(noise[index, rows] + 4 * gold[rows] * (index == 1), np.zeros(len(rows)))
 
     monkeypatch.setattr(runner, "scores", scores)
-    best, trials = search(runner, specs, list(map(str, range(200))), LABELS, gold, None, seed=0)
+    best, trials = search(
+        runner, specs, list(map(str, range(200))), LABELS, Gold.of(gold), None, seed=0
+    )
     assert best == specs[1]
     assert len(trials) == prompts
     assert len(scored | {(1, row) for row in range(200)}) <= 2 * 200

@@ -2,7 +2,10 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from tests.support import write_csv
 
 pytestmark = pytest.mark.usefixtures("labelled", "tiny_default_embedder")
 CALIBRATE = ["calibrate", "dev.csv", "--labels", "labels.txt", "--prompt", "default"]
@@ -28,7 +31,6 @@ def test_a_cascade_scores_few_pairs_and_ignores_the_other_documents(tiny, on_cpu
 
 
 def test_eight_bit_weights_are_compared_with_the_full_ones(tiny, on_cpu):
-    pytest.importorskip("torchao")
     on_cpu(*CALIBRATE, "--model", tiny("llada"), "--int8")
     report = recorded("profile.json")["int8"]
     assert report.keys() >= REPORTED
@@ -51,3 +53,38 @@ def test_the_student_of_an_uncalibrated_teacher_is_uncalibrated(tiny, on_cpu):
     asked = ["--labels", "labels.txt", "--model", tiny("dream"), "--student", tiny("embedder")]
     on_cpu("distill", "dev.csv", *asked)
     assert "uncalibrated" in on_cpu("classify", "test.csv", "--profile", "student.json").stderr
+
+
+def test_reading_once_is_compared_with_exact_scoring(tiny, as_json):
+    report = as_json(*CALIBRATE, "--model", tiny("deberta"), "--read-once")["shortcuts"][
+        "read_once"
+    ]
+    assert report.keys() >= REPORTED
+    assert report["mean_distance"] > 0
+
+
+def test_a_teacher_gets_no_credit_for_dev_rows_that_it_learned(tiny, on_cpu, as_json):
+    random = np.random.default_rng(0)
+    texts = [
+        " ".join("".join(random.choice(list("abcdefghij"), 6)) for _ in range(3)) for _ in range(90)
+    ]
+    write_csv(
+        Path("noise.csv"),
+        [["text", "labels"], *([t, random.choice(["a", "b"])] for t in texts[:60])],
+    )
+    write_csv(Path("more.csv"), [["text"], *zip(texts[60:])])
+    on_cpu("calibrate", "noise.csv", "--model", tiny("embedder"), "--few-shot")
+    asked = ["--profile", "profile.json", "--student", tiny("embedder"), "--dev", "noise.csv"]
+    result = on_cpu("distill", "more.csv", *asked, "--json")
+    assert "compared out of fold" in result.stderr
+    assert abs(json.loads(result.stdout)["micro_f1_change"]) < 0.1
+
+
+def test_too_many_texts_are_refused_before_any_is_scored(tiny, on_cpu):
+    write_csv(Path("big.csv"), [["text", "labels"], *([f"text {n}", "a"] for n in range(10_001))])
+    for command in (["calibrate", "--few-shot"], ["distill", "-l", "a"]):
+        said = on_cpu(
+            *command, "big.csv", "--limit", 20_000, "--model", tiny("llada"), code=1
+        ).stderr
+        assert "10,000 at most" in said
+    assert not Path("cache/scores.sqlite").exists()

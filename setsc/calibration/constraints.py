@@ -1,0 +1,100 @@
+"""Parents and exclusive groups, made to hold in probabilities and in label sets."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from setsc.calibration.goal import Decision
+from setsc.errors import UsageError
+from setsc.labels import Label, groups_of, lineages
+
+_ROUNDS, _CLOSE_ENOUGH = 500, 1e-9
+
+
+class Constraints:
+    def __init__(self, labels: Sequence[Label] = ()) -> None:
+        self.lineages, self.group = lineages(labels), [label.group for label in labels]
+        self.groups = groups_of(labels)
+        self.required = [name for name, members in self.groups.items() if labels[members[0]].one_of]
+        deepest_first = sorted(self.lineages, key=len, reverse=True)
+        self.links = [(line[0], line[1]) for line in deepest_first if line[1:]]  # child, parent
+
+    def __bool__(self) -> bool:
+        return bool(self.links or self.groups)
+
+    def probabilities(self, given: np.ndarray) -> np.ndarray:
+        """A parent is at least as probable as its child, and a group sums to 1, or at most 1."""
+        if not self:
+            return given
+        p = np.nan_to_num(given)
+        for child, parent in self.links:
+            p[:, parent] = np.maximum(p[:, parent], p[:, child])
+        # Scaling a group can put a child above its parent again, so the two take turns.
+        rows = np.flatnonzero(~np.isnan(given).all(axis=1))
+        for _round in range(_ROUNDS):
+            some, worst = p[rows], np.zeros(len(rows))
+            for name, members in self.groups.items():
+                its = some[:, members] + (1e-12 if name in self.required else 0)
+                total = its.sum(axis=1, keepdims=True)
+                some[:, members] = its / (total if name in self.required else np.maximum(total, 1))
+            for child, parent in self.links:
+                excess = np.maximum(some[:, child] - some[:, parent], 0)
+                if self.group[child] in self.required or not self.group[parent]:
+                    some[:, parent] += excess / (2 if self.group[parent] else 1)
+                some[:, child] = np.minimum(some[:, child], some[:, parent])
+                worst = np.maximum(worst, excess)
+            p[rows], rows = some, rows[worst > _CLOSE_ENOUGH]
+            if not rows.size:
+                break
+        for child, parent in reversed(self.links):
+            p[:, child] = np.minimum(p[:, child], p[:, parent])
+        return np.where(np.isnan(given) & (p == 0), np.nan, p)
+
+    def choose(self, ranked: Sequence[int], passed: int, decision: Decision) -> set[int] | None:
+        """The best set that obeys the rules, from labels ranked best first.
+
+        The first `passed` reached their thresholds. None means that no set is small enough.
+        """
+        most = len(self.group) if decision.max_labels is None else decision.max_labels
+        place = {column: index for index, column in enumerate(ranked)}
+        options = [
+            sorted(self.groups[name], key=lambda column: place.get(column, len(place)))
+            for name in self.required
+        ]
+        if (chosen := self._fill(set(), options, most)) is None:
+            return None
+        for index, column in enumerate(ranked):
+            if index >= passed and len(chosen) >= decision.min_labels:
+                break
+            chosen = self._with(chosen, column, most) or chosen
+        return chosen
+
+    def _fill(self, chosen: set[int], options: list[list[int]], most: int) -> set[int] | None:
+        """Add one of each list of options."""
+        options = [members for members in options if chosen.isdisjoint(members)]
+        if not options or len(chosen) + len(options) > most:
+            return None if options else chosen
+        grown = filter(None, (self._with(chosen, column, most) for column in options[0]))
+        return next(filter(None, (self._fill(more, options[1:], most) for more in grown)), None)
+
+    def _with(self, chosen: set[int], column: int, most: int) -> set[int] | None:
+        more = chosen.union(self.lineages[column])
+        return more if len(more) <= most and not self._clash(more) else None
+
+    def _clash(self, columns: Iterable[int]) -> bool:
+        groups = [self.group[column] for column in columns if self.group[column]]
+        return len(set(groups)) < len(groups)
+
+    def check(self, decision: Decision) -> None:
+        """Refuse what no document could satisfy."""
+        if not self:
+            return
+        if self.choose([], 0, Decision()) is None:
+            raise UsageError("No set of labels fits all the one_of groups and parents. Loosen one.")
+        if self.choose([], 0, decision) is None:
+            raise UsageError(
+                f"The one_of groups and their parents need more labels than --max-labels "
+                f"{decision.max_labels} allows. Raise it."
+            )
+        if decision.min_labels > (most := self.group.count(None) + len(self.groups)):
+            raise UsageError(f"The groups allow {most} labels at most. Lower --min-labels.")

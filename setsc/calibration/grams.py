@@ -1,0 +1,74 @@
+"""Texts as hashed character 4-grams, and which texts are alike.
+
+4-grams bear typos, inflection and scripts without spaces better than words do. Hashing them keeps
+readable text out of the profile.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+_MOST_CHARACTERS = 20_000
+_ALIKE = 0.75  # the cosine from which two texts are near duplicates
+_MOST_COMPARED, _MOST_SHARING = 20_000, 100
+
+
+def count_grams(texts: Sequence[str]) -> Any:
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    hasher = HashingVectorizer(
+        analyzer="char_wb", ngram_range=(4, 4), n_features=1 << 22, alternate_sign=False, norm=None
+    )
+    return hasher.transform(t[:_MOST_CHARACTERS].encode(errors="replace").decode() for t in texts)
+
+
+def vocabulary(counts: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The grams that occur, in order, and the inverse document frequency of each."""
+    grams, frequency = np.unique(counts.indices, return_counts=True)
+    return grams, (np.log((1 + counts.shape[0]) / (1 + frequency)) + 1).astype(np.float32)
+
+
+def tfidf(counts: Any, grams: np.ndarray, idf: np.ndarray) -> Any:
+    from scipy import sparse
+    from sklearn.preprocessing import normalize
+
+    places = np.searchsorted(grams, counts.indices) % len(grams)
+    values = (1 + np.log(counts.data)) * idf[places] * (grams[places] == counts.indices)
+    rows = sparse.csr_matrix((values, places, counts.indptr.copy()), (counts.shape[0], len(grams)))
+    rows.eliminate_zeros()
+    return normalize(rows)
+
+
+def first_places(items: Sequence[object]) -> np.ndarray:
+    """For each item, the number of its value, in the order in which values first occur."""
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(item, len(numbers)) for item in items], int)
+
+
+def alike(texts: Sequence[str]) -> np.ndarray:
+    """A number for each text, equal for exact and near duplicates.
+
+    Case, punctuation and numbers make no difference, and nor does wording that many texts share.
+    """
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    plain = [" ".join(re.findall(r"[^\W\d]+", text.casefold())) or text or "." for text in texts]
+    exact, distinct = first_places(plain), list(dict.fromkeys(plain))
+    if not 1 < len(distinct) <= _MOST_COMPARED:
+        return exact
+    counts = count_grams([f"{text[:2000]} ." for text in distinct])
+    grams, idf = vocabulary(counts)
+    # Leaving out common grams also keeps the product below sparse.
+    rare = np.unique(counts.indices, return_counts=True)[1] <= _MOST_SHARING
+    rows = tfidf(counts, grams, idf * rare)
+    # A text made only of common wording and one rare word is not thereby like another.
+    rare_share = np.asarray(tfidf(counts, grams, idf).power(2) @ rare)
+    rows = sparse.diags((rare_share > 0.5).astype(float)) @ rows
+    columns = rows.T.tocsr()
+    links = sparse.vstack(
+        [rows[at : at + 500] @ columns >= _ALIKE for at in range(0, len(distinct), 500)]
+    )
+    return first_places(connected_components(links, directed=False)[1][exact].tolist())

@@ -1,0 +1,95 @@
+"""Learning from unlabelled texts, for which a teacher's probabilities stand in as gold.
+
+A student learns from them alone, to replace its teacher. With `--corpus`, the teacher is the
+few-shot fit itself, and they join the dev rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from setsc.calibration.evidence import Evidence, Gold, scorer_name
+from setsc.calibration.pooled import Pooled, fit_pooled
+from setsc.calibration.ridge import ridge
+from setsc.calibration.texts import (
+    PENALTY,
+    Features,
+    TextModel,
+    TextSpace,
+    fit_texts,
+    text_features,
+)
+
+_SHARPNESS = 2.0
+_CORPUS_PENALTY = 2.0  # A guessed label counts for less than a given one.
+
+
+def fit_from_texts(evidence: Evidence, gold: Gold, phrases: Sequence[str]) -> Pooled:
+    """A calibrator that needs only the embedder, as its one scorer."""
+    alone = evidence.cheap(scorer_name(0))
+    return fit_pooled(alone, gold, {"texts": fit_texts(alone, gold, phrases)})[0]
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """The texts on which a student is taught, as each of the two sees them."""
+
+    teacher: Evidence
+    student: Evidence
+
+    def teach(self, probabilities: np.ndarray, phrases: Sequence[str]) -> Pooled:
+        return fit_from_texts(self.student, Gold.of(np.nan_to_num(probabilities)), phrases)
+
+
+class Unlabelled:
+    """A sample of the corpus. What no fit changes is computed once."""
+
+    def __init__(self, evidence: Evidence, phrases: Sequence[str]) -> None:
+        self.evidence, self.phrases = evidence, phrases
+        self.space = TextSpace(evidence, phrases)
+        self.points = self.space.place(evidence)
+
+    @cached_property
+    def _inverses(self) -> list[np.ndarray]:
+        kernels = self.points.kernels(self.points)
+        return [np.linalg.inv(k + _CORPUS_PENALTY * np.eye(len(k))) for k in kernels]
+
+    def fit(self, dev: Evidence, gold: Gold) -> tuple[TextModel, Features]:
+        """The model of dev and corpus together, and the dev rows' own features.
+
+        A fold's features come from a teacher and a student that never saw it. Otherwise its gold
+        would reach them by way of the corpus's labels.
+        """
+        points, rates = self.space.place(dev), gold.rates
+        # Ridge on both sets equals ridge on the corpus, then on what that leaves unexplained in
+        # dev. So the large inverse serves every fit.
+        crosses = points.kernels(self.points)
+        carried = [cross @ inverse for cross, inverse in zip(crosses, self._inverses, strict=True)]
+        kernels = [
+            own - carry @ cross.T
+            for own, carry, cross in zip(points.kernels(points), carried, crosses, strict=True)
+        ]
+
+        def student(rows: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
+            """Its dual weights, and its predictions for the other rows."""
+            known = gold.take(rows)
+            teacher = fit_from_texts(dev.take(rows), known, self.phrases)
+            p = teacher.probabilities(self.evidence.cheap(scorer_name(0)))
+            guessed = p**_SHARPNESS / (p**_SHARPNESS + (1 - p) ** _SHARPNESS) - known.rates
+            targets = np.where(rows[:, None], gold.targets - known.rates, np.nan)
+            duals, lifts = [], []
+            for kernel, carry, inverse in zip(kernels, carried, self._inverses, strict=True):
+                expected = carry @ guessed
+                own, rest = ridge(kernel, targets - expected, gold.groups, PENALTY)
+                duals.append(np.vstack([own, inverse @ guessed - carry.T @ own]))
+                lifts.append(expected + rest)
+            return duals, lifts
+
+        held_out = np.zeros((2, *gold.targets.shape))
+        for fold in gold.folds():
+            held_out[:, fold] = np.array(student(~fold)[1])[:, fold]
+        duals = student(np.ones(len(gold.targets), bool))[0]
+        model = self.space.model([points, self.points], duals, rates)
+        return model, text_features(list(held_out), self.space.match(points), rates)

@@ -1,0 +1,122 @@
+"""From the shared options to the files that they name."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from setsc.cli.options import Labelling, Reading
+from setsc.errors import SetscError, UsageError
+from setsc.files.documents import Corpus
+from setsc.files.gold import GoldOptions, read_labelled
+from setsc.files.label_files import read_labels
+from setsc.files.labelled import Labelled, seeded_sample
+from setsc.files.table import ReadOptions
+from setsc.labels import Label, make_labels
+from setsc.profile import Profile
+from setsc.settings import Settings
+from setsc.workflows.examples import CorpusSample
+from setsc.workflows.starting import without_otherwise
+
+log = logging.getLogger(__name__)
+
+DEV_SIZE = 200
+
+
+def _options(reading: Reading) -> ReadOptions:
+    given = vars(reading).copy()
+    return ReadOptions(given.pop("text_column") or (), **given)
+
+
+def corpus(
+    names: Sequence[str] | None, reading: Reading, texts: Sequence[str] | None = None
+) -> Corpus:
+    return Corpus(names or (), _options(reading), texts or ())
+
+
+def beside(name: str, reading: Reading, main: Corpus | None, split: str | None = None) -> Corpus:
+    """A file named by a flag. If it has the column that holds the main files' text, so does it."""
+    options = _options(reading)
+    if main and not options.text_columns:
+        options = replace(options, text_columns=main.text_columns)
+    return Corpus.beside(name, options, split)
+
+
+def corpus_sample(found: Corpus | None, seed: int) -> CorpusSample | None:
+    if not found:
+        return None
+    found.announce()
+    sample = CorpusSample.of((document.text for document in found), seed)
+    if not sample.documents:
+        raise SetscError(f"{found.name} has no documents with text. Check --text-column.")
+    return sample
+
+
+def labels(labelling: Labelling, reading: Reading, settings: Settings) -> tuple[Label, ...] | None:
+    typed = labelling.label or []
+    if len(typed) == 1 and "," in typed[0] and not labelling.labels:
+        log.info(
+            "%r is taken as one label. For several, repeat -l, as in: -l billing -l bug", typed[0]
+        )
+    listed = read_labels(labelling.labels, reading.encoding) if labelling.labels else ()
+    entries: list[tuple[str, object]] = [(str(labelling.labels), vars(label)) for label in listed]
+    found = make_labels(entries + [("-l", name) for name in typed])
+    return without_otherwise(found, settings.otherwise) if found else None
+
+
+def saved_profile(path: Path | None) -> Profile | None:
+    if not path:
+        return None
+    from setsc.profile.format import load_profile
+
+    return load_profile(path)
+
+
+def files_read(
+    labelling: Labelling, settings: Settings, *more: Path | Corpus | None
+) -> list[Path | None]:
+    """The inputs, which an output must not replace."""
+    prompts = [Path(name) for name in settings.prompt if "{" not in name]
+    files = [file for each in more for file in (each.files if isinstance(each, Corpus) else [each])]
+    return [labelling.labels, *prompts, *files]
+
+
+def labelled(
+    sheets: Sequence[Corpus], labels: Sequence[Label] | None, options: GoldOptions
+) -> list[Labelled]:
+    """Each file is read apart, since each may hold its gold in another form."""
+    found = []
+    for sheet in sheets:
+        sheet.announce()
+        part = read_labelled(sheet, labels, options)
+        # A later sheet that uses the new label was labelled with it in mind.
+        names = [label.name for label in part.labels]
+        unused = [
+            n
+            for n in options.new_labels
+            if n not in names or not part.gold[:, names.index(n)].any()
+        ]
+        if sheets[1:] and unused != list(options.new_labels):
+            part = read_labelled(sheet, labels, replace(options, new_labels=unused))
+        found.append(part)
+    return found
+
+
+def dev_sample(parts: Sequence[Labelled], limit: int | None, seed: int, flag: str) -> Labelled:
+    """Without a `limit`, sheets from `setsc sample` are used whole."""
+    dev = Labelled.joined(parts)
+    whole = [part.is_sheet and not limit for part in parts for _ in part.documents]
+    size, rest = limit or DEV_SIZE, [row for row, kept in enumerate(whole) if not kept]
+    if len(rest) > size and not limit:
+        log.info(
+            "Using a sample of %d of the %s dev rows; %s N uses more.", size, f"{len(rest):,}", flag
+        )
+    drawn = set(seeded_sample(rest, size, seed))
+    return dev.take(row for row, kept in enumerate(whole) if kept or row in drawn)
+
+
+def need_labels(given: Sequence[Label] | None, saved: Profile | None, settings: Settings) -> None:
+    if not given and not saved:
+        raise UsageError("Give the labels with -l, with --labels FILE, or with --profile FILE.")
+    if settings.prompt[1:]:
+        raise UsageError("Give one --prompt here. `setsc calibrate` chooses among several.")

@@ -1,0 +1,64 @@
+"""Predictions on standard output: a table for a terminal, and JSON Lines for a pipe."""
+
+import sys
+
+from rich.table import Table
+from rich.text import Text
+
+from setsc.cli.command import silence_output
+from setsc.cli.terminal import out
+from setsc.files.documents import Document
+from setsc.files.predictions import Extras, Prediction, as_object
+from setsc.files.writers import to_json
+from setsc.visible import visible
+
+
+class Printer:
+    def __init__(self, extras: Extras, must_finish: bool) -> None:
+        """A job that `must_finish`, for its summary's sake, outlasts a reader such as `head`."""
+        self.extras, self.must_finish, self.id_width = extras, must_finish, 0
+
+    def __call__(self, document: Document, prediction: Prediction) -> None:
+        try:
+            if sys.stdout.isatty():
+                self._show(document, prediction)
+            else:
+                print(to_json(as_object(document, prediction, self.extras)), flush=True)
+        except BrokenPipeError:
+            if not self.must_finish:
+                raise
+            silence_output()
+
+    def _show(self, document: Document, prediction: Prediction) -> None:
+        """Fixed widths, so that rows can be printed as they arrive."""
+        if not self.id_width:
+            self.id_width = min(max(len(document.id) + 2, 4), 20)
+            out.print()
+            self._row(Text("Id", "bold"), Text("Text", "bold"), Text("Labels", "bold"))
+        p = prediction.probabilities
+        likeliest = sorted(p, key=lambda name: -p[name])
+        given = ", ".join(f"{n} {p[n]:.2f}" if n in p else n for n in prediction.labels)
+        labels = Text(visible(given), "green")
+        if document.error:
+            labels = Text(visible(document.error), "red")
+        elif not given:
+            nearest = "".join(f" ({n} {p[n]:.2f})" for n in likeliest[:1])
+            labels = Text(visible(f"none{nearest}"), "dim")
+        if prediction.corrected:
+            labels.append(" (corrected)", "dim")
+        if self.extras.risk and prediction.risk is not None:
+            labels.append(f" (risk {prediction.risk:.2f})", "dim")
+        if self.extras.scores:
+            raw = ((n, prediction.scores[n]) for n in likeliest)
+            labels.append(
+                "\n" + visible(", ".join(f"{n} {s:+.2f}" for n, s in raw if s is not None)), "dim"
+            )
+        self._row(Text(visible(document.id)), Text(visible(document.text[:400])), labels)
+
+    def _row(self, name: Text, text: Text, labels: Text) -> None:
+        row = Table.grid(padding=(0, 2), expand=True)
+        row.add_column(width=self.id_width, overflow="fold")
+        row.add_column(ratio=3, no_wrap=True, overflow="ellipsis")
+        row.add_column(ratio=2, overflow="fold")
+        row.add_row(name, text, labels)
+        out.print(row)

@@ -1,0 +1,25 @@
+"""The apostrophe that stops a spreadsheet from running a CSV cell as a formula."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from setsc.files.table import SHEET_GOLD, as_text, fold
+
+# A cell that already has such an apostrophe gets another, so that reading back takes off only ours.
+_FORMULA = re.compile(r"'*([\t\r]|\s*[=+\-@])")
+_NUMBER = re.compile(r"\s*[+-]?(\d[\d.,]*|\.\d+)([eE][+-]?\d+)?%?\s*|[+-]")
+
+
+def guarded(value: Any) -> str:
+    text = str(value).lower() if isinstance(value, bool) else as_text(value)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text[:1] == "'" and guarded(text[1:]) == text else text
+
+
+def is_our_output(columns: Sequence[str]) -> bool:
+    """In another program's file, an apostrophe is part of the text."""
+    return not {"predicted labels", fold(SHEET_GOLD)}.isdisjoint(map(fold, columns))

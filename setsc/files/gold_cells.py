@@ -1,0 +1,146 @@
+"""What one cell of gold says, however a person, a library or a labelling tool wrote it."""
+
+import ast
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from setsc.files.table import as_text, fold, is_empty
+from setsc.labels import Label, tidy
+
+NO_LABEL = ("none", "(none)", "-")
+FLAGS: dict[str, bool | None] = {
+    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x"), True),
+    **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", ""), False),
+    **dict.fromkeys(("?", "na")),
+}
+_SEPARATORS = "[;|\n,#]"
+# Python's, NumPy's, R's and Postgres's ways of printing a collection.
+_PRINTED = re.compile(
+    r"(?:array|frozenset|set|list|c|tensor)?(?:\(\[|\(\{|[\[({])(.*?)"
+    r"(?:[\]}](?:, *dtype=.*)?\)|[\])}])",
+    re.S,
+)
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+# The keys under which labelling tools nest their answers.
+_NESTS = ("choices", "taxonomy", "labels", "label", "value", "result")
+
+
+def parsed(value: Any) -> Any:
+    """A printed collection as a list or dict. Anything else stays as it is."""
+    if not isinstance(value, str):
+        return value
+    if (text := value.strip()) == "character(0)":
+        return []
+    if not (inside := _PRINTED.fullmatch(text)) or text.lower() in NO_LABEL:
+        return value
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with suppress(ValueError, SyntaxError, RecursionError, TypeError, MemoryError):
+        if isinstance(found := ast.literal_eval(text), dict) or "{" in inside[1]:
+            return found
+    body = re.sub(r"np\.\w+\((.*?)\)", r"\1", inside[1])
+    if not _QUOTED.sub("", body).strip(", \n"):
+        with suppress(ValueError, SyntaxError):
+            return [ast.literal_eval(item) for item in _QUOTED.findall(body)]
+    words = body.replace(",", " ").split()
+    if all(re.fullmatch(r"\d+\.?0*|True|False", word) for word in words):
+        return [word == "True" if word.isalpha() else int(float(word)) for word in words]
+    return body  # Bare names, which are split as typed ones are.
+
+
+def numbers(value: Any) -> list[int] | None:
+    """The whole numbers that a cell holds, if it holds nothing else."""
+    items = value if isinstance(value, list) else [] if is_empty(value) else [value]
+    if isinstance(value, str):
+        items = [item for item in re.split(r"[;|,\s]+", value) if item]
+    texts = [as_text(int(item) if isinstance(item, bool) else item) for item in items]
+    whole = all(re.fullmatch(r"\d{1,9}(\.0*)?", text) for text in texts)
+    return [int(float(text)) for text in texts] if whole else None
+
+
+def is_score_table(value: Any) -> bool:
+    """spaCy's form: a number for each label."""
+    kinds = int | float | Decimal
+    return isinstance(value, dict) and all(isinstance(each, kinds) for each in value.values())
+
+
+def answers(value: Any) -> list[list[str]]:
+    """For each person who answered, the names that they chose."""
+    if isinstance(value, dict) and len(value) == 1 and next(iter(value)) not in _NESTS:
+        return answers(next(iter(value.values())))  # Under the question's name.
+    people = value if isinstance(value, list) else [value]
+    if people and all(isinstance(p, dict) and p.keys() & {"result", "user_id"} for p in people):
+        kept = (p for p in people if not p.get("was_cancelled") and p.get("status") != "discarded")
+        return list(map(_names_within, kept))
+    return [_names_within(value)]
+
+
+def _names_within(value: Any) -> list[str]:
+    if isinstance(value, list):
+        return [name for item in value for name in _names_within(item)]
+    if isinstance(value, dict):
+        nested = next((value[key] for key in _NESTS if key in value), None)
+        # Anything else is shown as it stands, in the error about unknown labels.
+        return [as_text(value)] if nested is None else _names_within(nested)
+    return [] if is_empty(value) else [tidy(as_text(value))]
+
+
+def names_in(values: Iterable[Any]) -> list[str]:
+    """The label set of a column, for when no list is given."""
+    names, texts = list[str](), list[str]()
+    for value in values:
+        if is_score_table(value):
+            names += map(tidy, value)
+        elif isinstance(value, list | dict):
+            names += [name for chosen in answers(value) for name in chosen]
+        elif (text := as_text(value)).strip() not in ("NA", "?"):
+            texts.append(text)
+    signs = (";", r"\|", "\n", ",", r"(?<=\w)#(?=\w)")
+    separator = next((s for s in signs if any(re.search(s, text) for text in texts)), ";")
+    typed = (tidy(piece) for text in texts for piece in re.split(separator, text))
+    names += [name for name in typed if name and name.lower() not in NO_LABEL]
+    # Spellings that differ only in case or punctuation are one label, under the commonest.
+    counts = Counter(names)
+    rising = sorted(counts, key=lambda name: (counts[name], -len(name), name.isascii(), name))
+    return sorted({loosely(name): name for name in rising}.values())
+
+
+def loosely(name: str) -> str:
+    return fold(unicodedata.normalize("NFKC", name)).removesuffix(".") or name
+
+
+class Matcher:
+    """Finds labels by their names, present or former."""
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        self.exact = {
+            n: index for index, label in enumerate(labels) for n in (label.name, *label.was)
+        }
+        meanings = Counter(name for name, _ in {(loosely(n), i) for n, i in self.exact.items()})
+        self.folded = {loosely(n): i for n, i in self.exact.items() if meanings[loosely(n)] == 1}
+        self.most_pieces = 1 + max(len(re.findall(_SEPARATORS, name)) for name in self.exact)
+
+    def find(self, name: str) -> int | None:
+        return self.exact.get(tidy(name), self.folded.get(loosely(name)))
+
+    def split(self, text: str) -> list[str]:
+        """A name may itself hold a separator, so the longest run of pieces that is a name wins."""
+        if self.find(text) is not None:
+            return [text]
+        if text.strip().lower() in NO_LABEL:
+            return []
+        pieces, found = re.split(f"({_SEPARATORS})", text), []
+        while pieces:
+            sizes = range(min(len(pieces), 2 * self.most_pieces - 1), 0, -2)
+            size = next((n for n in sizes if self.find("".join(pieces[:n])) is not None), 1)
+            if name := "".join(pieces[:size]).strip():
+                spaced = self.find(name) is None and None not in map(self.find, name.split())
+                found += name.split() if spaced else [name]
+            pieces = pieces[size + 1 :]
+        return found

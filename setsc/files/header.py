@@ -1,0 +1,183 @@
+"""From the rows of a sheet or a CSV file to a table: which row is the header."""
+
+import datetime
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
+from typing import Any
+
+from setsc.errors import SetscError
+from setsc.files.table import (
+    BLANK,
+    ID_NAMES,
+    ReadOptions,
+    Row,
+    as_text,
+    by_column,
+    column_names,
+    fold,
+    is_empty,
+)
+
+TOP_ROWS = 50
+_VALUE = re.compile(r"\s*[-+$€£]?\d[\d.,:/ T%Z+-]*\s*")  # a number, date or time
+_IDS = {name for group in ID_NAMES for name in group}
+
+
+@dataclass(frozen=True)
+class Record:
+    line: int
+    cells: list[Any]
+    error: str | None = None
+
+    @property
+    def filled(self) -> list[int]:
+        return [index for index, cell in enumerate(self.cells) if not is_empty(cell)]
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.error and all(map(is_empty, self.cells))
+
+    def names_any(self, names: set[str]) -> bool:
+        return any(fold(as_text(cell)[:200]) in names for cell in self.cells)
+
+    def holds_value(self, column: int) -> bool:
+        cell = self.cells[column] if column < len(self.cells) else None
+        return isinstance(cell, datetime.date) or bool(_VALUE.fullmatch(as_text(cell)[:40]))
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int  # 0 where there is none
+    cells: list[Any]
+    columns: list[str]
+    above: int  # rows that hold something, and are passed over
+    more_lines: list[int] = field(default_factory=list)  # that go on with the header
+
+    def note(self, unit: str) -> str:
+        if not self.line:
+            return "no header (--header-row)"
+        rows = f"{self.above} row{'s' if self.above > 1 else ''}"
+        above = f", passing over {rows} above it" if self.above else ""
+        return f"header on {unit} {self.line}{above} (--header-row)"
+
+    def rows(
+        self, records: Iterator[Record], make: Callable[[Record], Row] | None = None
+    ) -> Iterator[Row]:
+        for record in records:
+            if record.line <= self.line:
+                continue
+            # Exports that were joined repeat their header.
+            if record.line in self.more_lines or (record.cells == self.cells and self.columns[1:]):
+                yield Row(record.line, {}, passed_over="header")
+            elif record.is_blank:
+                yield Row(record.line, {}, passed_over=BLANK)
+            else:
+                yield (
+                    make(record)
+                    if make
+                    else Row(record.line, by_column(self.columns, record.cells))
+                )
+
+
+def top_of(records: Iterator[Record], options: ReadOptions) -> list[Record]:
+    """The first rows that hold something, and a blank one wherever any stand between them."""
+    top: list[Record] = []
+    for record in records:
+        if not record.is_blank or (top and not top[-1].is_blank):
+            top.append(record)
+        if len(top) >= TOP_ROWS and record.line > (options.header_row or 0) + 2:
+            break
+    return top
+
+
+def find_header(source: str, top: Sequence[Record], options: ReadOptions) -> Header:
+    rows = [record for record in top if not record.is_blank]
+    if not rows:
+        raise SetscError(f"{source} is empty. It needs a header row, then a row for each document.")
+    if options.header_row == 0:
+        return Header(0, [], [str(n + 1) for n in range(max(len(r.cells) for r in rows))], 0)
+    if options.header_row is None:
+        header = likely_header(top, options)
+    elif not (header := next((r for r in rows if r.line == options.header_row), None)):  # type: ignore[assignment]
+        raise SetscError(
+            f"{source}: row {options.header_row} is empty, so it is no header. Give --header-row "
+            "its number, counting from 1, or 0 if there is none."
+        )
+    if header.error:
+        raise SetscError(f"{source}, line {header.line}: {header.error}.")
+    at = rows.index(header)
+    # Qualtrics follows its header with each question's wording, and then its import id.
+    below = list(islice(rows, at + 1, at + 3))
+    ends = [r.line for r in below if any(as_text(c).startswith('{"ImportId"') for c in r.cells)]
+    more = [record.line for record in below if ends and record.line <= ends[0]]
+    columns = column_names(header.cells[: header.filled[-1] + 1])
+    return Header(header.line, header.cells, columns, at, more)
+
+
+def likely_header(top: Sequence[Record], options: ReadOptions) -> Record:
+    """The first row whose shape allows it. Wording can only confirm a shape."""
+    rows, known = [record for record in top if not record.is_blank], options.known_names
+    usual = sorted(len(row.filled) for row in rows)[len(rows) // 2]
+    # Where most rows leave cells empty, a header is still wider than its title.
+    if (widest := max(rows[:4], key=lambda row: len(row.filled))).names_any(known):
+        usual = (
+            max(usual, min(2, len(widest.filled)))
+            if len(rows[0].cells) > 1 or widest.names_any(_IDS)
+            else usual
+        )
+
+    def is_wide(row: Record) -> bool:
+        # An index column has no name, but the header still reaches the last column.
+        return len(row.filled) >= usual or bool(
+            row.filled
+            and row.filled[0]
+            and row.filled[-1] + 1 >= usual
+            and 2 * len(row.filled) >= usual
+        )
+
+    def has_values(row: Record) -> bool:
+        return any(map(row.holds_value, row.filled))
+
+    def tops_values(at: int) -> bool:
+        """It has only words, and some column has only numbers or dates below it."""
+        below = rows[at + 1 :]
+        return (
+            bool(below)
+            and not has_values(rows[at])
+            and any(all(row.holds_value(column) for row in below) for column in rows[at].filled)
+        )
+
+    first = next((at for at, row in enumerate(rows) if is_wide(row)), 0)
+    if rows[first].names_any(known) and not has_values(rows[first]):
+        return rows[first]
+    # A header may leave columns unnamed, so a narrow row can be one, right above the data.
+    for above in rows[:first]:
+        clear = tops_values(first) or rows[first].names_any(_IDS)
+        if not clear and _names_the_text(above, rows[first:], known):
+            return above
+    if rows[first].names_any(known):
+        return rows[first]
+    # Notes above a table may be as wide as it is. Then a gap, or the values below, mark its start.
+    gaps = {after.line for blank, after in pairwise(top) if blank.is_blank}
+    for at, row in enumerate(rows[first + 1 : first + 10], first + 1):
+        if tops_values(at - 1):
+            break
+        after_gap = row.line in gaps and (usual > 1 or at <= 2)
+        marked = after_gap or tops_values(at) or bool(options.text_columns and at <= first + 2)
+        if marked and is_wide(row) and row.names_any(known) and not has_values(row):
+            return row
+    return rows[first]
+
+
+def _names_the_text(row: Record, below: Sequence[Record], known: set[str]) -> bool:
+    """Whether it has a text column's name, over the column with the longest cells."""
+    lengths: dict[int, int] = {}
+    for record in below:
+        for column, cell in enumerate(record.cells):
+            lengths[column] = lengths.get(column, 0) + len(as_text(cell))
+    longest = max(lengths, key=lengths.__getitem__, default=0)
+    # Unquoted commas spread a lone column's texts over several.
+    named = row.cells[longest : longest + 1] if row.cells[1:] else row.cells
+    return Record(0, named).names_any(known)

@@ -1,0 +1,117 @@
+"""Writing Excel workbooks."""
+
+import logging
+import pickle
+import re
+from collections.abc import Mapping, Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import IO, Any
+
+import openpyxl
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.styles import Alignment, Font
+from openpyxl.utils import get_column_letter
+
+from setsc.errors import SetscError
+from setsc.files.table import as_text
+
+log = logging.getLogger(__name__)
+
+MAX_ROWS, MAX_COLUMNS, _MAX_CELL = 1_048_576, 16_384, 32_767
+_WIDEST, _WIDEST_TEXT = 40, 70
+_TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+
+
+class WorkbookWriter:
+    """Rows wait in a nameless `spool` until the end.
+
+    openpyxl's own temporary files would outlive a killed job, and widths must come before rows.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        columns: Sequence[str],
+        wide: Sequence[str],
+        spool: IO[bytes],
+        guides: Mapping[str, Sequence[Sequence[str]]],
+    ) -> None:
+        self.path, self.columns, self.wide, self.spool = path, columns, wide, spool
+        self.widths = [len(name) + 2 for name in columns]  # With room for the filter's button.
+        self.rows, self.guides = 0, guides
+
+    def write(self, record: dict[str, Any]) -> None:
+        self.rows += 1
+        if self.rows == MAX_ROWS:
+            raise SetscError(f"A sheet holds {MAX_ROWS:,} rows at most. Write .csv or .parquet.")
+        values = [record.get(name) for name in self.columns]
+        # A date or number that does not fit would show as ###.
+        sizes = (19 if isinstance(v, date) else len(as_text(v)) for v in values)
+        self.widths = list(map(max, self.widths, sizes))
+        pickle.dump(values, self.spool)
+
+    def close(self) -> None:
+        book, cells = openpyxl.Workbook(write_only=True), Cells()
+        sheet = book.create_sheet("Documents")
+        sheet.freeze_panes = "A2"
+        sheet.auto_filter.ref = f"A1:{get_column_letter(len(self.columns))}{self.rows + 1}"
+        wrapped = []
+        for index, (name, width) in enumerate(zip(self.columns, self.widths, strict=True), 1):
+            wrapped.append(name in self.wide or width > _WIDEST)
+            most = _WIDEST_TEXT if name in self.wide else min(_WIDEST, max(12, width + 2))
+            sheet.column_dimensions[get_column_letter(index)].width = most
+        header = [cells.fill(WriteOnlyCell(sheet), name) for name in self.columns]
+        for cell in header:
+            cell.font = Font(bold=True)
+        sheet.append(header)
+        self.spool.seek(0)
+        for _row in range(self.rows):
+            values = zip(pickle.load(self.spool), wrapped, strict=True)
+            sheet.append([cells.new(sheet, value, wrap) for value, wrap in values])
+        for title, rows in self.guides.items():
+            sheet = book.create_sheet(title)
+            sheet.column_dimensions["A"].width, sheet.column_dimensions["B"].width = 30, 60
+            for row in rows:
+                sheet.append([cells.new(sheet, value) for value in row])
+        book.save(self.path)
+        cells.report()
+
+
+class Cells:
+    """Puts values into cells so that text stays text."""
+
+    def __init__(self) -> None:
+        self.shortened, self.wrapping = 0, Alignment(wrap_text=True, vertical="top")
+
+    def new(self, sheet: Any, value: Any, wrap: bool = False) -> Any:
+        if value is None or _is_native(value):
+            return value
+        cell = self.fill(WriteOnlyCell(sheet), value)
+        if wrap:
+            cell.alignment = self.wrapping
+        return cell
+
+    def fill(self, cell: Any, value: Any) -> Any:
+        if _is_native(value):
+            cell.value = value
+        elif text := as_text(value).encode(errors="replace").decode():
+            text = _TO_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+            self.shortened += len(text) > _MAX_CELL
+            cell.value, cell.data_type = text[:_MAX_CELL], "s"  # Never a formula.
+        return cell
+
+    def report(self) -> None:
+        if self.shortened:
+            log.warning(
+                "%d cells are cut to the %s characters that xlsx allows. CSV keeps them whole.",
+                self.shortened,
+                f"{_MAX_CELL:,}",
+            )
+
+
+def _is_native(value: Any) -> bool:
+    if isinstance(value, int | float | Decimal):
+        return bool(value == value and -1e15 < value < 1e15)  # Excel keeps 15 digits.
+    return isinstance(value, date | time | timedelta) and not getattr(value, "tzinfo", None)

@@ -1,0 +1,62 @@
+"""DeBERTa's attention to relative positions, as a bias for fused attention.
+
+The position projections are made once, not once a batch, and only the distances that occur are
+multiplied.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from setsc.models.packing import Run
+
+# A block of tokens needs the distances of one sequence and one block, not of two sequences.
+_BLOCK = 64
+
+
+def bucket_rows(reach: int, span: int, farthest: int) -> Tensor:
+    """For each distance from 1 - reach to reach - 1, its row of the position embeddings."""
+    distances, near = torch.arange(1 - reach, reach), span // 2
+    steps = (distances.abs().clamp(min=near) / near).log() / math.log((farthest - 1) / near)
+    far = ((steps * (near - 1)).ceil() + near) * distances.sign()
+    return (distances.where(distances.abs() <= near, far.long()) + span).clamp(0, 2 * span - 1)
+
+
+class Distances:
+    def __init__(self, queries: Tensor, keys: Tensor, rows: Tensor) -> None:
+        """`queries` and `keys` are the projected position embeddings, as [rows, heads, size]."""
+        scale = queries.shape[-1] ** -0.5
+        # For query i and key j, the keys are ordered by j - i and the queries by i - j.
+        self.keys = (keys * scale).transpose(0, 1)[:, rows.flip(0)]
+        self.queries = (queries * scale).transpose(0, 1)[:, rows]
+        self.zero = len(rows) // 2
+
+    def __call__(
+        self, positions: Tensor, run: Run, q: Tensor, k: Tensor, asking: slice | Tensor
+    ) -> Tensor:
+        """[count, heads, queries, keys]. A run without a parent asks from position 0 on."""
+        if run.keys is not None:
+            apart = positions[run.keys] - positions[asking][:, None]
+            most = int(apart.abs().max())
+            near, apart = slice(self.zero - most, self.zero + most + 1), apart[None, None]
+            by_query = (q @ self.keys[:, near].mT).take_along_dim(most + apart, dim=3)
+            by_key = (self.queries[:, near] @ k.mT).take_along_dim(most - apart, dim=2)
+            return by_query.add_(by_key)
+        bias = q.new_empty(*q.shape[:3], k.shape[2])
+        for start in range(0, q.shape[2], _BLOCK):
+            block = slice(start, start + _BLOCK)
+            bias[:, :, block] = self._products(q[:, :, block], self.keys, start, k.shape[2])
+        for start in range(0, k.shape[2], _BLOCK):
+            block = slice(start, start + _BLOCK)
+            bias[..., block] += self._products(k[:, :, block], self.queries, start, q.shape[2]).mT
+        return bias
+
+    def _products(self, x: Tensor, table: Tensor, start: int, others: int) -> Tensor:
+        """[count, heads, a, b]: token start + a, times the table's row for its distance to b."""
+        count, heads, rows, _ = x.shape
+        width, first = others + rows - 1, self.zero - start - rows + 1
+        products = torch.bmm(x.transpose(0, 1).flatten(1, 2), table[:, first : first + width].mT)
+        # Each token needs the window one to the left of the token before: a stride, not a gather.
+        strides = (rows * width, count * rows * width, width - 1, 1)
+        return products.as_strided((count, heads, rows, others), strides, rows - 1)

@@ -1,0 +1,108 @@
+"""Linear layers in 8 bits: the weights alone, to save memory, or the arithmetic too, for speed."""
+
+import logging
+import timeit
+from collections.abc import Callable
+from functools import cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from setsc.models.devices import Precision
+
+log = logging.getLogger(__name__)
+
+# From unsigned activations, whose zero is 128, to the scaled fp32 sums of their products.
+Product = Callable[[Tensor], Tensor]
+_TINY = torch.finfo(torch.float32).eps
+
+
+def quantize(module: nn.Module, precision: Precision) -> None:
+    """Replace the linear layers below `module`, if the precision asks for 8 bits."""
+    for name, child in module.named_children() if precision.int8 else ():
+        if not isinstance(child, nn.Linear):
+            quantize(child, precision)
+        elif not precision.int8_arithmetic:
+            setattr(module, name, Int8Weights(child))
+        # An MLP's down projection meets outliers, which 8-bit activations serve badly.
+        elif child.weight.shape[0] >= child.weight.shape[1]:
+            setattr(module, name, Int8Arithmetic(child))
+
+
+def _by_row(weight: Tensor, largest: float) -> tuple[Tensor, Tensor]:
+    scale = (weight.abs().amax(1) / largest).clamp(min=_TINY).float()
+    return (weight * (1 / scale)[:, None]).round_().clamp_(-128, 127).to(torch.int8), scale
+
+
+class Int8Weights(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        # Stored profiles were fitted with this rounding, so it must not change.
+        self.weight, self.scale = _by_row(linear.weight, 127.5)
+        self.bias = linear.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight, scale = self.weight.to(x.dtype), self.scale.to(x.dtype)
+        if x.dtype == torch.float16:  # The unscaled sums would overflow it.
+            return F.linear(x, weight.mul_(scale[:, None]), self.bias)
+        out = F.linear(x, weight).mul_(scale)
+        return out if self.bias is None else out.add_(self.bias)
+
+
+class Int8Arithmetic(nn.Module):
+    """Each token has its own scale, so a score does not depend on the rest of the batch."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        # CPUs without VNNI add pairs of products in 16 bits, which larger weights would saturate.
+        weight, scale = _by_row(linear.weight, 63)
+        self.product = (cpu_kernel() if weight.is_cpu else in_floats)(weight, scale)
+        self.bias = scale * 0 if linear.bias is None else linear.bias.float()
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.flatten(0, -2).float()
+        scale = rows.abs().amax(1, keepdim=True).clamp_(min=_TINY) / 127
+        sums = self.product((rows / scale).add_(128.5).to(torch.uint8))
+        return (
+            torch.addcmul(self.bias, sums, scale, out=sums).to(x.dtype).unflatten(0, x.shape[:-1])
+        )
+
+
+def in_floats(weight: Tensor, scale: Tensor) -> Product:
+    return lambda x: F.linear(x.float() - 128, weight.float()).mul_(scale)
+
+
+def in_integers(weight: Tensor, scale: Tensor) -> Product:
+    """oneDNN's kernel. torch._int_mm needs VNNI, and is 25 times slower than floats without it."""
+    packed, zeros = torch.ops.onednn.qlinear_prepack(weight, None), scale.long() * 0
+    settings: tuple[object, ...] = (
+        packed,
+        scale,
+        zeros,
+        None,
+        1.0,
+        0,
+        torch.float32,
+        "none",
+        [],
+        "",
+    )
+    return lambda x: torch.ops.onednn.qlinear_pointwise(x, 1.0, 128, *settings)
+
+
+@cache
+def cpu_kernel() -> Callable[[Tensor, Tensor], Product]:
+    """The integer kernel, if here it is exact on the extreme values, and not a slow stand-in."""
+    random = torch.Generator().manual_seed(0)
+    weight = (torch.randint(2, (256, 256), generator=random) * 126 - 63).to(torch.int8)
+    x = (torch.randint(2, (128, 256), generator=random) * 254 + 1).to(torch.uint8)
+    try:
+        fast, plain = (kernel(weight, torch.ones(256)) for kernel in (in_integers, in_floats))
+        ours, floats = (min(timeit.repeat(lambda: f(x), number=1)) for f in (fast, plain))  # noqa: B023
+        if fast(x).equal(plain(x)) and ours < 10 * floats:
+            return in_integers
+    except (RuntimeError, AttributeError):
+        pass
+    log.warning("This CPU has no sound 8-bit kernel, so --int8 is emulated and saves no time.")
+    return in_floats

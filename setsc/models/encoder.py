@@ -1,0 +1,146 @@
+"""BERT and DeBERTa-v3 over packed sequences. They give transformers' outputs with less work."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from setsc.models.architecture import nli_classes
+from setsc.models.attention import attend
+from setsc.models.checkpoint import Checkpoint
+from setsc.models.devices import Precision
+from setsc.models.distances import Distances, bucket_rows
+from setsc.models.eight_bits import quantize
+from setsc.models.packing import Packed, Reading, Request, pack, probed_layer
+from setsc.models.pooling import pool, pooling_modes
+from setsc.models.weights import Shards
+
+
+class _Parts:
+    """Modules made from a checkpoint's tensors."""
+
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, precision: Precision) -> None:
+        self.shards, self.config = Shards(checkpoint), checkpoint.config
+        self.device, self.dtype = device, getattr(torch, precision.dtype)
+
+    def stored(self, name: str) -> Tensor:
+        spellings = [
+            f"{model}{spelt}"
+            for spelt in (name, name.replace(".weight", ".gamma").replace(".bias", ".beta"))
+            for model in ("", "bert.", "deberta.")
+        ]
+        return self.shards.read(next((s for s in spellings if s in self.shards.files), name))
+
+    def _filled(self, module: nn.Module, *names: str) -> nn.Module:
+        for role in ("weight", "bias"):
+            parts = [self.stored(f"{n}.{role}").to(self.device, self.dtype) for n in names]
+            whole = torch.cat(parts) if parts[1:] else parts[0]
+            setattr(module, role, nn.Parameter(whole, requires_grad=False))
+        return module
+
+    def linear(self, *names: str) -> nn.Module:
+        return self._filled(nn.Linear(1, 1), *names)
+
+    def norm(self, name: str) -> nn.Module:
+        eps = self.config.get("layer_norm_eps", 1e-12)
+        return self._filled(nn.LayerNorm(self.config["hidden_size"], eps), f"{name}.LayerNorm")
+
+
+class Layer(nn.Module):
+    def __init__(self, parts: _Parts, name: str, suffix: str) -> None:
+        super().__init__()
+        self.heads = parts.config["num_attention_heads"]
+        roles = ("query", "key", "value")
+        self.qkv = parts.linear(*(f"{name}.attention.self.{role}{suffix}" for role in roles))
+        self.attention_out = parts.linear(f"{name}.attention.output.dense")
+        self.attention_norm = parts.norm(f"{name}.attention.output")
+        self.up = parts.linear(f"{name}.intermediate.dense")
+        self.down = parts.linear(f"{name}.output.dense")
+        self.mlp_norm = parts.norm(f"{name}.output")
+        self.distances: Distances | None = None
+
+    def project(self, x: Tensor) -> tuple[Tensor, ...]:
+        q, k, v = self.qkv(x).unflatten(-1, (3, self.heads, -1)).unbind(1)
+        return q, k, v
+
+    def forward(self, x: Tensor, batch: Packed, starts_only: bool) -> Tensor:
+        (q, k, v), slots, bias = self.project(x), None, None
+        if starts_only:  # From here on, nothing reads the other positions.
+            slots = batch.bounds[:-1, None]
+            x, q = x[slots[:, 0]], q[slots[:, 0]]
+        if self.distances:  # A score is then a sum of three products, and scaled to match.
+            q, bias = q.mul_(3**-0.5), partial(self.distances, batch.positions)
+        mixed = attend(q, k, v, batch, False, slots, bias).flatten(1)
+        x = self.attention_norm(self.attention_out(mixed).add_(x))
+        return self.mlp_norm(self.down(F.gelu(self.up(x))).add_(x))
+
+
+class _Encoder:
+    def __init__(self, parts: _Parts, precision: Precision, suffix: str) -> None:
+        config, self.device, self.dtype = parts.config, parts.device, parts.dtype
+        # The tables stay as they are stored, since a batch needs few of their rows.
+        tables = ["word"] + ["position"] * config.get("position_biased_input", True)
+        self.tables = [
+            parts.stored(f"embeddings.{name}_embeddings.weight").to(self.device) for name in tables
+        ]
+        self.first_type = torch.zeros(1, dtype=self.dtype, device=self.device)
+        self.norm = parts.norm("embeddings")
+        names = (f"encoder.layer.{index}" for index in range(config["num_hidden_layers"]))
+        self.layers = [Layer(parts, name, suffix) for name in names]
+        for layer in self.layers:
+            quantize(layer, precision)
+
+    def run(self, batch: Packed, starts_only: bool) -> tuple[Tensor, Tensor | None]:
+        x, states = self.first_type, None
+        for table, rows in zip(self.tables, (batch.ids, batch.positions), strict=False):
+            x = x + F.embedding(rows, table).to(self.dtype)
+        x = self.norm(x)
+        for index, layer in enumerate(self.layers):
+            if index == probed_layer(len(self.layers)):
+                states = batch.question_states(x)
+            x = layer(x, batch, starts_only and layer is self.layers[-1])
+        return x, states
+
+
+class Deberta(_Encoder):
+    """An NLI model. Its logits are entailment and the opposite, read at each first token."""
+
+    @torch.inference_mode()
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, precision: Precision) -> None:
+        super().__init__(parts := _Parts(checkpoint, device, precision), precision, "_proj")
+        config = checkpoint.config
+        self.pooler, self.classifier = parts.linear("pooler.dense"), parts.linear("classifier")
+        self.classes = list(nli_classes(config, checkpoint.name))
+        reach, farthest = config["max_position_embeddings"], config.get("max_relative_positions", 0)
+        rows = bucket_rows(reach, config["position_buckets"], farthest if farthest > 0 else reach)
+        embeddings = parts.stored("encoder.rel_embeddings.weight").to(device, self.dtype)
+        if "layer_norm" in config.get("norm_rel_ebd", ""):
+            embeddings = parts.norm("encoder")(embeddings)
+        for layer in self.layers:
+            queries, keys, _ = layer.project(embeddings)
+            layer.distances = Distances(queries * 3**-0.5, keys, rows.to(device))
+
+    def read(self, requests: Sequence[Request], tokens: Sequence[int] | None) -> Reading:
+        x, states = self.run(pack(requests, self.device), starts_only=True)
+        logits = self.classifier(F.gelu(self.pooler(x)))[: len(requests), None, self.classes]
+        return Reading(logits.float(), states)
+
+
+class Bert(_Encoder):
+    """A sentence-embedding model."""
+
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, precision: Precision) -> None:
+        super().__init__(parts := _Parts(checkpoint, device, precision), precision, "")
+        types = parts.stored("embeddings.token_type_embeddings.weight")
+        self.first_type = types[0].to(device, self.dtype)
+        self.modes = pooling_modes(checkpoint)
+
+    def vectors(self, requests: Sequence[Request]) -> Tensor:
+        batch = pack(requests, self.device)
+        x, _ = self.run(batch, starts_only=False)
+        steps = torch.arange(batch.longest, device=self.device)
+        real = steps < batch.bounds.diff()[:, None]
+        padded = x.float()[(batch.bounds[:-1, None] + steps) * real]
+        return pool(padded, real.long(), self.modes)[: len(requests)]

@@ -1,0 +1,106 @@
+"""The profile: all that a prediction depends on. Its file format is apart, in format.py."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from setsc.calibration.audit import Residuals, Trust
+from setsc.calibration.cascade import Cascade
+from setsc.calibration.constraints import Constraints
+from setsc.calibration.goal import Goal
+from setsc.calibration.pooled import Pooled
+from setsc.calibration.probe import Probe
+from setsc.calibration.temperature import Temperature, uncalibrated
+from setsc.labels import Label
+from setsc.scoring.spec import ScorerSpec
+
+
+@dataclass(frozen=True)
+class Profile:
+    labels: tuple[Label, ...]
+    scorers: tuple[ScorerSpec, ...]
+    method: str
+    thresholds: np.ndarray
+    calibrator: Temperature | Pooled | Cascade
+    embedder: ScorerSpec | None = None  # for text features, a shortlist or a cascade
+    shortlist: int | None = None
+    clean: bool = False
+    otherwise: str | None = None
+    calibrated: bool = True  # whether gold labels stand behind the probabilities
+    goal: Goal | None = None
+    # By label name, from held-out dev rows. Residuals need random ones.
+    trust: dict[str, Trust] = field(default_factory=dict)
+    residuals: dict[str, Residuals] = field(default_factory=dict)
+    # For each hub revision, a hash of its files, by which a copy in a folder is recognised.
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    dev_digests: tuple[str, ...] = ()  # to notice test documents that were fitted on
+    shortcuts: dict[str, dict[str, float]] = field(default_factory=dict)  # what each one costs
+
+    @property
+    def names(self) -> list[str]:
+        return [label.name for label in self.labels]
+
+    @property
+    def phrases(self) -> list[str]:
+        return [label.description for label in self.labels]
+
+    @property
+    def specs(self) -> list[ScorerSpec]:
+        return list(dict.fromkeys(filter(None, [*self.scorers, self.embedder])))
+
+    @cached_property
+    def constraints(self) -> Constraints:
+        return Constraints(self.labels)
+
+    @property
+    def is_cascade(self) -> bool:
+        return isinstance(self.calibrator, Cascade)
+
+    @property
+    def cascade_share(self) -> float | None:
+        return self.shortcuts.get("cascade", {}).get("share") if self.is_cascade else None
+
+    @property
+    def stages(self) -> list[Pooled]:
+        if isinstance(its := self.calibrator, Cascade):
+            return [its.cheap, its.combined]
+        return [its] if isinstance(its, Pooled) else []
+
+    @property
+    def reads_texts(self) -> bool:
+        return any(stage.learned for stage in self.stages)
+
+    @property
+    def reads_states(self) -> bool:
+        return any(isinstance(m, Probe) for stage in self.stages for m in stage.learned.values())
+
+    def uncalibrated(self, scorers: Sequence[ScorerSpec] | None = None) -> "Profile":
+        """The same labels and way of reading, with nothing fitted."""
+        embedder = self.embedder if self.shortlist else None
+        scorers = scorers or self.scorers
+        return plain(self.labels, scorers, embedder, self.shortlist, self.clean, self.otherwise)
+
+
+def plain(
+    labels: Sequence[Label],
+    scorers: Sequence[ScorerSpec],
+    embedder: ScorerSpec | None = None,
+    shortlist: int | None = None,
+    clean: bool = False,
+    otherwise: str | None = None,
+) -> Profile:
+    """No calibration: a label is given when σ(score) ≥ 0.5."""
+    return Profile(
+        labels=tuple(labels),
+        scorers=tuple(scorers),
+        method="uncalibrated",
+        thresholds=np.full(len(labels), 0.5),
+        calibrator=uncalibrated(len(scorers)),
+        embedder=embedder,
+        shortlist=shortlist,
+        clean=clean,
+        otherwise=otherwise,
+        calibrated=False,
+    )

@@ -1,0 +1,122 @@
+"""Each decision about hardware, on made-up machines."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from setsc.cli import expanded
+from setsc.errors import SetscError
+from setsc.labels import Label
+from setsc.models import attention, packing
+from setsc.models.devices import Hardware, Precision, detect, is_out_of_memory
+from setsc.models.overflow import InBfloat16
+from setsc.settings import Settings
+from setsc.workflows.starting import adopt, plain_profile
+from tests.support import LABELS, TEXTS, make_runner, spec_for
+
+T4, A100 = Hardware("cuda", 16 * 10**9, False), Hardware("cuda", 40 * 10**9, True)
+OLD_CPU, NEW_CPU = Hardware("cpu", 10**10, False), Hardware("cpu", 10**10, True)
+TWO = [Label("a", "a"), Label("b", "b")]
+
+
+@pytest.mark.parametrize(
+    ("name", "hardware", "expected"),
+    [
+        ("llada", T4, Precision("float16", True)),
+        ("llada", A100, Precision("bfloat16", True)),
+        ("llada", OLD_CPU, Precision("float32", True)),
+        ("deberta", T4, Precision("float16", True)),
+        ("deberta", NEW_CPU, Precision("bfloat16", True, int8_arithmetic=True)),
+    ],
+)
+def test_what_int8_means(tiny, name, hardware, expected):
+    profile = plain_profile(TWO, Settings([str(tiny(name))], int8=True), hardware)
+    assert profile.scorers[0].precision == expected
+
+
+def test_the_implicit_embedder_has_the_runs_precision(tiny, tiny_default_embedder):
+    settings = Settings([str(tiny("llada"))], dtype="float32", shortlist=1)
+    assert {spec.dtype for spec in plain_profile(TWO, settings, NEW_CPU).specs} == {"float32"}
+
+
+@pytest.mark.parametrize("made_in", ["float16", "bfloat16"])
+def test_a_profile_moves_to_a_small_card_with_a_warning(tiny, caplog, made_in):
+    saved = plain_profile(TWO, Settings([str(tiny("llada"))], dtype=made_in), A100)
+    assert adopt(saved, None, Settings(int8=True), T4).scorers[0].precision == Precision(
+        "float16", True
+    )
+    assert f"calibrated in {made_in} and this run uses float16 with 8-bit" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cards", "built_for", "said"),
+    [
+        (0, None, "built without CUDA"),
+        (0, "13.0", "driver may be too old"),
+        (1, "13.0", "no kernel image"),
+    ],
+)
+def test_a_gpu_that_torch_cannot_drive_is_named_with_the_remedy(
+    monkeypatch, cards, built_for, said
+):
+    def ones(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available")
+
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: cards)
+    monkeypatch.setattr(torch, "version", SimpleNamespace(cuda=built_for))
+    monkeypatch.setattr(torch, "ones", ones)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    assert said in detect("auto").gpu_fault
+    with pytest.raises(SetscError, match=f"{said}.*pip install"):
+        detect("cuda")
+
+
+def watch_attention(monkeypatch):
+    calls, real = [], F.scaled_dot_product_attention
+
+    def watched(q, k, v, **more):
+        calls.append((q, k, v))
+        return real(q, k, v, **more)
+
+    monkeypatch.setattr(F, "scaled_dot_product_attention", watched)
+    return calls
+
+
+@pytest.mark.parametrize("name", ["dream", "qwen2", "deberta", "embedder"])
+@pytest.mark.parametrize("once", [False, True])
+def test_mps_gets_contiguous_inputs_of_few_shapes(tiny, runner, monkeypatch, name, once):
+    spec = spec_for(tiny(name), read_once=once)
+    expected, calls = runner.scores(spec, TEXTS, LABELS).scores, watch_attention(monkeypatch)
+    for module in (attention, packing):
+        monkeypatch.setattr(module, "shape_step", lambda _: 64)
+    found = make_runner(cache=False).scores(spec, TEXTS, LABELS, states=True).scores
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert calls
+    assert all(x.is_contiguous() and x.shape[2] % 64 == 0 for call in calls for x in call)
+
+
+def test_grouped_heads_never_reach_the_kernel(tiny, runner, monkeypatch):
+    calls = watch_attention(monkeypatch)
+    runner.scores(spec_for(tiny("qwen2")), TEXTS, LABELS)
+    assert {k.shape[1] for _, k, _ in calls} == {4}
+
+
+def test_a_retry_does_not_copy_the_embedding_table():
+    table = torch.zeros(1, 8, dtype=torch.float16).expand(10**12, 8)
+    with InBfloat16():
+        rows = F.embedding(torch.tensor([3]), table)
+    assert rows.dtype == torch.bfloat16
+
+
+def test_windows_says_out_of_memory_in_its_own_words():
+    assert is_out_of_memory(RuntimeError("DefaultCPUAllocator: not enough memory: you tried to"))
+
+
+def test_windows_expands_file_patterns_and_not_the_users_words(tmp_path):
+    (tmp_path / "a.csv").touch()
+    assert expanded(["*.csv", "--text", "*", "-l", "~"]) == ["a.csv", "--text", "*", "-l", "~"]

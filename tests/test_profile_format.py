@@ -1,0 +1,58 @@
+import base64
+import json
+import zlib
+from pathlib import Path
+
+import pytest
+
+from setsc.errors import SetscError
+from setsc.profile.format import load_profile, to_json
+from tests.support import ROOT
+
+BOMB = base64.b64encode(zlib.compress(bytes(10**7))).decode()
+
+
+@pytest.fixture
+def content():
+    return json.loads(to_json(load_profile(ROOT / "tests/stored/v1/kinds/cascade-few-shot.json")))
+
+
+def test_slopes_go_by_name_not_by_position(content):
+    Path("a.json").write_text(json.dumps(content, sort_keys=True))
+    assert json.loads(to_json(load_profile(Path("a.json")))) == content
+    assert "texts.label_match" in content["calibrator"]["cheap"]["regression"]["slopes"]
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "said"),
+    [
+        ("labels.0.treshold", 0.5, "treshold: unknown key"),
+        ("labels.0.threshold", "0.5", "number from 0 to 1"),
+        ("labels.0.name", "crash", "repeated"),
+        ("scorers.0.colour", 1, "colour: unknown key"),
+        ("calibrator.cheap.colour", 1, "colour: unknown key"),
+        ("calibrator.cheap.regression.biases", {"array": [0.0]}, r"biases has the shape \[1\]"),
+        ("calibrator.cheap.regression.slopes.colour", 1.0, "colour and the slopes"),
+        (
+            "calibrator.cheap.support",
+            {"dtype": "<f8", "shape": [3], "zlib_base64": BOMB},
+            "does not unpack",
+        ),
+        (
+            "calibrator.cheap.support",
+            {"dtype": "<f8", "shape": [10**9], "zlib_base64": BOMB},
+            "more than 1 GB",
+        ),
+        ("embedder", None, "needs an embedder"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_does_not_belong_is_refused(content, place, value, said):
+    *path, key = place.split(".")
+    part = content
+    for step in path:
+        part = part[int(step) if step.isdigit() else step]
+    part[key] = value
+    Path("a.json").write_text(json.dumps(content))
+    with pytest.raises(SetscError, match=rf"a\.json.*{said}"):
+        load_profile(Path("a.json"))
