@@ -154,7 +154,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the profile that `setsc classify --profile` and `load` read."""
         check_output(Path(path))
-        with Runtime(self._settings()) as runtime:
+        with Runtime(self._settings(fitted=bool(self._fitted))) as runtime:
             runtime.save(self._fitted or runtime.start(self._given_labels()), Path(path))
 
     @classmethod
@@ -188,12 +188,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _predict(self, texts: Any) -> tuple[Profile, Outcome]:
         """Models stay loaded in the process, not in the instance, which can so be pickled."""
         texts = list(texts_from(texts))
-        with Runtime(self._settings()) as runtime:
+        with Runtime(self._settings(fitted=bool(self._fitted))) as runtime:
             profile = self._fitted or runtime.start(self._given_labels())
             return profile, runtime.predict(profile, texts)
 
-    def _settings(self) -> Settings:
-        given = self.get_params(deep=False)
+    def _settings(self, fitted: bool = False) -> Settings:
+        """A fitted profile has its prompt, whose file may since have gone."""
+        given = self.get_params(deep=False) | ({"prompt": None} if fitted else {})
         given |= {name: _listed(given[name]) for name in ("model", "prompt", "new_label")}
         del given["labels"]
         return Settings(no_cache=not given.pop("cache"), **given)

@@ -97,7 +97,7 @@ def residuals_of(gold: Gold, probabilities: np.ndarray) -> list[Residuals | None
     found: list[Residuals | None] = []
     for targets, p in zip(gold.targets.T, probabilities.T, strict=True):
         rows = gold.random & ~np.isnan(targets)
-        if (count := len(set(gold.groups[rows]))) < FEW_POSITIVES:
+        if (count := int((rows & ~gold.repeated).sum())) < FEW_POSITIVES:
             found.append(None)
             continue
         errors, p = (targets - p)[rows], p[rows]

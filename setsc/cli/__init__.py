@@ -4,10 +4,12 @@ import glob
 import os
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from setsc.cli import (
     cache,
@@ -22,17 +24,41 @@ from setsc.cli import (
 )
 from setsc.cli.command import command
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-app.command()(command(classify.classify))
-app.command()(command(sample.sample))
-app.command()(command(calibrate.calibrate))
-app.command("eval")(command(evaluate.evaluate))
-app.command()(command(explain.explain))
-app.command()(command(diagnose.diagnose))
-app.command()(command(distill.distill))
-app.command()(command(prompts.prompts))
-app.command()(command(cache.cache))
+class _NoTypes:
+    """Help without the <bool> and <list[str]> that some releases of typer print."""
+
+    def get_params(self, ctx: Any) -> Any:
+        parameters = super().get_params(ctx)  # type: ignore[misc]
+        for each in parameters:
+            if getattr(each, "is_flag", True):  # Arguments have no such attribute.
+                each.display_type_rich = lambda ctx: None
+        return parameters
+
+
+class _Command(_NoTypes, TyperCommand): ...
+
+
+class _Group(_NoTypes, TyperGroup): ...
+
+
+app = typer.Typer(
+    cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+)
+
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "classify": classify.classify,
+    "sample": sample.sample,
+    "calibrate": calibrate.calibrate,
+    "eval": evaluate.evaluate,
+    "explain": explain.explain,
+    "diagnose": diagnose.diagnose,
+    "distill": distill.distill,
+    "prompts": prompts.prompts,
+    "cache": cache.cache,
+}
+for _name, _function in _COMMANDS.items():
+    app.command(_name, cls=_Command)(command(_function))
 
 
 def _show_version(asked: bool) -> None:

@@ -38,7 +38,9 @@ def explain(
     profile_file: options.ProfileFile = None,
     unit: Annotated[
         Literal["auto", "sentence", "word"],
-        OUTPUT("--by", help="What to hide. auto takes words if there is only one sentence."),
+        OUTPUT(
+            "--by", metavar="UNIT", help="Hide each sentence or word. auto: words if one sentence."
+        ),
     ] = "auto",
     as_json: Annotated[
         bool, OUTPUT("--json", help="Print a JSON object for each document.")

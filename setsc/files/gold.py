@@ -226,7 +226,9 @@ class _RowReader:
                 "responses"
             )
             typed = cell(document.cells, column)
-            if (waits and is_empty(typed)) or (column == "annotation" and typed is None):
+            if (waits and (is_empty(typed) or typed == {})) or (
+                column == "annotation" and typed is None
+            ):
                 return unknown
             if gold_cells.is_score_table(value) and (value or column == "cats"):
                 row = unknown.copy()

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from setsc.errors import SetscError
-from setsc.scoring.prompts import load_prompt
 from setsc.scoring.spec import DEFAULT_MAX_TOKENS, ScorerSpec
 from setsc.storage import cache_folder
 
@@ -52,8 +51,12 @@ def complaint(spec: ScorerSpec, right: int) -> str:
 
 def check(spec: ScorerSpec, build: Callable[[ScorerSpec], Any]) -> int | None:
     """How many texts the model matches to their topics; None if it cannot be asked."""
-    topic, (labels, texts) = load_prompt("topic"), map(list, zip(*OBVIOUS.items(), strict=True))
-    prompt = replace(spec.prompt, question=topic.question, hypothesis=topic.hypothesis)
+    labels, texts = list(OBVIOUS), list(OBVIOUS.values())
+    prompt = replace(
+        spec.prompt,
+        question="Is this text about {label}?",
+        hypothesis="This text is about {label}.",
+    )
     plain = replace(
         spec, prompt=prompt, mode="per-label", read_once=False, max_tokens=DEFAULT_MAX_TOKENS
     )

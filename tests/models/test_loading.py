@@ -153,7 +153,8 @@ def test_eight_bits_score_nearly_the_same(tiny, runner, name):
     full, small = (
         runner.scores(spec_for(tiny(name), int8=int8), TEXTS, LABELS).scores for int8 in (0, 1)
     )
-    assert 0 < np.abs(full - small).max() < 0.5
+    # A random embedder's cosines are all near 1, so rescaling them magnifies any error.
+    assert 0 < np.abs(full - small).max() < (1 if name == "embedder" else 0.5)
 
 
 def test_eight_bit_weights_do_not_overflow_float16():
