@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ import psutil
 
 from setsc.calibration.counts import micro_macro
 from setsc.calibration.evidence import Gold
-from setsc.evaluation.benchmarks import DEV_ROWS, benchmarks
+from setsc.evaluation.benchmarks import benchmarks
 from setsc.evaluation.report import markdown_table
 from setsc.evaluation.sections import points
 from setsc.files.labelled import Labelled
@@ -49,20 +49,6 @@ def split(data_dir: Path | None, benchmark: str, name: str) -> Labelled:
 
 def has_train(data_dir: Path | None, benchmark: str) -> bool:
     return bool(data_dir and (benchmarks()[benchmark].folder(data_dir) / "train.jsonl").exists())
-
-
-def with_train(data_dir: Path | None) -> Iterator[tuple[str, Labelled, Labelled]]:
-    """Each benchmark that has a train slice, with that and its test slice."""
-    for name in benchmarks():
-        if has_train(data_dir, name):
-            yield name, split(data_dir, name, "train"), split(data_dir, name, "test")
-
-
-def draws(train: Labelled, count: int, size: int = DEV_ROWS) -> list[Labelled]:
-    """Seeded dev sets. They do not overlap for as long as the rows last."""
-    random, rows = np.random.default_rng(0), len(train.documents)
-    order = [row for _ in range(count) for row in random.permutation(rows)[: rows // size * size]]
-    return [train.take(order[start : start + size]) for start in range(0, count * size, size)]
 
 
 def spec_of(model: object, prompt: object = "default", **settings: Any) -> ScorerSpec:

@@ -1,32 +1,24 @@
-"""How the methods compare when dev is another 200 rows: five draws from each train slice."""
+"""How MiniLM's methods compare when dev is another 200 rows: five draws from each train slice."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.common import draws, parser, points_of, print_table, with_train
-from setsc.runtime import Runtime
-from setsc.settings import Settings
-from setsc.workflows.examples import CorpusSample
+from benchmarks.common import parser, print_table
+from benchmarks.slices import slices
+from setsc.calibration.teaching import Unlabelled
 
-METHODS = ("temperature", "pooled", "few-shot")
-
-
-def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--model", default="minilm")
-    options, results = arguments.parse_args(), {}
-    with Runtime(Settings([options.model], few_shot=True)) as runtime:
-        for name, train, test in with_train(options.data_dir):
-            plain, corpus, found = runtime.start(test.labels), CorpusSample.of(train.texts, 0), []
-            for dev in draws(train, 5):
-                alone = runtime.calibrate(plain, dev).profiles
-                profiles = [*map(alone.get, METHODS), runtime.calibrate(plain, dev, corpus).profile]
-                found.append(
-                    [
-                        points_of(test, runtime.predict(p, test.texts).chosen).mean()
-                        for p in profiles
-                    ]
-                )
-            results[name] = np.array(found)
+if __name__ == "__main__":
+    results = {}
+    for its in slices(parser(__doc__).parse_args().data_dir):
+        taught = replace(its.fitter, corpus=Unlabelled(its.seen, its.plain.phrases))
+        found = []
+        for dev in map(its.dev, its.draws(5)):
+            fits = [
+                its.fitter.fit(method, *dev) for method in ("temperature", "pooled", "few-shot")
+            ]
+            found.append([its.points(fit).mean() for fit in (*fits, taught.fit("few-shot", *dev))])
+        results[its.name] = np.array(found)
     results["mean"] = np.mean(list(results.values()), axis=0)
     print_table(
         ["Slice", "Temperature", "Pooled", "Few-shot", "With the train texts as corpus"],
@@ -35,7 +27,3 @@ def main() -> None:
             for name, found in results.items()
         ],
     )
-
-
-if __name__ == "__main__":
-    main()

@@ -4,42 +4,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.common import draws, parser, points_of, print_table, with_train
-from setsc.files.labelled import Labelled
-from setsc.runtime import Runtime
-from setsc.settings import Settings
+from benchmarks.common import parser, print_table
+from benchmarks.slices import slices
 
 MORE = 100
 
-
-def main() -> None:
+if __name__ == "__main__":
     results = {}
-    with Runtime(Settings(["minilm"], few_shot=True)) as runtime:
-        for name, train, test in with_train(parser(__doc__).parse_args().data_dir):
-            plain, found = runtime.start(test.labels), []
-            for seed, dev in enumerate(draws(train, 5)):
-                first, used = runtime.calibrate(plain, dev).profile, {d.id for d in dev.documents}
-                pool = train.take(i for i, d in enumerate(train.documents) if d.id not in used)
-                random = pool.take(np.random.default_rng(seed).permutation(len(pool.texts))[:MORE])
-                chosen = pool.take(runtime.pick(first, pool.texts, dev.texts, MORE))
-                seconds = (
-                    Labelled.joined([dev, more])
-                    for more in (random, replace(chosen, random=~chosen.random))
-                )
-                profiles = [first, *(runtime.calibrate(plain, both).profile for both in seconds)]
-                found.append(
-                    [points_of(test, runtime.predict(p, test.texts).chosen) for p in profiles]
-                )
-            results[name] = np.mean(found, axis=0)
+    for its in slices(parser(__doc__).parse_args().data_dir):
+        found = []
+        for seed, rows in enumerate(its.draws(5)):
+            first, pool = its.fitter.fit("few-shot", *its.dev(rows)), its.others(rows)
+            profile = replace(its.plain, calibrator=first.calibrator, embedder=its.plain.scorers[0])
+            texts = (its.train.take(each).texts for each in (pool, rows))
+            chosen = its.dev(np.r_[rows, pool[its.runtime.pick(profile, *texts, MORE)]], len(rows))
+            random = its.dev(np.r_[rows, np.random.default_rng(seed).permutation(pool)[:MORE]])
+            seconds = (its.fitter.fit("few-shot", *dev) for dev in (random, chosen))
+            found.append(list(map(its.points, (first, *seconds))))
+        results[its.name] = np.mean(found, axis=0)
     results["mean"] = np.mean(list(results.values()), axis=0)
     print_table(
         ["Slice", "200 random", "300 random", "200 random and 100 chosen"],
         [
-            [name, *(f"{micro:.1f} / {macro:.1f}" for micro, macro in its)]
-            for name, its in results.items()
+            [name, *(f"{micro:.1f} / {macro:.1f}" for micro, macro in row)]
+            for name, row in results.items()
         ],
     )
-
-
-if __name__ == "__main__":
-    main()

@@ -35,19 +35,19 @@ def make_labels(entries: Iterable[tuple[str, object]]) -> tuple[Label, ...]:
         if len(labels) == MAX_LABELS:
             raise SetscError(f"{place}: more than {MAX_LABELS:,} labels. Split the list.")
         labels[label.name], places[label.name] = label, place
-    # A parent or group typed in another case is still the same one.
-    names = {name.casefold(): name for name in labels}
+    # A parent or group typed a little differently is still the same one.
+    names = {_roughly(name): name for name in labels}
     groups: dict[str, Label] = {}
     meanings = {name: name for name in labels}
     for name, label in labels.items():
         if label.parent and label.parent not in labels:
-            if label.parent.casefold() not in names:
+            if _roughly(label.parent) not in names:
                 raise SetscError(
                     f"{places[name]}: the parent {label.parent!r} is not one of the labels."
                     f"{suggestion(label.parent, labels)} Add it, or correct it."
                 )
-            label = replace(label, parent=names[label.parent.casefold()])
-        first = groups.setdefault((label.group or "").casefold(), label)
+            label = replace(label, parent=names[_roughly(label.parent)])
+        first = groups.setdefault(_roughly(label.group or ""), label)
         if bool(first.one_of) != bool(label.one_of) or (label.one_of and label.at_most_one_of):
             raise SetscError(
                 f"{places[name]}: {name!r} or its group is under both one_of and at_most_one_of. "
@@ -62,7 +62,18 @@ def make_labels(entries: Iterable[tuple[str, object]]) -> tuple[Label, ...]:
                 )
     for name in labels:
         _check_lineage(name, labels, places[name])
-    return tuple(labels.values())
+    found = tuple(labels.values())
+    for group, (first, *others) in groups_of(found).items():
+        if not others and found[first].one_of:
+            raise SetscError(
+                f"{places[found[first].name]}: the group {group!r} has only this label, which "
+                "every document would get. Check its spelling, or add the others."
+            )
+    return found
+
+
+def _roughly(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".") or name
 
 
 def _label(place: str, given: Mapping[object, object]) -> Label:

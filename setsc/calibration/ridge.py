@@ -22,10 +22,7 @@ def ridge(
         for group in np.flatnonzero(np.bincount(groups) > 1):
             if (rows := np.flatnonzero(groups[known] == group)).size > 1:
                 errors[rows] = np.linalg.solve(inverse[np.ix_(rows, rows)], weights[rows])
-        for row in np.flatnonzero(~known):
-            others = groups[known] != groups[row]
-            # Were it to learn from its own group, the row would not be held out.
-            held_out[row, columns] = kernel[row, known][others] @ weights[others]
+        held_out[np.ix_(~known, columns)] = kernel[np.ix_(~known, known)] @ weights
         duals[np.ix_(known, columns)], held_out[np.ix_(known, columns)] = weights, given - errors
     return duals, held_out
 

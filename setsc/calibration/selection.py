@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -72,9 +73,8 @@ class Fitter:
     def _regression(
         self, few_shot: bool, evidence: Evidence, gold: Gold
     ) -> tuple[Pooled | Cascade, DevProbabilities]:
-        from_texts: Learned = {"texts": fit_texts(evidence, gold, self.phrases)} if few_shot else {}
-        if few_shot and self.corpus:
-            from_texts = {**from_texts, "corpus": self.corpus.fit(evidence, gold)}
+        fit = self.corpus.fit if self.corpus else partial(fit_texts, phrases=self.phrases)
+        from_texts: Learned = {"texts": fit(evidence, gold)} if few_shot else {}
 
         def stage(its: Evidence) -> tuple[Pooled, DevProbabilities]:
             probed = its.states if few_shot else ()

@@ -5,7 +5,7 @@ few-shot fit itself, and they join the dev rows.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,12 +18,12 @@ from setsc.calibration.texts import (
     Features,
     TextModel,
     TextSpace,
+    averaged,
     fit_texts,
     text_features,
 )
 
-_SHARPNESS = 2.0
-_CORPUS_PENALTY = 2.0  # A guessed label counts for less than a given one.
+_CORPUS_PENALTY = 4.0  # A guessed label counts for less than a given one.
 
 
 def fit_from_texts(evidence: Evidence, gold: Gold, phrases: Sequence[str]) -> Pooled:
@@ -57,10 +57,10 @@ class Unlabelled:
         return [np.linalg.inv(k + _CORPUS_PENALTY * np.eye(len(k))) for k in kernels]
 
     def fit(self, dev: Evidence, gold: Gold) -> tuple[TextModel, Features]:
-        """The model of dev and corpus together, and the dev rows' own features.
+        """The mean of two models, of dev alone and with the corpus, and the dev rows' features.
 
-        A fold's features come from a teacher and a student that never saw it. Otherwise its gold
-        would reach them by way of the corpus's labels.
+        A row's features come from a student without it, whose teacher never saw its fold.
+        Otherwise its gold would reach them by way of the corpus's labels.
         """
         points, rates = self.space.place(dev), gold.rates
         # Ridge on both sets equals ridge on the corpus, then on what that leaves unexplained in
@@ -73,16 +73,14 @@ class Unlabelled:
         ]
 
         def student(rows: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
-            """Its dual weights, and its predictions for the other rows."""
-            known = gold.take(rows)
-            teacher = fit_from_texts(dev.take(rows), known, self.phrases)
-            p = teacher.probabilities(self.evidence.cheap(scorer_name(0)))
-            guessed = p**_SHARPNESS / (p**_SHARPNESS + (1 - p) ** _SHARPNESS) - known.rates
-            targets = np.where(rows[:, None], gold.targets - known.rates, np.nan)
+            """Dual weights and held-out predictions, after a teacher that learned these rows."""
+            teacher = fit_from_texts(dev.take(rows), gold.take(rows), self.phrases)
+            guessed = teacher.probabilities(self.evidence.cheap(scorer_name(0)))
+            guessed -= guessed.mean(axis=0)
             duals, lifts = [], []
             for kernel, carry, inverse in zip(kernels, carried, self._inverses, strict=True):
                 expected = carry @ guessed
-                own, rest = ridge(kernel, targets - expected, gold.groups, PENALTY)
+                own, rest = ridge(kernel, gold.targets - rates - expected, gold.groups, PENALTY)
                 duals.append(np.vstack([own, inverse @ guessed - carry.T @ own]))
                 lifts.append(expected + rest)
             return duals, lifts
@@ -91,5 +89,7 @@ class Unlabelled:
         for fold in gold.folds():
             held_out[:, fold] = np.array(student(~fold)[1])[:, fold]
         duals = student(np.ones(len(gold.targets), bool))[0]
-        model = self.space.model([points, self.points], duals, rates)
-        return model, text_features(list(held_out), self.space.match(points), rates)
+        alone, features = fit_texts(dev, gold, self.phrases)
+        model = replace(alone, corpus=self.space.model([points, self.points], duals, rates))
+        taught = text_features(list(held_out), self.space.match(points), rates)
+        return model, averaged(features, taught)

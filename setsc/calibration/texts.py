@@ -35,6 +35,7 @@ class TextModel:
     indices: np.ndarray
     starts: np.ndarray
     dual_weights: np.ndarray  # [examples, labels]
+    corpus: "TextModel | None" = None  # one that also learned from unlabelled texts
     kind: Literal["texts"] = "texts"
 
     @cached_property
@@ -51,7 +52,8 @@ class TextModel:
         similar = (tfidf(evidence.grams, self.grams, self.idf) @ self._columns).toarray()
         to_examples, to_labels = np.split(similar, [len(self.dual_weights)], axis=1)
         by_embedding = unit(evidence.vectors - self.centre) @ self.embedding_weights
-        return text_features([by_embedding, to_examples @ self.dual_weights], to_labels, self.rates)
+        own = text_features([by_embedding, to_examples @ self.dual_weights], to_labels, self.rates)
+        return averaged(own, self.corpus.features(evidence)) if self.corpus else own
 
     def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
         examples = len(self.starts) - 1 - labels
@@ -132,3 +134,7 @@ def text_features(lifts: Sequence[np.ndarray], match: np.ndarray, rates: np.ndar
         | three_forms("embedding", by_embedding, rates)
         | three_forms("grams", by_grams, rates)
     )
+
+
+def averaged(first: Features, second: Features) -> Features:
+    return {name: (first[name] + second[name]) / 2 for name in first}

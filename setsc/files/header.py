@@ -37,7 +37,9 @@ class Record:
 
     @property
     def is_blank(self) -> bool:
-        return not self.error and all(map(is_empty, self.cells))
+        """A table that was copied from a chat comes between two lines of backticks."""
+        is_fence = len(self.cells) == 1 and re.fullmatch(r"```\w*", as_text(self.cells[0])[:20])
+        return not self.error and bool(is_fence or all(map(is_empty, self.cells)))
 
     def names_any(self, names: set[str]) -> bool:
         return any(fold(as_text(cell)[:200]) in names for cell in self.cells)
