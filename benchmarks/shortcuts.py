@@ -17,10 +17,8 @@ if __name__ == "__main__":
     data_dir, rows = parser(__doc__).parse_args().data_dir, []
     for shortcut, name, limit, both in RUNS:
         dev, test = split(data_dir, name, "dev"), split(data_dir, name, "test").take(range(limit))
-        usual, given = (
-            Settings(["deberta"], [benchmarks()[name].prompt], method="pooled", **both),
-            [],
-        )
+        usual = Settings(["deberta"], [benchmarks()[name].prompt], method="pooled", **both)
+        given = []
         for settings in (usual, replace(usual, **shortcut)):
             with Runtime(settings) as runtime:
                 given.append(runtime.evaluate(runtime.start(dev.labels), test, dev).outcome.chosen)

@@ -33,10 +33,8 @@ def embedding(data_dir: object) -> None:
         for dtype in {"float32", spec.dtype}
     ]
     for name, (benchmark, count) in CASES.items():
-        dev, texts = (
-            split(data_dir, benchmark, "dev"),
-            typical(split(data_dir, benchmark, "test").texts, count),
-        )
+        dev = split(data_dir, benchmark, "dev")
+        texts = typical(split(data_dir, benchmark, "test").texts, count)
         with Runtime(Settings(["minilm"], device="cpu", few_shot=True)) as runtime:
             full = runtime.calibrate(runtime.start(dev.labels), dev).profile
         small = replace(full.scorers[0], int8=True, int8_arithmetic=True)

@@ -235,10 +235,8 @@ def _columns_of(given: Any) -> Sequence[Any] | None:
 
 
 def _parameters_of(profile: Profile) -> dict[str, Any]:
-    specs, plain = (
-        profile.scorers,
-        all(label == Label(label.name, label.description) for label in profile.labels),
-    )
+    specs = profile.scorers
+    plain = all(label == Label(label.name, label.description) for label in profile.labels)
     first = next((spec for spec in specs if spec.joint), specs[0])
     prompts = list(dict.fromkeys(name_of(spec.prompt) for spec in specs))
     described = {label.name: label.description for label in profile.labels}
@@ -259,6 +257,7 @@ def _parameters_of(profile: Profile) -> dict[str, Any]:
         "read_once": any(spec.read_once for spec in specs),
         **{name: getattr(profile, name) for name in ("shortlist", "clean", "otherwise")},
         "method": profile.method if profile.method in ("temperature", "pooled") else "auto",
+        "new_label": list(profile.new_labels) or None,
         "few_shot": profile.reads_texts,
         "cascade": profile.cascade_share,
         **(asdict(profile.goal) if profile.goal else {}),

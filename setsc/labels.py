@@ -63,10 +63,10 @@ def make_labels(entries: Iterable[tuple[str, object]]) -> tuple[Label, ...]:
     for name in labels:
         _check_lineage(name, labels, places[name])
     found = tuple(labels.values())
-    for group, (first, *others) in groups_of(found).items():
-        if not others and found[first].one_of:
+    for group, (column, *others) in groups_of(found).items():
+        if not others and found[column].one_of:
             raise SetscError(
-                f"{places[found[first].name]}: the group {group!r} has only this label, which "
+                f"{places[found[column].name]}: the group {group!r} has only this label, which "
                 "every document would get. Check its spelling, or add the others."
             )
     return found

@@ -80,10 +80,8 @@ class Residuals:
         so the variance is at least what the probabilities imply, and half a row is added.
         """
         variance = max(self.variance, doubt) * (1 / self.rows + 1 / documents)
-        estimate, half = (
-            min(max(mean + self.mean, 0), 1),
-            _Z * math.sqrt(variance) + 0.5 / self.rows,
-        )
+        estimate = min(max(mean + self.mean, 0), 1)
+        half = _Z * math.sqrt(variance) + 0.5 / self.rows
         return estimate, max(estimate - half, 0), min(estimate + half, 1)
 
     def is_unlike(self, documents: int, mean: float) -> bool:

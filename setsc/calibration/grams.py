@@ -12,7 +12,7 @@ import numpy as np
 
 _MOST_CHARACTERS = 20_000
 _ALIKE = 0.75  # the cosine from which two texts are near duplicates
-_MOST_COMPARED, _MOST_SHARING = 20_000, 100
+_MOST_COMPARED, _MOST_SHARING = 10_000, 100
 
 
 def count_grams(texts: Sequence[str]) -> Any:

@@ -10,6 +10,7 @@ from setsc.calibration.ridge import ridge, three_forms, unit
 from setsc.calibration.texts import Features
 
 _SHARED_PENALTY, _OWN_PENALTY = 3.0, 1.0
+_MOST_LEFT_OUT_SINGLY = 500  # Leaving one out costs the cube of the rows, for each label.
 
 
 @dataclass(frozen=True)
@@ -44,26 +45,38 @@ def fit_probe(scorer: str, evidence: Evidence, gold: Gold) -> tuple[Probe, Featu
     rates = Gold.of(targets).rates
     targets = targets - rates
 
+    folds = gold.folds()
+    shared, by_shared = _in_folds(directions, targets, folds, _SHARED_PENALTY)
+    own, by_own = np.zeros_like(centres), np.zeros(targets.shape)
+    for label, its in enumerate(directions.transpose(1, 0, 2)):
+        wanted = targets[:, [label]]
+        if len(its) <= _MOST_LEFT_OUT_SINGLY:
+            duals, by_own[:, [label]] = ridge(its @ its.T, wanted, gold.groups, _OWN_PENALTY)
+            own[label] = duals[:, 0] @ its
+        else:
+            own[label], by_own[:, [label]] = _in_folds(its[:, None], wanted, folds, _OWN_PENALTY)
+    return Probe(scorer, rates, centres, shared, own), _features(by_shared, by_own, rates)
+
+
+def _in_folds(
+    directions: np.ndarray, targets: np.ndarray, folds: list[np.ndarray], penalty: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """One ridge over all the known pairs: its weights, and each fold's held-out predictions."""
+
     def moments(rows: np.ndarray) -> np.ndarray:
-        """XᵀX beside Xᵀy, over the known pairs of these documents."""
+        """XᵀX beside Xᵀy."""
         pairs = rows[:, None] & ~np.isnan(targets)
         x = directions[pairs]
         return np.c_[x.T @ x, targets[pairs] @ x]
 
     def solved(sums: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(sums[:, :-1] + _SHARED_PENALTY * np.eye(len(sums)), sums[:, -1])
+        system = sums[:, :-1] + penalty * np.eye(len(sums))
+        return np.linalg.solve(system, sums[:, -1]).astype(np.float32)
 
-    whole, by_shared = moments(np.ones(len(targets), bool)), np.zeros(targets.shape)
-    for fold in gold.folds():
-        by_shared[fold] = directions[fold] @ solved(whole - moments(fold)).astype(np.float32)
-    own, by_own = np.zeros_like(centres), np.zeros(targets.shape)
-    for label, its in enumerate(directions.transpose(1, 0, 2)):
-        duals, by_own[:, [label]] = ridge(
-            its @ its.T, targets[:, [label]], gold.groups, _OWN_PENALTY
-        )
-        own[label] = duals[:, 0] @ its
-    probe = Probe(scorer, rates, centres, solved(whole).astype(np.float32), own)
-    return probe, _features(by_shared, by_own, rates)
+    whole, held_out = moments(np.ones(len(targets), bool)), np.zeros(targets.shape)
+    for fold in folds:
+        held_out[fold] = directions[fold] @ solved(whole - moments(fold))
+    return solved(whole), held_out
 
 
 def _features(by_shared: np.ndarray, by_own: np.ndarray, rates: np.ndarray) -> Features:

@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
-from setsc.cli import inputs, options, reports
+from setsc.cli import inputs, next_steps, options, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE
 from setsc.cli.opening import name_models, started
 from setsc.cli.options import FITTING, SCORING, Labelling, Reading, Unlabelled
-from setsc.cli.terminal import command_line, out, say, show
+from setsc.cli.terminal import out, say, show
 from setsc.errors import UsageError
 from setsc.evaluation.sections import calibration_sections, lead
 from setsc.files.atomic import check_output
@@ -41,14 +40,8 @@ def calibrate(
     """Fit probabilities, thresholds and the prompt to labelled examples, and save a profile."""
     if settings.within and not unlabelled.corpus:
         raise UsageError("--within needs the documents that are to be labelled. Add --corpus FILE.")
-    sheets = [inputs.corpus([name], reading) for name in sources or ()] or [
-        inputs.corpus([], reading)
-    ]
-    corpus = (
-        inputs.beside(unlabelled.corpus, reading, sheets[0], unlabelled.corpus_split)
-        if unlabelled.corpus
-        else None
-    )
+    sheets = inputs.dev_files(sources, reading)
+    corpus = inputs.unlabelled(unlabelled, reading, sheets[0])
     taken = inputs.files_read(labelling, settings, *sheets, corpus)
     check_output(output, taken)
     reports.prepare(report, reports.MEASURED, [*taken, output])
@@ -73,41 +66,12 @@ def calibrate(
             show(section)
     warn_of_thin_evidence(calibration)
     if report:
-        rows, rated = (
-            np.flatnonzero(calibration.dev.gold.typical),
-            calibration.rated[calibration.chosen],
-        )
-        held_out = (
-            calibration.dev.labelled.take(rows),
-            rated.probabilities[rows],
-            rated.predicted[rows],
-        )
-        reports.write_measured(
-            report, f"setsc on {sheets[0].name}, out of fold", summary, sections, *held_out
-        )
-    source: list[object] = [
-        unlabelled.corpus or "FILE",
-        *(["--sheet", unlabelled.corpus_split] if unlabelled.corpus_split else []),
-    ]
-    source += (
-        []
-        if sheets[0].has_named_text
-        else options.repeated("--text-column", sheets[0].text_columns)
-    )
-    done = [sheet.name for sheet in sheets if sheet.is_sheet]
-    if done and any(row["verdict"] != "good" for row in summary["labels"]) and dev.random.all():
-        more = ["--profile", output, *options.repeated("--skip", done), "-o", "more.xlsx"]
-        say(f"For the rows that would teach it most: {command_line('sample', *source, *more)}")
-    ending = [
-        "--profile",
-        output,
-        *options.repeated("--corrections", done),
-        "-o",
-        "labelled.xlsx",
-        "--report",
-        "report",
-    ]
-    say(f"Wrote {output}. Use it with: {command_line('classify', *source, *ending)}")
+        title = f"setsc on {sheets[0].name}, out of fold"
+        reports.write_measured(report, title, summary, sections, *calibration.held_out())
+    second_round, labelling_all = next_steps.after_calibrate(sheets, reading, unlabelled, output)
+    if dev.is_sheet and dev.random.all() and any(r["verdict"] != "good" for r in summary["labels"]):
+        say(f"For the rows that would teach it most: {second_round}")
+    say(f"Wrote {output}. Use it with: {labelling_all}")
     if not settings.few_shot and not settings.within:
         say("Hint: --few-shot also learns from the dev labels, and is usually more accurate.")
     if dev.unreadable:

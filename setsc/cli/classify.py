@@ -85,14 +85,10 @@ def classify(
             "A cascade is fixed at calibration. Run `setsc calibrate --cascade F`, then classify "
             "with just its --profile."
         )
-    labels, corpus = (
-        inputs.labels(labelling, reading, settings),
-        inputs.corpus(sources, reading, texts),
-    )
-    saved, sheets = (
-        inputs.saved_profile(profile_file),
-        [inputs.beside(n, reading, corpus) for n in corrections or ()],
-    )
+    labels = inputs.labels(labelling, reading, settings)
+    corpus = inputs.corpus(sources, reading, texts)
+    saved = inputs.saved_profile(profile_file)
+    sheets = [inputs.beside(n, reading, corpus) for n in corrections or ()]
     inputs.need_labels(labels, saved, settings)
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
     for path in filter(None, (output, summary_file)):
@@ -108,13 +104,12 @@ def classify(
             forecast = runtime.forecast(profile, (d.text for d in islice(corpus, limit)))
             show_forecast(forecast, profile, runtime.hardware)
             return
-        own = inputs.labelled(sheets, profile.labels, GoldOptions(otherwise=profile.otherwise))
+        gold = GoldOptions((), profile.new_labels, profile.otherwise, are_corrections=True)
+        own = inputs.labelled(sheets, profile.labels, gold)
         extras = Extras(scores, profile.scorers[0].long == "max", risk, bool(own))
         summary = Summary([*profile.names, *filter(None, [profile.otherwise])], groups)
-        highlights, printer = (
-            Highlights(),
-            Printer(extras, must_finish=bool(summary_file or report)),
-        )
+        highlights = Highlights()
+        printer = Printer(extras, must_finish=bool(summary_file or report))
         documents = islice(corpus, limit) if limit else corpus.with_pauses()
         with (
             prediction_file(output, survey, profile.names, extras, layout)

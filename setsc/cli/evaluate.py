@@ -87,17 +87,11 @@ def evaluate(
         raise UsageError("The calibration options need --dev FILE, and no --profile.")
 
     given, saved = inputs.labels(labelling, reading, settings), inputs.saved_profile(profile_file)
-    labels, otherwise = (
-        saved.labels if saved else given,
-        settings.otherwise or (saved.otherwise if saved else None),
-    )
+    labels = saved.labels if saved else given
+    otherwise = settings.otherwise or (saved.otherwise if saved else None)
     main = None if benchmark else inputs.corpus([source], reading)
     sheet = inputs.beside(dev_file, reading, main, dev_split) if dev_file else None
-    corpus = (
-        inputs.beside(unlabelled.corpus, reading, main, unlabelled.corpus_split)
-        if unlabelled.corpus
-        else None
-    )
+    corpus = inputs.unlabelled(unlabelled, reading, main)
     taken = inputs.files_read(labelling, settings, profile_file, main, sheet, corpus)
     reports.prepare(report, [_PREDICTIONS, *reports.MEASURED], taken)
     dev, test = benchmark.load(data_dir) if benchmark else (None, None)
@@ -121,10 +115,8 @@ def evaluate(
     if dev:
         whole = dev.relabelled(every).settled(settings.new_label)
         dev = None if saved else inputs.dev_sample([whole], dev_limit, settings.seed, "--dev-limit")
-    sample, searching = (
-        inputs.corpus_sample(corpus, settings.seed),
-        bool(dev or settings.prompt[1:]),
-    )
+    sample = inputs.corpus_sample(corpus, settings.seed)
+    searching = bool(dev or settings.prompt[1:])
 
     with started(settings, given if saved else every, saved, prompts=not searching) as (
         runtime,

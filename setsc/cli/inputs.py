@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from setsc.cli.options import Labelling, Reading
+from setsc.cli.options import Labelling, Reading, Unlabelled
 from setsc.errors import SetscError, UsageError
 from setsc.files.documents import Corpus
 from setsc.files.gold import GoldOptions, read_labelled
@@ -37,9 +38,26 @@ def corpus(
 def beside(name: str, reading: Reading, main: Corpus | None, split: str | None = None) -> Corpus:
     """A file named by a flag. If it has the column that holds the main files' text, so does it."""
     options = _options(reading)
-    if main and not options.text_columns:
+    if main and not options.text_columns and (main.is_sheet or not main.has_named_text):
         options = replace(options, text_columns=main.text_columns)
     return Corpus.beside(name, options, split)
+
+
+def dev_files(names: Sequence[str] | None, reading: Reading) -> list[Corpus]:
+    """For a sheet from `setsc sample`, the flags that suit its source do no harm."""
+
+    def opened(name: str) -> Corpus:
+        if reading != Reading():
+            with suppress(SetscError):
+                if (found := beside(name, reading, None)).is_sheet:
+                    return found
+        return corpus([name], reading)
+
+    return list(map(opened, names)) if names else [corpus(None, reading)]
+
+
+def unlabelled(given: Unlabelled, reading: Reading, main: Corpus | None) -> Corpus | None:
+    return beside(given.corpus, reading, main, given.corpus_split) if given.corpus else None
 
 
 def corpus_sample(found: Corpus | None, seed: int) -> CorpusSample | None:
@@ -96,7 +114,7 @@ def labelled(
             for n in options.new_labels
             if n not in names or not part.gold[:, names.index(n)].any()
         ]
-        if sheets[1:] and unused != list(options.new_labels):
+        if (sheets[1:] or options.are_corrections) and unused != list(options.new_labels):
             part = read_labelled(sheet, labels, replace(options, new_labels=unused))
         found.append(part)
     return found

@@ -1,7 +1,7 @@
 """Options that several commands share, in groups. Each is declared once."""
 
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
@@ -51,10 +51,6 @@ def setting(name: str) -> inspect.Parameter:
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
     )
-
-
-def repeated(flag: str, values: Iterable[object]) -> list[object]:
-    return [word for value in values for word in (flag, value)]
 
 
 Sources = Annotated[

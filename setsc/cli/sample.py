@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from setsc.cli import inputs, options
+from setsc.cli import inputs, next_steps, options
 from setsc.cli.opening import started
 from setsc.cli.options import INPUT, Labelling, Reading
-from setsc.cli.terminal import command_line, say
+from setsc.cli.terminal import say
 from setsc.errors import SetscError, UsageError
 from setsc.files.atomic import check_output
-from setsc.files.documents import Document, cell
+from setsc.files.columns import cell
+from setsc.files.documents import Document
 from setsc.files.labelled import seeded_sample
 from setsc.files.sources import open_file
 from setsc.files.table import SHEET_GOLD, SHEET_MARK, ReadOptions, fold, is_empty
@@ -51,10 +52,8 @@ def sample(
 ) -> None:
     """Draw rows to label in a spreadsheet, for `calibrate`."""
     labels, corpus = inputs.labels(labelling, reading, settings), inputs.corpus(sources, reading)
-    saved, skipped = (
-        inputs.saved_profile(profile_file),
-        [inputs.beside(n, reading, corpus) for n in skip or ()],
-    )
+    saved = inputs.saved_profile(profile_file)
+    skipped = [inputs.beside(n, reading, corpus) for n in skip or ()]
     format_of(output)
     check_output(output, inputs.files_read(labelling, settings, profile_file, corpus, *skipped))
     if output.exists() and not _is_untouched_sheet(output):
@@ -88,25 +87,8 @@ def sample(
         for document in drawn:
             writer.write({name: cell(document.cells, name) for name in types} | added)
     say(f"Wrote {counted(len(drawn), 'row')} to {output}. {_HOW}")
-
-    named = (
-        ["--labels", labelling.labels]
-        if labelling.labels
-        else options.repeated("-l", labelling.label or ())
-    )
-    later: list[object] = [*(skip or ()), output, *(named or ["--labels", "FILE"])]
-    later += options.repeated("--text-column", reading.text_column or ())
-    # A header row would be taken for the sheet's own, so such a corpus is left to its guesses.
-    if sources and sources != ["-"] and not sources[1:] and reading.header_row is None:
-        later += [
-            "--corpus",
-            sources[0],
-            *(["--corpus-split", reading.split] if reading.split else []),
-        ]
-        later += [*(["--lines"] if reading.lines else []), "--within", "30m"]
-    else:
-        later.append("--few-shot")
-    say(f"Then run: {command_line('calibrate', *later, '-o', profile_file or 'profile.json')}")
+    later = next_steps.after_sample(sources or (), reading, labelling, [*(skip or ()), output])
+    say(f"Then run: {later}")
 
 
 def _guide(labels: Sequence[Label]) -> list[list[str]]:
@@ -128,9 +110,6 @@ def _is_untouched_sheet(path: Path) -> bool:
         rows = [row for row in table.rows() if not row.passed_over]
     except SetscError:
         return not path.stat().st_size
-    return all(
-        not row.error
-        and fold(SHEET_GOLD) in map(fold, [*row.cells, *table.columns])
-        and is_empty(cell(row.cells, SHEET_GOLD))
-        for row in rows
-    )
+    columns = table.columns or (list(rows[0].cells) if rows else [])
+    filled = (row.error or not is_empty(cell(row.cells, SHEET_GOLD)) for row in rows)
+    return fold(SHEET_GOLD) in map(fold, columns) and not any(filled)

@@ -2,9 +2,6 @@
 
 import io
 import logging
-import os
-import shlex
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -88,9 +85,3 @@ def show(section: "Section") -> None:
 
 def bar(share: float, width: int = 20) -> str:
     return "█" * round(share * width) + "·" * (width - round(share * width))
-
-
-def command_line(*words: object) -> str:
-    """A command that can be pasted into this system's shell."""
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["setsc", *map(str, words)])

@@ -193,7 +193,8 @@ def calibration_sections(summary: dict[str, Any]) -> list[Section]:
         f1_section(f"Out-of-fold F1 on {summary['documents']:,} dev documents", summary)
     )
     sections.append(label_section(summary))
-    return sections + [shortcut_section(*each) for each in summary["shortcuts"].items()]
+    measured = ((name, its) for name, its in summary["shortcuts"].items() if "speed_up" in its)
+    return sections + [shortcut_section(*each) for each in measured]
 
 
 def error_sections(

@@ -1,4 +1,4 @@
-"""Tables to documents: which column is the text, which the id, and what counts as a row."""
+"""The documents of a run's inputs, in order, and what counts as one."""
 
 import logging
 import re
@@ -9,17 +9,15 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-from setsc.errors import SetscError, UsageError, suggestion
+from setsc.errors import SetscError, UsageError
 from setsc.files import sources
+from setsc.files.columns import Part, cell, part_of, plain_part
 from setsc.files.table import (
     BLANK,
-    ID_NAMES,
     SHEET_GOLD,
-    TEXT_NAMES,
     Layout,
     ReadOptions,
     Row,
-    Table,
     as_text,
     fold,
     is_empty,
@@ -28,7 +26,6 @@ from setsc.files.table import (
 
 log = logging.getLogger(__name__)
 
-_ROWS_THAT_SHOW_THE_COLUMNS = 1000
 _FILES_ANNOUNCED = 3
 
 
@@ -68,16 +65,6 @@ class Survey:
     text_columns: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class _Part:
-    table: Table
-    columns: Sequence[str]
-    text_columns: Sequence[str]
-    id_column: str | None
-    notes: Sequence[str] = ()
-    doubts: Sequence[str] = ()
-
-
 class Corpus:
     def __init__(
         self, names: Sequence[str], options: ReadOptions, texts: Sequence[str] = ()
@@ -86,7 +73,7 @@ class Corpus:
             raise UsageError('Give a file, a folder, "-" for standard input, or --text "…".')
         self.name = ", ".join(names) or "--text"
         self.files: list[Path] = []
-        self.parts = [_plain(sources.given_texts(texts))] if texts else []
+        self.parts = [plain_part(sources.given_texts(texts))] if texts else []
         self._states: dict[Path, object] = {}
         for name in names:
             if name != "-" and len(name) < 255 and sources.is_plain_folder(Path(name)):
@@ -94,7 +81,7 @@ class Corpus:
             else:
                 self._states[Path(name)] = _state(Path(name))
                 table = sources.open_source(name, options)
-                self.parts.append(_part(table, options))
+                self.parts.append(part_of(table, options))
                 self.files.append(Path(name))
                 if len(names) == 1:
                     sources.hint_at_lines(table)
@@ -128,7 +115,7 @@ class Corpus:
             shown = path.relative_to(folder).as_posix()
             try:
                 table = sources.open_file(path, shown, options)
-                self.parts.append(_part(table, options))
+                self.parts.append(part_of(table, options))
             except SetscError as error:
                 log.warning("Skipped a file: %s", error)
         if len(self.parts) == before:
@@ -231,62 +218,7 @@ def _kind(value: Any) -> Any:
     return str if type(value) is int and abs(value) >= 2**63 else type(value)
 
 
-def _plain(table: Table) -> _Part:
-    return _Part(table, table.columns, ["text"], "id" if table.unit == "file" else None)
-
-
-def _part(table: Table, options: ReadOptions) -> _Part:
-    if table.unit == "file":
-        return _plain(table)
-    columns = list(table.columns)
-    if not columns:
-        top = list(islice(table.rows(), _ROWS_THAT_SHOW_THE_COLUMNS))
-        seen: set[str] = set()
-        for row in top:  # A key that a later row spells in another way is the same column.
-            columns += [name for name in row.cells if fold(name) not in seen]
-            seen.update(map(fold, row.cells))
-        if not columns and top and top[0].error:
-            raise SetscError(f"{table.name}, line {top[0].line}: {top[0].error}.")
-        if not columns:
-            return _Part(table, [], [], None)
-    texts = [named_column(table.name, columns, n, "--text-column") for n in options.text_columns]
-    texts, doubts = texts or [_text_column(table.name, columns)], []
-    if options.id_column:
-        id_column: str | None = named_column(table.name, columns, options.id_column, "--id-column")
-    else:
-        id_column = obvious_column(table.name, columns, ID_NAMES, "--id-column")
-    rivals = [name for name in columns if stem(name) in options.known_names and name not in texts]
-    if rivals and not options.text_columns:
-        doubts.append(f"the text could also be {_listing(rivals)}. Choose with --text-column.")
-    ids = [name for name in columns if re.search(r"(?i:[ _-]id$)|[a-z]I[dD]$", name)]
-    if ids and not id_column:
-        doubts.append(f"rows are numbered from 1. For your own ids, add --id-column {ids[0]!r}.")
-    notes = (
-        [f"text from {_listing(texts)} (--text-column)"] if table.notes[1:] or columns[1:] else []
-    )
-    return _Part(table, columns, texts, id_column, notes, doubts)
-
-
-def _text_column(source: str, columns: Sequence[str]) -> str:
-    folded = list(map(fold, columns))
-    if fold(SHEET_GOLD) in folded[1:]:  # `setsc sample` puts the text first, after any id.
-        shown = columns[: folded.index(fold(SHEET_GOLD))]
-        shown = [name for name in shown if not any(fold(name) in group for group in ID_NAMES)]
-        if len(shown) == 1:
-            return shown[0]
-    if text := obvious_column(source, columns, TEXT_NAMES, "--text-column"):
-        return text
-    others = [name for name in columns if fold(name) != "id"]
-    # A lone column is the text, unless its "header" is plainly the first document.
-    if len(others) == 1 and len(others[0].split()) <= 3:
-        return others[0]
-    raise UsageError(
-        f"{source}: no column is clearly the text. Name it with --text-column, or give "
-        f"--header-row (0 if there is no header). The columns: {_listing(columns)}."
-    )
-
-
-def _document(part: _Part, row: Row, number: int) -> Document:
+def _document(part: Part, row: Row, number: int) -> Document:
     table, error = part.table, row.error
     values = [cell(row.cells, name) for name in part.text_columns]
     if not error and not table.columns:
@@ -301,40 +233,3 @@ def _document(part: _Part, row: Row, number: int) -> Document:
     text = "" if error else re.sub(r"\r\n?", "\n", text).replace("\xa0", " ")
     unit = "row" if table.unit == "row" else "line"
     return Document(given or str(number), text, row.cells, table.name, row.line, unit, error)
-
-
-def cell(cells: dict[str, Any], column: str) -> Any:
-    """A cell by its column's name, however this row spells it."""
-    if column in cells:
-        return cells[column]
-    return next((value for name, value in cells.items() if fold(name) == fold(column)), None)
-
-
-def named_column(source: str, columns: Sequence[str], asked: str, flag: str) -> str:
-    found = [asked] if asked in columns else [c for c in columns if fold(c) == fold(asked)]
-    if len(found) != 1:
-        raise UsageError(
-            f"{source} has no column {asked!r} for {flag}.{suggestion(asked, columns)} "
-            f"The columns: {_listing(columns)}."
-        )
-    return found[0]
-
-
-def obvious_column(
-    source: str, columns: Sequence[str], groups: Sequence[Sequence[str]], flag: str
-) -> str | None:
-    for group in groups:
-        found = [name for name in columns if stem(name) in group]
-        if len(found) > 1:
-            raise UsageError(
-                f"{source}: more than one column could be meant ({_listing(found)}). Choose with "
-                f"{flag}. The columns: {_listing(columns)}."
-            )
-        if found:
-            return found[0]
-    return None
-
-
-def _listing(columns: Sequence[str]) -> str:
-    shown = ", ".join(repr(name[:40]) for name in columns[:30])
-    return shown + (", …" if len(columns) > 30 else "")

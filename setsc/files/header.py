@@ -41,6 +41,16 @@ class Record:
         is_fence = len(self.cells) == 1 and re.fullmatch(r"```\w*", as_text(self.cells[0])[:20])
         return not self.error and bool(is_fence or all(map(is_empty, self.cells)))
 
+    @property
+    def has_values(self) -> bool:
+        return any(map(self.holds_value, self.filled))
+
+    def spans(self, width: int) -> bool:
+        """An index column has no name, but the header still reaches the last column."""
+        filled = self.filled or [0]
+        is_indexed = filled[0] > 0 and filled[-1] + 1 >= width and 2 * len(filled) >= width
+        return len(self.filled) >= width or is_indexed
+
     def names_any(self, names: set[str]) -> bool:
         return any(fold(as_text(cell)[:200]) in names for cell in self.cells)
 
@@ -121,56 +131,46 @@ def find_header(source: str, top: Sequence[Record], options: ReadOptions) -> Hea
 def likely_header(top: Sequence[Record], options: ReadOptions) -> Record:
     """The first row whose shape allows it. Wording can only confirm a shape."""
     rows, known = [record for record in top if not record.is_blank], options.known_names
-    usual = sorted(len(row.filled) for row in rows)[len(rows) // 2]
-    # Where most rows leave cells empty, a header is still wider than its title.
-    if (widest := max(rows[:4], key=lambda row: len(row.filled))).names_any(known):
-        usual = (
-            max(usual, min(2, len(widest.filled)))
-            if len(rows[0].cells) > 1 or widest.names_any(_IDS)
-            else usual
-        )
-
-    def is_wide(row: Record) -> bool:
-        # An index column has no name, but the header still reaches the last column.
-        return len(row.filled) >= usual or bool(
-            row.filled
-            and row.filled[0]
-            and row.filled[-1] + 1 >= usual
-            and 2 * len(row.filled) >= usual
-        )
-
-    def has_values(row: Record) -> bool:
-        return any(map(row.holds_value, row.filled))
-
-    def tops_values(at: int) -> bool:
-        """It has only words, and some column has only numbers or dates below it."""
-        below = rows[at + 1 :]
-        return (
-            bool(below)
-            and not has_values(rows[at])
-            and any(all(row.holds_value(column) for row in below) for column in rows[at].filled)
-        )
-
-    first = next((at for at, row in enumerate(rows) if is_wide(row)), 0)
-    if rows[first].names_any(known) and not has_values(rows[first]):
-        return rows[first]
-    # A header may leave columns unnamed, so a narrow row can be one, right above the data.
-    for above in rows[:first]:
-        clear = tops_values(first) or rows[first].names_any(_IDS)
-        if not clear and _names_the_text(above, rows[first:], known):
-            return above
-    if rows[first].names_any(known):
-        return rows[first]
+    width = _usual_width(rows, known)
+    first = next((at for at, row in enumerate(rows) if row.spans(width)), 0)
+    header, above, tops_values = rows[first], rows[:first], _tops_values(rows[first:])
+    if header.names_any(known) and not header.has_values:
+        return header
+    # A header may leave columns unnamed, so a narrow row can be one, if what follows is data.
+    if not tops_values and not header.names_any(_IDS):
+        for row in above:
+            if _names_the_text(row, rows[first:], known):
+                return row
+        if above and header.has_values and above[-1].filled[1:] and not above[-1].has_values:
+            return above[-1]
+    if header.names_any(known):
+        return header
     # Notes above a table may be as wide as it is. Then a gap, or the values below, mark its start.
     gaps = {after.line for blank, after in pairwise(top) if blank.is_blank}
     for at, row in enumerate(rows[first + 1 : first + 10], first + 1):
-        if tops_values(at - 1):
+        if _tops_values(rows[at - 1 :]):
             break
-        after_gap = row.line in gaps and (usual > 1 or at <= 2)
-        marked = after_gap or tops_values(at) or bool(options.text_columns and at <= first + 2)
-        if marked and is_wide(row) and row.names_any(known) and not has_values(row):
+        after_gap = row.line in gaps and (width > 1 or at <= 2)
+        marked = after_gap or _tops_values(rows[at:]) or (options.text_columns and at <= first + 2)
+        if marked and row.spans(width) and row.names_any(known) and not row.has_values:
             return row
-    return rows[first]
+    return header
+
+
+def _usual_width(rows: Sequence[Record], known: set[str]) -> int:
+    usual = sorted(len(row.filled) for row in rows)[len(rows) // 2]
+    # Where most rows leave cells empty, a header is still wider than its title.
+    widest = max(rows[:4], key=lambda row: len(row.filled))
+    if widest.names_any(known) and (rows[0].cells[1:] or widest.names_any(_IDS)):
+        return max(usual, min(2, len(widest.filled)))
+    return usual
+
+
+def _tops_values(rows: Sequence[Record]) -> bool:
+    """Whether the first row has only words, one of them above nothing but numbers or dates."""
+    first, *below = rows
+    under = (all(row.holds_value(column) for row in below) for column in first.filled)
+    return bool(below) and not first.has_values and any(under)
 
 
 def _names_the_text(row: Record, below: Sequence[Record], known: set[str]) -> bool:

@@ -46,6 +46,14 @@ def _table(path: Path, options: ReadOptions) -> list[tuple[str, object]]:
     if list(keys.values()).count("name") > 1:
         keys = {column: key for column, key in keys.items() if key != "name" or fold(column) == key}
     rows = [row for row in table.rows() if not row.passed_over]
+    # In a list, a label that happens to be called "name" is no header for those after it.
+    if (
+        table.unit == "line"
+        and table.layout
+        and table.layout.header_line > 1
+        and not table.columns[1:]
+    ):
+        return []
     if "name" not in keys.values():
         is_list = any(len(row.cells) < 2 or row.error for row in rows) or len(table.columns) < 2
         if table.unit == "line" and (is_list or " = " in table.columns[0] or not rows):

@@ -65,8 +65,9 @@ class Labelled:
         targets = np.stack([columns.get(label.name, absent) for label in labels], axis=1)
         return replace(self, labels=tuple(labels), targets=targets)
 
-    def settled(self, new_labels: Sequence[str] = ()) -> "Labelled":
-        """With what the label list implies filled in. Gold that breaks a group is refused."""
+    def settled(self, new_labels: Sequence[str] = (), may_break: bool = False) -> "Labelled":
+        """With what the label list implies filled in. Gold that breaks a group is refused, unless
+        it `may_break` one."""
         targets, names = self.targets.copy(), [label.name for label in self.labels]
         for name in map(tidy, new_labels):
             if name not in names:
@@ -81,7 +82,8 @@ class Labelled:
         for group, members in groups_of(self.labels).items():
             its, exactly = targets[:, members], bool(self.labels[members[0]].one_of)
             given = (its == 1).sum(axis=1)
-            for row in np.flatnonzero((given > 1) | (exactly & has_text & (its == 0).all(axis=1))):
+            broken = (given > 1) | (exactly & has_text & (its == 0).all(axis=1))
+            for row in np.flatnonzero(broken & (not may_break)):
                 has = " and ".join(names[m] for m in members if targets[row, m] == 1) or "none"
                 raise SetscError(
                     f"{self.documents[int(row)].place}: the group {group!r} takes "

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from setsc.errors import SetscError, UsageError
-from setsc.files.documents import Document, cell, named_column
+from setsc.files.columns import cell, named_column
+from setsc.files.documents import Document
 from setsc.files.table import as_text
 
 _PERIODS = {"year": 4, "month": 7, "day": 10}

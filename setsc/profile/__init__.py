@@ -30,6 +30,7 @@ class Profile:
     otherwise: str | None = None
     calibrated: bool = True  # whether gold labels stand behind the probabilities
     goal: Goal | None = None
+    new_labels: tuple[str, ...] = ()  # those that came after dev was labelled
     # By label name, from held-out dev rows. Residuals need random ones.
     trust: dict[str, Trust] = field(default_factory=dict)
     residuals: dict[str, Residuals] = field(default_factory=dict)

@@ -15,7 +15,9 @@ from setsc.calibration.texts import check_example_count
 from setsc.calibration.thresholds import FEW_POSITIVES
 from setsc.errors import UsageError
 from setsc.evaluation import metrics
+from setsc.files.labelled import Labelled
 from setsc.jobs.runner import Runner
+from setsc.labels import tidy
 from setsc.profile import Profile
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
@@ -49,6 +51,11 @@ class Calibration:
         return replace(
             self, profiles=self.profiles | {self.chosen: replace(self.profile, **changes)}
         )
+
+    def held_out(self) -> tuple[Labelled, np.ndarray, np.ndarray]:
+        """The rows that are like the corpus, with their out-of-fold probabilities and labels."""
+        rows, rated = np.flatnonzero(self.dev.gold.typical), self.rated[self.chosen]
+        return self.dev.labelled.take(rows), rated.probabilities[rows], rated.predicted[rows]
 
     def summary(self) -> dict[str, Any]:
         """Out-of-fold figures, on the rows that are like the corpus."""
@@ -158,6 +165,7 @@ def fitted(base: Profile, method: str, rated: Rated, dev: Dev, settings: Setting
         thresholds=rated.fit.thresholds,
         calibrated=method != "uncalibrated",
         goal=settings.goal,
+        new_labels=tuple(map(tidy, settings.new_label)),
         trust=dict(zip(names, trust, strict=True)),
         residuals={name: its for name, its in residuals if its},
         dev_digests=tuple(sorted(set(map(text_digest, dev.labelled.texts)))),

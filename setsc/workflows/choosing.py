@@ -52,6 +52,8 @@ def embedder_for(
 ) -> ScorerSpec:
     """The source of text features and shortlists: an embedding --model, or else the default."""
     given = next((spec for spec in specs if spec.kind.embeds), None)
+    if any(spec.model == hub.full_name("mdeberta") for spec in specs):
+        name = "multilingual-minilm"
     alone = Settings([name or DEFAULT_EMBEDDER], dtype=settings.dtype)
     return given or make_specs(alone, hardware)[0]
 

@@ -74,10 +74,8 @@ def _work(runner: Runner, profile: Profile, spec: ScorerSpec, texts: Sequence[st
     """Which pairs a shortcut keeps is not known without running it; how many is."""
     if spec == profile.embedder:
         return workload(runner.framer(spec), texts, profile.phrases)
-    labels, share = (
-        profile.phrases[: profile.shortlist],
-        profile.shortcuts.get("cascade", {}).get("share", 1.0),
-    )
+    labels = profile.phrases[: profile.shortlist]
+    share = profile.shortcuts.get("cascade", {}).get("share", 1.0)
     work = workload(runner.framer(spec), texts, labels)
     # A document that is read once costs most of its tokens however few labels are asked.
     tokens = work.tokens if spec.shares_document else round(work.tokens * share)
@@ -99,10 +97,8 @@ def forecast(runner: Runner, profile: Profile, texts: Iterable[str]) -> Forecast
     for spec, work in totals.items():
         framer = runner.framer(spec)
         checkpoint, (text,) = framer.checkpoint, as_read(profile, sample.texts[:1] or [""])
-        download, memory = (
-            sum(missing_weights(checkpoint).values()),
-            checkpoint.memory(spec.precision),
-        )
+        download = sum(missing_weights(checkpoint).values())
+        memory = checkpoint.memory(spec.precision)
         prompt = _rendered(framer, text, profile.phrases[: profile.shortlist])
         models.append(ModelForecast(spec, download, checkpoint.has_weights, memory, prompt, work))
     can_run = all(m.has_weights and m.memory <= runner.host.hardware.memory for m in models)

@@ -29,10 +29,8 @@ def test_they_hold_in_every_rows_probabilities_and_labels(seed, least, most, sho
     raw = random.random((20, 7)) ** random.choice([0.1, 1, 8])
     raw[:, 1:][(random.random((20, 6)) < 0.4) & shortlisted] = np.nan
     masked = RULES.probabilities(raw)
-    chosen, p = (
-        decide(masked, random.random(7), Decision(None, least, most), RULES),
-        np.nan_to_num(masked),
-    )
+    chosen = decide(masked, random.random(7), Decision(None, least, most), RULES)
+    p = np.nan_to_num(masked)
     np.testing.assert_allclose(p[:, :2].sum(axis=1), 1, atol=1e-6)
     assert (p[:, 2:4].sum(axis=1) <= 1 + 1e-9).all()
     assert (chosen[:, :2].sum(axis=1) == 1).all()

@@ -60,7 +60,10 @@ def test_pooled_removes_a_bias_that_temperature_cannot_and_few_shot_adds_to_it()
     assert max(pooled[1], few_shot[1]) < 0.025
 
 
-def test_the_probe_learns_what_only_the_states_know():
+@pytest.mark.parametrize("most", [500, 0], ids=["leaving one out", "in folds"])
+def test_the_probe_learns_what_only_the_states_know(monkeypatch, most):
+    monkeypatch.setattr("setsc.calibration.probe._MOST_LEFT_OUT_SINGLY", most)
+
     def knowing(seed, size):
         evidence, gold = noise(seed, size)
         evidence.states["model1"][..., 0] += 5 * gold.targets
@@ -116,11 +119,9 @@ def test_which_texts_are_alike():
 
 def test_ridge_holds_out_whole_groups_and_ignores_unknown_targets():
     random = np.random.default_rng(0)
-    x, targets, groups = (
-        random.normal(size=(12, 5)),
-        random.normal(size=(12, 1)),
-        np.arange(12) // 2,
-    )
+    x = random.normal(size=(12, 5))
+    targets = random.normal(size=(12, 1))
+    groups = np.arange(12) // 2
     targets[10:] = np.nan
     found = ridge(x @ x.T, targets, groups, 0.5)[1]
     for group in range(6):

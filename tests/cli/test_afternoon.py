@@ -247,3 +247,39 @@ def test_dev_and_test_may_be_two_sheets_of_one_workbook(as_json, tiny, labelled)
     assert as_json("eval", "both.xlsx", "--sheet", "test", "--dev-split", "dev", *model) == as_json(
         "eval", "test.csv", "--dev", "dev.csv", *model
     )
+
+
+def test_a_sheet_works_beside_a_source_that_needs_flags(setsc, on_cpu, tiny):
+    rows = (f"{n},Zapłaciłem {'abcdefg'[n % 7] * 5} {TAGS[n % 2]},x\n" for n in range(30))
+    Path("in.csv").write_bytes("".join(rows).encode("cp1250"))
+    how = ["--header-row", 0, "--text-column", 2, "--encoding", "cp1250"]
+    first = setsc(
+        "sample", "in.csv", *how, "-l", "refund", "-l", "crash", "--limit", 20, "-o", "dev.csv"
+    )
+    sheet = [row | {"your_labels": row["2"].split()[-1]} for row in read_csv(Path("dev.csv"))]
+    write_csv(Path("dev.csv"), [list(sheet[0]), *(row.values() for row in sheet)])
+    fitted = on_cpu(*suggested(first, "calibrate"), "--model", tiny("embedder"))
+    said = on_cpu(*suggested(fitted, "classify")).stderr
+    assert "30 documents, 0 cut" in said
+    assert re.search(r"[23]\d documents got your own labels", said)
+
+
+def test_corrections_outrank_a_group_which_outranks_a_threshold(classify, model):
+    Path("l.csv").write_text("name,one_of\ngood,mood\nbad,mood\n")
+    Path("mine.csv").write_text("text,labels\nMixed,good; bad\n")
+    asked = ["--labels", "l.csv", *model, "--corrections", "mine.csv", "--threshold", 1]
+    rows = classify("--text", "Mixed", "--text", "Other", *asked)
+    assert [(len(row["labels"]), row["corrected"]) for row in rows] == [(2, True), (1, False)]
+
+
+def test_a_cascade_that_within_chooses_is_an_ordinary_profile(within, timed, monkeypatch, classify):
+    timed(100)
+    monkeypatch.setattr(
+        "setsc.workflows.routing._chosen",
+        lambda routes, *_: next(r for r in routes if r.name == "cascade"),
+    )
+    assert json.loads(within("2h").stdout)["method"] == "cascade"
+    rows = classify(
+        "tickets.xlsx", "--text-column", "verbatim", "--profile", "profile.json", "--scores"
+    )
+    assert 0.6 < np.mean([score is None for row in rows for score in row["scores"].values()]) < 1

@@ -37,10 +37,8 @@ def test_a_paired_interval_is_narrower_than_a_plain_one():
     gold = random.random((200, 3)) < 0.3
     worse = gold ^ (random.random(gold.shape) < 0.2)
     better = np.r_[gold[:15], worse[15:]]
-    plain, paired = (
-        metrics.measure(Gold.of(gold), better, better * 1.0),
-        metrics.paired_difference(Gold.of(gold), better, worse),
-    )
+    plain = metrics.measure(Gold.of(gold), better, better * 1.0)
+    paired = metrics.paired_difference(Gold.of(gold), better, worse)
     low, high = plain["micro_f1_interval"]
     assert low < plain["micro_f1"] < high
     assert paired["micro_f1_interval"][0] > 0
@@ -75,10 +73,8 @@ def test_unknown_pairs_take_no_part():
 def test_copies_do_not_narrow_an_interval():
     truth, given = np.random.default_rng(0).random((2, 40, 2)) < 0.5
     once, copies = Gold.of(truth), Gold.of(truth).take(rows := np.tile(np.arange(40), 5))
-    ours, theirs = (
-        metrics.measure(copies, given[rows], given[rows] * 1.0),
-        metrics.measure(once, given, given * 1.0),
-    )
+    ours = metrics.measure(copies, given[rows], given[rows] * 1.0)
+    theirs = metrics.measure(once, given, given * 1.0)
     assert ours["micro_f1_interval"] == pytest.approx(theirs["micro_f1_interval"])
     ours, theirs = metrics.by_label("ab", copies, given[rows]), metrics.by_label("ab", once, given)
     assert ours[0]["recall_interval"] == pytest.approx(theirs[0]["recall_interval"])

@@ -94,6 +94,8 @@ def test_where_the_text_is_in_doubt_it_asks(name, columns):
         "Title\nSecond title\nThird title\nFourth title\nid,text\n1,one\n2,two\n",
         "text,,\none,a,b\ntwo,c,d\n",
         ",text\n0,one\n1,two\n",
+        "id,verbatim,,\n1,one,comment,a\n2,two,praise,b\n",
+        "```csv\nid,text\n1,one\n2,two\n```\n",
         "Comment,,\nid,text,note\n,one,\n,two,\n",
         "text,2025,2026\none,1,2\ntwo,3,4\n",
     ],

@@ -1,0 +1,114 @@
+"""Which of a table's columns is the text, and which the id."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from setsc.errors import SetscError, UsageError, suggestion
+from setsc.files.table import ID_NAMES, SHEET_GOLD, TEXT_NAMES, ReadOptions, Table, fold, stem
+
+_ROWS_THAT_SHOW_THE_COLUMNS = 1000
+
+
+@dataclass(frozen=True)
+class Part:
+    table: Table
+    columns: Sequence[str]
+    text_columns: Sequence[str]
+    id_column: str | None
+    notes: Sequence[str] = ()
+    doubts: Sequence[str] = ()
+
+
+def plain_part(table: Table) -> Part:
+    return Part(table, table.columns, ["text"], "id" if table.unit == "file" else None)
+
+
+def part_of(table: Table, options: ReadOptions) -> Part:
+    if table.unit == "file":
+        return plain_part(table)
+    columns = list(table.columns)
+    if not columns:
+        top = list(islice(table.rows(), _ROWS_THAT_SHOW_THE_COLUMNS))
+        seen: set[str] = set()
+        for row in top:  # A key that a later row spells in another way is the same column.
+            columns += [name for name in row.cells if fold(name) not in seen]
+            seen.update(map(fold, row.cells))
+        if not columns and top and top[0].error:
+            raise SetscError(f"{table.name}, line {top[0].line}: {top[0].error}.")
+        if not columns:
+            return Part(table, [], [], None)
+    texts = [named_column(table.name, columns, n, "--text-column") for n in options.text_columns]
+    texts, doubts = texts or [_text_column(table.name, columns)], []
+    if options.id_column:
+        id_column: str | None = named_column(table.name, columns, options.id_column, "--id-column")
+    else:
+        id_column = obvious_column(table.name, columns, ID_NAMES, "--id-column")
+    rivals = [name for name in columns if stem(name) in options.known_names and name not in texts]
+    if rivals and not options.text_columns:
+        doubts.append(f"the text could also be {_listing(rivals)}. Choose with --text-column.")
+    ids = [name for name in columns if re.search(r"(?i:[ _-]id$)|[a-z]I[dD]$", name)]
+    if ids and not id_column:
+        doubts.append(f"rows are numbered from 1. For your own ids, add --id-column {ids[0]!r}.")
+    notes = (
+        [f"text from {_listing(texts)} (--text-column)"] if table.notes[1:] or columns[1:] else []
+    )
+    return Part(table, columns, texts, id_column, notes, doubts)
+
+
+def _text_column(source: str, columns: Sequence[str]) -> str:
+    folded = list(map(fold, columns))
+    if fold(SHEET_GOLD) in folded[1:]:  # `setsc sample` puts the text first, after any id.
+        shown = columns[: folded.index(fold(SHEET_GOLD))]
+        shown = [name for name in shown if not any(fold(name) in group for group in ID_NAMES)]
+        if len(shown) == 1:
+            return shown[0]
+    if text := obvious_column(source, columns, TEXT_NAMES, "--text-column"):
+        return text
+    others = [name for name in columns if fold(name) != "id"]
+    # A lone column is the text, unless its "header" is plainly the first document.
+    if len(others) == 1 and len(others[0].split()) <= 3:
+        return others[0]
+    raise UsageError(
+        f"{source}: no column is clearly the text. Name it with --text-column, or give "
+        f"--header-row (0 if there is no header). The columns: {_listing(columns)}."
+    )
+
+
+def cell(cells: dict[str, Any], column: str) -> Any:
+    """A cell by its column's name, however this row spells it."""
+    if column in cells:
+        return cells[column]
+    return next((value for name, value in cells.items() if fold(name) == fold(column)), None)
+
+
+def named_column(source: str, columns: Sequence[str], asked: str, flag: str) -> str:
+    found = [asked] if asked in columns else [c for c in columns if fold(c) == fold(asked)]
+    if len(found) != 1:
+        raise UsageError(
+            f"{source} has no column {asked!r} for {flag}.{suggestion(asked, columns)} "
+            f"The columns: {_listing(columns)}."
+        )
+    return found[0]
+
+
+def obvious_column(
+    source: str, columns: Sequence[str], groups: Sequence[Sequence[str]], flag: str
+) -> str | None:
+    for group in groups:
+        found = [name for name in columns if stem(name) in group]
+        if len(found) > 1:
+            raise UsageError(
+                f"{source}: more than one column could be meant ({_listing(found)}). Choose with "
+                f"{flag}. The columns: {_listing(columns)}."
+            )
+        if found:
+            return found[0]
+    return None
+
+
+def _listing(columns: Sequence[str]) -> str:
+    shown = ", ".join(repr(name[:40]) for name in columns[:30])
+    return shown + (", …" if len(columns) > 30 else "")
