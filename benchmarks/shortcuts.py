@@ -10,7 +10,7 @@ from setsc.settings import Settings
 # The shortcut, the benchmark, its test rows, and the settings that both sides have.
 RUNS = [
     ({"cascade": 0.2}, "goemotions", 1500, {}),
-    ({"int8": True}, "reuters", 300, {"read_once": True}),
+    ({"int8": True}, "reuters", 200, {"read_once": True}),
 ]
 
 if __name__ == "__main__":

@@ -104,14 +104,20 @@ def fit_pooled(
 
 
 def _trust(few_shot: np.ndarray, zero_shot: np.ndarray, targets: np.ndarray) -> float:
-    """The mix with the least held-out loss. It counts in full if its gain is two standard errors,
-    and not at all under one."""
+    """The mix with the least held-out loss, scaled down where its gain is small and unsure.
+
+    A gain counts in full from two standard errors, and not at all under one. Where positives are
+    few even a large gain is unsure, so a fifth of the loss counts in full too.
+    """
     mixes = (trust * few_shot + (1 - trust) * zero_shot for trust in _TRUSTS)
     losses = np.array([np.nansum(np.logaddexp(0, x) - targets * x, axis=1) for x in mixes])
     best = losses.sum(axis=1).argmin()
     gains = losses[-1] - losses[best]
     errors = gains.mean() * np.sqrt(len(gains)) / (gains.std() + 1e-12)
-    return float(_TRUSTS[best] * np.clip(errors - 1, 0, 1))
+    return float(
+        _TRUSTS[best]
+        * np.clip(max(errors, 10 * gains.sum() / (losses[-1].sum() + 1e-12)) - 1, 0, 1)
+    )
 
 
 def _named(parts: Mapping[str, Features]) -> Features:

@@ -184,9 +184,7 @@ def calibration_sections(summary: dict[str, Any]) -> list[Section]:
             + ["–" if r[key] is None else points(r[key]) for key in ("micro_f1", "macro_f1")]
             for r in routes
         ]
-        note = (
-            "* Chosen: the fastest that is not clearly less accurate. – Too slow to run or compare."
-        )
+        note = "* Chosen: the fastest that is not clearly less accurate. – Too slow."
         header = ["Route", "Time for the corpus", "Micro-F1", "Macro-F1"]
         sections.append(Section("Routes, out of fold", header, rows, note))
     sections.append(

@@ -52,14 +52,7 @@ class RowReader:
     ) -> np.ndarray:
         row, unknown = np.zeros(self.count), np.full(self.count, np.nan)
         for column, value in zip(columns, values, strict=True):
-            # In a sheet or a labelling tool's export, nothing means that nobody has answered yet.
-            waits = fold(column) in (fold(SHEET_GOLD), "annotations") or column.endswith(
-                "responses"
-            )
-            typed = cell(document.cells, column)
-            if (waits and (is_empty(typed) or typed == {})) or (
-                column == "annotation" and typed is None
-            ):
+            if self._is_unanswered(column, cell(document.cells, column)):
                 return unknown
             if gold_cells.is_score_table(value) and (value or column == "cats"):
                 row = unknown.copy()
@@ -76,13 +69,17 @@ class RowReader:
                 row = np.maximum(
                     row, np.where(2 * votes == len(people), np.nan, 2 * votes > len(people))
                 )
-            elif (text := as_text(value)).strip() in ("NA", "?") and self.matcher.find(
-                text
-            ) is None:
-                return unknown
             else:
-                row[self.columns(self.matcher.split(text), document)] = 1
+                row[self.columns(self.matcher.split(as_text(value)), document)] = 1
         return _as_answered(document, row, columns)
+
+    def _is_unanswered(self, column: str, value: Any) -> bool:
+        if isinstance(value, str) and value.strip() in ("NA", "?"):
+            return self.matcher.find(value) is None
+        # In a sheet or a labelling tool's export, nothing means that nobody has answered yet.
+        if fold(column) in (fold(SHEET_GOLD), "annotations") or column.endswith("responses"):
+            return is_empty(value) or value == {}
+        return column == "annotation" and value is None
 
     def refuse_unknown(self) -> None:
         faults: list[str] = []
@@ -93,7 +90,7 @@ class RowReader:
             place = documents[0].where if faults else documents[0].place
             faults.append(f"{place}{rows}{more}: {name!r} is not one of the labels.{near}")
         if (rest := len(self.unknown) - len(faults)) > 0:
-            faults.append(f"So are {rest} more names.")
+            faults.append(f"Nor are {rest} more names.")
         if faults:
             raise SetscError(f"{' '.join(faults)} Correct each, or add it to the list.")
 

@@ -49,20 +49,8 @@ def best_route(
     limit, share = settings.seconds_allowed or 0.0, settings.cascade or _CASCADE
     settings, budget = replace(settings, few_shot=True, cascade=None), max(limit, _LEAST_BUDGET)
     log.info("Timing each route on this machine.")
-    embedding, *others = routes = _routes(runner, settings, plain, dev, corpus, share, budget)
-    # Choosing the prompt, once for all of the large model's routes, costs a pass over dev.
-    affordable, spent = list[Route](), embedding.cost
-    for route in sorted(others, key=lambda route: (bool(route.lessons), route.cost)):
-        cost = route.cost * (1 if affordable or route.lessons or len(settings.prompt) == 1 else 2)
-        # A student is no more accurate than its teacher, so it is of use only where that is slow.
-        needed = not (route.lessons and any(its.plain is route.plain for its in affordable))
-        if needed and route.seconds * _MARGIN <= limit and spent + cost <= budget:
-            affordable, spent = [*affordable, route], spent + cost
-    compared = [embedding, *affordable]
-    log.info(
-        "Comparing %s will take about %s.", ", ".join(r.name for r in compared), duration(spent)
-    )
-
+    routes = _routes(runner, settings, plain, dev, corpus, share, budget)
+    compared = _worth_comparing(routes, limit, budget, searching=len(settings.prompt) != 1)
     prompted: tuple[Profile, list[Trial]] | None = None
     for route in compared:
         start, trials = route.plain, prompted[1] if prompted else []
@@ -71,7 +59,7 @@ def best_route(
             start = replace(start, scorers=tuple(replace(a, prompt=b.prompt) for a, b in pairs))
         else:
             start, trials = with_best_prompts(runner, settings, start, dev)
-            prompted = None if route is embedding else (start, trials)
+            prompted = None if route is routes[0] else (start, trials)
         if route.lessons:
             found = _student(runner, settings, start, dev, corpus, route.lessons)
         else:
@@ -83,7 +71,8 @@ def best_route(
     chosen = _chosen(compared, settings, dev, limit)
     assert chosen.calibration
     rows = []
-    for route in sorted(routes, key=lambda route: route.seconds):
+    shown = (route for route in routes if route.calibration or route.seconds * _MARGIN > limit)
+    for route in sorted(shown, key=lambda route: route.seconds):
         micro, macro = _f1(route, dev) if route.calibration else (None, None)
         row = {"name": route.name, "seconds": round(route.seconds, 1), "micro_f1": micro}
         rows.append(row | {"macro_f1": macro, "chosen": route is chosen})
@@ -147,6 +136,27 @@ def _routes(
             Route("student", teacher.plain, embedding.seconds, before + lessons * each, lessons)
         )
     return [embedding, *found]
+
+
+def _worth_comparing(
+    routes: list[Route], limit: float, budget: float, searching: bool
+) -> list[Route]:
+    """The embedding route, and those that fit the limit for as long as the budget lasts."""
+    compared, spent = routes[:1], routes[0].cost
+    for route in sorted(routes[1:], key=lambda route: (bool(route.lessons), route.cost)):
+        # A student is no more accurate than its teacher, so it is of use only where that is slow.
+        is_needless = route.lessons and any(its.plain is route.plain for its in compared)
+        if is_needless or route.seconds * _MARGIN > limit:
+            continue
+        # Choosing the prompt, once for all of the large model's routes, costs a pass over dev.
+        cost = route.cost * (2 if searching and not compared[1:] and not route.lessons else 1)
+        if spent + cost <= budget:
+            compared, spent = [*compared, route], spent + cost
+        else:
+            log.info("Leaving out %s, which would take %s to rate.", route.name, duration(cost))
+    names = ", ".join(route.name for route in compared)
+    log.info("Comparing %s will take about %s.", names, duration(spent))
+    return compared
 
 
 def _student(
