@@ -221,17 +221,13 @@ def _columns_of(given: Any) -> Sequence[Any] | None:
     """The columns of a row, a batch or a table; None for texts themselves."""
     if isinstance(given, Mapping) or hasattr(given, "columns"):
         return list(getattr(given, "columns", given))
-    # pandas hands `apply` each row as a Series, whose index is the names of the columns.
-    index: Any = getattr(given, "index", ())
-    is_row = hasattr(given, "iloc") and (
-        "text" in index
-        or (
-            given.name is not None
-            and not isinstance(given.name, str)
-            and index.inferred_type == "string"
-        )
-    )
-    return list(index) if is_row else None
+    if not hasattr(given, "iloc"):
+        return None
+    # pandas hands `apply` each row as a Series. Its index is then the names of the columns, and
+    # its own name is the row's number.
+    is_numbered = given.name is not None and not isinstance(given.name, str)
+    is_row = "text" in given.index or (is_numbered and given.index.inferred_type == "string")
+    return list(given.index) if is_row else None
 
 
 def _parameters_of(profile: Profile) -> dict[str, Any]:
@@ -241,19 +237,14 @@ def _parameters_of(profile: Profile) -> dict[str, Any]:
     prompts = list(dict.fromkeys(name_of(spec.prompt) for spec in specs))
     described = {label.name: label.description for label in profile.labels}
     # A cascade's embedder is among its models only if it is not the one that a fit would take.
-    models = (
-        profile.specs
-        if profile.is_cascade and profile.embedder and not is_default_embedder(profile.embedder)
-        else specs
-    )
+    has_own = profile.is_cascade and profile.embedder and not is_default_embedder(profile.embedder)
+    models = profile.specs if has_own else specs
+    reading = ("dtype", "max_tokens", "mode", "long", "int8", "seed")
     return {
         "labels": described if plain else list(map(asdict, profile.labels)),
         "model": [spec.model for spec in models],
         "prompt": prompts if prompts[1:] else prompts[0],
-        **{
-            name: getattr(first, name)
-            for name in ("dtype", "max_tokens", "mode", "long", "int8", "seed")
-        },
+        **{name: getattr(first, name) for name in reading},
         "read_once": any(spec.read_once for spec in specs),
         **{name: getattr(profile, name) for name in ("shortlist", "clean", "otherwise")},
         "method": profile.method if profile.method in ("temperature", "pooled") else "auto",

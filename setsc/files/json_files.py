@@ -70,14 +70,12 @@ def _records_inside(
     if len(lists) == len(whole) and len(set(map(len, values))) == 1 and (has_text or not tables):
         rows = zip(*values, strict=True)
         return "rows from its columns", [dict(zip(whole, row, strict=True)) for row in rows]
-    # A wrapper's "message" is its status, whereas a post with replies has a "text" of its own.
-    is_document = has_text and not known.isdisjoint(
-        set(map(fold, whole)) - {"message", "description"}
-    )
-    likely = [name for name in tables if fold(name) in _LISTS_OF_RECORDS or not is_document]
-    likely = [n for n in likely if not known.isdisjoint(map(fold, lists[n][0]))] or (
-        [] if has_text else likely
-    )
+    # A wrapper's "message" is a brief status, whereas a post with replies has a text of its own.
+    own = {fold(name): str(value) for name, value in whole.items() if fold(name) in known}
+    is_document = any(name != "message" or text.split()[4:] for name, text in own.items())
+    wrapped = [name for name in tables if fold(name) in _LISTS_OF_RECORDS or not is_document]
+    likely = [name for name in wrapped if not known.isdisjoint(map(fold, lists[name][0]))]
+    likely = likely or ([] if has_text else wrapped)
     if len(likely) > 1:
         raise SetscError(f"{path} holds several lists ({', '.join(likely)}). Save one as the file.")
     return (f"rows from {likely[0]!r}", lists[likely[0]]) if likely else None

@@ -94,8 +94,10 @@ def pack(requests: Sequence[Request], device: torch.device, causal: bool = False
         runs.append(Run(sequences, tokens, 1, send(keys), send(visible)))
 
     slots, questions = slot_table(requests) + bounds[:-1, None], question_table(requests, bounds)
-    arrays = map(send, (ids, positions, bounds, slots))
-    return Packed(*arrays, tuple(runs), max(lengths), send(questions) if questions.size else None)  # type: ignore[call-arg, arg-type]
+    asked = send(questions) if questions.size else None
+    return Packed(
+        send(ids), send(positions), send(bounds), send(slots), tuple(runs), max(lengths), asked
+    )
 
 
 def _neighbours(requests: Sequence[Request]) -> Iterator[slice]:

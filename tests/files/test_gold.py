@@ -200,3 +200,7 @@ def test_gold_follows_the_rules_of_the_list():
         with pytest.raises(SetscError, match=f"line 1: the group 'mood'.*has {has}"):
             records({"labels": value}, labels=labels)
     assert not records({"labels": "Other"}, otherwise="other").any()
+
+
+def test_a_label_called_name_is_no_header():
+    assert [label.name for label in table("address\nname\nphone\n")] == ["address", "name", "phone"]
