@@ -16,8 +16,8 @@ from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
 
 # Slice, prompt, and how many documents and labels give a few seconds' work.
-CASES = {"short": ("goemotions", "feeling", 5, 28), "long": ("reuters", "news", 10, 4)}
-_BATCH_SIZES = (8, 32)
+CASES = {"short": ("goemotions", "feeling", 5, 14), "long": ("reuters", "news", 10, 2)}
+_BATCH_SIZES = {"short": 32, "long": 1}
 
 
 def typical(texts: Sequence[str], count: int) -> list[str]:
@@ -72,13 +72,13 @@ def main() -> None:
             "exact": partial(ours, exact, texts, labels),
             "int8": partial(ours, small, texts, labels),
             "once": partial(ours, once, texts, every),
-        } | {
-            size: partial(theirs, pipe, exact, texts, labels, batch_size=size)
-            for size in _BATCH_SIZES
         }
+        # Padding makes large batches slow on long documents, and small ones are on short.
+        size = _BATCH_SIZES[name]
+        sides["pipeline"] = partial(theirs, pipe, exact, texts, labels, batch_size=size)
         runs = [{side: work() for side, work in sides.items()} for _ in range(2)]
         rate = {s: max(run[s].result.size / run[s].seconds for run in runs) for s in sides}
-        gap = np.abs(runs[0]["exact"].result - runs[0][_BATCH_SIZES[0]].result).max()
+        gap = np.abs(runs[0]["exact"].result - runs[0]["pipeline"].result).max()
         if gap > (1e-3 if spec.dtype == "float32" else 0.07):
             raise SystemExit(f"The two sides disagree by {gap:.4f}.")
         tokens = (
@@ -89,7 +89,7 @@ def main() -> None:
                 name,
                 f"{rate['exact']:.1f}",
                 f"{tokens * operations * rate['exact'] / peak:.0%}",
-                f"{rate['exact'] / max(rate[size] for size in _BATCH_SIZES):.2f}",
+                f"{rate['exact'] / rate['pipeline']:.2f}",
                 *(f"{rate[side] / rate['exact']:.2f}" for side in ("once", "int8")),
             ]
         )

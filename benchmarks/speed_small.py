@@ -1,5 +1,6 @@
 """A whole MiniLM few-shot prediction against sentence-transformers' `encode`, and start-up time."""
 
+import compileall
 import subprocess
 import sys
 import time
@@ -14,8 +15,8 @@ from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 
-CASES = {"short": ("goemotions", 500), "long": ("reuters", 100)}
-_BATCH_SIZES, _REPEATS = (8, 32, 128), 3
+CASES = {"short": ("goemotions", 300), "long": ("reuters", 60)}
+_BATCH_SIZES, _REPEATS = (8, 32, 128), 2
 
 
 def predict(profile: Profile, texts: list[str]) -> None:
@@ -66,10 +67,11 @@ def seconds_to(command: list[str]) -> tuple[float, float]:
 
 
 def start_up() -> None:
+    compileall.compile_dir("setsc", quiet=1)  # As installing does, and as torch has been.
     ours = [*SETSC, "classify", "--text", "I was charged twice.", "-l", "billing", "-l", "bug"]
     commands = [*ours, "--no-cache", "--device", "cpu"], [sys.executable, "-c", "import torch"]
     (first, whole), (_, bare) = np.median(
-        [list(map(seconds_to, commands)) for _ in range(5)], axis=0
+        [list(map(seconds_to, commands)) for _ in range(3)], axis=0
     )
     row = [f"{first:.2f} s", f"{whole:.1f} s", f"{bare:.1f} s", f"{whole / bare:.1f}"]
     print_table(["First line", "One sentence", "import torch", "Ratio"], [row])
@@ -77,5 +79,5 @@ def start_up() -> None:
 
 if __name__ == "__main__":
     options = parser(__doc__).parse_args()
-    start_up()
     embedding(options.data_dir)
+    start_up()

@@ -8,7 +8,7 @@ from setsc.evaluation.benchmarks import benchmarks
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--runs", nargs="+", default=["reuters:train:120", "jigsaw:dev:150"])
+    arguments.add_argument("--runs", nargs="+", default=["goemotions:train:30"])
     options, rows = arguments.parse_args(), []
     for name, part, limit in (run.split(":") for run in options.runs):
         folder, prompt = benchmarks()[name].folder(options.data_dir), benchmarks()[name].prompt
