@@ -39,9 +39,11 @@ class Distances:
         if run.keys is not None:
             apart = positions[run.keys] - positions[asking][:, None]
             most = int(apart.abs().max())
-            near, apart = slice(self.zero - most, self.zero + most + 1), apart[None, None]
-            by_query = (q @ self.keys[:, near].mT).take_along_dim(most + apart, dim=3)
-            by_key = (self.queries[:, near] @ k.mT).take_along_dim(most - apart, dim=2)
+            near = slice(self.zero - most, self.zero + most + 1)
+            # take_along_dim would spend a remainder on each head's copy of the index.
+            shape = (*q.shape[:3], k.shape[2])
+            by_query = (q @ self.keys[:, near].mT).gather(3, (most + apart).expand(shape))
+            by_key = (self.queries[:, near] @ k.mT).gather(2, (most - apart).expand(shape))
             return by_query.add_(by_key)
         bias = q.new_empty(*q.shape[:3], k.shape[2])
         for start in range(0, q.shape[2], _BLOCK):
