@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from setsc.errors import SetscError, UsageError, suggestion
-from setsc.files import gold_cells
+from setsc.files import gold_cells, gold_tools
 from setsc.files.columns import cell, named_column, obvious_column
 from setsc.files.documents import Corpus, Document
 from setsc.files.gold_cells import FLAGS, Matcher
-from setsc.files.gold_rows import RowReader, tool_answer
+from setsc.files.gold_joining import joined
+from setsc.files.gold_rows import RowReader
 from setsc.files.labelled import Labelled
 from setsc.files.table import GOLD_NAMES, SHEET_MARK, as_text, fold, is_empty, stem
 from setsc.labels import Label, make_labels
@@ -67,7 +68,11 @@ def read_labelled(
         targets = np.array([reader.listed(document, columns, its) for document, its in rows])
     reader.refuse_unknown()
 
-    documents, targets = _merged(corpus, documents, targets, are_flags)
+    partial = np.isnan(targets).any(axis=1) & (targets == 1).any(axis=1)
+    if partial.any() and not ((targets == 0).any() or are_flags or options.are_corrections):
+        log.warning("%s never says no to a label, so leaving one out counts as a no.", corpus.name)
+        targets[partial] = targets[partial] == 1
+    documents, targets = joined(corpus, documents, targets, are_flags)
     done = np.flatnonzero(~np.isnan(targets).all(axis=1))
     if not done.size or not labels:
         raise SetscError(
@@ -115,8 +120,8 @@ def _gold_columns(
         return with_repeats(chosen), False
     flags = [c for c in columns if (fold(c) in wanted if labels else holds_flags(c))]
     rest = [c for c in columns if (c not in flags or not labels) and stem(c) == fold(c)]
-    named = obvious_column(corpus.name, rest, GOLD_NAMES, "--gold-column")
-    named = named or next((c for c in rest if c.endswith(".responses")), None)  # Argilla's.
+    answers = [list(map(stem, gold_tools.answer_columns(documents, rest)))]
+    named = obvious_column(corpus.name, rest, answers + list(GOLD_NAMES), "--gold-column")
     excused = {*options.new_labels, *(label.parent for label in labels or ())}
     missing = set(wanted.values()) - {wanted.get(fold(c)) for c in flags} - excused
     complete = bool(wanted and flags) and not missing
@@ -145,10 +150,16 @@ def _values(
     """A column's cells, parsed, and with names in place of 0/1 lists and indices."""
 
     def is_name(value: Any) -> bool:
-        return matcher is not None and matcher.find(as_text(value)) is not None
+        return matcher is not None and matcher.knows(value)
 
-    raw = [cell(document.cells, column) for document in documents]
-    values = [value if is_name(value) else gold_cells.parsed(value) for value in raw]
+    def value_of(document: Document) -> Any:
+        raw = cell(document.cells, column)
+        value = raw if is_name(raw) else gold_cells.parsed(raw)
+        if isinstance(value, list) and (shown := gold_tools.options(document, column, is_name)):
+            return [shown.get(as_text(chosen), chosen) for chosen in value]
+        return value
+
+    values = list(map(value_of, documents))
     rows = [gold_cells.numbers(value) for value in values]
     seen = {number for row in rows for number in row or ()}
     if None in rows or not seen:
@@ -184,26 +195,3 @@ def _values(
             )
     log.info("%s: %r has places in the label list, where 0 is %r.", corpus.name, column, names[0])
     return [[names[number] for number in row or ()] for row in rows]
-
-
-def _merged(
-    corpus: Corpus, documents: list[Document], targets: np.ndarray, are_flags: bool
-) -> tuple[list[Document], np.ndarray]:
-    """One row for each document, where the file has one for each of its labels."""
-    rows: dict[tuple[str, str], list[int]] = {}
-    for row, document in enumerate(documents):
-        rows.setdefault((document.id if corpus.id_columns else "", document.text), []).append(row)
-    repeats = [its for its in rows.values() if its[1:]]
-    # Rows of one document name different labels. Otherwise they are duplicates, and stay so.
-    named = ~np.isnan(targets) if any(map(tool_answer, documents)) else targets == 1
-    one_each = named.sum(axis=1).max() <= 1 and all(
-        named[its].sum() == len(its) == named[its].any(axis=0).sum() for its in repeats
-    )
-    plain = bool(corpus.id_columns or repeats[1:]) or all(
-        its[-1] - its[0] < len(its) for its in repeats
-    )
-    if are_flags or corpus.is_sheet or not (repeats and one_each and plain):
-        return documents, targets
-    log.info("%s has a row for each label, so its rows are joined by document.", corpus.name)
-    joined = np.array([np.fmax.reduce(targets[its]) for its in rows.values()])
-    return [documents[its[0]] for its in rows.values()], joined

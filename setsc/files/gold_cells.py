@@ -29,10 +29,13 @@ _PRINTED = re.compile(
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 # The keys under which labelling tools nest their answers.
 _NESTS = ("choices", "taxonomy", "labels", "label", "value", "result")
+_NOT_LABELS = ("textarea", "rating", "number", "datetime", "relation")  # Label Studio's questions
 
 
 def parsed(value: Any) -> Any:
     """A printed collection as a list or dict. Anything else stays as it is."""
+    if isinstance(value, list) and value and all(map(_is_scored_label, value)):
+        return {each["label"]: each["value"] for each in value}
     if not isinstance(value, str):
         return value
     if (text := value.strip()) == "character(0)":
@@ -52,6 +55,12 @@ def parsed(value: Any) -> Any:
     if all(re.fullmatch(r"\d+\.?0*|True|False", word) for word in words):
         return [word == "True" if word.isalpha() else int(float(word)) for word in words]
     return body  # Bare names, which are split as typed ones are.
+
+
+def _is_scored_label(item: Any) -> bool:
+    """spaCy's other form, in which a label is listed even where its value is 0."""
+    is_pair = isinstance(item, dict) and item.keys() == {"label", "value"}
+    return is_pair and isinstance(item["label"], str) and item["value"] in (0, 1)
 
 
 def numbers(value: Any) -> list[int] | None:
@@ -86,6 +95,8 @@ def _names_within(value: Any) -> list[str]:
         return [name for item in value for name in _names_within(item)]
     if isinstance(value, dict):
         nested = next((value[key] for key in _NESTS if key in value), None)
+        if value.get("type") in _NOT_LABELS:
+            return []
         # Anything else is shown as it stands, in the error about unknown labels.
         return [as_text(value)] if nested is None else _names_within(nested)
     return [] if is_empty(value) else [tidy(as_text(value))]
@@ -128,6 +139,9 @@ class Matcher:
 
     def find(self, name: str) -> int | None:
         return self.exact.get(tidy(name), self.folded.get(loosely(name)))
+
+    def knows(self, value: Any) -> bool:
+        return self.find(as_text(value)) is not None
 
     def split(self, text: str) -> list[str]:
         """A name may itself hold a separator, so the longest run of pieces that is a name wins."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from setsc.errors import SetscError, suggestion
-from setsc.files import gold_cells
+from setsc.files import gold_cells, gold_tools
 from setsc.files.columns import cell
 from setsc.files.documents import Document
 from setsc.files.gold_cells import FLAGS, Matcher
@@ -23,6 +23,7 @@ class RowReader:
         self.matcher, self.count = Matcher(labels), len(labels)
         self.nothing = gold_cells.loosely(otherwise) if otherwise else None
         self.unknown: dict[str, list[Document]] = {}
+        self.parents = [self.matcher.find(label.parent) for label in labels if label.parent]
 
     def columns(self, names: Sequence[str], document: Document) -> list[int]:
         found = {
@@ -52,7 +53,7 @@ class RowReader:
     ) -> np.ndarray:
         row, unknown = np.zeros(self.count), np.full(self.count, np.nan)
         for column, value in zip(columns, values, strict=True):
-            if self._is_unanswered(column, cell(document.cells, column)):
+            if self._is_unanswered(document, column):
                 return unknown
             if gold_cells.is_score_table(value) and (value or column == "cats"):
                 row = unknown.copy()
@@ -62,24 +63,24 @@ class RowReader:
                 people = gold_cells.answers(value)
                 if column.endswith(".responses") and all(isinstance(v, list) for v in value):
                     people = [names for each in value for names in gold_cells.answers(each)]
-                votes = np.zeros(self.count)
-                for names in people:
-                    votes[list(set(self.columns(names, document)))] += 1
-                # Where the people who answered are evenly split, the pair is unknown.
-                row = np.maximum(
-                    row, np.where(2 * votes == len(people), np.nan, 2 * votes > len(people))
-                )
+                votes = np.zeros((len(people), self.count))
+                for vote, names in zip(votes, people, strict=True):
+                    vote[self.columns(names, document)] = 1
+                row = np.maximum(row, gold_tools.majority(votes))
             else:
                 row[self.columns(self.matcher.split(as_text(value)), document)] = 1
-        return _as_answered(document, row, columns)
+            if shown := gold_tools.options(document, column, self.matcher.knows):
+                asked = [*map(self.matcher.find, shown.values()), *self.parents]
+                row[[label for label in range(self.count) if label not in asked]] = np.nan
+        return gold_tools.as_answered(document, row, columns)
 
-    def _is_unanswered(self, column: str, value: Any) -> bool:
+    def _is_unanswered(self, document: Document, column: str) -> bool:
+        value = cell(document.cells, column)
         if isinstance(value, str) and value.strip() in ("NA", "?"):
-            return self.matcher.find(value) is None
-        # In a sheet or a labelling tool's export, nothing means that nobody has answered yet.
-        if fold(column) in (fold(SHEET_GOLD), "annotations") or column.endswith("responses"):
-            return is_empty(value) or value == {}
-        return column == "annotation" and value is None
+            return not self.matcher.knows(value)
+        if fold(column) == fold(SHEET_GOLD):
+            return is_empty(value)
+        return gold_tools.is_unanswered(document, column)
 
     def refuse_unknown(self) -> None:
         faults: list[str] = []
@@ -93,18 +94,3 @@ class RowReader:
             faults.append(f"Nor are {rest} more names.")
         if faults:
             raise SetscError(f"{' '.join(faults)} Correct each, or add it to the list.")
-
-
-def tool_answer(document: Document) -> str | None:
-    """A yes/no labelling tool's answer to the label that it showed, as Prodigy writes it."""
-    answer = as_text(cell(document.cells, "answer")).strip().lower()
-    return answer if answer in ("accept", "reject", "ignore") else None
-
-
-def _as_answered(document: Document, row: np.ndarray, columns: Sequence[str]) -> np.ndarray:
-    verdict, was_choice = tool_answer(document), "accept" in columns
-    if verdict is None or (was_choice and verdict == "accept"):
-        return row
-    if verdict == "ignore" or was_choice:
-        return row * np.nan
-    return np.where(row == 1, verdict == "accept", np.nan)

@@ -111,6 +111,82 @@ def test_nested_partial_and_long_forms(rows, expected):
     np.testing.assert_array_equal(records(*rows), expected)
 
 
+def offering(*names):
+    return {"options": [{"id": n, "text": name} for n, name in enumerate(names, 1)]}
+
+
+NOTE = {"from_name": "note", "type": "textarea", "value": {"text": ["ask Kim"]}}
+EXPORTS = {
+    "label studio, with a note beside the choices": (
+        [{"annotations": [{"result": [*choices("bug")["result"], NOTE]}]}],
+        [[0, 1, 0]],
+    ),
+    "label studio, with a label that came in with the text": (
+        [{"label": "billing", "annotations": [choices("bug")]}],
+        [[0, 1, 0]],
+    ),
+    "label studio's json-min, with no choice and with no answer": (
+        [
+            {"topic": {"choices": ["bug", "billing"]}, "annotation_id": 4},
+            {"annotation_id": 5},
+            {"annotation_id": None},
+        ],
+        [[1, 1, 0], [0, 0, 0]],
+    ),
+    "prodigy, with numbered options": (
+        [offering("delivery", "bug", "billing") | {"accept": [1, 2], "answer": "accept"}],
+        [[0, 1, 1]],
+    ),
+    "prodigy, with a label that was not offered": (
+        [offering("bug", "billing") | {"label": "billing", "accept": [1], "answer": "accept"}],
+        [[0, 1, NAN]],
+    ),
+    "prodigy, with three people": (
+        [
+            {"text": "a", "label": label, "answer": answer, "_annotator_id": who}
+            for who, answers in {"ann": "ar", "bo": "ra", "cy": "ai"}.items()
+            for label, letter in zip(("bug", "billing"), answers, strict=True)
+            for answer in [{"a": "accept", "r": "reject", "i": "ignore"}[letter]]
+        ],
+        [[NAN, 1, NAN]],
+    ),
+    "prodigy, with every row accepted": (
+        [{"label": name, "answer": "accept"} for name in ("bug", "billing")],
+        [[0, 1, 0], [1, 0, 0]],
+    ),
+    "spacy, with only what applies": ([{"cats": {"bug": 1.0}}], [[0, 1, 0]]),
+    "spacy, as a list": (
+        [{"cats": [{"label": "bug", "value": 1.0}, {"label": "billing", "value": 0.0}]}],
+        [[0, 1, NAN]],
+    ),
+    "doccano": ([{"id": 3, "label": ["billing", "bug"], "Comments": ["check"]}], [[1, 1, 0]]),
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_what_an_export_says_beside_the_labels(name):
+    rows, expected = EXPORTS[name]
+    np.testing.assert_array_equal(records(*rows), expected)
+
+
+def test_label_studios_csv_has_a_row_for_each_answer_and_for_each_task_without_one():
+    rows = [
+        ["annotation_id", "annotator", "id", "text", "topic"],
+        [11, "ann", 1, "charged twice", "billing"],
+        [12, "bo", 1, "charged twice", '{"choices": ["billing", "bug"]}'],
+        ["", "", 2, "nobody saw this", ""],
+        [13, "ann", 3, "hello", ""],
+    ]
+    found = read(write_csv(Path("a.csv"), rows))
+    assert found.texts == ["charged twice", "hello"]
+    np.testing.assert_array_equal(found.targets, [[1, NAN, 0], [0, 0, 0]])
+
+
+def test_an_export_with_two_questions_asks_which():
+    with pytest.raises(SetscError, match=r"'topics.responses', 'mood.responses'.*--gold-column"):
+        records({"topics.responses": [["bug"]], "mood.responses": ["sad"]})
+
+
 def test_numbers_without_names_are_never_fitted_as_labels():
     with pytest.raises(SetscError, match=r"holds numbers.*--labels"):
         read(CASES / "multi-hot.jsonl", None)
