@@ -135,10 +135,13 @@ def probed_layer(layers: int) -> int:
     return 3 * layers // 4
 
 
-def pad(requests: Sequence[Request], filler: int, device: torch.device) -> dict[str, Tensor]:
-    """The padded rectangle that transformers' own models take."""
+def pad(
+    requests: Sequence[Request], filler: int, device: torch.device, reach: int = 0
+) -> dict[str, Tensor]:
+    """The rectangle that transformers' own models take. It may be rounded up as far as `reach`."""
     lengths = np.array([len(request.ids) for request in requests])
-    real = np.arange(lengths.max()) < lengths[:, None]
+    rounded = lengths.max() + -lengths.max() % shape_step(device.type)
+    real = np.arange(max(lengths.max(), min(rounded, reach))) < lengths[:, None]
     ids = np.full(real.shape, filler, np.int64)
     ids[real] = list(chain.from_iterable(request.ids for request in requests))
     return {

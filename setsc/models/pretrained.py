@@ -10,7 +10,7 @@ from torch import Tensor
 from setsc.errors import SetscError, first_line
 from setsc.models.architecture import nli_classes
 from setsc.models.checkpoint import Checkpoint
-from setsc.models.devices import Precision, is_out_of_memory
+from setsc.models.devices import Precision, is_out_of_memory, shape_step
 from setsc.models.eight_bits import quantize
 from setsc.models.packing import (
     Reading,
@@ -31,12 +31,16 @@ class Pretrained:
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, precision: Precision) -> None:
         self.checkpoint, self.device = checkpoint, device
-        model = _load(checkpoint, getattr(torch, precision.dtype), self.auto_class, self.unused)
+        options = {"dtype": getattr(torch, precision.dtype)}
+        if shape_step(device.type) > 1:  # transformers gives views to MPS's fused attention.
+            options["attn_implementation"] = "eager"
+        model = _load(checkpoint, self.auto_class, self.unused, options)
         self.model = model.to(device).eval().requires_grad_(False)
         quantize(self.model.base_model, precision)
 
     def inputs(self, requests: Sequence[Request]) -> dict[str, Tensor]:
-        return pad(requests, self.checkpoint.config.get("pad_token_id") or 0, self.device)
+        filler = self.checkpoint.config.get("pad_token_id") or 0
+        return pad(requests, filler, self.device, self.checkpoint.context)
 
 
 class MaskedLanguageModel(Pretrained):
@@ -88,7 +92,7 @@ class EmbeddingModel(Pretrained):
 
 
 def _load(
-    checkpoint: Checkpoint, dtype: torch.dtype, auto_class: str, unused: tuple[str, ...]
+    checkpoint: Checkpoint, auto_class: str, unused: tuple[str, ...], options: dict[str, Any]
 ) -> Any:
     import transformers
 
@@ -99,7 +103,7 @@ def _load(
     notices.disable_progress_bar()
     try:
         model, report = getattr(transformers, auto_class).from_pretrained(
-            checkpoint.folder, dtype=dtype, trust_remote_code=False, output_loading_info=True
+            checkpoint.folder, trust_remote_code=False, output_loading_info=True, **options
         )
     except Exception as error:  # Each weight format and model family has its own errors.
         if is_out_of_memory(error):

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from setsc.cli import expanded
 from setsc.errors import SetscError
 from setsc.labels import Label
-from setsc.models import attention, packing
+from setsc.models import attention, loading, packing, pretrained
 from setsc.models.devices import Hardware, Precision, detect, is_out_of_memory
 from setsc.models.overflow import InBfloat16
 from setsc.settings import Settings
@@ -98,6 +98,26 @@ def test_mps_gets_contiguous_inputs_of_few_shapes(tiny, runner, monkeypatch, nam
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert calls
     assert all(x.is_contiguous() and x.shape[2] % 64 == 0 for call in calls for x in call)
+
+
+@pytest.mark.parametrize("name", ["bert-nli", "bart-nli", "masked"])
+def test_transformers_models_keep_out_of_mps_fused_attention(tiny, runner, monkeypatch, name):
+    spec = spec_for(tiny(name))
+    expected, calls = runner.scores(spec, TEXTS, LABELS).scores, watch_attention(monkeypatch)
+    monkeypatch.setattr(loading, "loaded", {})
+    for module in (pretrained, packing):
+        monkeypatch.setattr(module, "shape_step", lambda _: 64)
+    found = make_runner(cache=False).scores(spec, TEXTS, LABELS).scores
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert not calls
+
+
+@pytest.mark.parametrize(("reach", "width"), [(512, 128), (100, 100), (0, 70)])
+def test_padding_for_mps_stays_within_the_models_positions(monkeypatch, reach, width):
+    monkeypatch.setattr(packing, "shape_step", lambda _: 64)
+    inputs = packing.pad([packing.Request([5] * 70)], 0, torch.device("cpu"), reach)
+    assert inputs["input_ids"].shape == (1, width)
+    assert inputs["attention_mask"].sum() == 70
 
 
 def test_grouped_heads_never_reach_the_kernel(tiny, runner, monkeypatch):
