@@ -33,7 +33,9 @@ def after_calibrate(
         words += _each("--text-column", dev[0].text_columns)
     words += ["--profile", str(profile)]
     sheets = [each.name for each in dev if each.is_sheet]
-    ending = "-o", "labelled.xlsx", "--report", "report"
+    is_workbook = (unlabelled.corpus or "").lower().endswith(".xlsx")
+    ending = ["-o", "labelled.xlsx", *(["--keep-format"] if is_workbook else [])]
+    ending += ["--report", "report"]
     return (
         _line("sample", *words, *_each("--skip", sheets), "-o", "more.xlsx"),
         _line("classify", *words, *_each("--corrections", sheets), *ending),
@@ -46,6 +48,7 @@ def _how_to_read(reading: Reading) -> list[str]:
     )
     return (
         words
+        + _each("--id-column", [reading.id_column])
         + _each("--header-row", [reading.header_row])
         + _each("--encoding", [reading.encoding])
     )

@@ -74,7 +74,6 @@ def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
 
     on_cpu(
         *suggested(result, "classify"),
-        "--keep-format",
         "--risk",
         "--summary",
         "s.csv",
