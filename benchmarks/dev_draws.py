@@ -11,9 +11,10 @@ from setsc.calibration.teaching import Unlabelled
 if __name__ == "__main__":
     results = {}
     for its in slices(parser(__doc__).parse_args().data_dir):
-        taught = replace(its.fitter, corpus=Unlabelled(its.seen, its.plain.phrases))
         found = []
-        for dev in map(its.dev, its.draws(5)):
+        for rows in its.draws(5):
+            dev, corpus = its.dev(rows), its.seen.take(its.others(rows))
+            taught = replace(its.fitter, corpus=Unlabelled(corpus, its.plain.phrases))
             fits = [
                 its.fitter.fit(method, *dev) for method in ("temperature", "pooled", "few-shot")
             ]

@@ -82,42 +82,37 @@ def fit_pooled(
     plain = _score_features(evidence, moments, support)
     features = plain | _named({name: its for name, (_, its) in learned.items()})
     models = {name: model for name, (model, _) in learned.items()}
-    model = Pooled(moments, support, regress(features, targets), models)
+
+    def fit(some: Features, wanted: np.ndarray) -> Regression:
+        return regress(some, wanted, learned=len(some) - len(plain))
 
     def cross_validated(some: Features) -> np.ndarray:
         logits = np.zeros(targets.shape)
         for fold in gold.folds():
-            logits[fold] = regress(some, np.where(fold[:, None], np.nan, targets)).logits(some)[
-                fold
-            ]
+            logits[fold] = fit(some, np.where(fold[:, None], np.nan, targets)).logits(some)[fold]
         return logits
 
+    model = Pooled(moments, support, fit(features, targets), models)
     held_out = cross_validated(features) if validate else model.logits(features)
     if validate and learned:
         zero_shot = cross_validated(plain)
         # There was nothing to learn of a label that is unknown throughout.
         trust = np.where(seen, _trust(held_out, zero_shot, targets), 0.0)
         held_out = trust * held_out + (1 - trust) * zero_shot
-        model = replace(model, shrinkage=Shrinkage(regress(plain, targets), trust))
+        model = replace(model, shrinkage=Shrinkage(fit(plain, targets), trust))
     both = (np.where(scored, sigmoid(x), np.nan) for x in (model.logits(features), held_out))
     return model, DevProbabilities(*both)
 
 
 def _trust(few_shot: np.ndarray, zero_shot: np.ndarray, targets: np.ndarray) -> float:
-    """The mix with the least held-out loss, scaled down where its gain is small and unsure.
+    """The mean of the mixes, each weighted by its likelihood on held-out rows.
 
-    A gain counts in full from two standard errors, and not at all under one. Where positives are
-    few even a large gain is unsure, so a fifth of the loss counts in full too.
+    Half of the prior is on the last, by which nothing of use was learned.
     """
     mixes = (trust * few_shot + (1 - trust) * zero_shot for trust in _TRUSTS)
-    losses = np.array([np.nansum(np.logaddexp(0, x) - targets * x, axis=1) for x in mixes])
-    best = losses.sum(axis=1).argmin()
-    gains = losses[-1] - losses[best]
-    errors = gains.mean() * np.sqrt(len(gains)) / (gains.std() + 1e-12)
-    return float(
-        _TRUSTS[best]
-        * np.clip(max(errors, 10 * gains.sum() / (losses[-1].sum() + 1e-12)) - 1, 0, 1)
-    )
+    losses = np.array([np.nansum(np.logaddexp(0, x) - targets * x) for x in mixes])
+    prior = np.where(_TRUSTS == 0, len(_TRUSTS) - 1, 1)
+    return float(np.average(_TRUSTS, weights=prior * np.exp(losses.min() - losses)))
 
 
 def _named(parts: Mapping[str, Features]) -> Features:

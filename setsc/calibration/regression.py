@@ -8,6 +8,8 @@ import numpy as np
 from setsc.calibration.evidence import sigmoid
 
 _SLOPE_PENALTY, _BIAS_PENALTY, _INTERCEPT_PENALTY = 3.0, 1.0, 0.001
+# Learned features are nearly alike, and a loose fit would read meaning into their differences.
+_MORE_FOR_EACH_LEARNED = 2.0
 
 
 @dataclass(frozen=True)
@@ -22,9 +24,12 @@ class Regression:
         return {"biases": (labels,)}
 
 
-def regress(features: Mapping[str, np.ndarray], targets: np.ndarray) -> Regression:
+def regress(
+    features: Mapping[str, np.ndarray], targets: np.ndarray, learned: int = 0
+) -> Regression:
     """Pairs whose target is NaN take no part. A label with no others gets the mean bias.
 
+    `learned` counts the features that come from examples and not from scores.
     scikit-learn's regression takes neither soft targets nor a penalty for each weight.
     """
     from scipy.optimize import minimize
@@ -37,7 +42,8 @@ def regress(features: Mapping[str, np.ndarray], targets: np.ndarray) -> Regressi
     centre, scale = design.mean(axis=0), design.std(axis=0)
     scale[scale < 1e-9] = np.inf  # A constant feature says nothing.
     standard = (design - centre) / scale
-    penalty = np.repeat([_INTERCEPT_PENALTY, _SLOPE_PENALTY, _BIAS_PENALTY], [1, count, labels])
+    on_slopes = _SLOPE_PENALTY + _MORE_FOR_EACH_LEARNED * learned
+    penalty = np.repeat([_INTERCEPT_PENALTY, on_slopes, _BIAS_PENALTY], [1, count, labels])
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits = weights[0] + standard @ weights[1 : 1 + count] + weights[1 + count :][columns]

@@ -6,10 +6,11 @@ from scipy.special import expit
 
 from setsc.calibration.audit import residuals_of
 from setsc.calibration.counts import micro_macro
-from setsc.calibration.evidence import Evidence, Gold
+from setsc.calibration.evidence import Evidence, Gold, sigmoid
 from setsc.calibration.goal import Goal
 from setsc.calibration.grams import alike, count_grams
 from setsc.calibration.pooled import fit_pooled
+from setsc.calibration.regression import regress
 from setsc.calibration.ridge import ridge
 from setsc.calibration.selection import Fitter
 from setsc.calibration.teaching import Unlabelled
@@ -80,6 +81,23 @@ def test_few_shot_drops_what_cross_validation_does_not_support():
     assert held_out("few-shot", useless)[0] == pytest.approx(
         held_out("pooled", useless)[0], abs=0.002
     )
+
+
+def test_the_differences_between_alike_learned_features_count_for_little():
+    def pairs(seed, size):
+        random = np.random.default_rng(seed)
+        signal = random.normal(size=(size, 4))
+        truth = random.random(signal.shape) < sigmoid(signal - 3)
+        return {str(n): signal + random.normal(0, 0.5, signal.shape) for n in range(13)}, truth
+
+    features, truth = pairs(99, 2000)
+
+    def loss(learned):
+        fits = (regress(x, y.astype(float), learned) for x, y in (pairs(n, 100) for n in range(8)))
+        logits = np.array([fit.logits(features) for fit in fits])
+        return (np.logaddexp(0, logits) - truth * logits).mean()
+
+    assert loss(13) < 0.98 * loss(0)
 
 
 def test_cross_validation_picks_the_better_method():
