@@ -12,7 +12,7 @@ import numpy as np
 
 from setsc.calibration.evidence import Evidence, Gold, scorer_name
 from setsc.calibration.pooled import Pooled, fit_pooled
-from setsc.calibration.ridge import ridge
+from setsc.calibration.ridge import ridge, three_forms
 from setsc.calibration.texts import (
     PENALTY,
     Features,
@@ -22,6 +22,7 @@ from setsc.calibration.texts import (
     fit_texts,
     text_features,
 )
+from setsc.calibration.themes import Themes, find_themes
 
 _CORPUS_PENALTY = 4.0  # A guessed label counts for less than a given one.
 
@@ -55,6 +56,10 @@ class Unlabelled:
     def _inverses(self) -> list[np.ndarray]:
         kernels = self.points.kernels(self.points)
         return [np.linalg.inv(k + _CORPUS_PENALTY * np.eye(len(k))) for k in kernels]
+
+    @cached_property
+    def _themes(self) -> Themes:
+        return find_themes(self.points.embedded, self._inverses[1], _CORPUS_PENALTY)
 
     def fit(self, dev: Evidence, gold: Gold) -> tuple[TextModel, Features]:
         """The mean of two models, of dev alone and with the corpus, and the dev rows' features.
@@ -90,6 +95,10 @@ class Unlabelled:
             held_out[:, fold] = np.array(student(~fold)[1])[:, fold]
         duals = student(np.ones(len(gold.targets), bool))[0]
         alone, features = fit_texts(dev, gold, self.phrases)
-        model = replace(alone, corpus=self.space.model([points, self.points], duals, rates))
+        themes, by_themes = self._themes.fitted(
+            self._themes.place(points.embedded, crosses[1]), gold
+        )
+        both = replace(self.space.model([points, self.points], duals, rates), themes=themes)
         taught = text_features(list(held_out), self.space.match(points), rates)
-        return model, averaged(features, taught)
+        taught |= three_forms("themes", by_themes, rates)
+        return replace(alone, corpus=both), averaged(features, taught)

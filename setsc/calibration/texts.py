@@ -10,6 +10,7 @@ import numpy as np
 from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.grams import count_grams, tfidf, vocabulary
 from setsc.calibration.ridge import ridge, three_forms, unit
+from setsc.calibration.themes import Themes
 from setsc.errors import SetscError
 
 MAX_EXAMPLES = 10_000  # The kernels are square, and inverted.
@@ -36,6 +37,7 @@ class TextModel:
     starts: np.ndarray
     dual_weights: np.ndarray  # [examples, labels]
     corpus: "TextModel | None" = None  # one that also learned from unlabelled texts
+    themes: Themes | None = None  # of the unlabelled texts, which are the last of the examples
     kind: Literal["texts"] = "texts"
 
     @cached_property
@@ -51,8 +53,12 @@ class TextModel:
         assert evidence.vectors is not None
         similar = (tfidf(evidence.grams, self.grams, self.idf) @ self._columns).toarray()
         to_examples, to_labels = np.split(similar, [len(self.dual_weights)], axis=1)
-        by_embedding = unit(evidence.vectors - self.centre) @ self.embedding_weights
-        own = text_features([by_embedding, to_examples @ self.dual_weights], to_labels, self.rates)
+        embedded = unit(evidence.vectors - self.centre)
+        lifts = [embedded @ self.embedding_weights, to_examples @ self.dual_weights]
+        own = text_features(lifts, to_labels, self.rates)
+        if its := self.themes:
+            places = its.place(embedded, to_examples[:, -len(its.by_likeness) :])
+            own |= three_forms("themes", places @ its.weights, self.rates)
         return averaged(own, self.corpus.features(evidence)) if self.corpus else own
 
     def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
@@ -137,4 +143,5 @@ def text_features(lifts: Sequence[np.ndarray], match: np.ndarray, rates: np.ndar
 
 
 def averaged(first: Features, second: Features) -> Features:
-    return {name: (first[name] + second[name]) / 2 for name in first}
+    """A feature that only the second has stays as it is."""
+    return second | {name: (first[name] + second[name]) / 2 for name in first}
