@@ -22,7 +22,7 @@ if __name__ == "__main__":
         results[its.name] = np.array(found)
     results["mean"] = np.mean(list(results.values()), axis=0)
     print_table(
-        ["Slice", "Temperature", "Pooled", "Few-shot", "With the train texts as corpus"],
+        ["Slice", "Temperature", "Pooled", "Few-shot", "With the other texts as corpus"],
         [
             [name, *(f"{x.mean():.1f} ± {x.std(ddof=1):.1f}" for x in found.T)]
             for name, found in results.items()
