@@ -9,7 +9,8 @@ from setsc.calibration.evidence import sigmoid
 
 _SLOPE_PENALTY, _BIAS_PENALTY, _INTERCEPT_PENALTY = 3.0, 1.0, 0.001
 # Learned features are nearly alike, and a loose fit would read meaning into their differences.
-_MORE_FOR_EACH_LEARNED = 2.0
+# The limit keeps the penalty from outweighing a small dev set.
+_MORE_FOR_EACH_LEARNED, _MOST_FOR_EACH_PAIR = 2.0, 0.1
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,9 @@ def regress(
     centre, scale = design.mean(axis=0), design.std(axis=0)
     scale[scale < 1e-9] = np.inf  # A constant feature says nothing.
     standard = (design - centre) / scale
-    on_slopes = _SLOPE_PENALTY + _MORE_FOR_EACH_LEARNED * learned
-    penalty = np.repeat([_INTERCEPT_PENALTY, on_slopes, _BIAS_PENALTY], [1, count, labels])
+    more = min(_MORE_FOR_EACH_LEARNED * learned, _MOST_FOR_EACH_PAIR * len(targets))
+    penalties = [_INTERCEPT_PENALTY, _SLOPE_PENALTY + more, _BIAS_PENALTY]
+    penalty = np.repeat(penalties, [1, count, labels])
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits = weights[0] + standard @ weights[1 : 1 + count] + weights[1 + count :][columns]
