@@ -6,9 +6,12 @@ from pathlib import Path
 from benchmarks.common import parser, print_table, setsc, timed_command
 from setsc.evaluation.benchmarks import benchmarks
 
+# Slice, part and seconds. The longer limits leave time for the large model.
+RUNS = ["goemotions:train:30", "jigsaw:train:360", "goemotions:train:600"]
+
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--runs", nargs="+", default=["goemotions:train:30"])
+    arguments.add_argument("--runs", nargs="+", default=RUNS)
     options, rows = arguments.parse_args(), []
     for name, part, limit in (run.split(":") for run in options.runs):
         folder, prompt = benchmarks()[name].folder(options.data_dir), benchmarks()[name].prompt
