@@ -78,7 +78,7 @@ def _setsc(
 ) -> None:
     """Give each text any number of your labels, with no training.
 
-    Try: setsc classify --text "Charged twice, and the app crashes" -l billing -l bug -l praise
+    Try: setsc classify --text "Charged twice, and the app crashes" -l billing -l crashes -l praise
     """
 
 

@@ -68,7 +68,9 @@ def calibrate(
     if report:
         title = f"setsc on {sheets[0].name}, out of fold"
         reports.write_measured(report, title, summary, sections, *calibration.held_out())
-    second_round, labelling_all = next_steps.after_calibrate(sheets, reading, unlabelled, output)
+    second_round, labelling_all = next_steps.after_calibrate(
+        sheets, reading, labelling, unlabelled, output
+    )
     if dev.is_sheet and dev.random.all() and any(r["verdict"] != "good" for r in summary["labels"]):
         say(f"For the rows that would teach it most: {second_round}")
     say(f"Wrote {output}. Use it with: {labelling_all}")

@@ -13,8 +13,7 @@ from setsc.files.documents import Corpus
 def after_sample(
     sources: Sequence[str], reading: Reading, labelling: Labelling, sheets: Sequence[str | Path]
 ) -> str:
-    labels = _each("--labels", [labelling.labels]) + _each("-l", labelling.label or ())
-    words = [*sheets, *(labels or ["--labels", "FILE"]), *_how_to_read(reading)]
+    words = [*sheets, *(_labels(labelling) or ["--labels", "FILE"]), *_how_to_read(reading)]
     if len(sources) == 1 and sources[0] != "-":
         words += ["--corpus", sources[0], *_each("--corpus-split", [reading.split])]
         words += ["--within", "30m"]
@@ -24,7 +23,11 @@ def after_sample(
 
 
 def after_calibrate(
-    dev: Sequence[Corpus], reading: Reading, unlabelled: Unlabelled, profile: Path
+    dev: Sequence[Corpus],
+    reading: Reading,
+    labelling: Labelling,
+    unlabelled: Unlabelled,
+    profile: Path,
 ) -> tuple[str, str]:
     """The commands for a second round, and for labelling the corpus."""
     words = [unlabelled.corpus or "FILE", *_each("--sheet", [unlabelled.corpus_split])]
@@ -37,9 +40,13 @@ def after_calibrate(
     ending = ["-o", "labelled.xlsx", *(["--keep-format"] if is_workbook else [])]
     ending += ["--report", "report"]
     return (
-        _line("sample", *words, *_each("--skip", sheets), "-o", "more.xlsx"),
+        _line("sample", *words, *_labels(labelling), *_each("--skip", sheets), "-o", "more.xlsx"),
         _line("classify", *words, *_each("--corrections", sheets), *ending),
     )
+
+
+def _labels(labelling: Labelling) -> list[str]:
+    return _each("--labels", [labelling.labels]) + _each("-l", labelling.label or ())
 
 
 def _how_to_read(reading: Reading) -> list[str]:

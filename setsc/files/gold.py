@@ -17,6 +17,7 @@ from setsc.files.gold_rows import RowReader
 from setsc.files.labelled import Labelled
 from setsc.files.table import GOLD_NAMES, SHEET_MARK, as_text, fold, is_empty, stem
 from setsc.labels import Label, make_labels
+from setsc.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +81,10 @@ def read_labelled(
             "with ; between them, or none."
         )
     if waiting := len(documents) - len(done):
-        log.info("%s: %d rows are not yet labelled, and left out.", corpus.name, waiting)
+        verb = "is" if waiting == 1 else "are"
+        log.info(
+            "%s: %s %s not yet labelled, and left out.", corpus.name, counted(waiting, "row"), verb
+        )
     random = np.array([is_empty(cell(document.cells, SHEET_MARK)) for document in documents])
     found = Labelled(documents, tuple(labels), targets, random, unreadable, corpus.is_sheet)
     return found.take(done).settled(options.new_labels, options.are_corrections)

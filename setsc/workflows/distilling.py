@@ -18,6 +18,7 @@ from setsc.jobs.runner import Runner
 from setsc.profile import Profile
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
+from setsc.wording import counted
 from setsc.workflows.calibrating import fitted, with_embedder
 from setsc.workflows.correcting import text_digest
 from setsc.workflows.examples import CorpusSample, Dev, dev_of
@@ -101,7 +102,8 @@ def _on_dev(
         return dev, *cross_fitted(runner, settings, teacher, student.scorers[0], texts, dev)
     if len(fresh) < len(dev.texts):
         log.info(
-            "Left out %d dev rows that the teacher was fitted on.", len(dev.texts) - len(fresh)
+            "Left out %s that the teacher was fitted on.",
+            counted(len(dev.texts) - len(fresh), "dev row"),
         )
     dev = dev.take(fresh)
     with scoring_task(runner, teacher, "Scoring dev", len(fresh)):

@@ -11,7 +11,7 @@ from setsc.calibration.grams import alike, first_places
 from setsc.errors import SetscError
 from setsc.files.labelled import Labelled, seeded_sample
 from setsc.profile import Profile
-from setsc.wording import some
+from setsc.wording import counted, some
 from setsc.workflows.correcting import text_digest
 from setsc.workflows.predicting import as_read
 
@@ -72,7 +72,7 @@ def dev_of(profile: Profile, labelled: Labelled) -> Dev:
     texts = as_read(profile, labelled.texts)
     rows = [row for row, text in enumerate(texts) if text.strip()]
     if len(rows) < len(texts):
-        log.info("%d dev rows have no text, and are left out.", len(texts) - len(rows))
+        log.info("Left out %s with no text.", counted(len(texts) - len(rows), "dev row"))
     labelled, texts = labelled.take(rows), [texts[row] for row in rows]
     if len(rows) < FOLDS or len(set(map(text_digest, texts))) < 2:
         raise SetscError(
@@ -105,6 +105,9 @@ def _report_duplicates(labelled: Labelled, gold: Gold) -> None:
             a, b = labelled.documents[first], labelled.documents[other]
             conflicts.append(f"{a.place} and {b.where if a.source == b.source else b.place}")
     if extra := len(gold.groups) - len(sizes):
-        log.info("%d dev rows repeat another, or nearly, and are held out together with it.", extra)
+        log.info(
+            "Dev has %s, exact or near. Duplicates are held out together.",
+            counted(extra, "duplicate"),
+        )
     if conflicts:
         log.warning("Duplicate texts have conflicting labels. Check %s.", some(conflicts, 10))

@@ -101,6 +101,16 @@ def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
     assert not any(part in page for part in ("<b>thanks", "<script", "src=", "<link"))
 
 
+def test_the_labels_and_ids_are_carried_into_a_second_round(setsc, on_cpu, tiny, export):
+    asked = [*export, "--id-column", "id", "--labels", "labels.csv", "--limit", 12]
+    first = setsc("sample", *asked, "-o", "dev.xlsx")
+    fill("dev.xlsx")
+    fitted = on_cpu(*suggested(first, "calibrate"), "--model", tiny("embedder"))
+    again = " ".join(suggested(on_cpu(*suggested(fitted, "sample")), "calibrate"))
+    assert again.startswith("calibrate dev.xlsx more.xlsx --labels labels.csv")
+    assert "--id-column id" in again
+
+
 @pytest.fixture
 def timed(monkeypatch):
     """A machine on which the embedder is quick, and the large model has the given rate."""
