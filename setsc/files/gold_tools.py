@@ -41,14 +41,14 @@ def is_unanswered(document: Document, column: str) -> bool:
     value = cell(document.cells, column)
     if fold(column) == "annotations" or column.endswith("responses"):
         return is_empty(value) or value == {}
-    if "annotation_id" in document.cells:  # Label Studio's CSV and JSON-MIN.
-        return is_empty(value) and is_empty(document.cells["annotation_id"])
+    if "annotation id" in map(fold, document.cells):  # Label Studio's CSV and JSON-MIN.
+        return is_empty(value) and is_empty(cell(document.cells, "annotation_id"))
     return column == "annotation" and value is None
 
 
 def labeller(document: Document) -> str:
     """Who answered, in a file with a row for each person."""
-    return as_text(document.cells.get("_annotator_id") or cell(document.cells, "annotator"))
+    return as_text(cell(document.cells, "annotator_id") or cell(document.cells, "annotator"))
 
 
 def verdict(document: Document) -> str | None:

@@ -169,9 +169,10 @@ def test_what_an_export_says_beside_the_labels(name):
     np.testing.assert_array_equal(records(*rows), expected)
 
 
-def test_label_studios_csv_has_a_row_for_each_answer_and_for_each_task_without_one():
+@pytest.mark.parametrize("first", ["annotation_id", "Annotation ID"])
+def test_label_studios_csv_has_a_row_for_each_answer_and_for_each_task_without_one(first):
     rows = [
-        ["annotation_id", "annotator", "id", "text", "topic"],
+        [first, "annotator", "id", "text", "topic"],
         [11, "ann", 1, "charged twice", "billing"],
         [12, "bo", 1, "charged twice", '{"choices": ["billing", "bug"]}'],
         ["", "", 2, "nobody saw this", ""],
