@@ -78,9 +78,9 @@ def shortcut_section(name: str, report: dict[str, float]) -> Section:
             rows.append([f"Change in {average}-F1 on dev", points(change, "+")])
     if "sampled" in report:
         rows.append(["Dev documents compared, zero-shot", f"{report['sampled']:.0f}"])
-    return Section(
-        f"The {name.replace('_', '-')} shortcut against exact scoring", ["Measure", "Value"], rows
-    )
+    against = "its teacher" if name == "distillation" else "exact scoring"
+    title = f"The {name.replace('_', '-')} shortcut against {against}"
+    return Section(title, ["Measure", "Value"], rows)
 
 
 def headline_sections(summary: dict[str, Any]) -> list[Section]:
@@ -184,7 +184,9 @@ def calibration_sections(summary: dict[str, Any]) -> list[Section]:
             + ["–" if r[key] is None else points(r[key]) for key in ("micro_f1", "macro_f1")]
             for r in routes
         ]
-        note = "* Chosen: the fastest that is not clearly less accurate. – Too slow."
+        note = "* Chosen: the fastest that is not clearly less accurate."
+        if any(route["micro_f1"] is None for route in routes):
+            note += " – Too slow."
         header = ["Route", "Time for the corpus", "Micro-F1", "Macro-F1"]
         sections.append(Section("Routes, out of fold", header, rows, note))
     sections.append(
