@@ -23,6 +23,7 @@ PROFILES = sorted(
     for path in STORED.rglob("*.jsonl")
     if path.with_suffix(".json").exists()
 )
+WITH_WEIGHTS = [path for path in PROFILES if path.parent != STORED / "v1"]
 
 
 def name(path):
@@ -35,15 +36,14 @@ def weights(profile):
 
 
 def check(classify, profile, used, *more, gap=1e-5):
-    found = classify(
-        profile.with_name("documents.txt"), "--lines", "--profile", used, "--scores", *more
-    )
-    for row, stored in zip(
-        found, json_lines(profile.with_suffix(".jsonl").read_text("utf-8")), strict=True
-    ):
+    expected = json_lines(profile.with_suffix(".jsonl").read_text("utf-8"))
+    extras = ["--scores", "--risk"] if "risk" in expected[0] else ["--scores"]
+    documents = profile.with_name("documents.txt")
+    found = classify(documents, "--lines", "--profile", used, *extras, *more)
+    for row, stored in zip(found, expected, strict=True):
         assert list(row) == list(stored)
         assert (row["labels"], row.get("passages")) == (stored["labels"], stored.get("passages"))
-        for key in ("probabilities", "scores"):
+        for key in stored.keys() & {"probabilities", "scores", "risk"}:
             assert row[key] == pytest.approx(stored[key], abs=gap)
 
 
@@ -57,7 +57,7 @@ def test_a_stored_profile_and_cache_give_the_stored_predictions(classify, profil
     check(classify, profile, profile, *(weights(profile) if "long" in profile.stem else []))
 
 
-@pytest.mark.parametrize("profile", sorted(KINDS.glob("*.json")), ids=name)
+@pytest.mark.parametrize("profile", WITH_WEIGHTS, ids=name)
 def test_the_stored_weights_give_them_too_after_saving_anew(classify, profile):
     Classifier.load(profile, model=weights(profile)[1::2], device="cpu").save("new.json")
     check(classify, profile, "new.json", gap=1e-3)
