@@ -3,9 +3,11 @@ import json
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from setsc.errors import SetscError
+from setsc.profile.arrays import Unpacker
 from setsc.profile.format import load_profile, to_json
 from tests.support import ROOT
 
@@ -56,3 +58,12 @@ def test_what_does_not_belong_is_refused(content, place, value, said):
     Path("a.json").write_text(json.dumps(content))
     with pytest.raises(SetscError, match=rf"a\.json.*{said}"):
         load_profile(Path("a.json"))
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("tests/stored/v2/*.json")), ids=lambda p: p.stem)
+def test_format_3_is_format_2_with_a_record_of_the_fit(path):
+    stored = json.loads(path.read_text("utf-8"), object_hook=Unpacker())
+    saved = json.loads(to_json(load_profile(path)), object_hook=Unpacker())
+    assert (saved.pop("format_version"), stored.pop("format_version")) == (3, 2)
+    assert saved.pop("fitted")
+    np.testing.assert_equal(saved, stored)

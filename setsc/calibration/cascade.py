@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -15,7 +14,6 @@ class Cascade:
     cheap: Pooled
     least_doubt: float  # a pair goes to the large model from this p(1 - p) up
     combined: Pooled
-    kind: Literal["cascade"] = "cascade"
 
     def unsure(self, evidence: Evidence) -> np.ndarray:
         return _doubt(self.cheap.probabilities(evidence.cheap())) >= self.least_doubt

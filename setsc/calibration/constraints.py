@@ -22,6 +22,14 @@ class Constraints:
     def __bool__(self) -> bool:
         return bool(self.links or self.groups)
 
+    def tied_to(self, columns: Iterable[int]) -> set[int]:
+        """These labels, and those whose decisions can follow theirs by way of a parent or group."""
+        tied = set(columns)
+        ties = [*map(set, self.links), *map(set, self.groups.values())]
+        while reached := [tie for tie in ties if tie & tied and not tie <= tied]:
+            tied = tied.union(*reached)
+        return tied
+
     def probabilities(self, given: np.ndarray) -> np.ndarray:
         """A parent is at least as probable as its child, and a group sums to 1, or at most 1."""
         if not self:

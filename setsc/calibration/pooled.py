@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import numpy as np
 
@@ -45,7 +44,6 @@ class Pooled:
     regression: Regression
     learned: dict[str, TextModel | Probe] = field(default_factory=dict)
     shrinkage: Shrinkage | None = None
-    kind: Literal["pooled"] = "pooled"
 
     def features(self, evidence: Evidence) -> Features:
         learned = {name: model.features(evidence) for name, model in self.learned.items()}

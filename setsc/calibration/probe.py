@@ -1,7 +1,6 @@
 """Features learned from a scorer's hidden states: one ridge for all labels, and one for each."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -20,7 +19,6 @@ class Probe:
     centres: np.ndarray  # [labels, size]: each label's mean state on dev
     shared: np.ndarray  # [size]
     own: np.ndarray  # [labels, size]
-    kind: Literal["probe"] = "probe"
 
     def features(self, evidence: Evidence) -> Features:
         scored = ~np.isnan(evidence.scores[self.scorer])

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
-from typing import Literal
 
 import numpy as np
 
@@ -20,7 +19,6 @@ class Temperature:
 
     temperatures: np.ndarray
     weights: np.ndarray
-    kind: Literal["temperature"] = "temperature"
 
     def probabilities(self, evidence: Evidence) -> np.ndarray:
         members = zip(evidence.scores.values(), self.temperatures, self.weights, strict=True)

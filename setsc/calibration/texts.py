@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +38,6 @@ class TextModel:
     dual_weights: np.ndarray  # [examples, labels]
     corpus: "TextModel | None" = None  # one that also learned from unlabelled texts
     themes: Themes | None = None  # of the unlabelled texts, which are the last of the examples
-    kind: Literal["texts"] = "texts"
 
     @cached_property
     def _columns(self) -> Any:

@@ -16,7 +16,7 @@ from setsc.cli.options import DECIDING, INPUT, OUTPUT, SCORING, Labelling, Readi
 from setsc.cli.printing import Printer
 from setsc.cli.terminal import err, out, say, table
 from setsc.errors import UsageError
-from setsc.evaluation.shares import GROUPS_ASSUME, Highlights, Shares, corpus_page
+from setsc.evaluation.shares import GROUPS_ASSUME, Highlights, Shares, corpus_page, outdated_warning
 from setsc.files.atomic import check_output, write_text
 from setsc.files.gold import GoldOptions
 from setsc.files.labelled import Labelled
@@ -131,15 +131,18 @@ def classify(
             corpus.check_unchanged()
 
     shares = Shares(profile.residuals)
+    outdated = profile.outdated_verdicts(settings.decision)
     if summary_file:
         summary.write(summary_file, shares if profile.calibrated else None)
     if report:
         kind = f"{profile.method} calibration" if profile.calibrated else "no calibration"
         notes = [f"Labelled by {', '.join(spec.model for spec in profile.scorers)}, with {kind}."]
-        page = corpus_page(corpus.name, notes, summary, highlights, shares, profile.trust)
+        page = corpus_page(corpus.name, notes, summary, highlights, shares, profile.trust, outdated)
         write_text(report / reports.PAGE, page)
     _show_counts(summary, shares, runtime.runner)
     _qualify(summary, shares, profile, estimating=bool(summary_file or report))
+    if outdated:
+        log.warning("%s", outdated_warning(outdated))
     if own:
         say(f"{counted(summary.corrected, 'document')} got your own labels.")
     for path in filter(None, [output, summary_file, report and report / reports.PAGE]):

@@ -18,6 +18,7 @@ from setsc.files.summary import Summary, Tally
 from setsc.wording import excerpt, some
 
 GROUPS_ASSUME = "A group's interval assumes that the model errs there as it does on dev as a whole."
+NOT_APPLYING = "does not apply"
 _EXAMPLES, _EXCERPT, _PAIRS_SHOWN, _LABELS_PAIRED = 3, 300, 10, 20
 _CHARTS, _PERIODS_SHOWN, _GROUPS_SHOWN = 24, 120, 12
 
@@ -50,6 +51,15 @@ class Shares:
         )
 
 
+def outdated_warning(labels: Sequence[str]) -> str | None:
+    if not labels:
+        return None
+    return (
+        f"The stored verdicts do not apply to: {some(labels, 8)}. They were measured at other "
+        "thresholds or limits. `setsc eval` measures these."
+    )
+
+
 class Highlights:
     """Labels that occur together, and each label's surest examples, in bounded memory."""
 
@@ -74,7 +84,12 @@ def corpus_page(
     highlights: Highlights,
     shares: Shares,
     trust: Mapping[str, Trust],
+    outdated: Sequence[str],
 ) -> str:
+    """`outdated` names the labels whose verdicts do not apply to this run."""
+    verdicts: dict[str, str] = {name: each.verdict for name, each in trust.items()}
+    verdicts |= dict.fromkeys(outdated, NOT_APPLYING)
+    trust = {name: each for name, each in trust.items() if name not in outdated}
     total = summary.total
 
     def row(name: str, tally: Tally, shown: str) -> dict[str, Any]:
@@ -89,8 +104,7 @@ def corpus_page(
         return {"rows": rows, "top": max(math.ceil(highest * 10), 1) / 10}
 
     rows: list[dict[str, Any]] = [
-        row(n, total, n) | {"verdict": trust[n].verdict if n in trust else ""}
-        for n in summary.names
+        row(n, total, n) | {"verdict": verdicts.get(n, "")} for n in summary.names
     ]
     rows.sort(key=lambda each: -each["share"])
     ranked = [each["name"] for each in rows]
@@ -141,7 +155,7 @@ def corpus_page(
         for n in ranked
         if n in highlights.examples
     }
-    warnings = list(filter(None, [shares.warning(total)]))
+    warnings = list(filter(None, [shares.warning(total), outdated_warning(outdated)]))
     found = {"shares": chart(rows) | {"note": note}, "trends": trends, "examples": examples}
     return page(title, notes, warnings, figures, sections, **found)
 

@@ -9,7 +9,7 @@ import numpy as np
 from setsc.calibration.audit import Residuals, Trust
 from setsc.calibration.cascade import Cascade
 from setsc.calibration.constraints import Constraints
-from setsc.calibration.goal import Goal
+from setsc.calibration.goal import Decision, Goal
 from setsc.calibration.pooled import Pooled
 from setsc.calibration.probe import Probe
 from setsc.calibration.temperature import Temperature, uncalibrated
@@ -34,6 +34,8 @@ class Profile:
     # By label name, from held-out dev rows. Residuals need random ones.
     trust: dict[str, Trust] = field(default_factory=dict)
     residuals: dict[str, Residuals] = field(default_factory=dict)
+    # The thresholds at which `trust` was measured, where the user may since have edited them.
+    rated_thresholds: np.ndarray | None = None
     # For each hub revision, a hash of its files, by which a copy in a folder is recognised.
     fingerprints: dict[str, str] = field(default_factory=dict)
     dev_digests: tuple[str, ...] = ()  # to notice test documents that were fitted on
@@ -65,9 +67,14 @@ class Profile:
 
     @property
     def stages(self) -> list[Pooled]:
-        if isinstance(its := self.calibrator, Cascade):
-            return [its.cheap, its.combined]
-        return [its] if isinstance(its, Pooled) else []
+        if isinstance(self.calibrator, Cascade):
+            return [self.calibrator.cheap, self.calibrator.combined]
+        return [self.calibrator] if isinstance(self.calibrator, Pooled) else []
+
+    @property
+    def is_fitted(self) -> bool:
+        """A student of an uncalibrated teacher is fitted, though not on gold."""
+        return self.calibrated or bool(self.stages)
 
     @property
     def reads_texts(self) -> bool:
@@ -76,6 +83,18 @@ class Profile:
     @property
     def reads_states(self) -> bool:
         return any(isinstance(m, Probe) for stage in self.stages for m in stage.learned.values())
+
+    def outdated_verdicts(self, decision: Decision) -> list[str]:
+        """The labels that are no longer decided as they were when their verdict was measured."""
+        rated = self.thresholds if self.rated_thresholds is None else self.rated_thresholds
+        in_use = self.thresholds if decision.threshold is None else decision.threshold
+        changed = np.flatnonzero(np.abs(rated - in_use) > 1e-9).tolist()
+        columns = self.constraints.tied_to(changed)
+        most = len(self.labels) if decision.max_labels is None else decision.max_labels
+        if decision.min_labels or most < len(self.labels):
+            columns = set(range(len(self.labels)))
+        names = self.names
+        return [names[column] for column in sorted(columns) if names[column] in self.trust]
 
     def uncalibrated(self, scorers: Sequence[ScorerSpec] | None = None) -> "Profile":
         """The same labels and way of reading, with nothing fitted."""

@@ -42,7 +42,8 @@ def _pooled(old: dict[str, Any], scorers: list[str]) -> dict[str, Any]:
     names = [f"{scorer}.{feature}" for scorer in scorers for feature in _SCORE_FEATURES]
     learned = {}
     if old.get("few_shot"):
-        learned["texts"] = {key: as_array(value) for key, value in old["few_shot"].items()}
+        arrays = {key: as_array(value) for key, value in old["few_shot"].items()}
+        learned["texts"] = {"kind": "texts", **arrays}
         names += [f"texts.{feature}" for feature in _TEXT_FEATURES]
     moments = zip(scorers, as_array(old["means"]), as_array(old["spreads"]), strict=True)
     return {

@@ -1,7 +1,7 @@
 """One object for each kind of scorer. It answers for itself, and imports torch only to load."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from setsc.errors import SetscError
@@ -41,9 +41,18 @@ class Kind:
 
     def key_parts(self, spec: "ScorerSpec") -> list[object]:
         """What decides a score, besides the weights, the precision and the token budget."""
-        unread = dict.fromkeys(("name", "about", "hypothesis", "phrase"))
+        # Stored scores lie under a hash of exactly these keys, so they must never change.
+        prompt = {
+            "question": spec.prompt.question,
+            "layout": spec.prompt.layout,
+            "list_layout": spec.prompt.list_layout,
+            "reply": spec.prompt.reply,
+            "chat": spec.prompt.chat,
+            "answers": spec.prompt.answers,
+            **dict.fromkeys(("name", "about", "hypothesis", "phrase")),
+        }
         seed = spec.seed if spec.mode in ("permuted", "jsr") else None
-        return [asdict(spec.prompt) | unread, spec.mode, seed]
+        return [prompt, spec.mode, seed]
 
     def can_read_once(self, checkpoint: Checkpoint) -> bool:
         return True

@@ -1,0 +1,66 @@
+"""Whether the parts of a profile belong together. Each fault is a ValueError."""
+
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from setsc.calibration.evidence import EMBEDDER, Evidence, scorer_name
+from setsc.calibration.grams import count_grams
+from setsc.calibration.pooled import Pooled
+from setsc.calibration.temperature import Temperature
+from setsc.calibration.texts import TextModel
+from setsc.profile import Profile
+
+
+def check_consistency(profile: Profile) -> None:
+    needs_embedder = profile.reads_texts or profile.shortlist or profile.is_cascade
+    if needs_embedder and not (profile.embedder and profile.embedder.kind.embeds):
+        raise ValueError("it needs an embedder")
+    _check_shapes(profile.calibrator, len(profile.labels))
+    if isinstance(profile.calibrator, Temperature):
+        _check_temperature(profile.calibrator, len(profile.scorers))
+        return
+    scorers = [scorer_name(index) for index in range(len(profile.scorers))]
+    if profile.is_cascade:
+        scorers.append(EMBEDDER)
+    for stage in profile.stages:
+        _try_stage(stage, scorers, len(profile.labels))
+    if profile.stages[-1].moments.keys() != set(scorers):
+        raise ValueError("it was fitted to other scorers")
+
+
+def _check_temperature(calibrator: Temperature, scorers: int) -> None:
+    has_one_each = calibrator.temperatures.shape == calibrator.weights.shape == (scorers,)
+    if not has_one_each or calibrator.temperatures.min() <= 0:
+        raise ValueError("it needs a positive temperature and a weight for each scorer")
+
+
+def _try_stage(stage: Pooled, scorers: list[str], labels: int) -> None:
+    """Put one made-up document through it."""
+    evidence = Evidence(dict.fromkeys(scorers, np.zeros((1, labels))))
+    for model in stage.learned.values():
+        if isinstance(model, TextModel):
+            evidence = Evidence(
+                evidence.scores, vectors=model.centre[None], grams=count_grams(["a"])
+            )
+    features = stage.features(evidence)
+    if unmatched := features.keys() ^ stage.regression.slopes.keys():
+        raise ValueError(f"the feature {min(unmatched)} and the slopes do not match")
+    if not np.isfinite(stage.logits(features)).all():
+        raise ValueError("it gives no finite probability")
+
+
+def _check_shapes(part: Any, labels: int) -> None:
+    """A fitted part states the shapes of its arrays, and so do the parts within it."""
+    if hasattr(part, "shapes"):
+        for name, shape in part.shapes(labels).items():
+            found = getattr(part, name).shape
+            if found != shape:
+                raise ValueError(f"{name} has the shape {list(found)}, not {list(shape)}")
+    if isinstance(part, dict):
+        for inner in part.values():
+            _check_shapes(inner, labels)
+    elif is_dataclass(part):
+        for field in fields(part):
+            _check_shapes(getattr(part, field.name), labels)

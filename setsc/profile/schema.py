@@ -1,0 +1,181 @@
+"""Every key of a profile's file, with its type. docs/profile.md says what each one means.
+
+This module imports none of the classes that do the work, so renaming one of their fields cannot
+change the file. Formats 2 and 3 differ only in `fitted`. A key may be added here, with a default
+that gives the old behaviour; none may be renamed or removed.
+"""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False)
+
+
+class Label(Record):
+    name: str
+    threshold: float
+    description: str
+    parent: str | None = None
+    one_of: str | None = None
+    at_most_one_of: str | None = None
+    was: tuple[str, ...] = ()
+
+
+class Prompt(Record):
+    name: str
+    about: str
+    question: str
+    hypothesis: str
+    phrase: str
+    layout: str
+    list_layout: str
+    reply: str
+    chat: bool
+    answers: tuple[str, str]
+
+
+class Scorer(Record):
+    model: str
+    revision: str
+    kind: str
+    dtype: Literal["float32", "float16", "bfloat16"]
+    prompt: Prompt
+    max_tokens: int = 600
+    mode: Literal["per-label", "all-masked", "permuted", "jsr"] = "per-label"
+    seed: int = 0
+    long: Literal["cut", "max"] = "cut"
+    int8: bool = False
+    prefix: str = ""
+    int8_arithmetic: bool = False
+    read_once: bool = False
+
+
+class Temperature(Record):
+    kind: Literal["temperature"] = "temperature"
+    temperatures: np.ndarray
+    weights: np.ndarray
+
+
+class Moments(Record):
+    means: np.ndarray
+    spreads: np.ndarray
+
+
+class Regression(Record):
+    slopes: dict[str, float]
+    biases: np.ndarray
+
+
+class Shrinkage(Record):
+    zero_shot: Regression
+    trust: np.ndarray
+
+
+class Themes(Record):
+    by_embedding: np.ndarray
+    by_likeness: np.ndarray
+    weights: np.ndarray
+
+
+class Texts(Record):
+    kind: Literal["texts"] = "texts"
+    rates: np.ndarray
+    centre: np.ndarray
+    embedding_weights: np.ndarray
+    grams: np.ndarray
+    idf: np.ndarray
+    values: np.ndarray
+    indices: np.ndarray
+    starts: np.ndarray
+    dual_weights: np.ndarray
+    corpus: "Texts | None" = None
+    themes: Themes | None = None
+
+
+class Probe(Record):
+    kind: Literal["probe"] = "probe"
+    scorer: str
+    rates: np.ndarray
+    centres: np.ndarray
+    shared: np.ndarray
+    own: np.ndarray
+
+
+class Pooled(Record):
+    kind: Literal["pooled"] = "pooled"
+    moments: dict[str, Moments]
+    support: np.ndarray
+    regression: Regression
+    learned: dict[str, Annotated[Texts | Probe, Field(discriminator="kind")]] = {}
+    shrinkage: Shrinkage | None = None
+
+
+class Cascade(Record):
+    kind: Literal["cascade"] = "cascade"
+    cheap: Pooled
+    least_doubt: float
+    combined: Pooled
+
+
+class Goal(Record):
+    objective: Literal["micro", "macro", "balanced"] = "balanced"
+    min_precision: float | None = None
+    min_recall: float | None = None
+    cost_fp: float | None = None
+    cost_fn: float | None = None
+
+
+class Trust(Record):
+    support: int
+    precision: float
+    recall: float
+    f1: float
+    precision_interval: tuple[float, float]
+    recall_interval: tuple[float, float]
+    verdict: Literal["good", "fair", "poor", "unknown"]
+    advice: str
+
+
+class Residuals(Record):
+    rows: int = Field(ge=1)
+    mean: float
+    variance: float = Field(ge=0)
+    mean_probability: float
+
+
+class FittedLabel(Record):
+    name: str
+    threshold: float
+    description_digest: str
+    rules_digest: str
+
+
+class Fitted(Record):
+    """What the fit saw, by which an edit is noticed."""
+
+    labels: list[FittedLabel]
+    digests: dict[str, str]
+
+
+class Profile(Record):
+    labels: list[Label] = Field(min_length=1)
+    scorers: list[Scorer] = Field(min_length=1)
+    method: str
+    calibrator: Temperature | Pooled | Cascade = Field(discriminator="kind")
+    embedder: Scorer | None = None
+    shortlist: int | None = Field(None, ge=0)
+    clean: bool = False
+    otherwise: str | None = None
+    calibrated: bool = True
+    goal: Goal | None = None
+    new_labels: tuple[str, ...] = ()
+    trust: dict[str, Trust] = {}
+    residuals: dict[str, Residuals] = {}
+    fingerprints: dict[str, str] = {}
+    dev_digests: tuple[str, ...] = ()
+    shortcuts: dict[str, dict[str, float]] = {}
+    fitted: Fitted | None = None
