@@ -39,6 +39,7 @@ gpu-check: RUN = $(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON))
 gpu-check:
 	@$(RUN) -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch finds no GPU.")'
 	$(RUN) -m pytest --noconftest -q tests/test_cuda.py; tested=$$?; \
+		$(RUN) -m benchmarks.new_shapes --device cuda && \
 		$(RUN) -m benchmarks.speed_diffusion --device cuda $(ARGS) && exit $$tested
 
 bench: $(READY)

@@ -9,9 +9,8 @@ import pytest
 
 from benchmarks.common import spec_of
 from setsc.errors import SetscError
-from setsc.models import hub
+from setsc.models import hub, loading
 from setsc.models.devices import Precision, detect
-from setsc.models.loading import load_model
 from setsc.runtime import Runtime
 from setsc.scoring.kinds import KINDS
 from setsc.settings import Settings
@@ -61,7 +60,7 @@ def make_runner(device="cpu", cache=True, **more):
 def load(folder, dtype="float32", hardware=None):
     checkpoint = hub.find(str(folder))
     loader = KINDS[checkpoint.kind].loader(checkpoint)
-    return load_model(loader, checkpoint, hardware or detect("cpu"), Precision(dtype))
+    return loading.loaded.get(loader, checkpoint, hardware or detect("cpu"), Precision(dtype))
 
 
 def flags(labels=LABELS):

@@ -5,9 +5,11 @@ import json
 import numpy as np
 import pytest
 import torch
+from typer.testing import CliRunner
 
+from setsc.cli import app
 from setsc.models import loading
-from tests.support import LABELS, TEXTS, make_runner, shared, spec_for
+from tests.support import LABELS, TEXTS, flags, json_lines, make_runner, shared, spec_for
 from tests.tiny_models import write_tiny
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -39,8 +41,9 @@ def test_cuda_agrees_with_the_cpu(tmp_path, name, options):
         )
 
 
-def test_cuda_agrees_with_the_makers_code():
-    folder = shared("checkpoints", "dream-tiny")
+@pytest.mark.parametrize("name", ["llada-tiny", "dream-tiny"])
+def test_cuda_agrees_with_the_makers_code(name):
+    folder = shared("checkpoints", name)
     for pair in json.loads((folder / "golden.json").read_text("utf-8"))["pairs"]:
         found = scores(
             "cuda", spec_for(folder, dtype="float16"), [pair["document"]], [pair["label"]]
@@ -50,8 +53,29 @@ def test_cuda_agrees_with_the_makers_code():
 
 def test_compiled_kernels_and_flash_attention_pass_their_check(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("setsc.models.fast_paths.WORTH_COMPILING_SECONDS", 0)
-    monkeypatch.setattr(loading, "loaded", {})
+    monkeypatch.setattr(loading, "loaded", loading.LoadedModels())
     caplog.set_level("INFO", "setsc")
     spec = spec_for(write_tiny("dream", tmp_path / "dream"), dtype="float16")
     np.testing.assert_allclose(scores("cuda", spec), scores("cpu", spec), atol=0.05)
-    assert "Not using" not in caplog.text
+    # Falling back is right on older cards: Triton may lack them, and flash attention starts at 8.0.
+    capability = torch.cuda.get_device_capability()
+    assert "Not using compiled" not in caplog.text or capability < (7, 5)
+    assert "Not using variable-length" not in caplog.text or capability < (8, 0)
+
+
+@pytest.mark.parametrize("name", ["llada", "dream", "deberta"])
+def test_long_texts_of_ever_new_lengths_never_reach_cudnn(tmp_path, name):
+    texts = tmp_path / "texts.txt"
+    texts.write_text("\n".join(("long text " * 60)[:size] for size in range(140, 590, 13)))
+    model = write_tiny(name, tmp_path / name)
+
+    def scored_on(device, dtype):
+        asked = ["classify", texts, "--lines", *flags(), "--scores", "--no-cache", "--model", model]
+        result = CliRunner().invoke(app, [*map(str, asked), "--device", device, "--dtype", dtype])
+        assert result.exit_code == 0, result.stderr
+        return [list(row["scores"].values()) for row in json_lines(result.stdout)]
+
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as trace:
+        found = scored_on("cuda", "float16")
+    assert not [event.key for event in trace.key_averages() if "cudnn_attention" in event.key]
+    np.testing.assert_allclose(found, scored_on("cpu", "float32"), atol=GAPS["float16"])

@@ -110,9 +110,12 @@ def load_dataset(source: str, split: str | None) -> Any:
 def _check_reachable(name: str) -> None:
     """Fail at once where `datasets` would retry for minutes, unless it has a copy to use."""
     import datasets
+    from datasets.naming import camelcase_to_snakecase
     from huggingface_hub import dataset_info
 
-    if not (Path(datasets.config.HF_DATASETS_CACHE) / name.replace("/", "___")).exists():
+    *owner, own_name = name.split("/")
+    folder = "___".join([*owner, camelcase_to_snakecase(own_name)])
+    if not (Path(datasets.config.HF_DATASETS_CACHE) / folder).exists():
         dataset_info(name, timeout=10)
 
 

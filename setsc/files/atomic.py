@@ -23,6 +23,9 @@ def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
             raise UsageError(f"{path} is not a regular file. Give the output a file name.")
         if not path.parent.is_dir():
             raise SetscError(f"Cannot write {path}: there is no folder {path.parent}. Create it.")
+        if path.exists():
+            # This changes nothing, but Windows refuses it for a file that Excel has open.
+            path.rename(path)
         draft = _draft(path.resolve())
         draft.touch()
         draft.unlink()
@@ -70,7 +73,9 @@ def _explained(path: Path) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
+        remedy = "Free some space or choose another place"
+        if isinstance(error, PermissionError):
+            remedy = "Close it if Excel or another program has it open, or choose another place"
         raise SetscError(
-            f"Cannot write {path} ({first_line(error)}). Free some space or choose another "
-            "place, then run the same command again."
+            f"Cannot write {path} ({first_line(error)}). {remedy}, then run the same command again."
         ) from None

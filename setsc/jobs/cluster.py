@@ -4,10 +4,10 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import islice
+from itertools import cycle, islice
 from logging.handlers import BufferingHandler
 from typing import Any
 
@@ -51,9 +51,29 @@ class ClusterHost:
     @cached_property
     def hardware(self) -> Hardware:
         """The workers' hardware: a driver that only reads and writes may have no GPU."""
-        if not self.address:
+        if not self.address and not self._gpus:
             return detect(self.device)
-        return next(self.run([(detect, self.device)]))
+        # Each worker tries its own GPU. One that the driver had touched might stay closed to it.
+        with _explained():
+            found: list[Hardware] = list(self.client.run(detect, self._worker_device).values())
+        with_gpu = [each for each in found if each.device.startswith("cuda")]
+        if not with_gpu:
+            return found[0]
+        if not self.address and (self.asked > len(self._gpus) or ":" in self.device):
+            raise UsageError(
+                f"Each worker needs its own GPU, and {len(self._gpus)} are visible. Lower "
+                "--workers, and choose GPUs with CUDA_VISIBLE_DEVICES instead of --device."
+            )
+        return min(with_gpu, key=lambda each: each.memory)
+
+    @property
+    def _worker_device(self) -> str:
+        """A worker that setsc starts sees only its own GPU."""
+        return self.device if self.address else self.device.partition(":")[0]
+
+    @cached_property
+    def _gpus(self) -> list[str]:
+        return [] if self.device in ("cpu", "mps") else visible_gpus()
 
     @cached_property
     def workers(self) -> int:
@@ -92,7 +112,7 @@ class ClusterHost:
         options = _LOOPBACK | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
         workers = {
             index: {"cls": Nanny, "options": options | {"env": its}}
-            for index, its in enumerate(worker_environments(self.asked, self.hardware))
+            for index, its in enumerate(worker_environments(self.asked, self._gpus))
         }
         scheduler = {"cls": Scheduler, "options": _LOOPBACK | {"port": 0}}
         cluster = SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
@@ -118,15 +138,8 @@ class ClusterHost:
 
         submit(self.workers * _TASKS_A_WORKER)
         for future in running:
-            try:
+            with _explained():
                 result, notices = future.result()
-            except SetscError:
-                raise
-            except Exception as error:
-                raise SetscError(
-                    f"The cluster failed ({first_line(error)}). Check that each worker has this "
-                    "setsc and memory for the model, then run the same command again."
-                ) from None
             future.release()
             submit(1)
             for notice in notices:
@@ -139,20 +152,33 @@ class ClusterHost:
         self._resources.close()
 
 
-def worker_environments(workers: int, hardware: Hardware) -> list[dict[str, str]]:
-    """Each worker sees one GPU."""
-    if not hardware.device.startswith("cuda"):
-        return [{}] * workers
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except SetscError:
+        raise
+    except Exception as error:
+        raise SetscError(
+            f"The cluster failed ({first_line(error)}). Check that each worker has this "
+            "setsc and memory for the model, then run the same command again."
+        ) from None
+
+
+def visible_gpus() -> list[str]:
+    """Their names for CUDA_VISIBLE_DEVICES. Counting them takes hold of none."""
     import torch
 
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = visible.split(",") if visible else list(map(str, range(torch.cuda.device_count())))
-    if workers > len(gpus) or hardware.device != "cuda":
-        raise UsageError(
-            f"Each worker needs its own GPU, and {len(gpus)} are visible. Lower --workers, and "
-            "choose GPUs with CUDA_VISIBLE_DEVICES instead of --device."
-        )
-    return [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus[:workers]]
+    count = torch.cuda.device_count()
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return chosen.split(",")[:count] if chosen else [str(index) for index in range(count)]
+
+
+def worker_environments(workers: int, gpus: Sequence[str]) -> list[dict[str, str]]:
+    """Each worker sees one GPU. They share one only until it is known whether it works."""
+    if not gpus:
+        return [{}] * workers
+    return [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in islice(cycle(gpus), workers)]
 
 
 @dataclass(frozen=True)
@@ -188,7 +214,8 @@ class RemoteScorer:
         tasks = np.split(
             rows, 1 + np.flatnonzero(np.diff((tokens * passes[rows]).cumsum() // size))
         )
-        job = _Job(self.spec, host.device, host.batch_tokens, self.seconds_left)
+        # With `auto`, a worker whose GPU failed would go on with its CPU, and tell nobody.
+        job = _Job(self.spec, host.hardware.device, host.batch_tokens, self.seconds_left)
         for batches in host.run((job, _Work(task, work(task))) for task in tasks):
             yield from batches
 

@@ -1,7 +1,10 @@
 """Fused attention over packed sequences."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -58,9 +61,8 @@ def attend(
 
 def fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
     """torch's attention, on inputs for which it has a fused kernel that is right."""
-    if (group := q.shape[1] // k.shape[1]) > 1:
-        # CUDA's kernel for masks, the only one on older cards, takes no grouped heads.
-        k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
+    # CUDA's kernel for masks, the only one on older cards, takes no grouped heads.
+    k, v = _ungrouped(q, k, v)
     if (step := shape_step(q.device.type)) == 1:
         return F.scaled_dot_product_attention(q, k, v, attn_mask=mask, is_causal=causal)
 
@@ -84,9 +86,27 @@ def attend_variable_length(q: Tensor, k: Tensor, v: Tensor, batch: Packed) -> Te
     """Full attention for the whole batch in one flash kernel. CUDA and half precision only."""
     from torch.nn.attention.varlen import varlen_attn
 
-    if (group := q.shape[1] // k.shape[1]) > 1:
-        k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
+    options: dict[str, Any] = {}
+    if _takes_grouped_heads(varlen_attn):
+        # torch 2.14 ignores `allowed_kernels` here, and takes cuDNN for long sequences unless this
+        # is set. Earlier releases never take it, and later ones obey.
+        options["enable_gqa"] = True
+    else:
+        k, v = _ungrouped(q, k, v)
     bounds = batch.bounds.int()
-    out = varlen_attn(q, k, v, bounds, bounds, batch.longest, batch.longest)
+    out = varlen_attn(q, k, v, bounds, bounds, batch.longest, batch.longest, **options)
     assert isinstance(out, Tensor)
     return out
+
+
+@cache
+def _takes_grouped_heads(kernel: Callable[..., Any]) -> bool:
+    return "enable_gqa" in inspect.signature(kernel).parameters
+
+
+def _ungrouped(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+    """The keys and values with a head for each of the queries' heads."""
+    group = q.shape[1] // k.shape[1]
+    if group == 1:
+        return k, v
+    return k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)

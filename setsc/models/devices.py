@@ -1,22 +1,16 @@
 """The device to run on, and the precision that suits it."""
 
 import ctypes
-import os
 import platform
 import re
-import shutil
 from dataclasses import dataclass
 from typing import Literal
 
-from setsc.errors import SetscError, UsageError, first_line
+from setsc.errors import SetscError, UsageError
+from setsc.models import gpu_faults
 from setsc.wording import size_text
 
 Dtype = Literal["float32", "float16", "bfloat16"]
-
-
-_INSTALL = (
-    "Install a build for it from https://pytorch.org, as in: pip install --force-reinstall torch"
-)
 
 
 @dataclass(frozen=True)
@@ -84,30 +78,25 @@ def detect(device: str = "auto") -> Hardware:
         return Hardware("mps", torch.mps.recommended_max_memory(), native_bfloat16=False)
     if device in ("auto", "cpu"):
         return Hardware("cpu", psutil.virtual_memory().total, _cpu_has_bfloat16(), fault)
-    cause = f"{fault}. Or use" if fault else f"This machine's torch has no {device} device. Use"
-    raise SetscError(f"{cause} --device cpu.")
+    if fault:  # It may end in a command to paste, so nothing follows it.
+        raise SetscError(f"The GPU cannot be used, though --device cpu can. {fault}")
+    raise SetscError(f"This machine's torch has no {device} device. Use --device cpu.")
 
 
 def _cuda_fault(device: str, present: bool) -> str | None:
     """One small product shows a card that this torch has no code for, before any download."""
     import torch
 
-    if present:
-        try:
-            ones = torch.ones(8, 8, dtype=torch.float16, device=device)
-            float((ones @ ones).sum())
-        except RuntimeError as error:
-            if is_out_of_memory(error):
-                return "The GPU's memory is full. Close the programs that use it"
-            return f"This torch cannot run on the GPU ({first_line(error)}). {_INSTALL}"
-    elif shutil.which("nvidia-smi") and not torch.cuda.device_count():
-        if not torch.version.cuda:
-            return f"There is an NVIDIA driver, but this torch was built without CUDA. {_INSTALL}"
-        if os.environ.get("CUDA_VISIBLE_DEVICES") is None:
-            return (
-                f"torch finds no GPU; the driver may be too old for CUDA {torch.version.cuda}. "
-                f"Update the driver. Or: {_INSTALL}"
-            )
+    if not present:
+        has_others = torch.cuda.device_count() > 0
+        return None if has_others else gpu_faults.failure_to_find(torch.version.cuda)
+    try:
+        ones = torch.ones(8, 8, dtype=torch.float16, device=device)
+        float((ones @ ones).sum())
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            return "The GPU's memory is full. Close the programs that use it"
+        return gpu_faults.failure_to_run(error)
     return None
 
 

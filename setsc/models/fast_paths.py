@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -21,24 +22,39 @@ WORTH_COMPILING_SECONDS = 600.0
 
 
 class Checked:
-    """Runs `fast` for as long as it works, provided that it first agreed with `plain`."""
+    """Runs `fast` for as long as it works, provided that it first agreed with `plain`.
 
-    def __init__(self, name: str, fast: Callable[..., Tensor], plain: Callable[..., Tensor]):
-        self.name, self.fast, self.plain = name, fast, plain
-        self.agreed = self.failed = False
+    A library may choose its kernel by size. So it is checked again whenever `size`, of a call's
+    arguments, is over twice what it was at the last check.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        fast: Callable[..., Tensor],
+        plain: Callable[..., Tensor],
+        size: Callable[..., int] = lambda *_: 1,
+    ) -> None:
+        self.name = name
+        self.fast = fast
+        self.plain = plain
+        self.size = size
+        self.checked_size = 0
+        self.failed = False
 
     def __call__(self, *arguments: Any) -> Tensor:
         if self.failed:
             return self.plain(*arguments)
         try:
             result = self.fast(*arguments)
-            if not self.agreed:
+            size = self.size(*arguments)
+            if size > 2 * self.checked_size:
                 expected = self.plain(*arguments)
                 if not expected.isfinite().all():  # An overflow proves nothing either way.
                     return expected
                 scale = float(expected.abs().max())
                 torch.testing.assert_close(result, expected, rtol=0.02, atol=0.01 * scale)
-                self.agreed = True
+                self.checked_size = size
             return result
         except Exception as error:  # Compilers and kernels fail in many ways; none should be fatal.
             if is_out_of_memory(error):
@@ -54,6 +70,7 @@ class CudaKernels:
             "variable-length attention",
             attend_variable_length,
             lambda q, k, v, batch: attend(q, k, v, batch, causal=False, slots=None),
+            size=lambda q, k, v, batch: batch.longest,
         )
         self.kernels = Kernels(attend=self._attend)
 
@@ -75,4 +92,6 @@ class CudaKernels:
 
 
 def _compiled(step: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return torch.compile(step, dynamic=True)
+    """It compiles at its first call, inside the check, since even `torch.compile` can raise."""
+    compile_once = cache(lambda: torch.compile(step, dynamic=True))
+    return lambda *arguments: compile_once()(*arguments)

@@ -2,9 +2,11 @@
 
 import gc
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, Protocol
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
@@ -12,59 +14,109 @@ from setsc.errors import SetscError
 from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Hardware, Precision, is_out_of_memory, keep_freed_memory
 from setsc.models.hub import fetch_weights
-from setsc.models.packing import Reading, Request
 from setsc.models.weights import BeyondFloat16
 
 log = logging.getLogger(__name__)
 
-Loader = Callable[[Checkpoint, torch.device, Precision], Any]
+Model = TypeVar("Model")
+Loader = Callable[[Checkpoint, torch.device, Precision], Model]
 
-# Of a device's memory, what loaded models may take. The rest is for batches and other programs.
-_SHARE_OF_GPU, _SHARE_OF_CPU = 0.8, 0.5
-# Each model with its size, the one used last at the end.
-loaded: dict[tuple[str, Checkpoint, Precision], tuple[Any, int]] = {}
-
-
-class Reader(Protocol):
-    def read(self, requests: Sequence[Request], tokens: Sequence[int] | None) -> Reading: ...
+# A model under this share of a device's memory frees too little to be worth loading again, and
+# needs too little to be worth a large model's place.
+_SMALL_SHARE = 0.1
 
 
-def load_model(
-    loader: Loader, checkpoint: Checkpoint, hardware: Hardware, precision: Precision
-) -> Any:
-    key = hardware.device, checkpoint, precision
-    if key not in loaded:
-        size = checkpoint.memory(precision)
-        hardware.check_fit(checkpoint.name, size, precision.dtype)
-        fetch_weights(checkpoint)
-        _make_room(hardware, size)
-        loaded[key] = _load(loader, checkpoint, hardware, precision), size
-    loaded[key] = loaded.pop(key)
-    return loaded[key][0]
+class _Key(NamedTuple):
+    device: str
+    checkpoint: Checkpoint
+    precision: Precision
 
 
-def _make_room(hardware: Hardware, size: int) -> None:
-    room = hardware.memory * (_SHARE_OF_CPU if hardware.is_cpu else _SHARE_OF_GPU) - size
-    here = [key for key in loaded if key[0] == hardware.device]
-    while here and sum(loaded[key][1] for key in here) > room:
-        del loaded[here.pop(0)]
-        gc.collect()
+@dataclass(frozen=True)
+class _Loaded:
+    model: Any
+    size: int
+    is_small: bool
 
 
-def _load(loader: Loader, checkpoint: Checkpoint, hardware: Hardware, precision: Precision) -> Any:
+class LoadedModels:
+    """The models in memory. A large one makes way for another only when memory really lacks."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._models: OrderedDict[_Key, _Loaded] = OrderedDict()  # the one used last at the end
+
+    def get(
+        self,
+        loader: Loader[Model],
+        checkpoint: Checkpoint,
+        hardware: Hardware,
+        precision: Precision,
+    ) -> Model:
+        key = _Key(hardware.device, checkpoint, precision)
+        with self._lock:
+            if key not in self._models:
+                self._models[key] = self._load(loader, key, hardware)
+            self._models.move_to_end(key)
+            return self._models[key].model
+
+    def make_room_for_batch(self) -> bool:
+        """Drop a large model that is idle beside the large one at work. False if there is none."""
+        with self._lock:
+            at_work = next(reversed(self._models), None)
+            if at_work is None or self._models[at_work].is_small:
+                return False
+            return self._drop_oldest(at_work.device, sparing=at_work)
+
+    def _load(self, loader: Loader[Any], key: _Key, hardware: Hardware) -> _Loaded:
+        size = key.checkpoint.memory(key.precision)
+        is_small = size < _SMALL_SHARE * hardware.memory
+        hardware.check_fit(key.checkpoint.name, size, key.precision.dtype)
+        fetch_weights(key.checkpoint)
+        # A CPU would swap, and raise no error, so what can be foreseen is not left to one.
+        while not is_small and size > self._room(hardware) and self._drop_oldest(key.device):
+            pass
+        while (model := _loaded_if_it_fits(loader, key)) is None:
+            if is_small or not self._drop_oldest(key.device):
+                raise SetscError(
+                    f"{key.checkpoint.name} does not fit in the free memory of the {key.device} "
+                    "device. Close other programs, or try --int8 or a smaller model."
+                )
+        if hardware.is_cpu:
+            keep_freed_memory()
+        return _Loaded(model, size, is_small)
+
+    def _room(self, hardware: Hardware) -> int:
+        sizes = [each.size for key, each in self._models.items() if key.device == hardware.device]
+        room = hardware.memory - sum(sizes)
+        if hardware.is_cpu:
+            import psutil
+
+            return min(room, psutil.virtual_memory().available)
+        return room
+
+    def _drop_oldest(self, device: str, sparing: _Key | None = None) -> bool:
+        for key in self._models:
+            if key.device == device and key != sparing and not self._models[key].is_small:
+                del self._models[key]
+                gc.collect()
+                return True
+        return False
+
+
+# Memory belongs to the process, so every runtime in it shares this one store.
+loaded = LoadedModels()
+
+
+def _loaded_if_it_fits(loader: Loader[Model], key: _Key) -> Model | None:
+    """It returns, and does not raise, so that no traceback holds on to half a model."""
     try:
-        model = loader(checkpoint, torch.device(hardware.device), precision)
+        return loader(key.checkpoint, torch.device(key.device), key.precision)
     except BeyondFloat16 as name:
         log.warning("%s does not fit in float16, so every pair is scored in bfloat16.", str(name))
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
-        raise SetscError(
-            f"{checkpoint.name} does not fit in the free memory of the {hardware.device} device. "
-            "Close other programs, or try --int8 or a smaller model."
-        ) from None
-    else:
-        if hardware.is_cpu:
-            keep_freed_memory()
-        return model
-    return _load(loader, checkpoint, hardware, replace(precision, dtype="bfloat16"))
+        return None
+    wider = replace(key.precision, dtype="bfloat16")
+    return _loaded_if_it_fits(loader, key._replace(precision=wider))

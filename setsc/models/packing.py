@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -29,6 +30,10 @@ class Request:
 class Reading:
     logits: Tensor  # [sequences, slots, tokens] in fp32
     states: Tensor | None = None  # [sequences, width] in fp32, if any request has a question
+
+
+class Reader(Protocol):
+    def read(self, requests: Sequence[Request], tokens: Sequence[int] | None) -> Reading: ...
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from setsc.errors import SetscError
+from setsc.models import loading
 from setsc.models.attention import allowed_kernels
 from setsc.models.devices import is_out_of_memory
 from setsc.models.overflow import InBfloat16
@@ -47,6 +48,8 @@ class Batcher:
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
+                if loading.loaded.make_room_for_batch():
+                    continue
                 if len(batch) == 1:
                     raise SetscError(
                         f"Out of memory on a single prompt of {longest:,} tokens. Lower "

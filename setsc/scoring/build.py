@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from setsc.models import loading
 from setsc.models.devices import Hardware
 from setsc.models.engine import Engine
-from setsc.models.loading import load_model
 from setsc.scoring.batching import Batcher
 from setsc.scoring.embedding import SentenceEmbedder
 from setsc.scoring.frames import Framer
@@ -17,7 +17,7 @@ def build(framer: Framer, hardware: Hardware, batcher: Batcher, seconds_left: fl
     """A Scorer, or for a kind that embeds, an Embedder."""
     spec, checkpoint = framer.spec, framer.checkpoint
     _ = framer.answers, framer.for_label("")  # A bad prompt should not cost a download.
-    model = load_model(spec.kind.loader(checkpoint), checkpoint, hardware, spec.precision)
+    model = loading.loaded.get(spec.kind.loader(checkpoint), checkpoint, hardware, spec.precision)
     if isinstance(model, Engine):
         model.expect(seconds_left)
     if spec.kind.embeds:

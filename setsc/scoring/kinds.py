@@ -74,7 +74,7 @@ class Kind:
         """The tokens around the whole input. A chat template writes its own start."""
         return [] if framer.spec.prompt.chat else framer.wrapping.start, framer.wrapping.end
 
-    def loader(self, checkpoint: Checkpoint) -> "Loader":
+    def loader(self, checkpoint: Checkpoint) -> "Loader[Any]":
         from setsc.models.engine import load_engine
 
         return load_engine
@@ -93,7 +93,7 @@ class Masked(Kind):
     def can_read_once(self, checkpoint: Checkpoint) -> bool:
         return False
 
-    def loader(self, checkpoint: Checkpoint) -> "Loader":
+    def loader(self, checkpoint: Checkpoint) -> "Loader[Any]":
         from setsc.models.pretrained import MaskedLanguageModel
 
         return MaskedLanguageModel
@@ -131,7 +131,7 @@ class Entailment(Kind):
         after = wrap.middle + words + wrap.end
         return framer.frame(wrap.start, after, [first], range(first, first + len(words)))
 
-    def loader(self, checkpoint: Checkpoint) -> "Loader":
+    def loader(self, checkpoint: Checkpoint) -> "Loader[Any]":
         from setsc.models import encoder, pretrained
 
         return encoder.Deberta if is_deberta_v3(checkpoint.config) else pretrained.EntailmentModel
@@ -158,7 +158,7 @@ class Embedding(Kind):
     def frame(self, framer: "Framer", sentence: str) -> "Frame":
         return framer.frame(framer.wrapping.start, framer.wrapping.end, [0], range(0))
 
-    def loader(self, checkpoint: Checkpoint) -> "Loader":
+    def loader(self, checkpoint: Checkpoint) -> "Loader[Any]":
         from setsc.models import encoder, pooling, pretrained
 
         pooling.pooling_modes(checkpoint)  # Refuse what we cannot pool before the download.

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from setsc.models.loading import Reader
-from setsc.models.packing import Request
+from setsc.models.packing import Reader, Request
 from setsc.scoring.batching import Batcher, one_ahead
 from setsc.scoring.frames import Frame, Framer
 from setsc.scoring.scorer import Scored

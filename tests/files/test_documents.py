@@ -172,3 +172,14 @@ def test_a_bad_file_is_named_with_its_cause(read, name, content, said):
     with pytest.raises(SetscError, match=said) as error:
         read(name, content)
     assert name in str(error.value)
+
+
+def test_a_cached_data_set_with_capitals_in_its_name_needs_no_network(tmp_path, monkeypatch):
+    import datasets
+
+    (tmp_path / "PolyAI___banking77").mkdir()
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path)
+    monkeypatch.setattr("huggingface_hub.dataset_info", lambda *_, **__: pytest.fail("online"))
+    cached = datasets.Dataset.from_dict({"text": ["one"]})
+    monkeypatch.setattr(datasets, "load_dataset", lambda *_: {"test": cached})
+    assert [d.text for d in Corpus(["PolyAI/Banking77"], ReadOptions(split="test"))] == ["one"]

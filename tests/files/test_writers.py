@@ -121,3 +121,14 @@ def test_a_bad_output_path_is_refused(tmp_path, output):
     (tmp_path / "link.csv").symlink_to("in.csv")
     with pytest.raises(SetscError, match=re.escape(output)):
         check_output(Path(output), [tmp_path / "in.csv"])
+
+
+def test_an_output_that_excel_has_open_fails_before_scoring(on_cpu, model, monkeypatch):
+    def as_windows_does(path, target):
+        raise PermissionError(13, "The file is being used by another process", str(path))
+
+    Path("out.xlsx").write_text("in use")
+    monkeypatch.setattr(Path, "rename", as_windows_does)
+    said = on_cpu("classify", "--text", "Hi", "-l", "a", *model, "-o", "out.xlsx", code=1).stderr
+    assert "Close it if Excel" in said
+    assert "Starting" not in said

@@ -1,5 +1,6 @@
 """Each decision about hardware, on made-up machines."""
 
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -51,29 +52,53 @@ def test_a_profile_moves_to_a_small_card_with_a_warning(tiny, caplog, made_in):
     assert f"calibrated in {made_in} and this run uses float16 with 8-bit" in caplog.text
 
 
+@pytest.fixture
+def machine(monkeypatch):
+    """Sets up the cards that torch sees, what nvidia-smi says, and how a first product fails."""
+
+    def set_up(cards, built_for, smi, failure="CUDA error: no kernel image is available"):
+        def ones(*_, **__):
+            raise RuntimeError(failure)
+
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+        monkeypatch.setattr("shutil.which", lambda name: name)
+        monkeypatch.setattr("subprocess.run", lambda *_, **__: SimpleNamespace(stdout=smi))
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: cards)
+        monkeypatch.setattr(torch, "version", SimpleNamespace(cuda=built_for))
+        monkeypatch.setattr(torch, "ones", ones)
+        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+
+    return set_up
+
+
 @pytest.mark.parametrize(
-    ("cards", "built_for", "said"),
+    ("cards", "built_for", "smi", "said"),
     [
-        (0, None, "built without CUDA"),
-        (0, "13.0", "driver may be too old"),
-        (1, "13.0", "no kernel image"),
+        (0, None, "8.9, 581.15", "built without CUDA.* torch --index-url .*cu130$"),
+        (0, None, "8.6, 552.22", 'built without CUDA.*"torch<2.15" --index-url .*cu126$'),
+        (0, "13.0", "8.0, 535.104.05", "too old for CUDA 13.0.*cu126$"),
+        (0, "13.0", "12.0, 570.86", "Update the driver to 580.*cu130$"),
+        (1, "13.0", "7.0, 580.65.06", "no kernel image.*This card needs.*cu126$"),
+        (1, "12.6", "12.0, 580.65.06", "no kernel image.*cu130$"),
+        (0, "13.0", "NVIDIA-SMI has failed", "nvidia-smi shows the card"),
     ],
 )
-def test_a_gpu_that_torch_cannot_drive_is_named_with_the_remedy(
-    monkeypatch, cards, built_for, said
+def test_a_gpu_that_torch_cannot_drive_gets_the_build_that_suits_it(
+    machine, cards, built_for, smi, said
 ):
-    def ones(*_, **__):
-        raise RuntimeError("CUDA error: no kernel image is available")
-
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr("shutil.which", lambda name: name)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: cards)
-    monkeypatch.setattr(torch, "version", SimpleNamespace(cuda=built_for))
-    monkeypatch.setattr(torch, "ones", ones)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
-    assert said in detect("auto").gpu_fault
-    with pytest.raises(SetscError, match=f"{said}.*pip install"):
+    machine(cards, built_for, smi)
+    assert re.search(said, detect("auto").gpu_fault)
+    with pytest.raises(SetscError, match=said):
         detect("cuda")
+
+
+def test_a_busy_gpu_needs_no_other_torch(machine):
+    machine(
+        1, "13.0", "9.0, 580.65", "CUDA error: CUDA-capable device(s) is/are busy or unavailable"
+    )
+    fault = detect("auto").gpu_fault
+    assert "Another program" in fault
+    assert "pip" not in fault
 
 
 def watch_attention(monkeypatch):
@@ -104,7 +129,7 @@ def test_mps_gets_contiguous_inputs_of_few_shapes(tiny, runner, monkeypatch, nam
 def test_transformers_models_keep_out_of_mps_fused_attention(tiny, runner, monkeypatch, name):
     spec = spec_for(tiny(name))
     expected, calls = runner.scores(spec, TEXTS, LABELS).scores, watch_attention(monkeypatch)
-    monkeypatch.setattr(loading, "loaded", {})
+    monkeypatch.setattr(loading, "loaded", loading.LoadedModels())
     for module in (pretrained, packing):
         monkeypatch.setattr(module, "shape_step", lambda _: 64)
     found = make_runner(cache=False).scores(spec, TEXTS, LABELS).scores

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 
 from benchmarks.random_checkpoint import FULL_SIZE
 from setsc.errors import SetscError
-from setsc.models import eight_bits, hub, loading
+from setsc.models import eight_bits, hub
 from setsc.models.architecture import nli_classes
 from setsc.models.devices import Hardware, Precision, detect
 from setsc.models.eight_bits import quantize
@@ -187,16 +187,6 @@ def test_an_integer_kernel_that_saturates_is_not_used(monkeypatch, caplog):
     monkeypatch.setattr(eight_bits, "in_integers", saturating)
     assert eight_bits.cpu_kernel.__wrapped__() is eight_bits.in_floats
     assert "saves no time" in caplog.text
-
-
-def test_models_make_way_for_each_other_by_size(tiny, monkeypatch):
-    monkeypatch.setattr(loading, "loaded", {})
-    size = hub.find(str(tiny("llada"))).memory(Precision("float32"))
-    for memory, kept in ((8 * size, 2), (3 * size, 1)):
-        loading.loaded.clear()
-        for name in ("llada", "dream"):
-            load(tiny(name), hardware=Hardware("cpu", memory, native_bfloat16=False))
-        assert len(loading.loaded) == kept
 
 
 def test_a_first_use_warns_of_a_model_that_knows_nothing(tiny, on_cpu, as_json):
