@@ -17,7 +17,7 @@ from setsc.errors import SetscError, UsageError
 from setsc.files.atomic import check_output
 from setsc.files.in_memory import labelled_from, texts_from
 from setsc.files.label_files import read_labels
-from setsc.labels import Label, make_labels
+from setsc.labels import Label, make_labels, without_otherwise
 from setsc.models.devices import Dtype
 from setsc.profile import Profile
 from setsc.profile.format import load_profile
@@ -29,7 +29,6 @@ from setsc.workflows.calibrating import warn_of_thin_evidence
 from setsc.workflows.choosing import is_default_embedder
 from setsc.workflows.examples import CorpusSample
 from setsc.workflows.predicting import Outcome
-from setsc.workflows.starting import without_otherwise
 
 Names = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Labels = Sequence[str | Mapping[str, Any]] | Mapping[str, str] | str | os.PathLike[str]

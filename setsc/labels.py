@@ -1,11 +1,13 @@
-"""A label, and the rules that every label list obeys."""
+"""A label, the one rule for matching its name, and the rules that every label list obeys."""
 
+import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 
-from setsc.errors import SetscError, suggestion
+from setsc.errors import SetscError, UsageError, suggestion
 
 MAX_LABELS = 10_000
 
@@ -17,100 +19,80 @@ class Label:
     parent: str | None = None  # a label that applies whenever this one does
     one_of: str | None = None  # a group, of which each document gets exactly one
     at_most_one_of: str | None = None
-    was: tuple[str, ...] = ()  # former names, which gold may still use
+    was: tuple[str, ...] = ()  # former names and codes, which gold may use
 
     @property
     def group(self) -> str | None:
         return self.one_of or self.at_most_one_of
 
 
-def make_labels(entries: Iterable[tuple[str, object]]) -> tuple[Label, ...]:
-    """Check (place, entry) pairs. An entry is a name, or a mapping with a label's fields."""
-    labels: dict[str, Label] = {}
-    places: dict[str, str] = {}
-    for place, entry in entries:
-        label = _label(place, entry if isinstance(entry, Mapping) else {"name": entry})
-        if label.name in labels:
-            raise SetscError(f"{place}: the label {label.name!r} is repeated. Keep one of the two.")
-        if len(labels) == MAX_LABELS:
-            raise SetscError(f"{place}: more than {MAX_LABELS:,} labels. Split the list.")
-        labels[label.name], places[label.name] = label, place
-    # A parent or group typed a little differently is still the same one.
-    names = {_roughly(name): name for name in labels}
-    groups: dict[str, Label] = {}
-    meanings = {name: name for name in labels}
-    for name, label in labels.items():
-        if label.parent and label.parent not in labels:
-            if _roughly(label.parent) not in names:
-                raise SetscError(
-                    f"{places[name]}: the parent {label.parent!r} is not one of the labels."
-                    f"{suggestion(label.parent, labels)} Add it, or correct it."
-                )
-            label = replace(label, parent=names[_roughly(label.parent)])
-        first = groups.setdefault(_roughly(label.group or ""), label)
-        if bool(first.one_of) != bool(label.one_of) or (label.one_of and label.at_most_one_of):
-            raise SetscError(
-                f"{places[name]}: {name!r} or its group is under both one_of and at_most_one_of. "
-                "Keep one of the two."
+def tidy(text: str) -> str:
+    """One spelling for text that looks the same: composed, trimmed, and valid Unicode."""
+    valid = text.encode(errors="replace").decode()
+    return unicodedata.normalize("NFC", valid).replace("\xa0", " ").strip()
+
+
+def fold(name: str) -> str:
+    """A name without its case, spacing and invisible characters."""
+    return re.sub(r"[\s_\-\ufeff\u200b]+", " ", tidy(name)).strip().casefold()
+
+
+def name_key(name: str) -> str:
+    """Equal for the spellings of one label's name, such as `Not sure.` and `not_sure`."""
+    return fold(unicodedata.normalize("NFKC", name)).removesuffix(".") or name
+
+
+class LabelNames:
+    """Finds a label's place in its list. An exact name wins over one with the same key."""
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        self.exact = {
+            name: place for place, label in enumerate(labels) for name in (label.name, *label.was)
+        }
+        places_by_key = defaultdict(set)
+        for name, place in self.exact.items():
+            places_by_key[name_key(name)].add(place)
+        self._by_key = {key: min(both) for key, both in places_by_key.items() if len(both) == 1}
+
+    def find(self, name: str) -> int | None:
+        return self.exact.get(tidy(name), self._by_key.get(name_key(name)))
+
+    def knows(self, name: str) -> bool:
+        return self.find(name) is not None
+
+
+def is_otherwise(name: str, otherwise: str | None) -> bool:
+    """Whether this is the name for a document that gets no label."""
+    return otherwise is not None and name_key(name) == name_key(otherwise)
+
+
+def without_otherwise(labels: Sequence[Label], otherwise: str | None) -> tuple[Label, ...]:
+    """A list may include the name for no label, which is never scored."""
+    named = [label for label in labels if is_otherwise(label.name, otherwise)]
+    if len(named) == len(labels):
+        raise UsageError("Give a label besides the one for --otherwise.")
+    parents = {label.parent for label in labels}
+    if any(label.one_of or label.name in parents for label in named):
+        raise UsageError(
+            f"--otherwise {otherwise!r} is never scored, so it can be no parent or member of a "
+            "one_of group. Take it out, and make the group at_most_one_of."
+        )
+    return tuple(label for label in labels if label not in named)
+
+
+def places_of_new(labels: Sequence[Label], new_labels: Sequence[str]) -> list[int]:
+    """Where the labels of `--new-label` stand in the list."""
+    names = LabelNames(labels)
+    places = []
+    for name in new_labels:
+        place = names.find(name)
+        if place is None:
+            raise UsageError(
+                f"--new-label {name!r} is not one of the labels.{suggestion(name, names.exact)} "
+                "Add it to the list too."
             )
-        labels[name] = replace(label, one_of=first.one_of, at_most_one_of=first.at_most_one_of)
-        for former in label.was:
-            if meanings.setdefault(former, name) != name:
-                raise SetscError(
-                    f"{places[name]}: the former name {former!r} already stands for "
-                    f"{meanings[former]!r}. Remove it from `was`."
-                )
-    for name in labels:
-        _check_lineage(name, labels, places[name])
-    found = tuple(labels.values())
-    for group, (column, *others) in groups_of(found).items():
-        if not others and found[column].one_of:
-            raise SetscError(
-                f"{places[found[column].name]}: the group {group!r} has only this label, which "
-                "every document would get. Check its spelling, or add the others."
-            )
-    return found
-
-
-def _roughly(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".") or name
-
-
-def _label(place: str, given: Mapping[object, object]) -> Label:
-    fields = {str(key).strip().lower(): value for key, value in given.items()}
-    if isinstance(name := fields.get("name"), bool) or not isinstance(name, str | Integral):
-        raise SetscError(f'{place}: write a label as text, or as {{"name", "description"}}.')
-    if not (name := tidy(str(name))):
-        raise SetscError(f"{place}: the label has no name. Name it or remove it.")
-
-    def text(key: str) -> str:
-        value = fields.get(key) or ""
-        if key == "was" and isinstance(value, list | tuple):
-            value = ";".join(map(str, value))
-        if not isinstance(value, str) and (key == "description" or type(value) is not int):
-            raise SetscError(f"{place}: the {key} must be text.")
-        return tidy(str(value))
-
-    links = (text(key) or None for key in ("parent", "one_of", "at_most_one_of"))
-    was = tuple(filter(None, map(tidy, text("was").split(";"))))
-    return replace(Label(name, text("description") or name, *links), was=was)  # type: ignore[arg-type]
-
-
-def _check_lineage(name: str, labels: Mapping[str, Label], place: str) -> None:
-    seen, groups = dict[str, None](), dict[str, str]()
-    step: str | None = name
-    while step:
-        if step in seen:
-            raise SetscError(
-                f"{place}: the parents go round in a cycle ({' → '.join([*seen, step])}). "
-                "Remove one of them."
-            )
-        if (group := labels[step].group) and groups.setdefault(group, step) != step:
-            raise SetscError(
-                f"{place}: {groups[group]!r} implies {step!r}, but the group {group!r} allows only "
-                "one of them. Take one out of the group."
-            )
-        seen[step], step = None, labels[step].parent
+        places.append(place)
+    return places
 
 
 def lineages(labels: Sequence[Label]) -> list[list[int]]:
@@ -131,7 +113,136 @@ def groups_of(labels: Sequence[Label]) -> dict[str, list[int]]:
     return groups
 
 
-def tidy(text: str) -> str:
-    """One spelling for text that looks the same: composed, trimmed, and valid Unicode."""
-    valid = text.encode(errors="replace").decode()
-    return unicodedata.normalize("NFC", valid).replace("\xa0", " ").strip()
+def make_labels(entries: Iterable[tuple[str, object]]) -> tuple[Label, ...]:
+    """Check (place, entry) pairs. An entry is a name, or a mapping with a label's fields."""
+    by_name: dict[str, Label] = {}
+    places: dict[str, str] = {}
+    for place, entry in entries:
+        label = _label(place, entry if isinstance(entry, Mapping) else {"name": entry})
+        if label.name in by_name:
+            raise _repeated(place, by_name[label.name], label)
+        if len(by_name) == MAX_LABELS:
+            raise SetscError(f"{place}: more than {MAX_LABELS:,} labels. Split the list.")
+        by_name[label.name] = label
+        places[label.name] = place
+    labels = list(by_name.values())
+    _check_former_names(labels, places)
+    labels = _with_groups_matched(_with_parents_matched(labels, places), places)
+    by_name = {label.name: label for label in labels}
+    for name in by_name:
+        _check_lineage(name, by_name, places[name])
+    _check_group_sizes(labels, places)
+    return tuple(labels)
+
+
+def _label(place: str, given: Mapping[object, object]) -> Label:
+    fields = {str(key).strip().lower(): value for key, value in given.items()}
+    typed_name = fields.get("name")
+    if isinstance(typed_name, bool) or not isinstance(typed_name, str | Integral):
+        raise SetscError(f'{place}: write a label as text, or as {{"name", "description"}}.')
+    name = tidy(str(typed_name))
+    if not name:
+        raise SetscError(f"{place}: the label has no name. Name it or remove it.")
+
+    def text(key: str) -> str:
+        value = fields.get(key) or ""
+        if key == "was" and isinstance(value, list | tuple):
+            value = ";".join(map(str, value))
+        may_be_a_number = key != "description" and type(value) is int
+        if not isinstance(value, str) and not may_be_a_number:
+            raise SetscError(f"{place}: the {key} must be text.")
+        return tidy(str(value))
+
+    other_names = text("was").split(";")
+    if fields.get("code") is not None:
+        other_names.append(str(fields["code"]))
+    return Label(
+        name=name,
+        description=text("description") or name,
+        parent=text("parent") or None,
+        one_of=text("one_of") or None,
+        at_most_one_of=text("at_most_one_of") or None,
+        was=tuple(tidy(other) for other in other_names if tidy(other)),
+    )
+
+
+def _repeated(place: str, first: Label, second: Label) -> SetscError:
+    if first.parent == second.parent or not second.parent:
+        return SetscError(f"{place}: the label {second.name!r} is repeated. Keep one of the two.")
+    return SetscError(
+        f"{place}: the label {second.name!r} is repeated under another parent. Give the two "
+        f"different names, such as '{second.parent} {second.name}'."
+    )
+
+
+def _check_former_names(labels: Sequence[Label], places: Mapping[str, str]) -> None:
+    meanings = {label.name: label.name for label in labels}
+    for label in labels:
+        for former in label.was:
+            if meanings.setdefault(former, label.name) != label.name:
+                raise SetscError(
+                    f"{places[label.name]}: the former name or code {former!r} already stands for "
+                    f"{meanings[former]!r}. Remove it from `was` or `code`."
+                )
+
+
+def _with_parents_matched(labels: Sequence[Label], places: Mapping[str, str]) -> list[Label]:
+    """With each parent spelt as its own row spells it."""
+    names = LabelNames(labels)
+    matched = []
+    for label in labels:
+        if label.parent:
+            parent = names.find(label.parent)
+            if parent is None:
+                raise SetscError(
+                    f"{places[label.name]}: the parent {label.parent!r} is not one of the labels."
+                    f"{suggestion(label.parent, places)} Add it, or correct it."
+                )
+            label = replace(label, parent=labels[parent].name)
+        matched.append(label)
+    return matched
+
+
+def _with_groups_matched(labels: Sequence[Label], places: Mapping[str, str]) -> list[Label]:
+    """With each group spelt as its first member spells it."""
+    first_members: dict[str, Label] = {}
+    matched = []
+    for label in labels:
+        first = first_members.setdefault(name_key(label.group or ""), label)
+        if bool(first.one_of) != bool(label.one_of) or (label.one_of and label.at_most_one_of):
+            raise SetscError(
+                f"{places[label.name]}: {label.name!r} or its group is under both one_of and "
+                "at_most_one_of. Keep one of the two."
+            )
+        matched.append(replace(label, one_of=first.one_of, at_most_one_of=first.at_most_one_of))
+    return matched
+
+
+def _check_lineage(name: str, labels: Mapping[str, Label], place: str) -> None:
+    seen: dict[str, None] = {}
+    member_of: dict[str, str] = {}
+    step: str | None = name
+    while step:
+        if step in seen:
+            raise SetscError(
+                f"{place}: the parents go round in a cycle ({' → '.join([*seen, step])}). "
+                "Remove one of them."
+            )
+        group = labels[step].group
+        if group and member_of.setdefault(group, step) != step:
+            raise SetscError(
+                f"{place}: {member_of[group]!r} implies {step!r}, but the group {group!r} allows "
+                "only one of them. Take one out of the group."
+            )
+        seen[step] = None
+        step = labels[step].parent
+
+
+def _check_group_sizes(labels: Sequence[Label], places: Mapping[str, str]) -> None:
+    for group, members in groups_of(labels).items():
+        first = labels[members[0]]
+        if len(members) == 1 and first.one_of:
+            raise SetscError(
+                f"{places[first.name]}: the group {group!r} has only this label, which every "
+                "document would get. Check its spelling, or add the others."
+            )

@@ -114,6 +114,8 @@ class Runtime:
             yield from predicting.predict_stream(
                 self.runner, profile, every, self.settings.decision, own
             )
+        if own:
+            own.warn_of_unmatched()
 
     def calibrate(
         self, plain: Profile, labelled: Labelled, corpus: CorpusSample | None = None

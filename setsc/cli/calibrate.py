@@ -13,7 +13,7 @@ from setsc.cli.terminal import out, say, show
 from setsc.errors import UsageError
 from setsc.evaluation.sections import calibration_sections, lead
 from setsc.files.atomic import check_output
-from setsc.files.gold import GoldOptions
+from setsc.files.gold_columns import GoldOptions
 from setsc.files.writers import to_json
 from setsc.settings import Settings
 from setsc.workflows.calibrating import warn_of_thin_evidence

@@ -18,7 +18,7 @@ from setsc.cli.terminal import err, out, say, table
 from setsc.errors import UsageError
 from setsc.evaluation.shares import GROUPS_ASSUME, Highlights, Shares, corpus_page, outdated_warning
 from setsc.files.atomic import check_output, write_text
-from setsc.files.gold import GoldOptions
+from setsc.files.gold_columns import GoldOptions
 from setsc.files.labelled import Labelled
 from setsc.files.periods import grouping
 from setsc.files.predictions import Extras, prediction_file

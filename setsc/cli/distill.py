@@ -10,7 +10,7 @@ from setsc.cli.options import INPUT, MODEL, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say, show
 from setsc.evaluation.sections import shortcut_section
 from setsc.files.atomic import check_output
-from setsc.files.gold import GoldOptions
+from setsc.files.gold_columns import GoldOptions
 from setsc.files.labelled import seeded_sample
 from setsc.files.writers import to_json
 from setsc.settings import Settings

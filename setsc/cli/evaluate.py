@@ -23,7 +23,7 @@ from setsc.errors import UsageError, suggestion
 from setsc.evaluation.benchmarks import RECIPE_DIFFERENCES, benchmarks
 from setsc.evaluation.sections import headline_sections, label_section, lead
 from setsc.files.documents import Survey
-from setsc.files.gold import GoldOptions
+from setsc.files.gold_columns import GoldOptions
 from setsc.files.predictions import Extras, prediction_file
 from setsc.files.writers import to_json
 from setsc.settings import Settings

@@ -9,15 +9,15 @@ from pathlib import Path
 from setsc.cli.options import Labelling, Reading, Unlabelled
 from setsc.errors import SetscError, UsageError
 from setsc.files.documents import Corpus
-from setsc.files.gold import GoldOptions, read_labelled
+from setsc.files.gold import read_labelled
+from setsc.files.gold_columns import GoldOptions
 from setsc.files.label_files import read_labels
 from setsc.files.labelled import Labelled, seeded_sample
 from setsc.files.table import ReadOptions
-from setsc.labels import Label, make_labels
+from setsc.labels import Label, make_labels, places_of_new, without_otherwise
 from setsc.profile import Profile
 from setsc.settings import Settings
 from setsc.workflows.examples import CorpusSample
-from setsc.workflows.starting import without_otherwise
 
 log = logging.getLogger(__name__)
 
@@ -108,13 +108,10 @@ def labelled(
         sheet.announce()
         part = read_labelled(sheet, labels, options)
         # A later sheet that uses the new label was labelled with it in mind.
-        names = [label.name for label in part.labels]
-        unused = [
-            n
-            for n in options.new_labels
-            if n not in names or not part.gold[:, names.index(n)].any()
-        ]
-        if (sheets[1:] or options.are_corrections) and unused != list(options.new_labels):
+        places = places_of_new(part.labels, options.new_labels)
+        new_labels = zip(options.new_labels, places, strict=True)
+        unused = [name for name, place in new_labels if not part.gold[:, place].any()]
+        if len(unused) < len(places) and (len(sheets) > 1 or options.are_corrections):
             part = read_labelled(sheet, labels, replace(options, new_labels=unused))
         found.append(part)
     return found

@@ -14,9 +14,9 @@ from setsc.files.columns import cell
 from setsc.files.documents import Document
 from setsc.files.labelled import seeded_sample
 from setsc.files.sources import open_file
-from setsc.files.table import SHEET_GOLD, SHEET_MARK, ReadOptions, fold, is_empty
+from setsc.files.table import SHEET_GOLD, SHEET_MARK, ReadOptions, is_empty
 from setsc.files.writers import format_of, open_writer
-from setsc.labels import Label
+from setsc.labels import Label, fold
 from setsc.settings import Settings
 from setsc.wording import counted
 from setsc.workflows.correcting import sheet_key

@@ -7,7 +7,8 @@ from itertools import islice
 from typing import Any
 
 from setsc.errors import SetscError, UsageError, suggestion
-from setsc.files.table import ID_NAMES, SHEET_GOLD, TEXT_NAMES, ReadOptions, Table, fold, stem
+from setsc.files.table import ID_NAMES, SHEET_GOLD, TEXT_NAMES, ReadOptions, Table, stem
+from setsc.labels import fold
 
 _ROWS_THAT_SHOW_THE_COLUMNS = 1000
 

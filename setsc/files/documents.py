@@ -12,17 +12,8 @@ from typing import Any
 from setsc.errors import SetscError, UsageError
 from setsc.files import sources
 from setsc.files.columns import Part, cell, part_of, plain_part
-from setsc.files.table import (
-    BLANK,
-    SHEET_GOLD,
-    Layout,
-    ReadOptions,
-    Row,
-    as_text,
-    fold,
-    is_empty,
-    stem,
-)
+from setsc.files.table import BLANK, SHEET_GOLD, Layout, ReadOptions, Row, as_text, is_empty, stem
+from setsc.labels import fold
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from setsc.files.table import SHEET_GOLD, as_text, fold
+from setsc.files.table import SHEET_GOLD, as_text
+from setsc.labels import fold
 
 # A cell that already has such an apostrophe gets another, so that reading back takes off only ours.
 _FORMULA = re.compile(r"'*([\t\r]|\s*[=+\-@])")
@@ -20,6 +21,10 @@ def unguarded(text: str) -> str:
     return text[1:] if text[:1] == "'" and guarded(text[1:]) == text else text
 
 
+def is_predictions_column(column: str) -> bool:
+    return re.fullmatch("(setsc )*predicted labels", fold(column)) is not None
+
+
 def is_our_output(columns: Sequence[str]) -> bool:
     """In another program's file, an apostrophe is part of the text."""
-    return not {"predicted labels", fold(SHEET_GOLD)}.isdisjoint(map(fold, columns))
+    return any(is_predictions_column(c) or fold(c) == fold(SHEET_GOLD) for c in columns)

@@ -3,22 +3,25 @@
 import ast
 import json
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
-from setsc.files.table import as_text, fold, is_empty
-from setsc.labels import Label, tidy
+from setsc.files.table import as_text, is_empty
+from setsc.labels import LabelNames, name_key, tidy
 
 NO_LABEL = ("none", "(none)", "-")
 FLAGS: dict[str, bool | None] = {
     **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x"), True),
+    **dict.fromkeys(("checked", "selected", "✓", "✔"), True),
     **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", ""), False),
+    **dict.fromkeys(("unchecked", "not selected"), False),
     **dict.fromkeys(("?", "na")),
 }
+_LONGEST_LIST = 300  # characters, of a cell that is tried for names
 _SEPARATORS = "[;|\n,#]"
 # Python's, NumPy's, R's and Postgres's ways of printing a collection.
 _PRINTED = re.compile(
@@ -119,42 +122,39 @@ def names_in(values: Iterable[Any]) -> list[str]:
     # Spellings that differ only in case or punctuation are one label, under the commonest.
     counts = Counter(names)
     rising = sorted(counts, key=lambda name: (counts[name], -len(name), name.isascii(), name))
-    return sorted({loosely(name): name for name in rising}.values())
+    return sorted({name_key(name): name for name in rising}.values())
 
 
-def loosely(name: str) -> str:
-    return fold(unicodedata.normalize("NFKC", name)).removesuffix(".") or name
+def split(text: str, names: LabelNames) -> list[str]:
+    """The names in a typed cell. A name may hold a separator, so the longest known run wins."""
+    if names.knows(text):
+        return [text]
+    if text.strip().lower() in NO_LABEL:
+        return []
+    pieces = re.split(f"({_SEPARATORS})", text)  # The separators stay, in every other place.
+    found = []
+    start = 0
+    while start < len(pieces):
+        furthest = min(len(pieces), start + _most_pieces(names))
+        known = (n for n in range(furthest, start, -2) if names.knows("".join(pieces[start:n])))
+        stop = next(known, start + 1)
+        name = "".join(pieces[start:stop]).strip()
+        if names.knows(name) or not all(map(names.knows, name.split())):
+            found.append(name)
+        else:
+            found += name.split()
+        start = stop + 1
+    return found
 
 
-class Matcher:
-    """Finds labels by their names, present or former."""
+@lru_cache(maxsize=4)
+def _most_pieces(names: LabelNames) -> int:
+    return max((len(re.split(f"({_SEPARATORS})", name)) for name in names.exact), default=1)
 
-    def __init__(self, labels: Sequence[Label]) -> None:
-        self.exact = {
-            n: index for index, label in enumerate(labels) for n in (label.name, *label.was)
-        }
-        meanings = Counter(name for name, _ in {(loosely(n), i) for n, i in self.exact.items()})
-        self.folded = {loosely(n): i for n, i in self.exact.items() if meanings[loosely(n)] == 1}
-        self.most_pieces = 1 + max(len(re.findall(_SEPARATORS, name)) for name in self.exact)
 
-    def find(self, name: str) -> int | None:
-        return self.exact.get(tidy(name), self.folded.get(loosely(name)))
-
-    def knows(self, value: Any) -> bool:
-        return self.find(as_text(value)) is not None
-
-    def split(self, text: str) -> list[str]:
-        """A name may itself hold a separator, so the longest run of pieces that is a name wins."""
-        if self.find(text) is not None:
-            return [text]
-        if text.strip().lower() in NO_LABEL:
-            return []
-        pieces, found = re.split(f"({_SEPARATORS})", text), []
-        while pieces:
-            sizes = range(min(len(pieces), 2 * self.most_pieces - 1), 0, -2)
-            size = next((n for n in sizes if self.find("".join(pieces[:n])) is not None), 1)
-            if name := "".join(pieces[:size]).strip():
-                spaced = self.find(name) is None and None not in map(self.find, name.split())
-                found += name.split() if spaced else [name]
-            pieces = pieces[size + 1 :]
-        return found
+def holds_names(text: str, names: LabelNames) -> bool:
+    """Whether a cell holds label names and nothing else."""
+    if len(text) > _LONGEST_LIST:
+        return False
+    found = split(text, names)
+    return bool(found) and all(map(names.knows, found))

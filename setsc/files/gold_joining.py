@@ -4,44 +4,62 @@ import logging
 
 import numpy as np
 
-from setsc.files import gold_tools
 from setsc.files.documents import Corpus, Document
+from setsc.files.gold_tools import Export, majority
 
 log = logging.getLogger(__name__)
 
+RowsByPerson = list[list[int]]  # of one document
+
 
 def joined(
-    corpus: Corpus, documents: list[Document], targets: np.ndarray, are_flags: bool
+    corpus: Corpus, export: Export, documents: list[Document], targets: np.ndarray, are_flags: bool
 ) -> tuple[list[Document], np.ndarray]:
     """Rows that repeat a document for any other reason are duplicates, and stay so."""
-    people: dict[tuple[str, str], dict[str, list[int]]] = {}
-    for row, document in enumerate(documents):
-        its = people.setdefault((document.id if corpus.id_columns else "", document.text), {})
-        its.setdefault(gold_tools.labeller(document), []).append(row)
-    by_person = [list(its.values()) for its in people.values()]
-    if corpus.is_sheet:
-        return documents, targets
-    if any(len(its) > 1 for its in by_person):
+    grouped = _rows_by_document(corpus, export, documents)
+    may_have_a_row_a_label = not are_flags and not corpus.is_sheet
+    if any(len(people) > 1 for people in grouped):
         log.info("%s has a row for each person who answered, so the majority counts.", corpus.name)
-    elif not are_flags and _has_a_row_a_label(corpus, documents, targets, by_person):
+    elif may_have_a_row_a_label and _has_a_row_a_label(corpus, export, documents, targets, grouped):
         log.info("%s has a row for each label, so its rows are joined by document.", corpus.name)
     else:
         return documents, targets
-    votes = (np.array([np.fmax.reduce(targets[rows]) for rows in its]) for its in by_person)
-    firsts = [documents[its[0][0]] for its in by_person]
-    return firsts, np.array(list(map(gold_tools.majority, votes)))
+    firsts = []
+    agreed = []
+    for people in grouped:
+        votes = np.array([np.fmax.reduce(targets[rows]) for rows in people])
+        firsts.append(documents[people[0][0]])
+        agreed.append(majority(votes))
+    return firsts, np.array(agreed)
+
+
+def _rows_by_document(
+    corpus: Corpus, export: Export, documents: list[Document]
+) -> list[RowsByPerson]:
+    has_ids = bool(corpus.id_columns)
+    grouped: dict[tuple[str, str], dict[str, list[int]]] = {}
+    for row, document in enumerate(documents):
+        people = grouped.setdefault((document.id if has_ids else "", document.text), {})
+        people.setdefault(export.labeller(document), []).append(row)
+    return [list(people.values()) for people in grouped.values()]
 
 
 def _has_a_row_a_label(
-    corpus: Corpus, documents: list[Document], targets: np.ndarray, by_person: list[list[list[int]]]
+    corpus: Corpus,
+    export: Export,
+    documents: list[Document],
+    targets: np.ndarray,
+    grouped: list[RowsByPerson],
 ) -> bool:
     """Whether each row names one label, and the rows of one document name different ones."""
-    repeats = [rows for (rows,) in by_person if rows[1:]]
-    named = ~np.isnan(targets) if any(map(gold_tools.verdict, documents)) else targets == 1
-    one_each = named.sum(axis=1).max() <= 1 and all(
-        named[rows].sum() == len(rows) == named[rows].any(axis=0).sum() for rows in repeats
-    )
-    plain = bool(corpus.id_columns or repeats[1:]) or all(
-        rows[-1] - rows[0] < len(rows) for rows in repeats
-    )
-    return bool(repeats and one_each and plain)
+    repeats = [rows for (rows,) in grouped if len(rows) > 1]
+    has_verdicts = any(map(export.verdict, documents))
+    named = ~np.isnan(targets) if has_verdicts else targets == 1
+    if not repeats or named.sum(axis=1).max() > 1:
+        return False
+    for rows in repeats:
+        if not named[rows].sum() == named[rows].any(axis=0).sum() == len(rows):
+            return False
+    # Without ids, a single pair of rows that stand apart is more likely a duplicate.
+    are_adjacent = all(rows[-1] - rows[0] < len(rows) for rows in repeats)
+    return bool(corpus.id_columns) or len(repeats) > 1 or are_adjacent

@@ -16,9 +16,9 @@ from setsc.files.table import (
     as_text,
     by_column,
     column_names,
-    fold,
     is_empty,
 )
+from setsc.labels import fold
 
 TOP_ROWS = 50
 _VALUE = re.compile(r"\s*[-+$€£]?\d[\d.,:/ T%Z+-]*\s*")  # a number, date or time

@@ -7,9 +7,9 @@ import numpy as np
 
 from setsc.errors import UsageError, suggestion
 from setsc.files.documents import Document
-from setsc.files.gold_cells import Matcher, loosely
+from setsc.files.gold_cells import split
 from setsc.files.labelled import Labelled
-from setsc.labels import Label, make_labels, tidy
+from setsc.labels import Label, LabelNames, is_otherwise, make_labels, places_of_new, tidy
 
 
 def _is_missing(value: Any) -> bool:
@@ -40,40 +40,30 @@ def labelled_from(
     """Without `labels`, they are those that `y` names."""
     documents = [Document(str(n), t, {}, "y", n) for n, t in enumerate(texts_from(texts))]
     columns = list(getattr(y, "columns", ()))
-    rows = list(
-        map(_items, zip(*(y[c].to_list() for c in columns), strict=True) if columns else _listed(y))
-    )
+    rows = [_items(row) for row in _rows_of(y, columns)]
     if len(rows) != len(documents):
         raise UsageError(
             f"X has {len(documents)} texts but y has {len(rows)} rows. Make them equal."
         )
-    named = [name for row in rows for name in row if isinstance(name, str)]
+    named = sorted({tidy(name) for row in rows for name in row if isinstance(name, str)})
     if not labels:
-        names = (
-            sorted(set(map(tidy, named))) if named else [c for c in columns if isinstance(c, str)]
-        )
-        if not (labels := make_labels(("y", name) for name in names if name != otherwise)):
-            raise UsageError("y does not name its labels. Give the Classifier its labels.")
-    matcher, nothing = Matcher(labels), loosely(otherwise or "")
-    places = None if named else _places(columns, matcher, labels, nothing, new_labels)
-    targets = np.zeros((len(rows), len(labels)))
-    for index, row in enumerate(rows):
-        if named or not row:
-            targets[index, _columns(row, matcher, nothing, index)] = 1
-            continue
-        flags = [np.nan if _is_missing(value) else value for value in row]
-        if (not places and len(row) != len(labels)) or not all(
-            v != v or v in (0, 1) for v in flags
-        ):
-            raise UsageError(f"y[{index}] must be label names, or {len(labels)} values of 0 or 1.")
-        for place, flag in zip(places or range(len(row)), flags, strict=True):
-            if place is not None:
-                targets[index, place] = 1 if targets[index, place] == 1 else flag
+        in_y = named or [column for column in columns if isinstance(column, str)]
+        labels = make_labels(("y", name) for name in in_y if not is_otherwise(name, otherwise))
+    if not labels:
+        raise UsageError("y does not name its labels. Give the Classifier its labels.")
+    if named:
+        targets = _from_names(rows, labels, otherwise)
+    else:
+        targets = _from_flags(rows, _places(columns, labels, otherwise, new_labels), len(labels))
     return Labelled.of(documents, labels, targets).settled(new_labels)
 
 
-def _listed(y: Any) -> Iterable[Any]:
-    return y.toarray() if hasattr(y, "toarray") else y.to_list() if hasattr(y, "to_list") else y
+def _rows_of(y: Any, columns: list[Any]) -> Iterable[Any]:
+    if columns:
+        return zip(*(y[column].to_list() for column in columns), strict=True)
+    if hasattr(y, "toarray"):
+        return y.toarray()
+    return y.to_list() if hasattr(y, "to_list") else y
 
 
 def _items(row: Any) -> list[Any]:
@@ -83,42 +73,53 @@ def _items(row: Any) -> list[Any]:
     return [item for value in row for item in _items(value)]
 
 
-def _columns(row: list[Any], matcher: Matcher, nothing: str, index: int) -> list[int]:
-    found = []
-    for value in (value for value in row if not _is_missing(value)):
-        if not isinstance(value, str):
+def _from_names(
+    rows: list[list[Any]], labels: Sequence[Label], otherwise: str | None
+) -> np.ndarray:
+    names = LabelNames(labels)
+    targets = np.zeros((len(rows), len(labels)))
+    for index, row in enumerate(rows):
+        values = [value for value in row if not _is_missing(value)]
+        if not all(isinstance(value, str) for value in values):
             raise UsageError(f"y[{index}] mixes numbers with label names. Use one or the other.")
-        for name in (name for name in matcher.split(value) if loosely(name) != nothing):
-            if (column := matcher.find(name)) is None:
-                near = suggestion(name, matcher.exact, 0)
+        for name in (name for value in values for name in split(value, names)):
+            if names.knows(name):
+                targets[index, names.find(name)] = 1
+            elif not is_otherwise(name, otherwise):
+                near = suggestion(name, names.exact, 0)
                 raise UsageError(f"y[{index}]: {name!r} is not one of the labels.{near}")
-            found.append(column)
-    return found
+    return targets
+
+
+def _from_flags(rows: list[list[Any]], places: list[int | None], labels: int) -> np.ndarray:
+    targets = np.zeros((len(rows), labels))
+    for index, row in enumerate(rows):
+        if not row:  # An empty list of names.
+            continue
+        if len(row) != len(places) or not all(_is_missing(v) or v in (0, 1) for v in row):
+            raise UsageError(f"y[{index}] must be label names, or {labels} values of 0 or 1.")
+        for place, flag in zip(places, row, strict=True):
+            # A merged label has a column for each former one, and any yes counts.
+            if place is not None and targets[index, place] != 1:
+                targets[index, place] = np.nan if _is_missing(flag) else flag
+    return targets
 
 
 def _places(
-    columns: list[Any],
-    matcher: Matcher,
-    labels: Sequence[Label],
-    nothing: str,
-    new_labels: Sequence[str],
-) -> list[int | None] | None:
-    """The label of each of a table's columns; None if none is named for one, so order decides."""
-    places = [matcher.find(str(column)) for column in columns]
-    if not set(places) - {None}:
-        return None
-    excused = {*new_labels, *(label.parent for label in labels)}
-    missing = [
-        x.name for index, x in enumerate(labels) if index not in places and x.name not in excused
-    ]
-    odd = [
-        c
-        for c, place in zip(columns, places, strict=True)
-        if place is None and loosely(str(c)) != nothing
-    ]
-    if missing or odd:
-        fault = (
-            f"no column for {missing[0]!r}" if missing else f"a column {odd[0]!r} that is no label"
-        )
-        raise UsageError(f"y has {fault}. Give it one column for each label, and no others.")
+    columns: list[Any], labels: Sequence[Label], otherwise: str | None, new_labels: Sequence[str]
+) -> list[int | None]:
+    """The label of each of y's columns. If none is named for one, their order decides."""
+    names = LabelNames(labels)
+    places = [names.find(str(column)) for column in columns]
+    if all(place is None for place in places):
+        return list(range(len(labels)))
+    parents = [names.find(label.parent) for label in labels if label.parent]
+    covered = {*places, *parents, *places_of_new(labels, new_labels)}
+    remedy = "Give it one column for each label, and no others."
+    for place, label in enumerate(labels):
+        if place not in covered:
+            raise UsageError(f"y has no column for {label.name!r}. {remedy}")
+    for column in columns:
+        if not names.knows(str(column)) and not is_otherwise(str(column), otherwise):
+            raise UsageError(f"y has a column {column!r} that is no label. {remedy}")
     return places

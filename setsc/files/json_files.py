@@ -10,15 +10,8 @@ from typing import IO, Any
 
 from setsc.errors import SetscError
 from setsc.files.decoding import encoding_note, file_encoding, flaw, lines_of, open_text
-from setsc.files.table import (
-    MAX_NESTING,
-    MAX_ROW_CHARACTERS,
-    TOO_LARGE,
-    ReadOptions,
-    Row,
-    Table,
-    fold,
-)
+from setsc.files.table import MAX_NESTING, MAX_ROW_CHARACTERS, TOO_LARGE, ReadOptions, Row, Table
+from setsc.labels import fold
 
 # Decimal keeps an id such as 1.10 as it was typed.
 _DECODER = json.JSONDecoder(parse_float=Decimal, strict=False)

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from setsc.errors import SetscError, UsageError, suggestion
+from setsc.errors import SetscError
 from setsc.files.documents import Document
-from setsc.labels import Label, groups_of, lineages, tidy
+from setsc.labels import Label, groups_of, lineages, places_of_new
 
 Item = TypeVar("Item")
 
@@ -68,32 +68,34 @@ class Labelled:
     def settled(self, new_labels: Sequence[str] = (), may_break: bool = False) -> "Labelled":
         """With what the label list implies filled in. Gold that breaks a group is refused, unless
         it `may_break` one."""
-        targets, names = self.targets.copy(), [label.name for label in self.labels]
-        for name in map(tidy, new_labels):
-            if name not in names:
-                raise UsageError(
-                    f"--new-label {name!r} is not one of the labels.{suggestion(name, names)} "
-                    "Add it to the list too."
-                )
-            targets[targets[:, names.index(name)] == 0, names.index(name)] = np.nan
+        targets = self.targets.copy()
+        new = places_of_new(self.labels, new_labels)
+        for column in new:
+            targets[targets[:, column] == 0, column] = np.nan
         for child, *parents in lineages(self.labels):
             targets[np.ix_(targets[:, child] == 1, parents)] = 1
-        has_text = np.array([bool(text.strip()) for text in self.texts], bool)
         for group, members in groups_of(self.labels).items():
-            its, exactly = targets[:, members], bool(self.labels[members[0]].one_of)
-            given = (its == 1).sum(axis=1)
-            broken = (given > 1) | (exactly & has_text & (its == 0).all(axis=1))
-            for row in np.flatnonzero(broken & (not may_break)):
-                has = " and ".join(names[m] for m in members if targets[row, m] == 1) or "none"
-                raise SetscError(
-                    f"{self.documents[int(row)].place}: the group {group!r} takes "
-                    f"{'exactly' if exactly else 'at most'} one of "
-                    f"{', '.join(names[m] for m in members[:12])}, and this row has {has}. "
-                    "Correct it."
-                )
-            if not any(names[member] in new_labels for member in members):
-                targets[np.ix_(given == 1, members)] = its[given == 1] == 1
+            if not may_break:
+                self._check_group(group, members, targets[:, members])
+            if set(members).isdisjoint(new):  # A yes to one member is then a no to the others.
+                block = np.ix_((targets[:, members] == 1).sum(axis=1) == 1, members)
+                targets[block] = targets[block] == 1
         return replace(self, targets=targets)
+
+    def _check_group(self, group: str, members: list[int], targets: np.ndarray) -> None:
+        names = np.array([self.labels[member].name for member in members])
+        needs_one = bool(self.labels[members[0]].one_of)
+        broken = (targets == 1).sum(axis=1) > 1
+        if needs_one:
+            has_text = np.array([bool(text.strip()) for text in self.texts], bool)
+            broken |= has_text & (targets == 0).all(axis=1)
+        if broken.any():
+            row = int(broken.argmax())
+            raise SetscError(
+                f"{self.documents[row].place}: the group {group!r} takes "
+                f"{'exactly' if needs_one else 'at most'} one of {', '.join(names[:12])}, and this "
+                f"row has {' and '.join(names[targets[row] == 1]) or 'none'}. Correct it."
+            )
 
 
 def seeded_sample(items: Iterable[Item], size: int, seed: int) -> list[Item]:

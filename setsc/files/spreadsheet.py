@@ -13,7 +13,8 @@ from openpyxl.utils import range_boundaries
 
 from setsc.errors import SetscError, first_line
 from setsc.files.header import Record, find_header, likely_header, top_of
-from setsc.files.table import Layout, ReadOptions, Table, as_text, fold
+from setsc.files.table import Layout, ReadOptions, Table, as_text
+from setsc.labels import fold
 
 # XML cannot hold control characters, so the format writes them as _x001B_.
 _ESCAPED = re.compile(r"_x([0-9A-Fa-f]{4})_")

@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal
 
-from setsc.labels import tidy
+from setsc.labels import fold
 
 MAX_ROW_CHARACTERS = 10_000_000
 MAX_NESTING = 50
@@ -83,11 +83,6 @@ class Table:
     notes: Sequence[str] = ()  # what was guessed, each with the flag that changes it
     classes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # for columns of indices
     layout: Layout | None = None
-
-
-def fold(name: str) -> str:
-    """A header without its case, spacing and invisible characters."""
-    return re.sub(r"[\s_\-\ufeff\u200b]+", " ", tidy(name)).strip().casefold()
 
 
 def is_empty(value: Any) -> bool:

@@ -17,7 +17,7 @@ from setsc.errors import UsageError
 from setsc.evaluation import metrics
 from setsc.files.labelled import Labelled
 from setsc.jobs.runner import Runner
-from setsc.labels import tidy
+from setsc.labels import places_of_new
 from setsc.profile import Profile
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
@@ -165,7 +165,7 @@ def fitted(base: Profile, method: str, rated: Rated, dev: Dev, settings: Setting
         thresholds=rated.fit.thresholds,
         calibrated=method != "uncalibrated",
         goal=settings.goal,
-        new_labels=tuple(map(tidy, settings.new_label)),
+        new_labels=tuple(names[place] for place in places_of_new(base.labels, settings.new_label)),
         trust=dict(zip(names, trust, strict=True)),
         residuals={name: its for name, its in residuals if its},
         dev_digests=tuple(sorted(set(map(text_digest, dev.labelled.texts)))),

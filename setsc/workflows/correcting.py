@@ -1,5 +1,6 @@
 """The user's own labels, in place of the model's."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,9 @@ from setsc.files.documents import Document
 from setsc.files.labelled import Labelled
 from setsc.jobs.cache import digest
 from setsc.labels import lineages
+from setsc.wording import counted, some
+
+log = logging.getLogger(__name__)
 
 _COMPARED_CHARACTERS = 30_000  # A sheet's cell holds little more.
 
@@ -23,11 +27,13 @@ def sheet_key(document: Document) -> str:
 
 class Corrections:
     def __init__(self, sheets: Labelled) -> None:
-        self.lineages = [line for line in lineages(sheets.labels) if line[1:]]
-        self.rows: dict[str, dict[str, np.ndarray]] = {}  # by text, then by id; the last counts
+        self._sheets = sheets
+        self._lineages = [line for line in lineages(sheets.labels) if len(line) > 1]
+        self._matched: set[str] = set()
+        self._rows: dict[str, dict[str, np.ndarray]] = {}  # by text, then by id; the last counts
         for document, targets in zip(sheets.documents, sheets.targets, strict=True):
             if document.text.strip():
-                self.rows.setdefault(sheet_key(document), {})[document.id] = targets
+                self._rows.setdefault(sheet_key(document), {})[document.id] = targets
 
     def applied(
         self, documents: Sequence[Document], chosen: np.ndarray
@@ -35,8 +41,21 @@ class Corrections:
         """The label sets, and which of their pairs the user decided."""
         targets = np.full(chosen.shape, np.nan)
         for row, document in enumerate(documents):
-            if its := self.rows.get(sheet_key(document)):
-                targets[row] = its.get(document.id, next(reversed(its.values())))
-        for child, *parents in self.lineages:
+            key = sheet_key(document)
+            if by_id := self._rows.get(key):
+                last = next(reversed(by_id.values()))
+                targets[row] = by_id.get(document.id, last)
+                self._matched.add(key)
+        for child, *parents in self._lineages:
             targets[(targets[:, parents] == 0).any(axis=1), child] = 0
         return np.where(np.isnan(targets), chosen, targets == 1), ~np.isnan(targets)
+
+    def warn_of_unmatched(self) -> None:
+        documents = self._sheets.documents
+        if places := [d.place for d in documents if sheet_key(d) not in self._matched]:
+            log.warning(
+                "%s matched no document of this run: %s. A row must have its document's text, "
+                "which saving in another encoding can change.",
+                counted(len(places), "correction"),
+                some(places, 3),
+            )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from setsc.errors import UsageError
 from setsc.files.atomic import write_text
-from setsc.labels import Label, tidy
+from setsc.labels import Label, is_otherwise, tidy, without_otherwise
 from setsc.models import hub
 from setsc.models.devices import Hardware
 from setsc.models.fingerprint import fingerprint
@@ -26,19 +26,6 @@ def plain_profile(labels: Sequence[Label], settings: Settings, hardware: Hardwar
     shortlist = settings.shortlist if (settings.shortlist or len(labels)) < len(labels) else None
     embedder = embedder_for(scorers, settings, hardware) if shortlist else None
     return plain(labels, scorers, embedder, shortlist, settings.clean, otherwise)
-
-
-def without_otherwise(labels: Sequence[Label], otherwise: str | None) -> tuple[Label, ...]:
-    """A list may include the name for no label, which is never scored."""
-    named = [label for label in labels if label.name.casefold() == tidy(otherwise or "").casefold()]
-    if len(named) == len(labels):
-        raise UsageError("Give a label besides the one for --otherwise.")
-    if any(its.one_of or its.name in {label.parent for label in labels} for its in named):
-        raise UsageError(
-            f"--otherwise {otherwise!r} is never scored, so it can be no parent or member of a "
-            "one_of group. Take it out, and make the group at_most_one_of."
-        )
-    return tuple(label for label in labels if label not in named)
 
 
 def _otherwise(settings: Settings) -> str | None:
@@ -64,11 +51,14 @@ def adopt(
 ) -> Profile:
     """Refuse options that would void the calibration, and follow those that move the weights."""
     otherwise = _otherwise(settings) or profile.otherwise
-    if without_otherwise(profile.labels, otherwise) != profile.labels:
+    is_new = otherwise != profile.otherwise
+    if is_new and any(is_otherwise(name, otherwise) for name in profile.names):
         raise UsageError(
             f"The profile scores {otherwise!r} as a label. Calibrate with --otherwise."
         )
-    _refuse_conflicts(profile, labels and without_otherwise(labels, otherwise), settings)
+    if labels and _are_other_labels(labels, profile.labels, otherwise):
+        raise _conflict(["other labels"])
+    _refuse_conflicts(profile, settings)
     moved = {spec: spec for spec in profile.specs}
     for name in (name for name in settings.model if name != "auto"):
         moved |= _same_weights(profile, name)
@@ -81,14 +71,28 @@ def adopt(
     )
 
 
-def _refuse_conflicts(profile: Profile, labels: Sequence[Label] | None, settings: Settings) -> None:
+def _are_other_labels(given: Sequence[Label], ours: Sequence[Label], otherwise: str | None) -> bool:
+    """A bare name stands for the profile's label, whatever the profile says of it."""
+    given = without_otherwise(given, otherwise)
+    by_name = {label.name: label for label in without_otherwise(ours, otherwise)}
+    if {label.name for label in given} != by_name.keys():
+        return True
+    for label in given:
+        bare = Label(label.name, label.name)
+        if replace(label, was=()) not in (bare, replace(by_name[label.name], was=())):
+            return True
+    return False
+
+
+def _conflict(conflicts: Sequence[str]) -> UsageError:
+    return UsageError(
+        f"The profile was calibrated with {' and '.join(conflicts)}. Leave that out, since "
+        "the profile supplies it, or run `setsc calibrate` again with it."
+    )
+
+
+def _refuse_conflicts(profile: Profile, settings: Settings) -> None:
     conflicts = []
-    if labels is not None:
-        ours = {label.name: replace(label, was=()) for label in profile.labels}
-        # A bare name stands for the profile's label, whatever that says of it.
-        described = {replace(x, was=()) for x in labels} - {Label(x.name, x.name) for x in labels}
-        if {label.name for label in labels} != ours.keys() or described - set(ours.values()):
-            conflicts.append("other labels")
     scorers = profile.scorers
     keys = {spec.key for spec in scorers}
     for prompt in map(load_prompt, settings.prompt):
@@ -111,10 +115,7 @@ def _refuse_conflicts(profile: Profile, labels: Sequence[Label] | None, settings
     if settings.clean and not profile.clean:
         conflicts.append("no --clean")
     if conflicts:
-        raise UsageError(
-            f"The profile was calibrated with {' and '.join(conflicts)}. Leave that out, since "
-            "the profile supplies it, or run `setsc calibrate` again with it."
-        )
+        raise _conflict(conflicts)
 
 
 def _same_weights(profile: Profile, name: str) -> dict[ScorerSpec, ScorerSpec]:

@@ -9,7 +9,8 @@ import pytest
 
 from setsc.errors import SetscError
 from setsc.files.documents import Corpus
-from setsc.files.gold import GoldOptions, read_labelled
+from setsc.files.gold import read_labelled
+from setsc.files.gold_columns import GoldOptions
 from setsc.files.label_files import read_labels
 from setsc.files.table import ReadOptions
 from setsc.labels import Label
