@@ -1,10 +1,13 @@
 """Peak memory of the command on a full-size checkpoint with random weights. Needs 17 GB of disk."""
 
 import argparse
+import gc
 import json
 import math
+import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.common import in_another_process, print_table, timed_command
 from setsc.wording import size_text
@@ -16,26 +19,69 @@ def write(folder: Path, family: str) -> None:
     write_checkpoint(folder, FULL_SIZE[family], shards={"llada": 6, "dream": 4}[family])
 
 
+def print_loads(model: str, device: str) -> None:
+    """Fit a few-shot profile with a shortlist, and use it on several blocks of documents.
+
+    That makes the large model and the embedder take turns. The commands run in this process, so
+    that the loads can be counted.
+    """
+    from typer.testing import CliRunner
+
+    from setsc.cli import app
+    from setsc.jobs import runner
+    from setsc.models import engine, loading
+
+    runner._BLOCK_DOCUMENTS = 2
+    folder = Path(model).parent
+    rows = ["Thanks!,joy", "Go away.,anger", "Lovely.,joy", "Awful!,anger", "Yay,joy", "Grr,anger"]
+    (folder / "dev.csv").write_text("\n".join(["text,labels", *rows]))
+    (folder / "new.txt").write_text("Great\nNo\nHooray\nUgh")
+    profile = folder / "profile.json"
+    fitting = ["--model", model, "--prompt", "default", "--few-shot", "--shortlist", 1]
+    commands = [
+        ["calibrate", folder / "dev.csv", *fitting, "-o", profile],
+        ["classify", folder / "new.txt", "--lines", "--profile", profile],
+    ]
+    found = []
+    for command in commands:
+        loading.loaded = loading.LoadedModels()
+        gc.collect()
+        with patch.object(engine, "load_engine", wraps=engine.load_engine) as load:
+            result = CliRunner().invoke(app, [*map(str, command), *on_device(device), "--no-cache"])
+        if result.exit_code:
+            sys.exit(result.stderr)
+        found.append([command[0], load.call_count])
+    print_table(["Command", "Loads of the large model"], found)
+
+
+def on_device(device: str) -> list[str]:
+    return ["--device", device, *(["--dtype", "bfloat16"] if device == "cpu" else [])]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--families", nargs="+", default=["llada", "dream"])
     parser.add_argument("--int8", action="store_true", help="add a row with 8-bit weights")
     parser.add_argument("--device", default="cpu")
-    options, rows = parser.parse_args(), []
+    parser.add_argument("--few-shot", action="store_true", help="count a few-shot profile's loads")
+    options = parser.parse_args()
+    rows = []
     for family in options.families:
-        with tempfile.TemporaryDirectory() as name:
+        with tempfile.TemporaryDirectory() as folder:
+            name = str(Path(folder, family))
             in_another_process(write, Path(name), family)
             weights = sum(file.stat().st_size for file in Path(name).glob("*.safetensors"))
-            for flags in [[], ["--int8"]][: 1 + options.int8]:
+            for flags in [[], ["--int8"]] if options.int8 else [[]]:
                 run = timed_command(
                     *("classify", "--text", "Thanks!", "-l", "joy", "--scores", "--no-cache"),
-                    *("--model", name, "--device", options.device, *flags),
-                    *(["--dtype", "bfloat16"] if options.device == "cpu" else []),
+                    *("--model", name, *on_device(options.device), *flags),
                 )
                 score = json.loads(run.result)["scores"]["joy"]
                 assert math.isfinite(score)
                 sizes = [size_text(weights), size_text(run.memory), f"{run.memory / weights:.2f}"]
                 rows.append([" ".join([family, *flags]), *sizes, f"{score:.3f}"])
+            if options.few_shot:
+                in_another_process(print_loads, name, options.device)
     print_table(["Shape", "Weights in bf16", "Peak memory", "Ratio", "Score"], rows)
 
 

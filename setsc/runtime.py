@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from setsc.errors import UsageError
-from setsc.files.documents import Document
+from setsc.files.documents import SURVEY_SAMPLE, Document, Survey
 from setsc.files.labelled import Labelled
 from setsc.files.predictions import Prediction
 from setsc.jobs.cache import ScoreCache, default_path
@@ -43,8 +43,6 @@ from setsc.workflows.evaluating import Evaluation, Evaluator
 from setsc.workflows.examples import CorpusSample, dev_of
 
 log = logging.getLogger(__name__)
-
-_LOOKED_AT = 200  # documents, for hints
 
 
 class Runtime:
@@ -99,20 +97,23 @@ class Runtime:
         self,
         profile: Profile,
         documents: Iterable[Document | None],
-        count: int | None,
+        survey: Survey,
         corrections: Labelled | None = None,
     ) -> Iterator[list[tuple[Document, Prediction]]]:
         """A block of results at a time. None among the documents is a pause in their arrival."""
         waiting = iter(documents)
-        first = list(filter(None, takewhile(bool, islice(waiting, _LOOKED_AT))))
-        texts = [document.text for document in first]
+        texts = survey.sample
+        if survey.documents is None:  # Of standard input, only what has arrived can be looked at.
+            arrived = list(takewhile(bool, islice(waiting, SURVEY_SAMPLE)))
+            texts = [document.text for document in arrived if document]
+            pause = [None] if len(arrived) < SURVEY_SAMPLE else []
+            waiting = chain(arrived, pause, waiting)
         hints.advise(profile, texts)
         self.runner.progress.hint = hints.read_once_hint(profile, texts)
-        every = chain(first, [None] if len(first) < _LOOKED_AT else [], waiting)
         own = Corrections(corrections) if corrections else None
-        with predicting.scoring_task(self.runner, profile, "Labelling", count):
+        with predicting.scoring_task(self.runner, profile, "Labelling", survey.documents):
             yield from predicting.predict_stream(
-                self.runner, profile, every, self.settings.decision, own
+                self.runner, profile, waiting, self.settings.decision, own
             )
         if own:
             own.warn_of_unmatched()

@@ -70,7 +70,7 @@ LAYERS = [
     ["calibration", "scoring"],
     ["models"],
     ["files"],
-    ["labels", "storage", "visible", "wording"],
+    ["labels", "sampling", "storage", "visible", "wording"],
     ["errors"],
 ]
 

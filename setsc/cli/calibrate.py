@@ -68,12 +68,16 @@ def calibrate(
     if report:
         title = f"setsc on {sheets[0].name}, out of fold"
         reports.write_measured(report, title, summary, sections, *calibration.held_out())
-    second_round, labelling_all = next_steps.after_calibrate(
-        sheets, reading, labelling, unlabelled, output
-    )
-    if dev.is_sheet and dev.random.all() and any(r["verdict"] != "good" for r in summary["labels"]):
-        say(f"For the rows that would teach it most: {second_round}")
-    say(f"Wrote {output}. Use it with: {labelling_all}")
+    if not unlabelled.corpus:
+        trial = next_steps.label_these([sheets[0].name], reading, output)
+        say(f"Wrote {output}. Try it on these rows, and then on your other files: {trial}")
+    else:
+        has_weak_label = any(row["verdict"] != "good" for row in summary["labels"])
+        if dev.is_sheet and dev.random.all() and has_weak_label:
+            more = next_steps.second_round(sheets, reading, labelling, unlabelled, output)
+            say(f"For the rows that would teach it most: {more}")
+        labelling_all = next_steps.label_the_corpus(sheets, reading, unlabelled, output)
+        say(f"Wrote {output}. Use it with: {labelling_all}")
     if not settings.few_shot and not settings.within:
         say("Hint: --few-shot also learns from the dev labels, and is usually more accurate.")
     if dev.unreadable:

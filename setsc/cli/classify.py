@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import nullcontext
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +21,7 @@ from setsc.files.gold_columns import GoldOptions
 from setsc.files.labelled import Labelled
 from setsc.files.periods import grouping
 from setsc.files.predictions import Extras, prediction_file
-from setsc.files.same_format import kept_layout
+from setsc.files.same_format import check_spelling, kept_layout
 from setsc.files.summary import Summary
 from setsc.files.writers import format_of
 from setsc.jobs.runner import Runner
@@ -97,27 +96,29 @@ def classify(
         taken.append(path)
     reports.prepare(None if dry_run else report, [reports.PAGE], taken)
     layout, survey = kept_layout(corpus.layout, output, keep_format), corpus.survey(limit)
-    groups = grouping(corpus.name, list(survey.types), by, islice(corpus, limit)) if by else None
+    groups = grouping(corpus.name, list(survey.types), by, corpus.first(limit)) if by else None
 
     with started(settings, labels, saved, corpus) as (runtime, profile):
         if dry_run:
-            forecast = runtime.forecast(profile, (d.text for d in islice(corpus, limit)))
+            forecast = runtime.forecast(profile, (d.text for d in corpus.first(limit)))
             show_forecast(forecast, profile, runtime.hardware)
             return
         gold = GoldOptions((), profile.new_labels, profile.otherwise, are_corrections=True)
         own = inputs.labelled(sheets, profile.labels, gold)
         extras = Extras(scores, profile.scorers[0].long == "max", risk, bool(own))
         summary = Summary([*profile.names, *filter(None, [profile.otherwise])], groups)
+        if layout:
+            check_spelling(layout, summary.names)
         highlights = Highlights()
         printer = Printer(extras, must_finish=bool(summary_file or report))
-        documents = islice(corpus, limit) if limit else corpus.with_pauses()
+        documents = corpus.with_pauses(limit)
         with (
             prediction_file(output, survey, profile.names, extras, layout)
             if output
             else nullcontext(printer) as write
         ):
             for block in runtime.stream(
-                profile, documents, survey.documents, Labelled.joined(own) if own else None
+                profile, documents, survey, Labelled.joined(own) if own else None
             ):
                 if not output and out.is_terminal:
                     runtime.runner.progress.hide()
@@ -155,7 +156,10 @@ def _show_counts(summary: Summary, shares: Shares, runner: Runner) -> None:
     total, rows = summary.total, []
     ranked = sorted(summary.names, key=lambda name: -total.counts[name])
     counts = {name: total.counts[name] for name in ranked[:_LABELS_SHOWN]}
-    for name, count in (*counts.items(), ("(no label)", summary.unlabelled)):
+    rest = [("(no label)", summary.unlabelled)]
+    if total.blank:
+        rest.append(("(blank)", total.blank))
+    for name, count in (*counts.items(), *rest):
         rows.append([name, f"{count:,}", f"{count / max(total.documents, 1):.1%}"])
         if found := shares(name, total):
             rows[-1].append("{:.1%} ({:.1%} to {:.1%})".format(*found))
@@ -175,6 +179,8 @@ def _show_counts(summary: Summary, shares: Shares, runner: Runner) -> None:
 
 def _qualify(summary: Summary, shares: Shares, profile: Profile, estimating: bool) -> None:
     """What the reader of the figures has to know."""
+    if summary.total.blank:
+        log.warning("%s", summary.about_blanks)
     if summary.unreadable:
         log.warning(
             "%s could not be read; see `error` in the output.", counted(summary.unreadable, "row")

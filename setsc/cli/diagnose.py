@@ -8,8 +8,8 @@ from setsc.cli.options import SCORING, Labelling, Reading
 from setsc.cli.terminal import bar, out, say, show
 from setsc.errors import SetscError
 from setsc.evaluation.sections import Section
-from setsc.files.labelled import seeded_sample
 from setsc.files.writers import to_json
+from setsc.sampling import seeded_sample
 from setsc.settings import Settings
 
 

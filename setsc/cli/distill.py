@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import Annotated
 
 from setsc.calibration.texts import MAX_EXAMPLES, check_example_count
-from setsc.cli import inputs, options
+from setsc.cli import inputs, next_steps, options
 from setsc.cli.opening import started
 from setsc.cli.options import INPUT, MODEL, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say, show
 from setsc.evaluation.sections import shortcut_section
 from setsc.files.atomic import check_output
 from setsc.files.gold_columns import GoldOptions
-from setsc.files.labelled import seeded_sample
 from setsc.files.writers import to_json
+from setsc.sampling import seeded_sample
 from setsc.settings import Settings
 from setsc.workflows.choosing import DEFAULT_EMBEDDER
 
@@ -66,5 +66,5 @@ def distill(
         show(shortcut_section("distillation", report))
     say(f"Agreement is on {report['held_out']:.0f} documents held out from training.")
     if not dev:
-        say("Add --dev FILE to see the change in F1.")
-    say(f"Wrote {output}. Use it with: setsc classify FILE --profile {output}")
+        say("With --dev and a labelled file, this also shows the change in F1.")
+    say(f"Wrote {output}. Use it with: {next_steps.label_these(sources or (), reading, output)}")

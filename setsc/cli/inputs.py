@@ -12,10 +12,11 @@ from setsc.files.documents import Corpus
 from setsc.files.gold import read_labelled
 from setsc.files.gold_columns import GoldOptions
 from setsc.files.label_files import read_labels
-from setsc.files.labelled import Labelled, seeded_sample
+from setsc.files.labelled import Labelled
 from setsc.files.table import ReadOptions
 from setsc.labels import Label, make_labels, places_of_new, without_otherwise
 from setsc.profile import Profile
+from setsc.sampling import seeded_sample
 from setsc.settings import Settings
 from setsc.workflows.examples import CorpusSample
 

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 LONG_RUN_SECONDS, SLOW_RUN_SECONDS = 3600, 120
 _SETTLED_SECONDS, _LINE_EVERY_SECONDS = 15, 30
 FASTER_ROUTES = (
-    "`setsc calibrate --corpus FILE --within 30m` finds the best faster route, such as "
+    "Calibrating with --corpus and --within 30m finds the best faster route, such as "
     "--read-once, --cascade or --model minilm."
 )
 

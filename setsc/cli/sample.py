@@ -12,11 +12,11 @@ from setsc.errors import SetscError, UsageError
 from setsc.files.atomic import check_output
 from setsc.files.columns import cell
 from setsc.files.documents import Document
-from setsc.files.labelled import seeded_sample
 from setsc.files.sources import open_file
 from setsc.files.table import SHEET_GOLD, SHEET_MARK, ReadOptions, is_empty
 from setsc.files.writers import format_of, open_writer
 from setsc.labels import Label, fold
+from setsc.sampling import seeded_sample
 from setsc.settings import Settings
 from setsc.wording import counted
 from setsc.workflows.correcting import sheet_key
@@ -87,7 +87,8 @@ def sample(
         for document in drawn:
             writer.write({name: cell(document.cells, name) for name in types} | added)
     say(f"Wrote {counted(len(drawn), 'row')} to {output}. {_HOW}")
-    later = next_steps.after_sample(sources or (), reading, labelling, [*(skip or ()), output])
+    sheets = [*(skip or ()), output]
+    later = next_steps.after_sample(sources or (), reading, labelling, sheets, profile_file, saved)
     say(f"Then run: {later}")
 
 

@@ -3,6 +3,7 @@
 import io
 import logging
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -52,7 +53,10 @@ def notices() -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        yield
+        with warnings.catch_warnings():
+            # It speaks of what it would lose on saving, which --keep-format names in its own words.
+            warnings.filterwarnings("ignore", module="openpyxl")
+            yield
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)

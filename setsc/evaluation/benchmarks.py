@@ -14,9 +14,10 @@ from setsc.errors import SetscError
 from setsc.files.documents import Corpus, Document
 from setsc.files.gold import read_labelled
 from setsc.files.label_files import read_labels
-from setsc.files.labelled import Labelled, seeded_sample
+from setsc.files.labelled import Labelled
 from setsc.files.table import ReadOptions
 from setsc.labels import Label
+from setsc.sampling import seeded_sample
 
 DEV_ROWS, _PAPER_SEED = 200, 13
 RECIPE_DIFFERENCES = (

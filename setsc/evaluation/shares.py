@@ -155,7 +155,9 @@ def corpus_page(
         for n in ranked
         if n in highlights.examples
     }
-    warnings = list(filter(None, [shares.warning(total), outdated_warning(outdated)]))
+    warnings = list(
+        filter(None, [summary.about_blanks, shares.warning(total), outdated_warning(outdated)])
+    )
     found = {"shares": chart(rows) | {"note": note}, "trends": trends, "examples": examples}
     return page(title, notes, warnings, figures, sections, **found)
 

@@ -1,5 +1,6 @@
 """Which of a table's columns is the text, and which the id."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from typing import Any
 from setsc.errors import SetscError, UsageError, suggestion
 from setsc.files.table import ID_NAMES, SHEET_GOLD, TEXT_NAMES, ReadOptions, Table, stem
 from setsc.labels import fold
+
+log = logging.getLogger(__name__)
 
 _ROWS_THAT_SHOW_THE_COLUMNS = 1000
 
@@ -43,6 +46,7 @@ def part_of(table: Table, options: ReadOptions) -> Part:
             return Part(table, [], [], None)
     texts = [named_column(table.name, columns, n, "--text-column") for n in options.text_columns]
     texts, doubts = texts or [_text_column(table.name, columns)], []
+    _check_calculated(table, texts)
     if options.id_column:
         id_column: str | None = named_column(table.name, columns, options.id_column, "--id-column")
     else:
@@ -53,10 +57,20 @@ def part_of(table: Table, options: ReadOptions) -> Part:
     ids = [name for name in columns if re.search(r"(?i:[ _-]id$)|[a-z]I[dD]$", name)]
     if ids and not id_column:
         doubts.append(f"rows are numbered from 1. For your own ids, add --id-column {ids[0]!r}.")
-    notes = (
-        [f"text from {_listing(texts)} (--text-column)"] if table.notes[1:] or columns[1:] else []
-    )
+    had_a_choice = len(columns) > 1 or len(table.notes) > 1
+    notes = [f"text from {_listing(texts)} (--text-column)"] if had_a_choice else []
     return Part(table, columns, texts, id_column, notes, doubts)
+
+
+def _check_calculated(table: Table, text_columns: Sequence[str]) -> None:
+    for column in table.uncalculated:
+        fault = (
+            f"{table.name}: the column {column!r} holds formulas whose results are not stored. "
+            "Open the workbook in a spreadsheet and save it first."
+        )
+        if column in text_columns:
+            raise SetscError(fault)
+        log.warning("%s Until then, each is read as it was typed.", fault)
 
 
 def _text_column(source: str, columns: Sequence[str]) -> str:

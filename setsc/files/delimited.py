@@ -11,11 +11,11 @@ from pathlib import Path
 
 from setsc.files.decoding import encoding_note, file_encoding, flaw, lines_of, open_text
 from setsc.files.formulas import is_our_output, unguarded
-from setsc.files.header import Record, find_header, likely_header, top_of
+from setsc.files.header import Record, check_not_a_title, find_header, likely_header, top_of
+from setsc.files.layout import Layout
 from setsc.files.table import (
     MAX_ROW_CHARACTERS,
     TOO_LARGE,
-    Layout,
     ReadOptions,
     Row,
     Table,
@@ -42,6 +42,10 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
     tops = {d: top_of(_records(head[bool(declared) :], d, False), options) for d in choices}
     delimiter = max(tops, key=lambda choice: _merit(tops[choice], options))
     header = find_header(str(path), tops[delimiter], options)
+    is_one_column = len(header.cells) == 1 and not declared
+    if is_one_column and options.header_row is None:
+        for top in tops.values():
+            check_not_a_title(str(path), header, top)
     # "id, text" or "id ; text" shows that spaces around cells are layout, not content.
     padded = len(header.cells) > 1 and all(cell[:1] == " " for cell in header.cells[1:])
     ours = is_our_output(header.columns)
@@ -73,7 +77,9 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
         return Row(record.line, by_column(columns, cells), error)
 
     notes = [encoding_note(encoding, options), header.note("line")]
-    layout = Layout(path, header.line, records, delimiter=delimiter, encoding=encoding)
+    # A lone column is read with a separator that it lacks, and written with the usual one.
+    separator = usual if is_one_column else delimiter
+    layout = Layout(path, header.line, records, delimiter=separator, encoding=encoding)
     return Table(
         str(path), lambda: header.rows(records(), row), columns, notes=notes, layout=layout
     )

@@ -5,19 +5,25 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice, product
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from setsc.errors import SetscError, UsageError
 from setsc.files import sources
 from setsc.files.columns import Part, cell, part_of, plain_part
-from setsc.files.table import BLANK, SHEET_GOLD, Layout, ReadOptions, Row, as_text, is_empty, stem
+from setsc.files.layout import Layout
+from setsc.files.table import BLANK, SHEET_GOLD, ReadOptions, Row, Table, as_text, is_empty, stem
 from setsc.labels import fold
+from setsc.sampling import seeded_sample
+from setsc.wording import counted
 
 log = logging.getLogger(__name__)
 
+SURVEY_SAMPLE = 200
+_SAMPLED_CHARACTERS = 20_000
 _FILES_ANNOUNCED = 3
+_NUMBER = re.compile(r"\s*[-+−]?\d[\d.,]*\s*")
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class Survey:
     documents: int | None = 0  # None for standard input, which can be read only once
     types: dict[str, Any] = field(default_factory=dict)  # by column, in order
     text_columns: Sequence[str] = ()
+    sample: Sequence[str] = ()  # of the texts, from the whole input
 
 
 class Corpus:
@@ -147,28 +154,28 @@ class Corpus:
                 log.info("Hint: %s", doubt)
 
     def __iter__(self) -> Iterator[Document]:
-        return filter(None, self.with_pauses())
+        return self.first(None)
 
-    def with_pauses(self) -> Iterator[Document | None]:
+    def first(self, limit: int | None) -> Iterator[Document]:
+        return filter(None, self.with_pauses(limit))
+
+    def with_pauses(self, limit: int | None = None) -> Iterator[Document | None]:
         """None stands wherever standard input keeps the next line waiting."""
-        number = 0
         self.check_unchanged()
-        for part in self.parts:
-            table, passed, blanks = part.table, Counter[str](), 0
-            for row in table.rows():
-                empty = table.unit != "text" and all(map(is_empty, row.cells.values()))
-                if row.pause:
-                    yield None
-                elif row.passed_over not in (None, BLANK):
-                    passed[str(row.passed_over)] += 1
-                elif empty and not row.error:
-                    blanks += 1  # Those at the end are not worth a word.
-                else:
-                    number, passed[BLANK], blanks = number + 1, passed[BLANK] + blanks, 0
-                    yield _document(part, row, number)
-            for what, count in (+passed).items():
-                rows = f"{count:,} {what} row{'s' if count > 1 else ''}"
-                log.info("%s: passed over %s, which the output will not have.", table.name, rows)
+        count = 0
+        oddities = _Oddities()
+        rows = ((part, row) for part in self.parts for row in _rows_of(part.table))
+        for part, row in rows:
+            if row.pause:
+                yield None
+                continue
+            count += 1
+            document = _document(part, row, count)
+            oddities.add(document)
+            yield document
+            if count == limit:
+                break
+        oddities.report(self.name)
         self.check_unchanged()
 
     def check_unchanged(self) -> None:
@@ -183,16 +190,73 @@ class Corpus:
         survey = Survey(0, {name: set() for name in self.columns}, self.text_columns)
         if any(part.table.name == sources.STANDARD_INPUT for part in self.parts):
             return replace(survey, documents=None)
-        for count, document in enumerate(islice(self, limit), 1):
-            survey.documents = count
-            for name, value in document.cells.items():
-                seen = survey.types.setdefault(name, set())
-                if value is not None:
-                    seen.add(_kind(value))
+
+        def texts() -> Iterator[str]:
+            for count, document in enumerate(self.first(limit), 1):
+                survey.documents = count
+                for name, value in document.cells.items():
+                    seen = survey.types.setdefault(name, set())
+                    if value is not None:
+                        seen.add(_kind(value))
+                yield document.text[:_SAMPLED_CHARACTERS]
+
+        survey.sample = seeded_sample(texts(), SURVEY_SAMPLE, seed=0)
         schemas = [part.table.schema for part in self.parts]
         if schemas[0] is not None and all(schema == schemas[0] for schema in schemas):
             survey.types |= {column.name: column.type for column in schemas[0]}
         return survey
+
+
+def _rows_of(table: Table) -> Iterator[Row]:
+    """Those that are documents or pauses. The rest are counted at the end."""
+    passed: Counter[str] = Counter()
+    blanks = 0  # since the last document; those at the end are not worth a word
+    for row in table.rows():
+        is_blank = table.unit not in ("text", "message") and all(map(is_empty, row.cells.values()))
+        if row.pause:
+            yield row
+        elif row.passed_over and row.passed_over != BLANK:
+            passed[row.passed_over] += 1
+        elif is_blank and not row.error:
+            blanks += 1
+        else:
+            passed[BLANK] += blanks
+            blanks = 0
+            yield row
+    for what, count in passed.items():
+        if count:
+            rows = counted(count, f"{what} row")
+            log.info("%s: passed over %s, which the output will not have.", table.name, rows)
+
+
+@dataclass
+class _Oddities:
+    """Documents that are scored like any other, though the user may not expect it."""
+
+    numbers: int = 0
+    first_number: Document | None = None
+    with_attachments: int = 0
+
+    def add(self, document: Document) -> None:
+        if _NUMBER.fullmatch(document.text):
+            self.numbers += 1
+            self.first_number = self.first_number or document
+        if document.unit == "message" and document.cells.get("attachments"):
+            self.with_attachments += 1
+
+    def report(self, source: str) -> None:
+        if example := self.first_number:
+            log.warning(
+                "%s: the text is only a number in %s, such as %s in %s. If that is a code for no "
+                "answer, empty those cells, since they get labels like any text.",
+                source,
+                counted(self.numbers, "row"),
+                example.text.strip()[:20],
+                example.where,
+            )
+        if self.with_attachments:
+            messages = counted(self.with_attachments, "message")
+            log.info("%s: the attachments of %s are named, but not read.", source, messages)
 
 
 def _state(path: Path) -> object:
@@ -206,7 +270,8 @@ def _state(path: Path) -> object:
 def _kind(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return list[str]
-    return str if type(value) is int and abs(value) >= 2**63 else type(value)
+    is_too_large = type(value) is int and abs(value) >= 2**63
+    return str if is_too_large or isinstance(value, str) else type(value)
 
 
 def _document(part: Part, row: Row, number: int) -> Document:
@@ -222,5 +287,5 @@ def _document(part: Part, row: Row, number: int) -> Document:
     text = "\n\n".join(as_text(piece) for piece in pieces if not is_empty(piece))
     given = as_text(cell(row.cells, part.id_column)).strip() if part.id_column else ""
     text = "" if error else re.sub(r"\r\n?", "\n", text).replace("\xa0", " ")
-    unit = "row" if table.unit == "row" else "line"
+    unit = table.unit if table.unit in ("row", "message") else "line"
     return Document(given or str(number), text, row.cells, table.name, row.line, unit, error)

@@ -1,11 +1,15 @@
 """The apostrophe that stops a spreadsheet from running a CSV cell as a formula."""
 
+import logging
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from setsc.files.table import SHEET_GOLD, as_text
 from setsc.labels import fold
+from setsc.wording import counted
+
+log = logging.getLogger(__name__)
 
 # A cell that already has such an apostrophe gets another, so that reading back takes off only ours.
 _FORMULA = re.compile(r"'*([\t\r]|\s*[=+\-@])")
@@ -15,6 +19,27 @@ _NUMBER = re.compile(r"\s*[+-]?(\d[\d.,]*|\.\d+)([eE][+-]?\d+)?%?\s*|[+-]")
 def guarded(value: Any) -> str:
     text = str(value).lower() if isinstance(value, bool) else as_text(value)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+class FormulaGuard:
+    """Guards the cells of one file, and says at the end how many it changed."""
+
+    def __init__(self) -> None:
+        self.changed = 0
+
+    def __call__(self, value: Any) -> str:
+        text = guarded(value)
+        if text.startswith("'") and text != value:
+            self.changed += 1
+        return text
+
+    def report(self) -> None:
+        if self.changed:
+            log.warning(
+                "Put a ' before %s, since a spreadsheet runs one that starts with =, +, - or @ as "
+                "a formula. setsc reads them back without it, and xlsx output needs none.",
+                counted(self.changed, "cell"),
+            )
 
 
 def unguarded(text: str) -> str:

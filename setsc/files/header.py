@@ -4,10 +4,10 @@ import datetime
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any
 
-from setsc.errors import SetscError
+from setsc.errors import SetscError, UsageError
 from setsc.files.table import (
     BLANK,
     ID_NAMES,
@@ -120,12 +120,38 @@ def find_header(source: str, top: Sequence[Record], options: ReadOptions) -> Hea
     if header.error:
         raise SetscError(f"{source}, line {header.line}: {header.error}.")
     at = rows.index(header)
-    # Qualtrics follows its header with each question's wording, and then its import id.
-    below = list(islice(rows, at + 1, at + 3))
-    ends = [r.line for r in below if any(as_text(c).startswith('{"ImportId"') for c in r.cells)]
-    more = [record.line for record in below if ends and record.line <= ends[0]]
+    more = [record.line for record in _rest_of_header(header, rows[at + 1 : at + 3])]
     columns = column_names(header.cells[: header.filled[-1] + 1])
     return Header(header.line, header.cells, columns, at, more)
+
+
+def _rest_of_header(header: Record, below: list[Record]) -> list[Record]:
+    """Survey tools give their header more than one row."""
+    for count, record in enumerate(below, 1):
+        # Qualtrics goes on with each question's wording, and then its import id.
+        if any(as_text(cell).startswith('{"ImportId"') for cell in record.cells):
+            return below[:count]
+    # SurveyMonkey goes on with each question's choices, under an empty respondent's id.
+    for second in below[:1]:
+        is_its_export = header.names_any({"respondent id", "respondentid", "collector id"})
+        if 0 not in second.filled and (is_its_export or second.names_any({"open ended response"})):
+            return [second]
+    return []
+
+
+def check_not_a_title(source: str, header: Header, top: Sequence[Record]) -> None:
+    """A lone header may be a title, if the lines below it split as evenly as a table's do."""
+    rows = [record for record in top if record.line > header.line and not record.is_blank]
+    if len(rows) < 2 or len({len(record.cells) for record in rows}) > 1 or len(rows[0].cells) < 2:
+        return
+    cells = rows[0].cells
+    are_names = all(len(cell.split()) <= 4 and not cell.startswith(" ") for cell in cells)
+    if are_names and not rows[0].has_values and (len(cells) > 2 or _tops_values(rows)):
+        raise UsageError(
+            f"{source}: line {header.line} could be a title above a table, or the header of one "
+            f"column. Give --header-row {rows[0].line} for the table, or --header-row "
+            f"{header.line} if each whole line is a text."
+        )
 
 
 def likely_header(top: Sequence[Record], options: ReadOptions) -> Record:

@@ -40,10 +40,12 @@ def _entries(path: Path, options: ReadOptions) -> Entries:
         if not _is_a_plain_list(table):
             return _table_entries(table)
     with open_text(path, file_encoding(path, options)) as stream:
+        if extension(path) == ".json":  # It may be a profile, which can be past a row's limit.
+            return _json_entries(path, stream.read().lstrip("\ufeff"))
         text = read_whole(stream).lstrip("\ufeff")
     if problem := flaw(text):
         raise SetscError(f"{path}: {problem}.")
-    if extension(path) == ".json" or re.match(r'\s*\[\s*["{]', text):
+    if re.match(r'\s*\[\s*["{]', text):
         return _json_entries(path, text)
     if _starts_with_a_header(text):
         return _table_entries(read_delimited(path, options, "\t"))
@@ -123,6 +125,8 @@ def _json_entries(path: Path, text: str) -> Entries:
         raise SetscError(
             f'{path}{where}: not valid JSON. Write a list: ["billing", "bug"]'
         ) from None
+    if isinstance(items, dict) and "format_version" in items:  # A profile.
+        items = items.get("labels")
     if not isinstance(items, list):
         raise SetscError(f'{path} must hold a list of names, or of {{"name", "description"}}.')
     return [(f"{path}, item {number}", item) for number, item in enumerate(items, 1)]

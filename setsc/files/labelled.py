@@ -1,17 +1,13 @@
 """Documents with their gold labels."""
 
-import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
 from setsc.errors import SetscError
 from setsc.files.documents import Document
 from setsc.labels import Label, groups_of, lineages, places_of_new
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -96,14 +92,3 @@ class Labelled:
                 f"{'exactly' if needs_one else 'at most'} one of {', '.join(names[:12])}, and this "
                 f"row has {' and '.join(names[targets[row] == 1]) or 'none'}. Correct it."
             )
-
-
-def seeded_sample(items: Iterable[Item], size: int, seed: int) -> list[Item]:
-    """A uniform sample in its original order, holding no more than `size` items at a time."""
-    draw, kept = random.Random(seed), list[tuple[int, Item]]()
-    for index, item in enumerate(items):
-        if index < size:
-            kept.append((index, item))
-        elif (place := int(draw.random() * (index + 1))) < size:
-            kept[place] = (index, item)
-    return [item for _, item in sorted(kept, key=lambda entry: entry[0])]

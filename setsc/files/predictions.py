@@ -8,7 +8,7 @@ from typing import Any
 
 from setsc.errors import UsageError
 from setsc.files.documents import Document, Survey
-from setsc.files.table import Layout
+from setsc.files.layout import Layout
 from setsc.files.writers import JSON_FORMATS, format_of, open_writer
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from setsc.errors import SetscError, UsageError, suggestion
+from setsc.files import mail
 from setsc.files.decoding import (
     decoded,
     encoding_note,
@@ -26,6 +27,7 @@ from setsc.files.decoding import (
 from setsc.files.delimited import read_delimited
 from setsc.files.json_files import read_json
 from setsc.files.table import BLANK, TOO_LARGE, ReadOptions, Row, Table
+from setsc.labels import fold
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ STANDARD_INPUT = "standard input"
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (*_DELIMITERS, *_JSON, ".xlsx", ".xlsm", ".parquet")
+_OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 _MANY_LINES, _PAUSE_SECONDS = 10, 0.2
 
 
@@ -102,11 +105,23 @@ def open_file(path: Path, shown: str, options: ReadOptions) -> Table:
         from setsc.files.arrow import read_parquet
 
         return read_parquet(path)
+    if kind in _OTHER_WORKBOOKS:  # Many an .xls is really a web page, or text with tabs.
+        raise SetscError(
+            f"{path} is not read as it is. Open it in a spreadsheet, and save it as xlsx."
+        )
+    if mail.is_mbox(path):
+        return mail.read_mbox(path)
+    if mail.is_message(path):
+        return mail.read_message(path, shown)
+    return _text_file(path, shown, options)
+
+
+def _text_file(path: Path, shown: str, options: ReadOptions) -> Table:
     encoding = file_encoding(path, options)
 
     def each_line() -> Iterator[Row]:
         with open_text(path, encoding) as stream:
-            yield from _line_rows(stream)
+            yield from _line_rows(stream, str(path))
 
     def whole() -> Iterator[Row]:
         with open_text(path, encoding) as stream:
@@ -142,7 +157,7 @@ def _standard_input(options: ReadOptions) -> Table:
             encoding = encoding_of([peek(1 << 16)], STANDARD_INPUT, options)
             if not encoding.startswith("utf"):
                 log.info("Reading %s: %s.", STANDARD_INPUT, encoding_note(encoding, options))
-            for row in _line_rows(decoded(stream, encoding)):
+            for row in _line_rows(decoded(stream, encoding), STANDARD_INPUT):
                 arrived.put(row)
             arrived.put(None)
         except Exception as error:  # It is raised again in the main thread.
@@ -166,10 +181,38 @@ def _standard_input(options: ReadOptions) -> Table:
     return Table(STANDARD_INPUT, rows, ["text"])
 
 
-def _line_rows(stream: IO[str]) -> Iterator[Row]:
+def _line_rows(stream: IO[str], source: str) -> Iterator[Row]:
+    is_first = True
     for number, line in lines_of(stream):
         row = _text_row(number, line)
-        yield row if row.error or row.cells["text"] else replace(row, passed_over=BLANK)
+        if not row.error and not row.cells["text"]:
+            yield replace(row, passed_over=BLANK)
+            continue
+        if is_first and (kind := _table_begun_by(line.strip()[:1000])):
+            log.warning(
+                "%s looks like %s, but each whole line is taken as a text. To read its fields, "
+                "save it as a .%s file, and give that file's name.",
+                source,
+                kind,
+                "jsonl" if kind == "JSON" else kind.lower(),
+            )
+        is_first = False
+        yield row
+
+
+def _table_begun_by(line: str) -> str | None:
+    """The format of which this looks like the first line."""
+    if re.match(r'\[?\s*\{\s*"|[\[{]$|\[\s*"', line):
+        return "JSON"
+    cells = re.split("[,;\t]", line)
+    names_the_text = any(fold(cell.strip('" ')) in ReadOptions().known_names for cell in cells)
+    is_header = names_the_text and all(len(cell.split()) <= 4 for cell in cells)
+    # In prose, a space follows each comma.
+    is_row = len(cells) > 1 and not any(cell.startswith(" ") for cell in cells)
+    is_row = is_row and not re.search(r"\d,\d{3}\b", line)
+    if len(cells) > 1 and (is_header or is_row or re.match(r'\w+[,;\t]"', line)):
+        return "TSV" if "\t" in line else "CSV"
+    return None
 
 
 def _text_row(line: int, text: str) -> Row:

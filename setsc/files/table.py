@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from pathlib import Path
 from typing import Any, Literal
 
+from setsc.files.layout import Layout
 from setsc.labels import fold
 
 MAX_ROW_CHARACTERS = 10_000_000
@@ -52,19 +52,6 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class Layout:
-    """How a CSV file or a sheet was laid out, so that it can be written back."""
-
-    path: Path
-    header_line: int
-    records: Callable[[], Iterator[Any]]  # every row, titles and blank ones too
-    sheet: str | None = None
-    other_sheets: Sequence[str] = ()
-    delimiter: str | None = None
-    encoding: str = "utf-8"
-
-
-@dataclass(frozen=True)
 class Row:
     line: int
     cells: dict[str, Any]
@@ -78,11 +65,12 @@ class Table:
     name: str
     rows: Callable[[], Iterator[Row]]  # each call starts again from the top
     columns: Sequence[str] = ()  # formats without a header leave them to be found in the rows
-    unit: Literal["line", "row", "file", "text"] = "line"  # what one document is
+    unit: Literal["line", "row", "file", "message", "text"] = "line"  # what one document is
     schema: Any = None  # Arrow's, where the source has one
     notes: Sequence[str] = ()  # what was guessed, each with the flag that changes it
     classes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # for columns of indices
     layout: Layout | None = None
+    uncalculated: Sequence[str] = ()  # columns of formulas whose results are not stored
 
 
 def is_empty(value: Any) -> bool:

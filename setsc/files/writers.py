@@ -11,7 +11,7 @@ from typing import IO, Any, Protocol
 
 from setsc.errors import UsageError
 from setsc.files.atomic import replacing
-from setsc.files.formulas import guarded
+from setsc.files.formulas import FormulaGuard
 from setsc.files.table import as_text
 
 JSON_FORMATS = (".jsonl", ".ndjson", ".json")
@@ -60,13 +60,14 @@ class DelimitedWriter:
     def __init__(self, stream: IO[str], columns: Sequence[str], delimiter: str) -> None:
         self.columns = columns
         self.rows = csv.writer(stream, delimiter=delimiter)
-        self.rows.writerow(map(guarded, columns))
+        self.guard = FormulaGuard()
+        self.rows.writerow(map(self.guard, columns))
 
     def write(self, record: dict[str, Any]) -> None:
-        self.rows.writerow(guarded(record.get(name)) for name in self.columns)
+        self.rows.writerow(self.guard(record.get(name)) for name in self.columns)
 
     def close(self) -> None:
-        pass
+        self.guard.report()
 
 
 @contextmanager

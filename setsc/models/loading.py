@@ -15,6 +15,7 @@ from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Hardware, Precision, is_out_of_memory, keep_freed_memory
 from setsc.models.hub import fetch_weights
 from setsc.models.weights import BeyondFloat16
+from setsc.wording import size_text
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ Loader = Callable[[Checkpoint, torch.device, Precision], Model]
 # A model under this share of a device's memory frees too little to be worth loading again, and
 # needs too little to be worth a large model's place.
 _SMALL_SHARE = 0.1
+_WORTH_A_NOTICE = 2e9  # bytes
 
 
 class _Key(NamedTuple):
@@ -73,6 +75,8 @@ class LoadedModels:
         is_small = size < _SMALL_SHARE * hardware.memory
         hardware.check_fit(key.checkpoint.name, size, key.precision.dtype)
         fetch_weights(key.checkpoint)
+        if size >= _WORTH_A_NOTICE:
+            log.info("Loading %s (%s).", key.checkpoint.name, size_text(size))
         # A CPU would swap, and raise no error, so what can be foreseen is not left to one.
         while not is_small and size > self._room(hardware) and self._drop_oldest(key.device):
             pass

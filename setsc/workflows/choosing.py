@@ -36,14 +36,14 @@ def choose_model(name: str, settings: Settings, hardware: Hardware) -> str:
 
 def make_specs(settings: Settings, hardware: Hardware) -> tuple[ScorerSpec, ...]:
     names = [choose_model(name, settings, hardware) for name in settings.model or ["auto"]]
-    specs = tuple(_spec(hub.find(name), settings, hardware) for name in names)
+    specs = tuple(dict.fromkeys(_spec(hub.find(name), settings, hardware) for name in names))
     if settings.mode not in (None, "per-label") and not any(spec.joint for spec in specs):
         raise UsageError(
             f"--mode {settings.mode} needs a model with a mask slot (LLaDA, Dream or a masked "
             f"language model), and {specs[0].model} has none. Leave out --mode."
         )
     if len({spec.key for spec in specs}) < len(specs):
-        raise UsageError("The same model is given twice. Give each --model once.")
+        raise UsageError("Two of the models have the same weights. Give each --model once.")
     return specs
 
 

@@ -53,6 +53,8 @@ class Evaluator:
                 profiles = {"uncalibrated": start.uncalibrated()} | profiles
         profile = profiles[chosen]
         seen = self._seen_in_dev(profile)
+        if blank := sum(not text.strip() for text in self.test.texts):
+            log.warning("%d test documents have no text, and count as given no label.", blank)
         # A profile with a probe goes first, since its pass also gives the others their scores.
         in_turn = sorted(profiles, key=lambda method: not profiles[method].reads_states)
         outcomes = {method: self._predict(profiles[method]) for method in in_turn}

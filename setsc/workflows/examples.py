@@ -9,8 +9,9 @@ import numpy as np
 from setsc.calibration.evidence import FOLDS, Gold
 from setsc.calibration.grams import alike, first_places
 from setsc.errors import SetscError
-from setsc.files.labelled import Labelled, seeded_sample
+from setsc.files.labelled import Labelled
 from setsc.profile import Profile
+from setsc.sampling import seeded_sample
 from setsc.wording import counted, some
 from setsc.workflows.correcting import text_digest
 from setsc.workflows.predicting import as_read

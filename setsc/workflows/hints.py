@@ -11,7 +11,10 @@ from setsc.profile import Profile
 
 log = logging.getLogger(__name__)
 
-_SAMPLE, _SHARE_OF_MARKUP, _SHARE_FOREIGN, _SURE = 200, 0.05, 0.25, 0.9
+_SAMPLE = 200
+_SHARE_OF_MARKUP = 0.05
+_SHARE_FOREIGN = 0.05
+_SURELY_NOT_ENGLISH = 0.001
 _LONG_CHARACTERS = 400
 _CATCH_ALL = re.compile(r"others?|none( of the above)?|misc(ellaneous)?\.?|n/a|no label", re.I)
 _ENGLISH = re.compile(r"\b(the|and|it|my|you|not|with|this|that|have|are|when|please)\b", re.I)
@@ -37,27 +40,30 @@ def hints(profile: Profile, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
             f"Add --clean{where} to leave them out.",
         )
     english = [spec.model for spec in profile.specs if is_english_only(spec.model)]
-    if english and _are_foreign(texts):
+    if english and (share := _foreign_share(texts)) >= _SHARE_FOREIGN:
         yield (
-            f"Many documents are not in English, the only language of {english[0]}.",
+            f"About {share:.0%} of the documents are not in English, the only language of "
+            f"{english[0]}.",
             "Use --model mdeberta, or the faster --model multilingual-minilm.",
         )
 
 
-def _are_foreign(texts: Sequence[str]) -> bool:
+def _foreign_share(texts: Sequence[str]) -> float:
+    """The share that is surely in another language than English."""
+    starts = [text[:500] for text in texts]
     # Most corpora are settled by their common words, which spares loading the identifier.
-    unsure = [
-        t[:500]
-        for t in texts
-        if not _ENGLISH.search(t[:500]) and (t.split()[3:] or not t.isascii())
-    ]
-    if len(unsure) <= _SHARE_FOREIGN * len(texts):
-        return False
+    unsure = [text for text in starts if not _ENGLISH.search(text) and _tells_its_language(text)]
+    if len(unsure) < max(_SHARE_FOREIGN * len(texts), 1):
+        return 0.0
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-    english = (dict(identifier.rank(text.lower()))["en"] for text in unsure)
-    return sum(p < (1 - _SURE) / 100 for p in english) > _SHARE_FOREIGN * len(texts)
+    chances = (dict(identifier.rank(text.lower()))["en"] for text in unsure)
+    return sum(chance < _SURELY_NOT_ENGLISH for chance in chances) / len(texts)
+
+
+def _tells_its_language(text: str) -> bool:
+    return len(text.split()) >= 4 or any(sign.isalpha() and not sign.isascii() for sign in text)
 
 
 def read_once_hint(profile: Profile, texts: Sequence[str]) -> str | None:

@@ -49,7 +49,7 @@ class Outcome:
         scores = self.scores.astype(float).round(_DECIMALS).tolist()
         for row, is_empty in enumerate(np.isnan(self.masked).all(axis=1)):
             if is_empty:
-                yield Prediction(nothing, {}, {}, risk=0.0)
+                yield Prediction([], {}, {}, risk=0.0)
                 continue
             given = sorted(np.flatnonzero(self.chosen[row]).tolist(), key=lambda i: -p[row, i])
             yield Prediction(

@@ -6,8 +6,8 @@ from typing import Any
 
 from setsc.errors import SetscError
 from setsc.evaluation.metrics import agreement, f1_change
-from setsc.files.labelled import seeded_sample
 from setsc.jobs.runner import Runner
+from setsc.sampling import seeded_sample
 from setsc.settings import Settings
 from setsc.workflows.calibrating import Calibration, calibrate
 from setsc.workflows.examples import Dev

@@ -101,6 +101,41 @@ def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
     assert not any(part in page for part in ("<b>thanks", "<script", "src=", "<link"))
 
 
+def test_the_whole_afternoon_can_be_pasted_and_overwrites_nothing(setsc, export, tiny, monkeypatch):
+    monkeypatch.setattr("setsc.workflows.choosing.choose_model", lambda *_: str(tiny("embedder")))
+    for name in ("profile.json", "more.xlsx", "labelled.xlsx"):
+        Path(name).write_text("The user's own.")
+    earlier = {}
+
+    def paste(result, command):
+        words = suggested(result, command)
+        assert "FILE" not in words
+        earlier.update({p: p.read_bytes() for p in Path().rglob("*.*") if "cache" not in p.parts})
+        done = setsc(*words)
+        assert all(path.read_bytes() == content for path, content in earlier.items())
+        return done
+
+    first = setsc("sample", *export, "--limit", 12, "-o", "dev.xlsx")
+    fill("dev.xlsx")
+    fitted = paste(first, "calibrate")
+    paste(fitted, "classify")
+    second = paste(fitted, "sample")
+    fill("more-2.xlsx")
+    last = paste(paste(second, "calibrate"), "classify")
+    assert "112 documents got your own labels" in last.stderr
+    assert Path("profile-3.json").exists()
+    assert Path("report-2/report.html").exists()
+
+
+def test_a_second_round_keeps_the_first_ones_choices(setsc, on_cpu, tiny, labelled):
+    asked = ["--labels", "labels.txt", "--model", tiny("deberta"), "--prompt", "default"]
+    chosen = ["--clean", "--otherwise", "the rest", "--min-recall", "0.5"]
+    setsc(*suggested(on_cpu("calibrate", "dev.csv", *asked, *chosen), "classify"))
+    more = on_cpu("sample", "test.csv", "--profile", "profile.json", "-o", "more.csv")
+    expected = ["--labels", "profile.json", "--model", str(tiny("deberta")), *chosen]
+    assert suggested(more, "calibrate")[2:11] == expected
+
+
 def test_the_labels_and_ids_are_carried_into_a_second_round(setsc, on_cpu, tiny, export):
     asked = [*export, "--id-column", "id", "--labels", "labels.csv", "--limit", 12]
     first = setsc("sample", *asked, "-o", "dev.xlsx")

@@ -233,3 +233,76 @@ def test_a_filled_sheet_is_never_overwritten(setsc, labelled, header):
     assert "would be lost" in setsc("sample", "dev.csv", "-o", "dev.xlsx", code=2).stderr
     for _again in range(2):
         setsc("sample", "dev.csv", "-o", "unfilled.xlsx")
+
+
+def test_blanks_get_no_label_and_are_counted_everywhere(on_cpu, model):
+    asked = [CASES / "blank-answers.csv", "-l", "a", "--otherwise", "Other", "--threshold", 1]
+    outputs = ["-o", "out.csv", "--summary", "s.csv", "--report", "."]
+    said = on_cpu("classify", *asked, *model, *outputs).stderr
+    assert [row["predicted_labels"] for row in read_csv(Path("out.csv"))].count("Other") == 3
+    other = read_csv(Path("s.csv"))[1]
+    assert list(other.values()) == ["Other", "8", "3", "0.375", "5", "1"]
+    for shown in (said, Path("report.html").read_text("utf-8")):
+        assert "5 of the 8 documents had no text" in shown
+        assert "Shares are of all 8" in shown
+
+
+def test_texts_that_are_only_a_number_are_counted(caplog):
+    assert len(texts(CASES / "missing-code.csv")) == 6
+    assert "only a number in 4 rows, such as -99 in line 3" in caplog.text
+
+
+def test_a_minority_in_another_language_gets_a_warning(copy_of, on_cpu, tmp_path):
+    model = ["-l", "a", "--model", copy_of("embedder").rename(tmp_path / "all-MiniLM-L6-v2")]
+    said = on_cpu("classify", CASES / "minority-language.csv", *model).stderr
+    assert "About 15% of the documents are not in English" in said
+
+
+def test_surveymonkeys_second_header_row_is_no_document():
+    found = texts(CASES / "surveymonkey.csv", text_columns=["What could we do better?"])
+    assert (len(found), found[0]) == (5, "Far too expensive for a small coffee.")
+
+
+def test_a_web_page_called_xls_is_refused():
+    with pytest.raises(SetscError, match="save it as xlsx"):
+        texts(CASES / "html-table.xls")
+
+
+@pytest.mark.parametrize("title", ["Comments", "Feedback"])
+def test_a_title_that_is_named_like_a_text_column_is_asked_about(title):
+    content = (CASES / "title-named-like-text.csv").read_text().replace("Comments", title)
+    with pytest.raises(SetscError, match="--header-row 2 for the table"):
+        texts("a.csv", content, text_columns=[title])
+    assert len(texts("a.csv", text_columns=["answer"], header_row=2)) == 3
+    assert len(texts("a.csv", header_row=1)) == 4
+
+
+def test_a_short_year_stays_last_with_a_warning_that_names_ymd(caplog):
+    dates = [row["opened"] for row in read_csv(CASES / "dates-year-first.csv")]
+    assert periods(dates, "when:month:ymd") == ["2026-01", "2026-02", "2026-03"]
+    assert periods(["26/01/2005"]) == ["2005-01"]
+    assert not caplog.text
+    assert periods(dates) == ["2005-01", "2017-02", "2009-03"]
+    assert "'26/01/05' is read as 2005-01-26" in caplog.text
+    assert "when:month:ymd" in caplog.text
+
+
+def test_a_row_without_a_date_is_undated_and_counted(caplog):
+    assert periods(["2026-01-05", "N/A", "", "0000-00-00"]) == ["2026-01", "", "", ""]
+    assert "no date in 3 rows" in caplog.text
+    with pytest.raises(SetscError, match="holds no date"):
+        periods(["north", "south"])
+
+
+@pytest.mark.parametrize(
+    ("piped", "said"),
+    [
+        ('{"text": "one"}\n', "looks like JSON"),
+        ("id, text\n1, one\n", "looks like CSV"),
+        ('7,"Late, again"\n', "looks like CSV"),
+        ("Hello, I paid 1,200 twice.\n", None),
+    ],
+)
+def test_a_table_on_standard_input_gets_a_warning(on_cpu, model, piped, said):
+    stderr = on_cpu("classify", "-", "-l", "a", *model, input=piped).stderr
+    assert said in stderr if said else "looks like" not in stderr

@@ -6,9 +6,9 @@ from setsc.errors import SetscError
 from setsc.files.documents import Corpus
 from setsc.files.gold import read_labelled
 from setsc.files.label_files import read_labels
-from setsc.files.labelled import seeded_sample
 from setsc.files.table import ReadOptions
 from setsc.labels import Label
+from setsc.sampling import seeded_sample
 
 NAMES = ["billing", "bugs, crashes", "账户"]
 LABELS = tuple(Label(name, name) for name in NAMES)
