@@ -19,7 +19,7 @@ def write(folder: Path, family: str) -> None:
     write_checkpoint(folder, FULL_SIZE[family], shards={"llada": 6, "dream": 4}[family])
 
 
-def print_loads(model: str, device: str) -> None:
+def print_loads(model: str, running: list[str]) -> None:
     """Fit a few-shot profile with a shortlist, and use it on several blocks of documents.
 
     That makes the large model and the embedder take turns. The commands run in this process, so
@@ -47,15 +47,11 @@ def print_loads(model: str, device: str) -> None:
         loading.loaded = loading.LoadedModels()
         gc.collect()
         with patch.object(engine, "load_engine", wraps=engine.load_engine) as load:
-            result = CliRunner().invoke(app, [*map(str, command), *on_device(device), "--no-cache"])
+            result = CliRunner().invoke(app, [*map(str, command), *running, "--no-cache"])
         if result.exit_code:
             sys.exit(result.stderr)
         found.append([command[0], load.call_count])
     print_table(["Command", "Loads of the large model"], found)
-
-
-def on_device(device: str) -> list[str]:
-    return ["--device", device, *(["--dtype", "bfloat16"] if device == "cpu" else [])]
 
 
 def main() -> None:
@@ -64,7 +60,10 @@ def main() -> None:
     parser.add_argument("--int8", action="store_true", help="add a row with 8-bit weights")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--few-shot", action="store_true", help="count a few-shot profile's loads")
+    parser.add_argument("--dtype", help="default: bfloat16 on a CPU, and float16 on a GPU")
     options = parser.parse_args()
+    dtype = options.dtype or ("bfloat16" if options.device == "cpu" else "float16")
+    running = ["--device", options.device, "--dtype", dtype]
     rows = []
     for family in options.families:
         with tempfile.TemporaryDirectory() as folder:
@@ -74,14 +73,14 @@ def main() -> None:
             for flags in [[], ["--int8"]] if options.int8 else [[]]:
                 run = timed_command(
                     *("classify", "--text", "Thanks!", "-l", "joy", "--scores", "--no-cache"),
-                    *("--model", name, *on_device(options.device), *flags),
+                    *("--model", name, *running, *flags),
                 )
                 score = json.loads(run.result)["scores"]["joy"]
                 assert math.isfinite(score)
                 sizes = [size_text(weights), size_text(run.memory), f"{run.memory / weights:.2f}"]
                 rows.append([" ".join([family, *flags]), *sizes, f"{score:.3f}"])
             if options.few_shot:
-                in_another_process(print_loads, name, options.device)
+                in_another_process(print_loads, name, running)
     print_table(["Shape", "Weights in bf16", "Peak memory", "Ratio", "Score"], rows)
 
 
