@@ -22,13 +22,13 @@ import psutil
 from setsc.calibration.counts import micro_macro
 from setsc.calibration.evidence import Gold
 from setsc.evaluation.benchmarks import benchmarks
-from setsc.evaluation.report import markdown_table
-from setsc.evaluation.sections import points
-from setsc.files.labelled import Labelled
+from setsc.files.gold.labelled import Labelled
+from setsc.pipeline.specs import make_specs
+from setsc.reports.pages import markdown_table
+from setsc.reports.sections import points
 from setsc.runtime import Runtime
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
-from setsc.workflows.choosing import make_specs
 
 SETSC = [sys.executable, "-m", "setsc"]
 

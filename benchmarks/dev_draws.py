@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.common import parser, print_table
 from benchmarks.slices import slices
-from setsc.calibration.teaching import Unlabelled
+from setsc.calibration.few_shot.teaching import Unlabelled
 
 if __name__ == "__main__":
     results = {}

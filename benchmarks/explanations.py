@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.common import parser, print_table, split
 from setsc.runtime import Runtime
 from setsc.settings import Settings
-from setsc.workflows.explaining import spans_of
+from setsc.workflows.explain import spans_of
 
 DOCUMENTS, MAX_TOKENS = 50, 96
 

@@ -7,11 +7,11 @@ import numpy as np
 from benchmarks.common import parser, points_of, print_table, split
 from setsc.calibration.audit import trust_in_labels
 from setsc.calibration.evidence import Gold
-from setsc.files.labelled import Labelled
+from setsc.files.gold.labelled import Labelled
+from setsc.pipeline.dev_sets import dev_of
+from setsc.pipeline.fitting import calibrate
 from setsc.runtime import Runtime
 from setsc.settings import Settings
-from setsc.workflows.calibrating import calibrate
-from setsc.workflows.examples import dev_of
 
 
 def main() -> None:

@@ -11,10 +11,10 @@ from setsc.calibration.evidence import Evidence, Gold, scorer_name
 from setsc.calibration.goal import Goal
 from setsc.calibration.selection import Fit, Fitter
 from setsc.evaluation.benchmarks import DEV_ROWS, benchmarks
+from setsc.pipeline.dev_sets import gold_of
+from setsc.pipeline.fitting import with_embedder
 from setsc.runtime import Runtime
 from setsc.settings import Settings
-from setsc.workflows.calibrating import with_embedder
-from setsc.workflows.examples import gold_of
 
 
 class Slice:

@@ -14,21 +14,21 @@ from setsc.calibration.counts import micro_macro
 from setsc.calibration.evidence import Gold, logit
 from setsc.calibration.goal import Method, Objective
 from setsc.errors import SetscError, UsageError
-from setsc.files.atomic import check_output
-from setsc.files.in_memory import labelled_from, texts_from
-from setsc.files.label_files import read_labels
+from setsc.files.gold.in_memory import labelled_from, texts_from
+from setsc.files.read.label_files import read_labels
+from setsc.files.write.atomic import check_output
 from setsc.labels import Label, make_labels, without_otherwise
 from setsc.models.devices import Dtype
+from setsc.pipeline.dev_sets import CorpusSample
+from setsc.pipeline.fitting import warn_of_thin_evidence
+from setsc.pipeline.predicting import Outcome
+from setsc.pipeline.specs import is_default_embedder
 from setsc.profile import Profile
 from setsc.profile.format import load_profile
 from setsc.runtime import Runtime
 from setsc.scoring.prompts import Prompt, name_of
 from setsc.scoring.spec import Long, Mode
 from setsc.settings import Settings
-from setsc.workflows.calibrating import warn_of_thin_evidence
-from setsc.workflows.choosing import is_default_embedder
-from setsc.workflows.examples import CorpusSample
-from setsc.workflows.predicting import Outcome
 
 Names = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Labels = Sequence[str | Mapping[str, Any]] | Mapping[str, str] | str | os.PathLike[str]

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from setsc.errors import UsageError
-from setsc.files.documents import SURVEY_SAMPLE, Document, Survey
-from setsc.files.labelled import Labelled
-from setsc.files.predictions import Prediction
+from setsc.files.gold.labelled import Labelled
+from setsc.files.read.documents import SURVEY_SAMPLE, Document, Survey
+from setsc.files.write.predictions import Prediction
 from setsc.jobs.cache import ScoreCache, default_path
 from setsc.jobs.hosts import Host, LocalHost
 from setsc.jobs.progress import Progress
@@ -21,26 +21,23 @@ from setsc.jobs.runner import Runner
 from setsc.labels import Label
 from setsc.models import hub
 from setsc.models.devices import Hardware
+from setsc.pipeline import adopting as starting
+from setsc.pipeline import fitting as calibrating
+from setsc.pipeline import hints, predicting
+from setsc.pipeline.corrections import Corrections
+from setsc.pipeline.dev_sets import CorpusSample, dev_of
+from setsc.pipeline.fitting import Calibration
+from setsc.pipeline.specs import embedder_for
 from setsc.profile import Profile
+from setsc.routes import cost as forecasting
+from setsc.routes import shortcuts
+from setsc.routes import within as routing
 from setsc.settings import Settings
-from setsc.workflows import (
-    calibrating,
-    diagnosing,
-    distilling,
-    explaining,
-    forecasting,
-    hints,
-    picking,
-    predicting,
-    routing,
-    shortcuts,
-    starting,
-)
-from setsc.workflows.calibrating import Calibration
-from setsc.workflows.choosing import embedder_for
-from setsc.workflows.correcting import Corrections
-from setsc.workflows.evaluating import Evaluation, Evaluator
-from setsc.workflows.examples import CorpusSample, dev_of
+from setsc.workflows import diagnose as diagnosing
+from setsc.workflows import distill as distilling
+from setsc.workflows import explain as explaining
+from setsc.workflows import sample as picking
+from setsc.workflows.eval import Evaluation, Evaluator
 
 log = logging.getLogger(__name__)
 

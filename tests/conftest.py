@@ -51,7 +51,7 @@ def copy_of(tiny, tmp_path):
 
 @pytest.fixture
 def tiny_default_embedder(tiny, monkeypatch):
-    monkeypatch.setattr("setsc.workflows.choosing.DEFAULT_EMBEDDER", str(tiny("embedder")))
+    monkeypatch.setattr("setsc.pipeline.specs.DEFAULT_EMBEDDER", str(tiny("embedder")))
 
 
 @pytest.fixture

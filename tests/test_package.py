@@ -26,7 +26,7 @@ def test_the_wheel_runs_outside_the_checkout(tiny, tmp_path):
     ]
     subprocess.run([*install, *tmp_path.glob("*.whl")], check=True)
     package = tmp_path / "site/setsc"
-    for name in ("py.typed", "evaluation/benchmarks.toml", "evaluation/report.html"):
+    for name in ("py.typed", "evaluation/benchmarks.toml", "reports/pages.html"):
         assert (package / name).is_file()
     # Only the installed copy has this template, so the run proves which copy it used.
     (package / "prompts/topic.toml").rename(package / "prompts/installed.toml")
@@ -53,7 +53,7 @@ def test_the_wheel_runs_outside_the_checkout(tiny, tmp_path):
 
 def test_calibration_and_evaluation_need_no_torch():
     modules = (
-        "setsc.calibration.selection, setsc.profile.format, setsc.runtime, setsc.evaluation.report"
+        "setsc.calibration.selection, setsc.profile.format, setsc.runtime, setsc.reports.pages"
     )
     subprocess.run(
         [sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"],

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from setsc.calibration.evidence import Evidence, Gold, sigmoid
-from setsc.calibration.probe import Probe
+from setsc.calibration.few_shot.probe import Probe
+from setsc.calibration.few_shot.texts import Features, TextModel
 from setsc.calibration.regression import Regression, regress
-from setsc.calibration.texts import Features, TextModel
 
 _LARGEST_Z = 8.0  # Far outside what dev showed, a square should not go on growing.
 _LEAST_SUPPORT = 5  # Stored profiles' slopes depend on it, so it is part of their format.

@@ -10,12 +10,12 @@ from setsc.calibration.cascade import Cascade, fit_cascade
 from setsc.calibration.constraints import Constraints
 from setsc.calibration.counts import resampled_f1
 from setsc.calibration.evidence import Evidence, Gold
+from setsc.calibration.few_shot.probe import fit_probe
+from setsc.calibration.few_shot.teaching import Lessons, Unlabelled
+from setsc.calibration.few_shot.texts import fit_texts
 from setsc.calibration.goal import Goal
 from setsc.calibration.pooled import DevProbabilities, Learned, Pooled, fit_pooled
-from setsc.calibration.probe import fit_probe
-from setsc.calibration.teaching import Lessons, Unlabelled
 from setsc.calibration.temperature import Temperature, fit_temperature, uncalibrated
-from setsc.calibration.texts import fit_texts
 from setsc.calibration.thresholds import decide, expected_f1_thresholds, meet_targets
 
 Calibrator = Temperature | Pooled | Cascade

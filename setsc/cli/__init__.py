@@ -11,18 +11,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from setsc.cli import (
-    cache,
-    calibrate,
-    classify,
-    diagnose,
-    distill,
-    evaluate,
-    explain,
-    prompts,
-    sample,
-)
+from setsc.cli import cache, calibrate, classify, diagnose, distill, explain, prompts, sample
 from setsc.cli.command import command
+from setsc.cli.eval import evaluate
 
 
 class _NoTypes:
@@ -50,7 +41,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "classify": classify.classify,
     "sample": sample.sample,
     "calibrate": calibrate.calibrate,
-    "eval": evaluate.evaluate,
+    "eval": evaluate,
     "explain": explain.explain,
     "diagnose": diagnose.diagnose,
     "distill": distill.distill,

@@ -11,12 +11,12 @@ from setsc.cli.opening import name_models, started
 from setsc.cli.options import FITTING, SCORING, Labelling, Reading, Unlabelled
 from setsc.cli.terminal import out, say, show
 from setsc.errors import UsageError
-from setsc.evaluation.sections import calibration_sections, lead
-from setsc.files.atomic import check_output
-from setsc.files.gold_columns import GoldOptions
-from setsc.files.writers import to_json
+from setsc.files.gold.finding import GoldOptions
+from setsc.files.write.atomic import check_output
+from setsc.files.write.writers import to_json
+from setsc.pipeline.fitting import warn_of_thin_evidence
+from setsc.reports.sections import calibration_sections, lead
 from setsc.settings import Settings
-from setsc.workflows.calibrating import warn_of_thin_evidence
 
 
 def calibrate(

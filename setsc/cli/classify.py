@@ -15,17 +15,17 @@ from setsc.cli.options import DECIDING, INPUT, OUTPUT, SCORING, Labelling, Readi
 from setsc.cli.printing import Printer
 from setsc.cli.terminal import err, out, say, table
 from setsc.errors import UsageError
-from setsc.evaluation.shares import GROUPS_ASSUME, Highlights, Shares, corpus_page, outdated_warning
-from setsc.files.atomic import check_output, write_text
-from setsc.files.gold_columns import GoldOptions
-from setsc.files.labelled import Labelled
-from setsc.files.periods import grouping
-from setsc.files.predictions import Extras, prediction_file
-from setsc.files.same_format import check_spelling, kept_layout
-from setsc.files.summary import Summary
-from setsc.files.writers import format_of
+from setsc.files.gold.finding import GoldOptions
+from setsc.files.gold.labelled import Labelled
+from setsc.files.write.atomic import check_output, write_text
+from setsc.files.write.predictions import Extras, prediction_file
+from setsc.files.write.same_format import check_spelling, kept_layout
+from setsc.files.write.writers import format_of
 from setsc.jobs.runner import Runner
 from setsc.profile import Profile
+from setsc.reports.periods import grouping
+from setsc.reports.shares import GROUPS_ASSUME, Highlights, Shares, corpus_page, outdated_warning
+from setsc.reports.summary import Summary
 from setsc.settings import Settings
 from setsc.wording import counted
 

@@ -7,8 +7,8 @@ from setsc.cli.opening import started
 from setsc.cli.options import SCORING, Labelling, Reading
 from setsc.cli.terminal import bar, out, say, show
 from setsc.errors import SetscError
-from setsc.evaluation.sections import Section
-from setsc.files.writers import to_json
+from setsc.files.write.writers import to_json
+from setsc.reports.sections import Section
 from setsc.sampling import seeded_sample
 from setsc.settings import Settings
 

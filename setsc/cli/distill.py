@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-from setsc.calibration.texts import MAX_EXAMPLES, check_example_count
+from setsc.calibration.few_shot.texts import MAX_EXAMPLES, check_example_count
 from setsc.cli import inputs, next_steps, options
 from setsc.cli.opening import started
 from setsc.cli.options import INPUT, MODEL, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say, show
-from setsc.evaluation.sections import shortcut_section
-from setsc.files.atomic import check_output
-from setsc.files.gold_columns import GoldOptions
-from setsc.files.writers import to_json
+from setsc.files.gold.finding import GoldOptions
+from setsc.files.write.atomic import check_output
+from setsc.files.write.writers import to_json
+from setsc.pipeline.specs import DEFAULT_EMBEDDER
+from setsc.reports.sections import shortcut_section
 from setsc.sampling import seeded_sample
 from setsc.settings import Settings
-from setsc.workflows.choosing import DEFAULT_EMBEDDER
 
 
 def distill(

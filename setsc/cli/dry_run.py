@@ -3,10 +3,10 @@
 from setsc.cli.progress import FASTER_ROUTES, LONG_RUN_SECONDS, SLOW_RUN_SECONDS
 from setsc.cli.terminal import out, say
 from setsc.models.devices import Hardware
+from setsc.pipeline.hints import advise, read_once_hint
 from setsc.profile import Profile
+from setsc.routes.cost import Forecast
 from setsc.wording import duration, size_text
-from setsc.workflows.forecasting import Forecast
-from setsc.workflows.hints import advise, read_once_hint
 
 
 def show_forecast(forecast: Forecast, profile: Profile, hardware: Hardware) -> None:

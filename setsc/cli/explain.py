@@ -14,12 +14,12 @@ from setsc.cli.command import SOME_ROWS_UNREADABLE
 from setsc.cli.opening import started
 from setsc.cli.options import DECIDING, OUTPUT, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say
-from setsc.files.writers import to_json
+from setsc.files.write.writers import to_json
+from setsc.pipeline.predicting import as_read
 from setsc.settings import Settings
 from setsc.visible import visible
 from setsc.wording import excerpt
-from setsc.workflows.explaining import Explanation
-from setsc.workflows.predicting import as_read
+from setsc.workflows.explain import Explanation
 
 log = logging.getLogger(__name__)
 

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from setsc.cli.options import Labelling, Reading, Unlabelled
 from setsc.errors import SetscError, UsageError
-from setsc.files.documents import Corpus
-from setsc.files.gold import read_labelled
-from setsc.files.gold_columns import GoldOptions
-from setsc.files.label_files import read_labels
-from setsc.files.labelled import Labelled
+from setsc.files.gold.finding import GoldOptions
+from setsc.files.gold.labelled import Labelled
+from setsc.files.gold.reading import read_labelled
+from setsc.files.read.documents import Corpus
+from setsc.files.read.label_files import read_labels
 from setsc.files.table import ReadOptions
 from setsc.labels import Label, make_labels, places_of_new, without_otherwise
+from setsc.pipeline.dev_sets import CorpusSample
 from setsc.profile import Profile
 from setsc.sampling import seeded_sample
 from setsc.settings import Settings
-from setsc.workflows.examples import CorpusSample
 
 log = logging.getLogger(__name__)
 

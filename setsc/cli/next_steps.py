@@ -9,7 +9,7 @@ from pathlib import Path
 
 from setsc.calibration.goal import Goal
 from setsc.cli.options import Labelling, Reading, Unlabelled
-from setsc.files.documents import Corpus
+from setsc.files.read.documents import Corpus
 from setsc.models import hub
 from setsc.profile import Profile
 

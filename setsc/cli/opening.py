@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from setsc.cli.progress import TerminalProgress
-from setsc.files.documents import Corpus
+from setsc.files.read.documents import Corpus
 from setsc.labels import Label
 from setsc.profile import Profile
 from setsc.runtime import Runtime

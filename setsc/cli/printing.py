@@ -7,9 +7,9 @@ from rich.text import Text
 
 from setsc.cli.command import silence_output
 from setsc.cli.terminal import out
-from setsc.files.documents import Document
-from setsc.files.predictions import Extras, Prediction, as_object
-from setsc.files.writers import to_json
+from setsc.files.read.documents import Document
+from setsc.files.write.predictions import Extras, Prediction, as_object
+from setsc.files.write.writers import to_json
 from setsc.visible import visible
 
 

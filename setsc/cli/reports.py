@@ -9,12 +9,12 @@ import numpy as np
 from setsc.calibration.evidence import Gold
 from setsc.cli.terminal import say
 from setsc.errors import SetscError, first_line
-from setsc.evaluation import report
 from setsc.evaluation.metrics import reliability
-from setsc.evaluation.sections import Section, error_sections
-from setsc.files.atomic import check_output, write_text
-from setsc.files.labelled import Labelled
-from setsc.files.writers import to_json
+from setsc.files.gold.labelled import Labelled
+from setsc.files.write.atomic import check_output, write_text
+from setsc.files.write.writers import to_json
+from setsc.reports import pages as report
+from setsc.reports.sections import Section, error_sections
 
 PAGE = "report.html"
 MEASURED = ("report.json", "report.md", PAGE)

@@ -9,18 +9,18 @@ from setsc.cli.opening import started
 from setsc.cli.options import INPUT, Labelling, Reading
 from setsc.cli.terminal import say
 from setsc.errors import SetscError, UsageError
-from setsc.files.atomic import check_output
-from setsc.files.columns import cell
-from setsc.files.documents import Document
-from setsc.files.sources import open_file
+from setsc.files.read.columns import cell
+from setsc.files.read.documents import Document
+from setsc.files.read.sources import open_file
 from setsc.files.table import SHEET_GOLD, SHEET_MARK, ReadOptions, is_empty
-from setsc.files.writers import format_of, open_writer
+from setsc.files.write.atomic import check_output
+from setsc.files.write.writers import format_of, open_writer
 from setsc.labels import Label, fold
+from setsc.pipeline.corrections import sheet_key
+from setsc.pipeline.dev_sets import CORPUS_SAMPLE
 from setsc.sampling import seeded_sample
 from setsc.settings import Settings
 from setsc.wording import counted
-from setsc.workflows.correcting import sheet_key
-from setsc.workflows.examples import CORPUS_SAMPLE
 
 _SECOND_ROUND = 100
 _HOW = (

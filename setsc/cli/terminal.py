@@ -16,7 +16,7 @@ from rich.text import Text
 from setsc.visible import visible
 
 if TYPE_CHECKING:
-    from setsc.evaluation.sections import Section
+    from setsc.reports.sections import Section
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)

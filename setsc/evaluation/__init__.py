@@ -1,1 +1,1 @@
-"""Metrics, benchmarks and reports. Arrays only: no torch."""
+"""Metrics, comparisons and benchmarks. They see arrays, and never import torch."""

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from setsc.errors import SetscError
-from setsc.files.documents import Corpus, Document
-from setsc.files.gold import read_labelled
-from setsc.files.label_files import read_labels
-from setsc.files.labelled import Labelled
+from setsc.files.gold.labelled import Labelled
+from setsc.files.gold.reading import read_labelled
+from setsc.files.read.documents import Corpus, Document
+from setsc.files.read.label_files import read_labels
 from setsc.files.table import ReadOptions
 from setsc.labels import Label
 from setsc.sampling import seeded_sample
@@ -69,7 +69,7 @@ class Benchmark:
         return read_labelled(corpus, read_labels(folder / "labels.json"))
 
     def _from_hub(self) -> tuple[Labelled, Labelled]:
-        from setsc.files.arrow import dataset_table, load_dataset
+        from setsc.files.read.arrow import dataset_table, load_dataset
 
         if not self.hub:
             raise SetscError(

@@ -9,9 +9,9 @@ import numpy as np
 from setsc.calibration.audit import Residuals, Trust
 from setsc.calibration.cascade import Cascade
 from setsc.calibration.constraints import Constraints
+from setsc.calibration.few_shot.probe import Probe
 from setsc.calibration.goal import Decision, Goal
 from setsc.calibration.pooled import Pooled
-from setsc.calibration.probe import Probe
 from setsc.calibration.temperature import Temperature, uncalibrated
 from setsc.labels import Label
 from setsc.scoring.spec import ScorerSpec

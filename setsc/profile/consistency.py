@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from setsc.calibration.evidence import EMBEDDER, Evidence, scorer_name
-from setsc.calibration.grams import count_grams
+from setsc.calibration.few_shot.grams import count_grams
+from setsc.calibration.few_shot.texts import TextModel
 from setsc.calibration.pooled import Pooled
 from setsc.calibration.temperature import Temperature
-from setsc.calibration.texts import TextModel
 from setsc.profile import Profile
 
 

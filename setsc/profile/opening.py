@@ -4,13 +4,13 @@ import numpy as np
 
 from setsc.calibration.audit import Residuals, Trust
 from setsc.calibration.cascade import Cascade
+from setsc.calibration.few_shot.probe import Probe
+from setsc.calibration.few_shot.texts import TextModel
+from setsc.calibration.few_shot.themes import Themes
 from setsc.calibration.goal import Goal
 from setsc.calibration.pooled import Moments, Pooled, Shrinkage
-from setsc.calibration.probe import Probe
 from setsc.calibration.regression import Regression
 from setsc.calibration.temperature import Temperature
-from setsc.calibration.texts import TextModel
-from setsc.calibration.themes import Themes
 from setsc.labels import Label
 from setsc.profile import Profile, schema
 from setsc.scoring.kinds import KINDS

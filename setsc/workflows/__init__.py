@@ -1,1 +1,1 @@
-"""What the commands and the Python API share: one function for each task."""
+"""One module for each command, under its name. Each returns a result, and prints nothing."""

@@ -7,13 +7,13 @@ from scipy.special import expit
 from setsc.calibration.audit import residuals_of
 from setsc.calibration.counts import micro_macro
 from setsc.calibration.evidence import Evidence, Gold, sigmoid
+from setsc.calibration.few_shot.grams import alike, count_grams
+from setsc.calibration.few_shot.ridge import ridge
+from setsc.calibration.few_shot.teaching import Unlabelled
 from setsc.calibration.goal import Goal
-from setsc.calibration.grams import alike, count_grams
 from setsc.calibration.pooled import fit_pooled
 from setsc.calibration.regression import regress
-from setsc.calibration.ridge import ridge
 from setsc.calibration.selection import Fitter
-from setsc.calibration.teaching import Unlabelled
 from setsc.evaluation.metrics import calibration_error
 
 PHRASES = [f"label {n}" for n in range(8)]
@@ -63,7 +63,7 @@ def test_pooled_removes_a_bias_that_temperature_cannot_and_few_shot_adds_to_it()
 
 @pytest.mark.parametrize("most", [500, 0], ids=["leaving one out", "in folds"])
 def test_the_probe_learns_what_only_the_states_know(monkeypatch, most):
-    monkeypatch.setattr("setsc.calibration.probe._MOST_LEFT_OUT_SINGLY", most)
+    monkeypatch.setattr("setsc.calibration.few_shot.probe._MOST_LEFT_OUT_SINGLY", most)
 
     def knowing(seed, size):
         evidence, gold = noise(seed, size)

@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from setsc.calibration.evidence import Evidence, Gold
-from setsc.calibration.grams import count_grams
-from setsc.calibration.teaching import Unlabelled
+from setsc.calibration.few_shot.grams import count_grams
+from setsc.calibration.few_shot.teaching import Unlabelled
 
 PHRASES = ["first", "second", "third"]
 

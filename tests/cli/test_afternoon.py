@@ -102,7 +102,7 @@ def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
 
 
 def test_the_whole_afternoon_can_be_pasted_and_overwrites_nothing(setsc, export, tiny, monkeypatch):
-    monkeypatch.setattr("setsc.workflows.choosing.choose_model", lambda *_: str(tiny("embedder")))
+    monkeypatch.setattr("setsc.pipeline.specs.choose_model", lambda *_: str(tiny("embedder")))
     for name in ("profile.json", "more.xlsx", "labelled.xlsx"):
         Path(name).write_text("The user's own.")
     earlier = {}
@@ -154,7 +154,7 @@ def timed(monkeypatch):
         def rate(runner, spec, *_):
             return 1e7 if spec.kind.embeds else tokens_a_second
 
-        monkeypatch.setattr("setsc.workflows.forecasting.tokens_a_second", rate)
+        monkeypatch.setattr("setsc.routes.cost.tokens_a_second", rate)
 
     return at
 
@@ -198,7 +198,7 @@ def test_within_prefers_the_faster_of_two_that_it_cannot_tell_apart(within, time
 
 def test_within_teaches_a_student_where_that_fits_the_comparison(within, timed, monkeypatch):
     timed(100)
-    monkeypatch.setattr("setsc.workflows.routing._LEAST_BUDGET", 450)
+    monkeypatch.setattr("setsc.routes.within._LEAST_BUDGET", 450)
     routes = {route["name"]: route for route in json.loads(within("20s").stdout)["routes"]}
     assert routes["exact"]["micro_f1"] is None
     assert routes["student"]["micro_f1"] > 0.7
@@ -319,7 +319,7 @@ def test_corrections_outrank_a_group_which_outranks_a_threshold(classify, model)
 def test_a_cascade_that_within_chooses_is_an_ordinary_profile(within, timed, monkeypatch, classify):
     timed(100)
     monkeypatch.setattr(
-        "setsc.workflows.routing._chosen",
+        "setsc.routes.within._chosen",
         lambda routes, *_: next(r for r in routes if r.name == "cascade"),
     )
     assert json.loads(within("2h").stdout)["method"] == "cascade"

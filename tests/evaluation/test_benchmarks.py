@@ -7,7 +7,7 @@ import pytest
 
 from setsc.errors import SetscError
 from setsc.evaluation.benchmarks import benchmarks
-from setsc.files.label_files import read_labels
+from setsc.files.read.label_files import read_labels
 from tests.support import shared
 
 

@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from setsc.errors import SetscError
-from setsc.files.cleaning import cleaned, needs_cleaning
-from setsc.files.documents import Corpus
-from setsc.files.periods import grouping
+from setsc.files.read.cleaning import cleaned, needs_cleaning
+from setsc.files.read.documents import Corpus
 from setsc.files.table import MAX_ROW_CHARACTERS, ReadOptions
+from setsc.reports.periods import grouping
 from tests.support import CASES, read_csv
 
 FIVE = ["Charged twice", "It crashes", "Lovely design", "Nice colours", "Cannot log in"]

@@ -14,8 +14,8 @@ from setsc.labels import Label
 from setsc.models import attention, loading, packing, pretrained
 from setsc.models.devices import Hardware, Precision, detect, is_out_of_memory
 from setsc.models.overflow import InBfloat16
+from setsc.pipeline.adopting import adopt, plain_profile
 from setsc.settings import Settings
-from setsc.workflows.starting import adopt, plain_profile
 from tests.support import LABELS, TEXTS, make_runner, spec_for
 
 T4, A100 = Hardware("cuda", 16 * 10**9, False), Hardware("cuda", 40 * 10**9, True)

@@ -12,9 +12,9 @@ from setsc.models import eight_bits, hub
 from setsc.models.architecture import nli_classes
 from setsc.models.devices import Hardware, Precision, detect
 from setsc.models.eight_bits import quantize
+from setsc.pipeline.specs import choose_model
 from setsc.scoring import self_check
 from setsc.settings import Settings
-from setsc.workflows.choosing import choose_model
 from tests.support import LABELS, TEXTS, downloaded, edit_json, load, spec_for
 
 

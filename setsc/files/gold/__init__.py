@@ -1,0 +1,1 @@
+"""The labels that people gave to documents, in whatever form they were saved."""

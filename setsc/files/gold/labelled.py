@@ -1,0 +1,94 @@
+"""Documents with their gold labels."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from setsc.errors import SetscError
+from setsc.files.read.documents import Document
+from setsc.labels import Label, groups_of, lineages, places_of_new
+
+
+@dataclass(frozen=True)
+class Labelled:
+    documents: Sequence[Document]
+    labels: tuple[Label, ...]
+    targets: np.ndarray  # [documents, labels]: 1, 0, or NaN where it is unknown
+    random: np.ndarray  # the rows that `setsc sample` did not pick for what they teach
+    unreadable: int = 0
+    is_sheet: bool = False  # `setsc sample` drew it, so it is not sampled again
+
+    @classmethod
+    def of(
+        cls, documents: Sequence[Document], labels: Sequence[Label], gold: np.ndarray
+    ) -> "Labelled":
+        return cls(documents, tuple(labels), gold.astype(float), np.ones(len(documents), bool))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Labelled"]) -> "Labelled":
+        every = {label.name: label for part in parts for label in part.labels}
+        same = all(part.labels == parts[0].labels for part in parts)
+        labels = parts[0].labels if same else tuple(every[name] for name in sorted(every))
+        return cls(
+            [document for part in parts for document in part.documents],
+            labels,
+            np.vstack([part.relabelled(labels).targets for part in parts]),
+            np.concatenate([part.random for part in parts]),
+            sum(part.unreadable for part in parts),
+            all(part.is_sheet for part in parts),
+        )
+
+    @property
+    def texts(self) -> list[str]:
+        return [document.text for document in self.documents]
+
+    @property
+    def gold(self) -> np.ndarray:
+        return self.targets == 1
+
+    def take(self, rows: Iterable[int]) -> "Labelled":
+        rows = list(rows)
+        documents = [self.documents[row] for row in rows]
+        return replace(
+            self, documents=documents, targets=self.targets[rows], random=self.random[rows]
+        )
+
+    def relabelled(self, labels: Sequence[Label]) -> "Labelled":
+        """The same gold labels, by name, in the columns of another list."""
+        columns = {label.name: self.targets[:, index] for index, label in enumerate(self.labels)}
+        absent = np.zeros(len(self.documents))
+        targets = np.stack([columns.get(label.name, absent) for label in labels], axis=1)
+        return replace(self, labels=tuple(labels), targets=targets)
+
+    def settled(self, new_labels: Sequence[str] = (), may_break: bool = False) -> "Labelled":
+        """With what the label list implies filled in. Gold that breaks a group is refused, unless
+        it `may_break` one."""
+        targets = self.targets.copy()
+        new = places_of_new(self.labels, new_labels)
+        for column in new:
+            targets[targets[:, column] == 0, column] = np.nan
+        for child, *parents in lineages(self.labels):
+            targets[np.ix_(targets[:, child] == 1, parents)] = 1
+        for group, members in groups_of(self.labels).items():
+            if not may_break:
+                self._check_group(group, members, targets[:, members])
+            if set(members).isdisjoint(new):  # A yes to one member is then a no to the others.
+                block = np.ix_((targets[:, members] == 1).sum(axis=1) == 1, members)
+                targets[block] = targets[block] == 1
+        return replace(self, targets=targets)
+
+    def _check_group(self, group: str, members: list[int], targets: np.ndarray) -> None:
+        names = np.array([self.labels[member].name for member in members])
+        needs_one = bool(self.labels[members[0]].one_of)
+        broken = (targets == 1).sum(axis=1) > 1
+        if needs_one:
+            has_text = np.array([bool(text.strip()) for text in self.texts], bool)
+            broken |= has_text & (targets == 0).all(axis=1)
+        if broken.any():
+            row = int(broken.argmax())
+            raise SetscError(
+                f"{self.documents[row].place}: the group {group!r} takes "
+                f"{'exactly' if needs_one else 'at most'} one of {', '.join(names[:12])}, and this "
+                f"row has {' and '.join(names[targets[row] == 1]) or 'none'}. Correct it."
+            )

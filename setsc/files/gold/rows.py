@@ -1,0 +1,132 @@
+"""What one row of gold says of each label: yes, no, or nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from setsc.errors import SetscError, suggestion
+from setsc.files.gold import parsing
+from setsc.files.gold.exports import Export, majority
+from setsc.files.gold.parsing import FLAGS
+from setsc.files.read.columns import cell
+from setsc.files.read.documents import Document
+from setsc.files.table import SHEET_GOLD, as_text, is_empty
+from setsc.labels import Label, LabelNames, fold, is_otherwise
+
+_UNKNOWN_LISTED = 30
+_ROWS_LISTED = 3
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One cell of gold, parsed."""
+
+    column: str
+    value: Any
+    offered: Sequence[str] = field(default_factory=list)  # where a tool showed only some labels
+
+
+class RowReader:
+    """Turns a row's gold into 1, 0 or NaN for each label, and gathers the names it cannot place."""
+
+    def __init__(self, labels: Sequence[Label], otherwise: str | None, export: Export) -> None:
+        self.names = LabelNames(labels)
+        self.count = len(labels)
+        self.otherwise = otherwise
+        self.export = export
+        self.parents = [self.names.find(label.parent) for label in labels if label.parent]
+        self.unknown: dict[str, list[Document]] = {}
+
+    def flags(self, document: Document, label_of: Mapping[str, str]) -> np.ndarray:
+        said: dict[int, list[bool | None]] = {}
+        for column, name in label_of.items():
+            text = as_text(cell(document.cells, column)).strip()
+            if text.lower() not in FLAGS:
+                raise SetscError(
+                    f"{document.place}: the column {column!r} holds {text[:40]!r}. Write 0, 1 or ?."
+                )
+            for place in self._places([name], document):
+                said.setdefault(place, []).append(FLAGS[text.lower()])
+        row = np.zeros(self.count)
+        for place, flags in said.items():  # A merged label has a column for each former one.
+            if any(flags):
+                row[place] = 1
+            elif None in flags:
+                row[place] = np.nan
+        return row
+
+    def listed(self, document: Document, answers: Sequence[Answer]) -> np.ndarray:
+        if self._is_unanswered(document, [answer.column for answer in answers]):
+            return np.full(self.count, np.nan)
+        row = np.zeros(self.count)
+        for answer in answers:
+            value = answer.value
+            if parsing.is_score_table(value) and (value or answer.column == "cats"):
+                row = self._from_scores(value, document)
+            elif isinstance(value, list | dict):
+                row = np.maximum(row, self._from_votes(answer, document))
+            elif not self._is_marked(value, "NA"):
+                names = parsing.split(as_text(value), self.names)
+                row[self._places(names, document)] = 1
+            if answer.offered:
+                asked = [*map(self.names.find, answer.offered), *self.parents]
+                row[[place for place in range(self.count) if place not in asked]] = np.nan
+        was_choice = any(answer.column == "accept" for answer in answers)
+        return self.export.as_answered(document, row, was_choice)
+
+    def refuse_unknown(self) -> None:
+        faults: list[str] = []
+        for name, documents in list(self.unknown.items())[:_UNKNOWN_LISTED]:
+            place = documents[0].where if faults else documents[0].place
+            place += "".join(f", {document.line}" for document in documents[1:_ROWS_LISTED])
+            if len(documents) > _ROWS_LISTED:
+                place += f" and {len(documents) - _ROWS_LISTED} more"
+            near = suggestion(name, self.names.exact, 0.6 if len(self.unknown) > 1 else 0)
+            faults.append(f"{place}: {name!r} is not one of the labels.{near}")
+        if len(self.unknown) > _UNKNOWN_LISTED:
+            faults.append(f"Nor are {len(self.unknown) - _UNKNOWN_LISTED} more names.")
+        if faults:
+            raise SetscError(f"{' '.join(faults)} Correct each, or add it to the list.")
+
+    def _from_scores(self, scores: Mapping[str, Any], document: Document) -> np.ndarray:
+        row = np.full(self.count, np.nan)
+        for name, score in scores.items():
+            row[self._places([name], document)] = score >= 0.5
+        return row
+
+    def _from_votes(self, answer: Answer, document: Document) -> np.ndarray:
+        people = parsing.answers(answer.value)
+        is_flat_argilla = answer.column.endswith(".responses")
+        if is_flat_argilla and all(isinstance(each, list) for each in answer.value):
+            people = [names for each in answer.value for names in parsing.answers(each)]
+        votes = np.zeros((len(people), self.count))
+        for vote, names in zip(votes, people, strict=True):
+            vote[self._places(names, document)] = 1
+        return majority(votes)
+
+    def _places(self, names: Sequence[str], document: Document) -> list[int]:
+        places = []
+        for name in dict.fromkeys(name.strip() for name in names):
+            if (place := self.names.find(name)) is not None:
+                places.append(place)
+            elif not is_otherwise(name, self.otherwise):
+                self.unknown.setdefault(name[:80], []).append(document)
+        return places
+
+    def _is_unanswered(self, document: Document, columns: Sequence[str]) -> bool:
+        values = [cell(document.cells, column) for column in columns]
+        if any(self._is_marked(value, "?") for value in values):
+            return True
+        # R writes NA in each cell that a row leaves empty, so it counts only where all are.
+        says_nothing = all(is_empty(value) or self._is_marked(value, "NA") for value in values)
+        if fold(columns[0]) == fold(SHEET_GOLD):
+            return says_nothing
+        if says_nothing and self._is_marked(values[0], "NA"):
+            return True
+        return any(self.export.is_unanswered(document, column) for column in columns)
+
+    def _is_marked(self, value: Any, mark: str) -> bool:
+        """Whether a cell holds just this mark, and no label is called that."""
+        return isinstance(value, str) and value.strip() == mark and not self.names.knows(mark)

@@ -1,0 +1,1 @@
+"""Documents and label lists, from files as people save them."""

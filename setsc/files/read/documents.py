@@ -1,0 +1,291 @@
+"""The documents of a run's inputs, in order, and what counts as one."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from setsc.errors import SetscError, UsageError
+from setsc.files.layout import Layout
+from setsc.files.read import sources
+from setsc.files.read.columns import Part, cell, part_of, plain_part
+from setsc.files.table import BLANK, SHEET_GOLD, ReadOptions, Row, Table, as_text, is_empty, stem
+from setsc.labels import fold
+from setsc.sampling import seeded_sample
+from setsc.wording import counted
+
+log = logging.getLogger(__name__)
+
+SURVEY_SAMPLE = 200
+_SAMPLED_CHARACTERS = 20_000
+_FILES_ANNOUNCED = 3
+_NUMBER = re.compile(r"\s*[-+−]?\d[\d.,]*\s*")
+
+
+@dataclass(frozen=True)
+class Document:
+    id: str
+    text: str
+    cells: dict[str, Any]
+    source: str
+    line: int
+    unit: str = "row"
+    problem: str | None = None  # why the row could not be read
+
+    @property
+    def where(self) -> str:
+        return f"{self.unit} {self.line}"
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}, {self.where}"
+
+    @property
+    def error(self) -> str | None:
+        return self.problem and f"{self.where}: {self.problem}"
+
+    @property
+    def complaint(self) -> str:
+        return f"{self.source}, {self.error}."
+
+
+@dataclass
+class Survey:
+    """What one pass over the input shows, before anything is scored."""
+
+    documents: int | None = 0  # None for standard input, which can be read only once
+    types: dict[str, Any] = field(default_factory=dict)  # by column, in order
+    text_columns: Sequence[str] = ()
+    sample: Sequence[str] = ()  # of the texts, from the whole input
+
+
+class Corpus:
+    def __init__(
+        self, names: Sequence[str], options: ReadOptions, texts: Sequence[str] = ()
+    ) -> None:
+        if not names and not texts:
+            raise UsageError('Give a file, a folder, "-" for standard input, or --text "…".')
+        self.name = ", ".join(names) or "--text"
+        self.files: list[Path] = []
+        self.parts = [plain_part(sources.given_texts(texts))] if texts else []
+        self._states: dict[Path, object] = {}
+        for name in names:
+            if name != "-" and len(name) < 255 and sources.is_plain_folder(Path(name)):
+                self._add_folder(Path(name), options)
+            else:
+                self._states[Path(name)] = _state(Path(name))
+                table = sources.open_source(name, options)
+                self.parts.append(part_of(table, options))
+                self.files.append(Path(name))
+                if len(names) == 1:
+                    sources.hint_at_lines(table)
+
+    @classmethod
+    def beside(cls, name: str, options: ReadOptions, split: str | None = None) -> "Corpus":
+        """A file named by a flag. It is read as the main ones are, as far as that fits it."""
+        failures = []
+        for header_row, its_split, texts, id_column in product(
+            dict.fromkeys([None, options.header_row]),
+            [split] if split else dict.fromkeys([options.split, None]),
+            dict.fromkeys([tuple(options.text_columns), ()]),
+            dict.fromkeys([options.id_column, None]),
+        ):
+            tried = replace(options, header_row=header_row, split=its_split, borrowed=True)
+            try:
+                found = cls([name], replace(tried, text_columns=texts, id_column=id_column))
+            except SetscError as error:
+                failures.append(error)
+                continue
+            # A lone column without a header would lose its first row to one.
+            if header_row == options.header_row or found.has_named_text or found.is_sheet:
+                return found
+        raise failures[-1 if options.header_row is None else 0]
+
+    def _add_folder(self, folder: Path, options: ReadOptions) -> None:
+        before = len(self.parts)
+        for path in sources.files_in(folder):
+            self.files.append(path)
+            self._states[path] = _state(path)
+            shown = path.relative_to(folder).as_posix()
+            try:
+                table = sources.open_file(path, shown, options)
+                self.parts.append(part_of(table, options))
+            except SetscError as error:
+                log.warning("Skipped a file: %s", error)
+        if len(self.parts) == before:
+            raise SetscError(f"{folder} holds no readable documents. Check the folder.")
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self.parts for name in part.columns))
+
+    @property
+    def text_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self.parts for name in part.text_columns))
+
+    @property
+    def id_columns(self) -> list[str]:
+        return [part.id_column for part in self.parts if part.id_column]
+
+    @property
+    def has_named_text(self) -> bool:
+        return any(stem(name) in ReadOptions().known_names for name in self.text_columns)
+
+    @property
+    def is_sheet(self) -> bool:
+        """Whether `setsc sample` made it."""
+        return fold(SHEET_GOLD) in map(fold, self.columns)
+
+    @property
+    def layout(self) -> Layout | None:
+        return self.parts[0].table.layout if len(self.parts) == 1 else None
+
+    def announce(self) -> None:
+        """Say what was guessed. Of many files, only the first few and any that are not Unicode."""
+        for index, part in enumerate(self.parts):
+            notes = [*part.table.notes, *part.notes]
+            if notes and (index < _FILES_ANNOUNCED or "not UTF-8" in notes[0]):
+                log.info("Reading %s: %s.", part.table.name, "; ".join(notes))
+            for doubt in part.doubts if index < _FILES_ANNOUNCED else ():
+                log.info("Hint: %s", doubt)
+
+    def __iter__(self) -> Iterator[Document]:
+        return self.first(None)
+
+    def first(self, limit: int | None) -> Iterator[Document]:
+        return filter(None, self.with_pauses(limit))
+
+    def with_pauses(self, limit: int | None = None) -> Iterator[Document | None]:
+        """None stands wherever standard input keeps the next line waiting."""
+        self.check_unchanged()
+        count = 0
+        oddities = _Oddities()
+        rows = ((part, row) for part in self.parts for row in _rows_of(part.table))
+        for part, row in rows:
+            if row.pause:
+                yield None
+                continue
+            count += 1
+            document = _document(part, row, count)
+            oddities.add(document)
+            yield document
+            if count == limit:
+                break
+        oddities.report(self.name)
+        self.check_unchanged()
+
+    def check_unchanged(self) -> None:
+        for path, state in self._states.items():
+            if _state(path) != state:
+                raise SetscError(
+                    f"{path} changed while it was being read. Run the same command again: the "
+                    "scores so far are in the cache."
+                )
+
+    def survey(self, limit: int | None = None) -> Survey:
+        survey = Survey(0, {name: set() for name in self.columns}, self.text_columns)
+        if any(part.table.name == sources.STANDARD_INPUT for part in self.parts):
+            return replace(survey, documents=None)
+
+        def texts() -> Iterator[str]:
+            for count, document in enumerate(self.first(limit), 1):
+                survey.documents = count
+                for name, value in document.cells.items():
+                    seen = survey.types.setdefault(name, set())
+                    if value is not None:
+                        seen.add(_kind(value))
+                yield document.text[:_SAMPLED_CHARACTERS]
+
+        survey.sample = seeded_sample(texts(), SURVEY_SAMPLE, seed=0)
+        schemas = [part.table.schema for part in self.parts]
+        if schemas[0] is not None and all(schema == schemas[0] for schema in schemas):
+            survey.types |= {column.name: column.type for column in schemas[0]}
+        return survey
+
+
+def _rows_of(table: Table) -> Iterator[Row]:
+    """Those that are documents or pauses. The rest are counted at the end."""
+    passed: Counter[str] = Counter()
+    blanks = 0  # since the last document; those at the end are not worth a word
+    for row in table.rows():
+        is_blank = table.unit not in ("text", "message") and all(map(is_empty, row.cells.values()))
+        if row.pause:
+            yield row
+        elif row.passed_over and row.passed_over != BLANK:
+            passed[row.passed_over] += 1
+        elif is_blank and not row.error:
+            blanks += 1
+        else:
+            passed[BLANK] += blanks
+            blanks = 0
+            yield row
+    for what, count in passed.items():
+        if count:
+            rows = counted(count, f"{what} row")
+            log.info("%s: passed over %s, which the output will not have.", table.name, rows)
+
+
+@dataclass
+class _Oddities:
+    """Documents that are scored like any other, though the user may not expect it."""
+
+    numbers: int = 0
+    first_number: Document | None = None
+    with_attachments: int = 0
+
+    def add(self, document: Document) -> None:
+        if _NUMBER.fullmatch(document.text):
+            self.numbers += 1
+            self.first_number = self.first_number or document
+        if document.unit == "message" and document.cells.get("attachments"):
+            self.with_attachments += 1
+
+    def report(self, source: str) -> None:
+        if example := self.first_number:
+            log.warning(
+                "%s: the text is only a number in %s, such as %s in %s. If that is a code for no "
+                "answer, empty those cells, since they get labels like any text.",
+                source,
+                counted(self.numbers, "row"),
+                example.text.strip()[:20],
+                example.where,
+            )
+        if self.with_attachments:
+            messages = counted(self.with_attachments, "message")
+            log.info("%s: the attachments of %s are named, but not read.", source, messages)
+
+
+def _state(path: Path) -> object:
+    try:
+        stat = path.stat()
+    except (OSError, ValueError):
+        return None
+    return (stat.st_size, stat.st_mtime_ns, stat.st_ino) if path.is_file() else None
+
+
+def _kind(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return list[str]
+    is_too_large = type(value) is int and abs(value) >= 2**63
+    return str if is_too_large or isinstance(value, str) else type(value)
+
+
+def _document(part: Part, row: Row, number: int) -> Document:
+    table, error = part.table, row.error
+    values = [cell(row.cells, name) for name in part.text_columns]
+    if not error and not table.columns:
+        keys = {fold(key) for key in row.cells}
+        if not any(fold(name) in keys for name in part.text_columns):
+            error = f"it has no {' or '.join(map(repr, part.text_columns))} field; add one"
+    pieces = [piece for v in values for piece in (v if isinstance(v, list) else [v])]
+    if not error and any(isinstance(piece, dict | list) for piece in pieces):
+        error = "its text is a nested value; make it a string"
+    text = "\n\n".join(as_text(piece) for piece in pieces if not is_empty(piece))
+    given = as_text(cell(row.cells, part.id_column)).strip() if part.id_column else ""
+    text = "" if error else re.sub(r"\r\n?", "\n", text).replace("\xa0", " ")
+    unit = table.unit if table.unit in ("row", "message") else "line"
+    return Document(given or str(number), text, row.cells, table.name, row.line, unit, error)

@@ -1,0 +1,148 @@
+"""JSON Lines and JSON arrays, a row at a time."""
+
+import json
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+from setsc.errors import SetscError
+from setsc.files.read.decoding import encoding_note, file_encoding, flaw, lines_of, open_text
+from setsc.files.table import MAX_NESTING, MAX_ROW_CHARACTERS, TOO_LARGE, ReadOptions, Row, Table
+from setsc.labels import fold
+
+# Decimal keeps an id such as 1.10 as it was typed.
+_DECODER = json.JSONDecoder(parse_float=Decimal, strict=False)
+_TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep; flatten it"
+_BETWEEN = re.compile(r"[\s,\x1a]*")
+_LISTS_OF_RECORDS = {"data", "results", "items", "records", "rows", "value", "hits", "documents"}
+_HOLDERS_OF_TEXT = ("data", "fields", "inputs")  # as in Label Studio's and Argilla's exports
+
+
+def read_json(path: Path, options: ReadOptions) -> Table:
+    """The content decides between the two forms, since either turns up under either extension."""
+    encoding = file_encoding(path, options)
+    with open_text(path, encoding) as stream:
+        start = stream.read(4096).removeprefix("\ufeff").lstrip()
+    # A broken first line spoils one row of JSON Lines, but the whole of a JSON file.
+    named_json = ".json" in (suffix.lower() for suffix in path.suffixes)
+    spread = r'(?!\{[^\n]*\}\s*(\n|$)|")' if named_json else r"\[\s*([{\]]|$)|\{\s*\n"
+
+    def rows() -> Iterator[Row]:
+        with open_text(path, encoding) as stream:
+            if re.match(spread, start):
+                yield from _values(stream, path, is_array=start.startswith("["))
+            else:
+                yield from _lines(stream)
+
+    notes, known = [encoding_note(encoding, options)], options.known_names
+    top = list(islice(rows(), 2)) if named_json and start.startswith("{") else []
+    if len(top) == 1 and (inside := _records_inside(top[0].cells, known, path)):
+        found = [_lifted(_row(number, record), known) for number, record in enumerate(inside[1], 1)]
+        return Table(str(path), lambda: iter(found), unit="row", notes=[*notes, inside[0]])
+    return Table(str(path), lambda: (_lifted(row, known) for row in rows()), notes=notes)
+
+
+def _records_inside(
+    whole: dict[str, Any], known: set[str], path: Path
+) -> tuple[str, list[Any]] | None:
+    """The rows of a file that is one object, if it is a table and not a document."""
+    values = list(whole.values())
+    if values and all(isinstance(v, dict) and v.keys() == values[0].keys() for v in values):
+        if not known.isdisjoint(map(fold, whole)):  # As pandas writes by default.
+            return "rows from its columns", [{n: whole[n][key] for n in whole} for key in values[0]]
+        return "a row for each key", [{"id": key} | record for key, record in whole.items()]
+    lists = {name: value for name, value in whole.items() if isinstance(value, list) and value}
+    if lists.keys() >= {"columns", "data"} and all(isinstance(r, list) for r in lists["data"]):
+        names = list(map(str, lists["columns"]))
+        return "rows from 'data'", [dict(zip(names, r, strict=False)) for r in lists["data"]]
+    tables = [name for name, items in lists.items() if all(isinstance(i, dict) for i in items)]
+    has_text = not known.isdisjoint(map(fold, whole))
+    if len(lists) == len(whole) and len(set(map(len, values))) == 1 and (has_text or not tables):
+        rows = zip(*values, strict=True)
+        return "rows from its columns", [dict(zip(whole, row, strict=True)) for row in rows]
+    # A wrapper's "message" is a brief status, whereas a post with replies has a text of its own.
+    own = {fold(name): str(value) for name, value in whole.items() if fold(name) in known}
+    is_document = any(name != "message" or text.split()[4:] for name, text in own.items())
+    wrapped = [name for name in tables if fold(name) in _LISTS_OF_RECORDS or not is_document]
+    likely = [name for name in wrapped if not known.isdisjoint(map(fold, lists[name][0]))]
+    likely = likely or ([] if has_text else wrapped)
+    if len(likely) > 1:
+        raise SetscError(f"{path} holds several lists ({', '.join(likely)}). Save one as the file.")
+    return (f"rows from {likely[0]!r}", lists[likely[0]]) if likely else None
+
+
+def _lifted(row: Row, known: set[str]) -> Row:
+    for key in _HOLDERS_OF_TEXT:
+        if isinstance(inner := row.cells.get(key), dict) and known.isdisjoint(map(fold, row.cells)):
+            return Row(row.line, {k: v for k, v in row.cells.items() if k != key} | inner)
+    return row
+
+
+def _lines(stream: IO[str]) -> Iterator[Row]:
+    for number, line in lines_of(stream):
+        if error := flaw(line):
+            yield Row(number, {}, error)
+        elif line.strip():
+            try:
+                yield _row(number, _DECODER.decode(line.strip().removesuffix(",")))
+            except RecursionError:
+                yield Row(number, {}, _TOO_DEEP)
+            except ValueError as failure:
+                yield Row(number, {}, f"it is not valid JSON ({_cause(failure)}); mend the line")
+
+
+def _values(stream: IO[str], path: Path, is_array: bool) -> Iterator[Row]:
+    """The items of an array, or objects that each span several lines."""
+    text, at, line = stream.read(1 << 16).removeprefix("\ufeff"), 0, 1
+    if is_array:
+        at = text.index("[") + 1
+        line += text.count("\n", 0, at)
+    while True:
+        start = _BETWEEN.match(text, at).end()  # type: ignore[union-attr]
+        line, at = line + text.count("\n", at, start), start
+        if is_array and text.startswith("]", at):
+            if (text[at + 1 :] + stream.read(4096)).strip("\x1a \t\n"):
+                raise SetscError(f"{path}, line {line}: text follows the array. Make it one array.")
+            return
+        try:
+            value, end = _DECODER.raw_decode(text, at)
+            problem = None
+        except RecursionError:
+            raise SetscError(f"{path}, line {line}: {_TOO_DEEP}.") from None
+        except ValueError as failure:
+            value, end, problem = None, len(text), failure
+        if end == len(text):  # The value may go on in the part not yet read.
+            if len(text) - at > MAX_ROW_CHARACTERS:
+                raise SetscError(f"{path}, line {line}: it is not valid JSON, or {TOO_LARGE}.")
+            if more := stream.read(max(1 << 16, len(text) - at)):
+                text, at = text[at:] + more, 0
+                continue
+            if at == len(text) and not is_array:
+                return
+        if problem:
+            line += text.count("\n", at, getattr(problem, "pos", at))
+            cause = "the closing ] is missing" if at == len(text) else _cause(problem)
+            raise SetscError(f"{path}, line {line}: it is not valid JSON ({cause}). Mend it.")
+        error = flaw(text[at:end])
+        yield Row(line, {}, error) if error else _row(line, value)
+        line, at = line + text.count("\n", at, end), end
+
+
+def _cause(failure: ValueError) -> str:
+    return str(getattr(failure, "msg", failure)).removesuffix(" at").lower()[:80]
+
+
+def _row(line: int, value: Any) -> Row:
+    if isinstance(value, str):
+        return Row(line, {"text": value})
+    if not isinstance(value, dict):
+        return Row(line, {}, 'it is not an object; write it as {"text": "…"}')
+    level: list[Any] = [value]
+    for _ in range(MAX_NESTING):
+        inside = (v.values() if isinstance(v, dict) else v for v in level)
+        if not (level := [v for values in inside for v in values if isinstance(v, dict | list)]):
+            return Row(line, value)
+    return Row(line, {}, _TOO_DEEP)

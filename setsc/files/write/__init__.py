@@ -1,0 +1,1 @@
+"""Predictions and tables, written whole or not at all."""

@@ -1,0 +1,1 @@
+"""The steps that workflows share, from settings to label sets."""

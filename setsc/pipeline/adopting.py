@@ -1,0 +1,152 @@
+"""The profile that a run starts from: an uncalibrated one, or a saved one set to this machine."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from setsc.errors import UsageError
+from setsc.files.write.atomic import write_text
+from setsc.labels import Label, is_otherwise, tidy, without_otherwise
+from setsc.models import hub
+from setsc.models.devices import Hardware
+from setsc.models.fingerprint import fingerprint
+from setsc.pipeline.specs import embedder_for, in_eight_bits, make_specs
+from setsc.profile import Profile, plain
+from setsc.scoring.prompts import load_prompt
+from setsc.scoring.spec import ScorerSpec
+from setsc.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def plain_profile(labels: Sequence[Label], settings: Settings, hardware: Hardware) -> Profile:
+    scorers, otherwise = make_specs(settings, hardware), _otherwise(settings)
+    labels = without_otherwise(labels, otherwise)
+    shortlist = settings.shortlist if (settings.shortlist or len(labels)) < len(labels) else None
+    embedder = embedder_for(scorers, settings, hardware) if shortlist else None
+    return plain(labels, scorers, embedder, shortlist, settings.clean, otherwise)
+
+
+def _otherwise(settings: Settings) -> str | None:
+    return settings.otherwise and tidy(settings.otherwise)
+
+
+def save_profile(profile: Profile, path: Path) -> None:
+    from setsc.profile.format import to_json
+
+    known = dict(profile.fingerprints)
+    for spec in profile.specs:
+        if (
+            not spec.is_local
+            and spec.revision not in known
+            and (found := spec.checkpoint()).has_weights
+        ):
+            known[spec.revision] = fingerprint(found.folder)
+    write_text(path, to_json(replace(profile, fingerprints=known)))
+
+
+def adopt(
+    profile: Profile, labels: Sequence[Label] | None, settings: Settings, hardware: Hardware
+) -> Profile:
+    """Refuse options that would void the calibration, and follow those that move the weights."""
+    otherwise = _otherwise(settings) or profile.otherwise
+    is_new = otherwise != profile.otherwise
+    if is_new and any(is_otherwise(name, otherwise) for name in profile.names):
+        raise UsageError(
+            f"The profile scores {otherwise!r} as a label. Calibrate with --otherwise."
+        )
+    if labels and _are_other_labels(labels, profile.labels, otherwise):
+        raise _conflict(["other labels"])
+    _refuse_conflicts(profile, settings)
+    moved = {spec: spec for spec in profile.specs}
+    for name in (name for name in settings.model if name != "auto"):
+        moved |= _same_weights(profile, name)
+    moved = {old: _in_precision(new, settings, hardware) for old, new in moved.items()}
+    return replace(
+        profile,
+        scorers=tuple(moved[spec] for spec in profile.scorers),
+        embedder=profile.embedder and moved[profile.embedder],
+        otherwise=otherwise,
+    )
+
+
+def _are_other_labels(given: Sequence[Label], ours: Sequence[Label], otherwise: str | None) -> bool:
+    """A bare name stands for the profile's label, whatever the profile says of it."""
+    given = without_otherwise(given, otherwise)
+    by_name = {label.name: label for label in without_otherwise(ours, otherwise)}
+    if {label.name for label in given} != by_name.keys():
+        return True
+    for label in given:
+        bare = Label(label.name, label.name)
+        if replace(label, was=()) not in (bare, replace(by_name[label.name], was=())):
+            return True
+    return False
+
+
+def _conflict(conflicts: Sequence[str]) -> UsageError:
+    return UsageError(
+        f"The profile was calibrated with {' and '.join(conflicts)}. Leave that out, since "
+        "the profile supplies it, or run `setsc calibrate` again with it."
+    )
+
+
+def _refuse_conflicts(profile: Profile, settings: Settings) -> None:
+    conflicts = []
+    scorers = profile.scorers
+    keys = {spec.key for spec in scorers}
+    for prompt in map(load_prompt, settings.prompt):
+        asked = [replace(spec, prompt=prompt) for spec in scorers]
+        if not any(
+            a.key in keys and a.wording == s.wording for a, s in zip(asked, scorers, strict=True)
+        ):
+            conflicts.append(f"another prompt than {prompt.name!r}")
+    for option in ("max_tokens", "mode", "long"):
+        if getattr(settings, option) not in (None, *(getattr(spec, option) for spec in scorers)):
+            conflicts.append(f"another --{option.replace('_', '-')}")
+    if (
+        settings.shortlist
+        and settings.shortlist < len(profile.labels)
+        and settings.shortlist != profile.shortlist
+    ):
+        conflicts.append("another --shortlist")
+    if settings.read_once and not all(spec.shares_document for spec in scorers):
+        conflicts.append("no --read-once")
+    if settings.clean and not profile.clean:
+        conflicts.append("no --clean")
+    if conflicts:
+        raise _conflict(conflicts)
+
+
+def _same_weights(profile: Profile, name: str) -> dict[ScorerSpec, ScorerSpec]:
+    if named := [spec for spec in profile.specs if spec.model == hub.full_name(name)]:
+        return {spec: spec for spec in named}  # At the profile's revision, not the latest.
+    found = hub.find(name)
+    hub.fetch_weights(found)
+    content = found.revision if found.is_local else fingerprint(found.folder)
+    same = [s for s in profile.specs if profile.fingerprints.get(s.revision, s.revision) == content]
+    if not same:
+        raise UsageError(
+            f"{name} does not hold the weights that the profile was calibrated with "
+            f"({profile.scorers[0].model}). Leave out --model, or calibrate again with it."
+        )
+    return {spec: replace(spec, model=found.name, revision=found.revision) for spec in same}
+
+
+def _in_precision(spec: ScorerSpec, settings: Settings, hardware: Hardware) -> ScorerSpec:
+    dtype = spec.dtype if settings.dtype == "auto" else settings.dtype
+    if settings.dtype == "auto" and hardware.is_cpu and dtype != "float32":
+        dtype = hardware.dtype  # Half precision that a CPU has to emulate is ten times slower.
+    elif settings.dtype == "auto" and dtype == "bfloat16" and not hardware.native_bfloat16:
+        dtype = hardware.dtype
+    changed = replace(spec, dtype=dtype)
+    if settings.int8 and not spec.int8:
+        changed = in_eight_bits(changed, hardware)
+    if changed != spec:
+        log.warning(
+            "The profile was calibrated in %s and this run uses %s, so probabilities may differ "
+            "slightly.",
+            spec.precision,
+            changed.precision,
+        )
+    return changed

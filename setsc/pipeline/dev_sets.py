@@ -1,0 +1,114 @@
+"""Labelled and unlabelled documents, made ready for a fit."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from setsc.calibration.evidence import FOLDS, Gold
+from setsc.calibration.few_shot.grams import alike, first_places
+from setsc.errors import SetscError
+from setsc.files.gold.labelled import Labelled
+from setsc.pipeline.corrections import text_digest
+from setsc.pipeline.predicting import as_read
+from setsc.profile import Profile
+from setsc.sampling import seeded_sample
+from setsc.wording import counted, some
+
+log = logging.getLogger(__name__)
+
+CORPUS_SAMPLE, _KEPT_CHARACTERS = 2000, 50_000
+
+
+@dataclass(frozen=True)
+class CorpusSample:
+    texts: list[str]  # in random order, so that any start of it is a sample too
+    documents: int  # with text, in the whole corpus
+
+    @classmethod
+    def of(cls, texts: Iterable[str], seed: int, size: int = CORPUS_SAMPLE) -> "CorpusSample":
+        count = 0
+
+        def counting() -> Iterator[str]:
+            nonlocal count
+            for text in filter(str.strip, texts):
+                count += 1
+                yield text[:_KEPT_CHARACTERS]
+
+        drawn = seeded_sample(counting(), size, seed)
+        return cls([drawn[i] for i in np.random.default_rng(seed).permutation(len(drawn))], count)
+
+    def besides(self, dev: Sequence[str]) -> list[str]:
+        """Its different texts, without those that are in dev."""
+        taken = set(map(text_digest, dev))
+        return [text for text in dict.fromkeys(self.texts) if text_digest(text) not in taken]
+
+
+@dataclass(frozen=True)
+class Dev:
+    labelled: Labelled
+    texts: list[str]  # as the models read them
+    gold: Gold
+
+    def take(self, rows: Sequence[int]) -> "Dev":
+        texts = [self.texts[row] for row in rows]
+        return Dev(self.labelled.take(rows), texts, self.gold.take(np.array(rows)))
+
+
+def gold_of(labelled: Labelled, texts: Sequence[str]) -> Gold:
+    exact, groups = first_places(list(map(text_digest, texts))), alike(texts)
+    if groups.max() + 1 < FOLDS:  # Texts from a few templates still have to be told apart.
+        groups = exact
+    rows = first_places(
+        [(text, row.tobytes()) for text, row in zip(exact, labelled.targets, strict=True)]
+    )
+    repeated = np.ones(len(rows), bool)
+    repeated[np.unique(rows, return_index=True)[1]] = False
+    return Gold(labelled.targets, groups, labelled.random, repeated)
+
+
+def dev_of(profile: Profile, labelled: Labelled) -> Dev:
+    labelled = labelled.relabelled(profile.labels)
+    texts = as_read(profile, labelled.texts)
+    rows = [row for row, text in enumerate(texts) if text.strip()]
+    if len(rows) < len(texts):
+        log.info("Left out %s with no text.", counted(len(texts) - len(rows), "dev row"))
+    labelled, texts = labelled.take(rows), [texts[row] for row in rows]
+    if len(rows) < FOLDS or len(set(map(text_digest, texts))) < 2:
+        raise SetscError(
+            f"Calibration needs at least {FOLDS} different labelled documents and has "
+            f"{len(set(texts))}. Label more: 200 work well."
+        )
+    if not labelled.gold.any():
+        raise SetscError("No dev document has a label. Fill in the gold labels, or add rows.")
+    # A label that is only ever yes or unknown would be learned as always true.
+    one_sided = np.isnan(labelled.targets).any(axis=0) & ~(labelled.targets == 0).any(axis=0)
+    if (one_sided := one_sided & labelled.gold.any(axis=0)).any():
+        if not (labelled.targets == 0).any():
+            raise SetscError("Dev has no pair that is known to be a no. Add rejected labels too.")
+        names = some([profile.names[column] for column in np.flatnonzero(one_sided)])
+        log.warning("Dev has no known no for %s, so its yeses are not used either.", names)
+        labelled.targets[:, one_sided] = np.nan
+    gold = gold_of(labelled, texts)
+    _report_duplicates(labelled, gold)
+    return Dev(labelled, texts, gold)
+
+
+def _report_duplicates(labelled: Labelled, gold: Gold) -> None:
+    sizes, conflicts = np.bincount(gold.groups), []
+    for group in np.flatnonzero(sizes > 1):
+        first, *others = np.flatnonzero(gold.groups == group).tolist()
+        differing = (
+            row for row in others if (abs(gold.targets[row] - gold.targets[first]) > 0).any()
+        )
+        if (other := next(differing, None)) is not None:
+            a, b = labelled.documents[first], labelled.documents[other]
+            conflicts.append(f"{a.place} and {b.where if a.source == b.source else b.place}")
+    if extra := len(gold.groups) - len(sizes):
+        log.info(
+            "Dev has %s, exact or near. Duplicates are held out together.",
+            counted(extra, "duplicate"),
+        )
+    if conflicts:
+        log.warning("Duplicate texts have conflicting labels. Check %s.", some(conflicts, 10))

@@ -1,0 +1,1 @@
+"""The ways to label a corpus, what each costs, and the choice among them."""

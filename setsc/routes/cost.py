@@ -1,0 +1,113 @@
+"""What a job would take, without running it. `--dry-run` and `--within` share this estimate."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from setsc.calibration.evidence import Evidence
+from setsc.calibration.few_shot.grams import count_grams
+from setsc.calibration.few_shot.texts import TextModel
+from setsc.jobs.planning import Workload, tokens_a_second, workload
+from setsc.jobs.runner import Runner
+from setsc.models.hub import missing_weights
+from setsc.pipeline.dev_sets import CorpusSample
+from setsc.pipeline.predicting import as_read
+from setsc.profile import Profile
+from setsc.scoring.frames import Framer
+from setsc.scoring.spec import ScorerSpec
+
+_SHOWN_TOKENS, _SAMPLE = 120, 256
+# Rough costs that no sample shows: starting Python, loading weights, and reading and writing rows.
+_START_SECONDS, _BYTES_A_SECOND, _SECONDS_A_ROW, _SECONDS_A_CELL = 6.0, 5e8, 2e-4, 5e-6
+
+
+@dataclass(frozen=True)
+class ModelForecast:
+    spec: ScorerSpec
+    download: int
+    has_weights: bool
+    memory: int
+    prompt: str
+    work: Workload
+
+
+@dataclass(frozen=True)
+class Forecast:
+    documents: int
+    models: list[ModelForecast]
+    seconds: float | None  # None without the weights
+    sample: list[str]
+
+
+def seconds_a_document(runner: Runner, profile: Profile, texts: Sequence[str]) -> float:
+    """Tokens are counted over the texts, and each model's rate is timed on a few of them."""
+    texts = texts[:_SAMPLE] or ["text"]
+    started = time.perf_counter()
+    texts = as_read(profile, texts)
+    models = [m for s in profile.stages for m in s.learned.values() if isinstance(m, TextModel)]
+    if models:
+        vectors = np.tile(models[0].centre, (len(texts), 1))
+        evidence = Evidence({}, vectors=vectors, grams=count_grams(texts))
+        for model in models:
+            model.features(evidence)
+    seconds = time.perf_counter() - started
+    for spec in profile.specs:
+        rate = tokens_a_second(runner, spec, texts, profile.phrases[: profile.shortlist])
+        seconds += _work(runner, profile, spec, texts).tokens / rate
+    return seconds / len(texts) + _SECONDS_A_ROW + _SECONDS_A_CELL * len(profile.labels)
+
+
+def seconds_for(runner: Runner, profile: Profile, corpus: CorpusSample) -> float:
+    """The whole of `classify`, with nothing cached."""
+    weights = sum(runner.framer(spec).checkpoint.memory(spec.precision) for spec in profile.specs)
+    each = seconds_a_document(runner, profile, corpus.texts)
+    return _START_SECONDS + weights / _BYTES_A_SECOND + corpus.documents * each
+
+
+def speed_up(runner: Runner, exact: Profile, shortcut: Profile, texts: Sequence[str]) -> float:
+    return seconds_a_document(runner, exact, texts) / seconds_a_document(runner, shortcut, texts)
+
+
+def _work(runner: Runner, profile: Profile, spec: ScorerSpec, texts: Sequence[str]) -> Workload:
+    """Which pairs a shortcut keeps is not known without running it; how many is."""
+    if spec == profile.embedder:
+        return workload(runner.framer(spec), texts, profile.phrases)
+    labels = profile.phrases[: profile.shortlist]
+    share = profile.shortcuts.get("cascade", {}).get("share", 1.0)
+    work = workload(runner.framer(spec), texts, labels)
+    # A document that is read once costs most of its tokens however few labels are asked.
+    tokens = work.tokens if spec.shares_document else round(work.tokens * share)
+    return Workload(round(work.pairs * share), tokens, work.cut)
+
+
+def forecast(runner: Runner, profile: Profile, texts: Iterable[str]) -> Forecast:
+    documents, totals = 0, dict.fromkeys(profile.specs, Workload())
+
+    def counting() -> Iterator[str]:
+        nonlocal documents
+        for block in runner.blocks(((text, text) for text in texts), 1):
+            documents, read = documents + len(block), as_read(profile, block)
+            for spec in totals:
+                totals[spec] += _work(runner, profile, spec, read)
+            yield from block
+
+    sample, models = CorpusSample.of(counting(), 0, _SAMPLE), []
+    for spec, work in totals.items():
+        framer = runner.framer(spec)
+        checkpoint, (text,) = framer.checkpoint, as_read(profile, sample.texts[:1] or [""])
+        download = sum(missing_weights(checkpoint).values())
+        memory = checkpoint.memory(spec.precision)
+        prompt = _rendered(framer, text, profile.phrases[: profile.shortlist])
+        models.append(ModelForecast(spec, download, checkpoint.has_weights, memory, prompt, work))
+    can_run = all(m.has_weights and m.memory <= runner.host.hardware.memory for m in models)
+    seconds = seconds_for(runner, profile, sample) if can_run else None
+    return Forecast(documents, models, seconds, sample.texts)
+
+
+def _rendered(framer: Framer, text: str, labels: list[str]) -> str:
+    frame = framer.for_list(labels) if framer.spec.joint else framer.for_label(labels[0])
+    (document,) = framer.documents([text])
+    shown, decode = document[: min(frame.room, _SHOWN_TOKENS)], framer.tokenizer.decode
+    return decode(frame.before + shown) + (" …" if shown != document else "") + decode(frame.after)

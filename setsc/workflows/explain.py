@@ -1,0 +1,146 @@
+"""Which parts of a document carry a label: hide each part in turn, and score again."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from setsc.calibration.evidence import logit
+from setsc.calibration.goal import Decision
+from setsc.jobs.runner import Runner
+from setsc.pipeline.predicting import as_read, first_look, predict, scoring_task
+from setsc.profile import Profile
+from setsc.scoring.scorer import redact
+from setsc.scoring.windows import windows
+
+Unit = Literal["auto", "sentence", "word"]
+
+# A single line break is usually wrapping, so only a blank line ends a sentence without a stop.
+_BETWEEN_SENTENCES = re.compile(r"(?<=[.!?])\s+(?![a-z\s])|(?<=[。！？])\s*|\s*\n\s*\n\s*")
+_ABBREVIATION = re.compile(r"(\b\w|\b(Mr|Mrs|Ms|Dr|St|No|vs))\.$")
+
+
+@dataclass(frozen=True)
+class Part:
+    text: str
+    start: int
+    end: int
+    drop: float  # how far the log-odds fall without it
+
+
+@dataclass(frozen=True)
+class Explanation:
+    label: str
+    probability: float
+    predicted: bool
+    parts: list[Part]  # the most important first
+
+
+def spans_of(text: str, unit: Unit) -> list[tuple[int, int]]:
+    sentences, start = [], len(text) - len(text.lstrip())
+    for gap in _BETWEEN_SENTENCES.finditer(text):
+        abbreviated = _ABBREVIATION.search(text[max(0, gap.start() - 5) : gap.start()])
+        if gap.start() > start and (gap[0].count("\n") > 1 or not abbreviated):
+            sentences.append((start, gap.start()))
+            start = gap.end()
+    if text[start:].strip():
+        sentences.append((start, len(text.rstrip())))
+    if unit == "sentence" or (unit == "auto" and len(sentences) > 1):
+        return sentences
+    return [word.span() for word in re.finditer(r"\S+", text)]
+
+
+def explain(
+    runner: Runner, profile: Profile, text: str, unit: Unit, decision: Decision
+) -> list[Explanation]:
+    """For each predicted label or, if there is none, for the most probable one."""
+    if not text.strip():
+        return []
+    (text,), profile = as_read(profile, [text]), replace(profile, clean=False)
+    outcome = predict(runner, profile, [text], decision)
+    probabilities, chosen = outcome.probabilities[0], outcome.chosen[0]
+    ranked = np.argsort(-probabilities, kind="stable")
+    columns = [column for column in ranked if chosen[column]] or [ranked[0]]
+    text = text[: _characters_read(runner, profile, text)]
+    spans = spans_of(text, unit)
+    wanted = np.isin(np.arange(len(chosen)), columns)
+    with scoring_task(runner, profile, "Explaining", len(spans) + 1):
+        if profile.scorers[0].long == "max":
+            scores = _by_window(runner, profile, text, spans, wanted)
+        else:
+            scores = _log_odds(runner, profile, text, spans, wanted)
+    explanations = []
+    for column in columns:
+        drops = scores[0, column] - scores[1:, column]
+        parts = [
+            Part(text[a:b], a, b, round(float(d), 4))
+            for (a, b), d in zip(spans, drops, strict=True)
+        ]
+        parts.sort(key=lambda part: -part.drop)
+        probability = round(float(probabilities[column]), 6)
+        explanations.append(
+            Explanation(profile.names[column], probability, bool(chosen[column]), parts)
+        )
+    return explanations
+
+
+def _log_odds(
+    runner: Runner,
+    profile: Profile,
+    text: str,
+    spans: Sequence[tuple[int, int]],
+    wanted: np.ndarray,
+) -> np.ndarray:
+    """A row for the whole text, then one for the text without each span."""
+    # A lone part would leave nothing, and nothing has no score.
+    removed = [(text[:start] + text[end:].lstrip(" ")).strip() or "." for start, end in spans]
+    spec, *others = profile.scorers
+    if others or profile.reads_texts or profile.is_cascade:
+        # No one score stands behind the decision, so follow the probability itself.
+        return logit(predict(runner, profile, [text, *removed]).probabilities, 1e-9)
+    masked = spec.kind.has_mask and spec.long == "cut"
+    variants = [text, *([redact(text, span) for span in spans] if masked else removed)]
+    if spec.joint:  # The prompt must list the same labels as it did for the prediction.
+        shortlist = first_look(runner, profile, [text])[1]
+        wanted = np.ones_like(wanted) if shortlist is None else shortlist[0]
+    return runner.scores(
+        spec, variants, profile.phrases, np.tile(wanted, (len(variants), 1))
+    ).scores
+
+
+def _by_window(
+    runner: Runner,
+    profile: Profile,
+    text: str,
+    spans: Sequence[tuple[int, int]],
+    wanted: np.ndarray,
+) -> np.ndarray:
+    """The same rows for the best window. The windows stay put, so few change with each span."""
+    (bounds,) = windows(runner.framer(profile.scorers[0]), [text])
+    starts, ends = np.array(spans).reshape(-1, 2).T
+    best = np.full((1 + len(spans), len(wanted)), -np.inf)
+    for left, right in bounds:
+        inside = np.flatnonzero((starts < right) & (ends > left))
+        own = [
+            (max(spans[i][0], left) - left, min(spans[i][1], right) - left) for i in inside.tolist()
+        ]
+        found = _log_odds(runner, profile, text[left:right], own, wanted)
+        changed = np.maximum(best[1 + inside], found[1:])
+        best = np.maximum(best, found[0])
+        best[1 + inside] = changed
+    return best
+
+
+def _characters_read(runner: Runner, profile: Profile, text: str) -> int:
+    """Beyond the cut, text has no effect, and removing a part must not pull it into view."""
+    ends = []
+    for spec in profile.scorers:
+        framer = runner.framer(spec)
+        room = max(framer.for_label(phrase).room for phrase in profile.phrases)
+        offsets = framer.tokenizer.encode_all([text])[0].offsets
+        ends.append(
+            offsets[room - 1][1] if spec.long == "cut" and len(offsets) > room else len(text)
+        )
+    return max(ends)
