@@ -95,14 +95,16 @@ def timed(work: Callable[[], Any], device: str = "cpu") -> Timed:
     if device.startswith("cuda"):
         torch.cuda.synchronize()
         torch.cuda.reset_peak_memory_stats()
-        before, started = torch.cuda.memory_allocated(), time.perf_counter()
+        before = torch.cuda.memory_allocated()
+        started = time.perf_counter()
         result = work()
         torch.cuda.synchronize()
         seconds = time.perf_counter() - started
         return Timed(result, seconds, torch.cuda.max_memory_allocated() - before)
     if platform.libc_ver()[0] == "glibc":  # Or this run would hide in what the last one freed.
         ctypes.CDLL(None).malloc_trim(0)
-    process, finished = psutil.Process(), threading.Event()
+    process = psutil.Process()
+    finished = threading.Event()
     sizes = [process.memory_info().rss]
 
     def watch() -> None:

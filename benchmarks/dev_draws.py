@@ -13,7 +13,8 @@ if __name__ == "__main__":
     for its in slices(parser(__doc__).parse_args().data_dir):
         found = []
         for rows in its.draws(5):
-            dev, corpus = its.dev(rows), its.seen.take(its.others(rows))
+            dev = its.dev(rows)
+            corpus = its.seen.take(its.others(rows))
             taught = replace(its.fitter, corpus=Unlabelled(corpus, its.plain.phrases))
             fits = [
                 its.fitter.fit(method, *dev) for method in ("temperature", "pooled", "few-shot")

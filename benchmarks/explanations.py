@@ -7,13 +7,15 @@ from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows.explain import spans_of
 
-DOCUMENTS, MAX_TOKENS = 50, 96
+DOCUMENTS = 50
+MAX_TOKENS = 96
 
 
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--models", nargs="+", default=["deberta"])
-    options, rows = arguments.parse_args(), []
+    options = arguments.parse_args()
+    rows = []
     data = split(options.data_dir, "reuters", "test")
     usable = [
         row for row, text in enumerate(data.texts) if len(spans_of(text[:300], "sentence")) > 2
@@ -21,7 +23,8 @@ def main() -> None:
     data = data.take(usable[:DOCUMENTS])
     for model in options.models:
         with Runtime(Settings([model], ["news"], max_tokens=MAX_TOKENS)) as runtime:
-            random, drops = np.random.default_rng(0), []
+            random = np.random.default_rng(0)
+            drops = []
             for text, gold in zip(data.texts, data.gold, strict=True):
                 profile = runtime.start([data.labels[gold.argmax()]])
                 parts = runtime.explain(profile, text, "sentence")[0].parts

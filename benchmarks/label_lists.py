@@ -28,7 +28,8 @@ def main() -> None:
         def each_f1(given: np.ndarray) -> np.ndarray:
             return np.array([its.f1 for its in trust_in_labels(Gold.of(test.targets), given)])
 
-        flat, nested = chosen(dev), chosen(dev.relabelled(linked).settled())
+        flat = chosen(dev)
+        nested = chosen(dev.relabelled(linked).settled())
         unknown = [each_f1(chosen(dev.settled([x.name])))[i] for i, x in enumerate(dev.labels)]
     row = ["{:.1f} / {:.1f}".format(*points_of(test, given)) for given in (flat, nested)]
     print_table(

@@ -92,7 +92,8 @@ def random_tensors(shape: Shape, seed: int = 0) -> Iterator[tuple[str, Tensor]]:
 
 def write_checkpoint(folder: Path, config: dict[str, Any], shards: int = 2, seed: int = 0) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    shape, tokenizer = shape_of(config, str(folder)), small_tokenizer()
+    shape = shape_of(config, str(folder))
+    tokenizer = small_tokenizer()
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": _CHAT}))
     (folder / "config.json").write_text(json.dumps(config | {"mask_token_id": 0}))

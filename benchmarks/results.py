@@ -18,7 +18,8 @@ RUNS = {
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--whole", action="store_true", help="cut nothing short: takes hours")
-    options, rows = arguments.parse_args(), []
+    options = arguments.parse_args()
+    rows = []
     for name, runs in RUNS.items():
         for run in runs:
             flags = run.removesuffix(f" {CUT}") if options.whole else run

@@ -38,7 +38,8 @@ def documents(folder: Path) -> None:
 
 
 def cache(folder: Path) -> None:
-    labels, scores = [f"label {n}" for n in range(40)], np.ones((200, 40), np.float32)
+    labels = [f"label {n}" for n in range(40)]
+    scores = np.ones((200, 40), np.float32)
     blocks = [[digest(f"{block} {row}") for row in range(200)] for block in range(1250)]
     with closing(ScoreCache(folder / "large.sqlite")) as store:
         started = time.perf_counter()
@@ -46,7 +47,8 @@ def cache(folder: Path) -> None:
             store.write_scores("scorer", keys, labels, scores, scores < 0)
         written = time.perf_counter()
         assert all((store.read_scores("scorer", keys, labels)[0] == 1).all() for keys in blocks)
-        read, held = time.perf_counter(), store.contents()
+        read = time.perf_counter()
+        held = store.contents()
     row = [
         f"{held.pairs:,}",
         size_text(held.bytes),

@@ -14,7 +14,8 @@ if __name__ == "__main__":
     for its in slices(parser(__doc__).parse_args().data_dir):
         found = []
         for seed, rows in enumerate(its.draws(5)):
-            first, pool = its.fitter.fit("few-shot", *its.dev(rows)), its.others(rows)
+            first = its.fitter.fit("few-shot", *its.dev(rows))
+            pool = its.others(rows)
             profile = replace(its.plain, calibrator=first.calibrator, embedder=its.plain.scorers[0])
             texts = (its.train.take(each).texts for each in (pool, rows))
             chosen = its.dev(np.r_[rows, pool[its.runtime.pick(profile, *texts, MORE)]], len(rows))

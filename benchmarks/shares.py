@@ -13,11 +13,13 @@ from setsc.calibration.audit import residuals_of, wilson
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--draws", type=int, default=20)
-    options, table = arguments.parse_args(), []
+    options = arguments.parse_args()
+    table = []
     for its in slices(options.data_dir):
         found = []
         for rows in its.draws(options.draws):
-            (evidence, gold), corpus = its.dev(rows), its.others(rows)
+            (evidence, gold) = its.dev(rows)
+            corpus = its.others(rows)
             rated = its.fitter.rate("few-shot", evidence, gold)
             every = rated.fit.calibrator.probabilities(its.seen.take(corpus)).T
             truths = its.train.gold[corpus].mean(axis=0)

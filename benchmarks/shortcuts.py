@@ -14,9 +14,11 @@ RUNS = [
 ]
 
 if __name__ == "__main__":
-    data_dir, rows = parser(__doc__).parse_args().data_dir, []
+    data_dir = parser(__doc__).parse_args().data_dir
+    rows = []
     for shortcut, name, limit, both in RUNS:
-        dev, test = split(data_dir, name, "dev"), split(data_dir, name, "test").take(range(limit))
+        dev = split(data_dir, name, "dev")
+        test = split(data_dir, name, "test").take(range(limit))
         usual = Settings(["deberta"], [benchmarks()[name].prompt], method="pooled", **both)
         given = []
         for settings in (usual, replace(usual, **shortcut)):

@@ -9,7 +9,8 @@ from setsc.runtime import Runtime
 from setsc.settings import Settings
 
 if __name__ == "__main__":
-    data_dir, rows = parser(__doc__).parse_args().data_dir, []
+    data_dir = parser(__doc__).parse_args().data_dir
+    rows = []
     for name in ("aapd", "eurlex") if data_dir else ("eurlex",):
         test = split(data_dir, name, "test")
         for size in (8, 16, 32):

@@ -19,10 +19,12 @@ from setsc.settings import Settings
 
 class Slice:
     def __init__(self, runtime: Runtime, data_dir: Path, name: str) -> None:
-        self.name, self.runtime = name, runtime
+        self.name = name
+        self.runtime = runtime
         self.train, self.test = (split(data_dir, name, part) for part in ("train", "test"))
         self.plain = runtime.start(self.test.labels)
-        self.fitter, (spec,) = Fitter(self.plain.phrases, Goal()), self.plain.scorers
+        self.fitter = Fitter(self.plain.phrases, Goal())
+        (spec,) = self.plain.scorers
         self.seen, self.unseen = (
             with_embedder(runtime.runner, spec, self.plain.phrases, part.texts).cheap(
                 scorer_name(0)
@@ -32,7 +34,8 @@ class Slice:
 
     def draws(self, count: int) -> np.ndarray:
         """Seeded dev sets, as train rows. They do not overlap for as long as the rows last."""
-        random, rows = np.random.default_rng(0), len(self.train.documents)
+        random = np.random.default_rng(0)
+        rows = len(self.train.documents)
         order = [random.permutation(rows)[: rows // DEV_ROWS * DEV_ROWS] for _ in range(count)]
         return np.concatenate(order).reshape(-1, DEV_ROWS)[:count]
 

@@ -41,7 +41,9 @@ LENGTHS = {
     ),
 }
 # Of the prompt's tokens, those from the question mark to the mask follow the label.
-_PROMPT_TOKENS, _AFTER_LABEL, _ANSWERS = 16, 5, (1, 2)
+_PROMPT_TOKENS = 16
+_AFTER_LABEL = 5
+_ANSWERS = (1, 2)
 _TOLERANCE = {"float32": 1e-3, "float16": 0.05, "bfloat16": 0.25}
 
 Documents = list[list[list[int]]]
@@ -110,7 +112,8 @@ def race(
     model: Transformer, head: Tensor, name: str, hardware: Hardware, depth: int, options: Any
 ) -> tuple[Documents, dict[str, tuple[float, Timed]]]:
     """Each side's pairs a second in its median run. They run in turn, on the same weights."""
-    engine, plain = Engine(model, lambda rows: head[rows]), reference_model(model, head)
+    engine = Engine(model, lambda rows: head[rows])
+    plain = reference_model(model, head)
     engine.expect(float("inf") if options.compile else 0)
     batcher = Batcher(hardware.batch_tokens, hardware.dtype)
     loop = reference_loop(plain, model.shape.family.shift, _ANSWERS)
@@ -129,7 +132,8 @@ def race(
             logits = engine.read(requests, _ANSWERS).logits[:, 0].cpu().numpy()
             return np.split(logits, np.cumsum([len(groups[index]) for index in batch])[:-1])
 
-        scores, sizes = np.empty(len(groups)), [sum(len(r.ids) for r in group) for group in groups]
+        scores = np.empty(len(groups))
+        sizes = [sum(len(r.ids) for r in group) for group in groups]
         for batch, logits in batcher.run(range(len(groups)), sizes.__getitem__, compute):
             scores[batch] = [each[-1, 0] - each[-1, 1] for each in logits]
         return scores
@@ -175,7 +179,8 @@ def rows(family: str, hardware: Hardware, peak: float, options: Any) -> Iterator
     body = (full.layers * full.layer_parameters + head.numel()) * head.element_size()
     for name in LENGTHS:
         documents, sides = race(model, head, name, hardware, full.layers, options)
-        (rate, ours), (their_rate, theirs) = sides["exact"], sides["reference"]
+        (rate, ours) = sides["exact"]
+        (their_rate, theirs) = sides["reference"]
         operations = useful_operations(full, documents) / sum(map(len, documents))
         yield [
             f"{family}, {name}",

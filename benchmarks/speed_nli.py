@@ -52,21 +52,25 @@ def theirs(
 def main() -> None:
     from transformers import pipeline
 
-    options, rows = parser(__doc__).parse_args(), []
+    options = parser(__doc__).parse_args()
+    rows = []
     spec = spec_of("deberta", device="cpu")
     fetch_weights(checkpoint := spec.checkpoint())
     pipe = pipeline(
         "zero-shot-classification", str(checkpoint.folder), device="cpu", dtype=spec.dtype
     )
-    config, peak = checkpoint.config, matrix_peak("cpu", spec.dtype)
+    config = checkpoint.config
+    peak = matrix_peak("cpu", spec.dtype)
     # The linear layers, with only the keys and values of the last.
     operations = 2 * config["hidden_size"] ** 2 * (12 * (config["num_hidden_layers"] - 1) + 2)
     print(f"cpu, {spec.dtype}; matrix peak {peak / 1e9:,.0f} GFLOP/s\n")
     for name, (benchmark, prompt, count, most) in CASES.items():
         data = split(options.data_dir, benchmark, "test")
-        texts, every = typical(data.texts, count), [label.description for label in data.labels]
+        texts = typical(data.texts, count)
+        every = [label.description for label in data.labels]
         # A pair costs the same whatever its neighbours, except when the document is read once.
-        labels, changes = every[:most], ({}, {"int8": True}, {"read_once": True})
+        labels = every[:most]
+        changes = ({}, {"int8": True}, {"read_once": True})
         exact, small, once = (spec_of("deberta", prompt, device="cpu", **its) for its in changes)
         sides = {
             "exact": partial(ours, exact, texts, labels),

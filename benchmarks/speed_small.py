@@ -16,7 +16,8 @@ from setsc.runtime import Runtime
 from setsc.settings import Settings
 
 CASES = {"short": ("goemotions", 300), "long": ("reuters", 60)}
-_BATCH_SIZES, _REPEATS = (8, 32, 128), 2
+_BATCH_SIZES = (8, 32, 128)
+_REPEATS = 2
 
 
 def predict(profile: Profile, texts: list[str]) -> None:
@@ -28,7 +29,8 @@ def embedding(data_dir: object) -> None:
     import torch
     from sentence_transformers import SentenceTransformer
 
-    spec, rows = spec_of("minilm", device="cpu"), []
+    spec = spec_of("minilm", device="cpu")
+    rows = []
     theirs = [
         SentenceTransformer(str(spec.checkpoint().folder), device="cpu").to(getattr(torch, dtype))
         for dtype in {"float32", spec.dtype}

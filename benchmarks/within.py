@@ -12,11 +12,14 @@ RUNS = ["goemotions:train:30", "jigsaw:train:360", "goemotions:train:600"]
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--runs", nargs="+", default=RUNS)
-    options, rows = arguments.parse_args(), []
+    options = arguments.parse_args()
+    rows = []
     for name, part, limit in (run.split(":") for run in options.runs):
-        folder, prompt = benchmarks()[name].folder(options.data_dir), benchmarks()[name].prompt
+        folder = benchmarks()[name].folder(options.data_dir)
+        prompt = benchmarks()[name].prompt
         with tempfile.TemporaryDirectory() as scratch:
-            profile, corpus = Path(scratch, "profile.json"), folder / f"{part}.jsonl"
+            profile = Path(scratch, "profile.json")
+            corpus = folder / f"{part}.jsonl"
             asked = ["--labels", folder / "labels.json", "--prompt", prompt, "-o", profile]
             found = setsc(
                 "calibrate",

@@ -75,16 +75,33 @@ class Classifier(ClassifierMixin, BaseEstimator):
         otherwise: str | None = None,
     ) -> None:
         self.labels = labels
-        self.model, self.prompt, self.device, self.dtype = model, prompt, device, dtype
-        self.max_tokens, self.mode, self.long = max_tokens, mode, long
-        self.int8, self.shortlist, self.cascade = int8, shortlist, cascade
-        self.method, self.few_shot, self.objective = method, few_shot, objective
-        self.min_precision, self.min_recall = min_precision, min_recall
-        self.cost_fp, self.cost_fn = cost_fp, cost_fn
-        self.threshold, self.min_labels, self.max_labels = threshold, min_labels, max_labels
-        self.seed, self.cache = seed, cache
-        self.read_once, self.clean, self.within = read_once, clean, within
-        self.new_label, self.otherwise = new_label, otherwise
+        self.model = model
+        self.prompt = prompt
+        self.device = device
+        self.dtype = dtype
+        self.max_tokens = max_tokens
+        self.mode = mode
+        self.long = long
+        self.int8 = int8
+        self.shortlist = shortlist
+        self.cascade = cascade
+        self.method = method
+        self.few_shot = few_shot
+        self.objective = objective
+        self.min_precision = min_precision
+        self.min_recall = min_recall
+        self.cost_fp = cost_fp
+        self.cost_fn = cost_fn
+        self.threshold = threshold
+        self.min_labels = min_labels
+        self.max_labels = max_labels
+        self.seed = seed
+        self.cache = cache
+        self.read_once = read_once
+        self.clean = clean
+        self.within = within
+        self.new_label = new_label
+        self.otherwise = otherwise
         self._fitted: Profile | None = None
 
     def fit(self, X: Iterable[str], y: Any, *, corpus: Iterable[str] | None = None) -> Self:
@@ -159,7 +176,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @classmethod
     def load(cls, path: str | os.PathLike[str], **parameters: Any) -> Self:
         """A fitted classifier. `parameters` may set the device, say, or where the weights are."""
-        saved, loaded = load_profile(Path(path)), cls(**parameters)
+        saved = load_profile(Path(path))
+        loaded = cls(**parameters)
         with Runtime(loaded._settings()) as runtime:
             profile = runtime.start(loaded._given_labels(), saved)
         # So that a clone, which is unfitted, is fitted in the same way.
@@ -176,7 +194,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
         tags.classifier_tags.multi_label = True
         # scikit-learn's scorers take any classifier with one or two classes for a binary one, and
         # then drop or negate a column.

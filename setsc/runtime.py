@@ -52,7 +52,8 @@ class Runtime:
                 settings.workers, settings.scheduler, settings.device, settings.batch_tokens
             )
         cache = ScoreCache(None if settings.no_cache else default_path())
-        self.settings, self.runner = settings, Runner(cache, host, progress or Progress())
+        self.settings = settings
+        self.runner = Runner(cache, host, progress or Progress())
 
     def __enter__(self) -> Self:
         return self
@@ -137,7 +138,8 @@ class Runtime:
         corpus: CorpusSample | None,
         usual_prompt: str | None,
     ) -> Calibration:
-        runner, settings = self.runner, self.settings
+        runner = self.runner
+        settings = self.settings
         calibrating.check_plan(settings, plain, len(labelled.documents))
         hints.advise(plain, labelled.texts)
         if corpus and not settings.few_shot:

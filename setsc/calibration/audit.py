@@ -11,8 +11,11 @@ from setsc.calibration.thresholds import FEW_POSITIVES
 
 Verdict = Literal["good", "fair", "poor", "unknown"]
 _Z = 1.96
-_GOOD, _SURELY, _POOR = 0.8, 0.6, 0.5
-_UNLIKE_Z, _UNLIKE_GAP = 3.5, 0.05
+_GOOD = 0.8
+_SURELY = 0.6
+_POOR = 0.5
+_UNLIKE_Z = 3.5
+_UNLIKE_GAP = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,8 @@ def trust_in_labels(gold: Gold, predicted: np.ndarray) -> list[Trust]:
     found = []
     for truth, given in zip(gold.truth.T, (predicted & gold.known).T, strict=True):
         hits, support, count = (int(each.sum()) for each in (truth & given, truth, given))
-        precision, recall = hits / max(count, 1), hits / max(support, 1)
+        precision = hits / max(count, 1)
+        recall = hits / max(support, 1)
         intervals = wilson(precision, weights @ given), wilson(recall, weights @ truth)
         verdict: Verdict = "fair"
         if weights @ truth < FEW_POSITIVES - 1e-6:
@@ -86,7 +90,8 @@ class Residuals:
 
     def is_unlike(self, documents: int, mean: float) -> bool:
         """Whether these documents' mean probability is further from dev's than chance puts it."""
-        gap, middle = abs(mean - self.mean_probability), (mean + self.mean_probability) / 2
+        gap = abs(mean - self.mean_probability)
+        middle = (mean + self.mean_probability) / 2
         noise = math.sqrt(middle * (1 - middle) * (1 / self.rows + 1 / documents))
         return gap > max(_UNLIKE_Z * noise, _UNLIKE_GAP)
 
@@ -98,7 +103,8 @@ def residuals_of(gold: Gold, probabilities: np.ndarray) -> list[Residuals | None
         if (count := int((rows & ~gold.repeated).sum())) < FEW_POSITIVES:
             found.append(None)
             continue
-        errors, p = (targets - p)[rows], p[rows]
+        errors = (targets - p)[rows]
+        p = p[rows]
         variance = max(errors.var(ddof=1), (p * (1 - p)).mean())
         found.append(Residuals(count, float(errors.mean()), float(variance), float(p.mean())))
     return found

@@ -8,12 +8,14 @@ from setsc.calibration.goal import Decision
 from setsc.errors import UsageError
 from setsc.labels import Label, groups_of, lineages
 
-_ROUNDS, _CLOSE_ENOUGH = 500, 1e-9
+_ROUNDS = 500
+_CLOSE_ENOUGH = 1e-9
 
 
 class Constraints:
     def __init__(self, labels: Sequence[Label] = ()) -> None:
-        self.lineages, self.group = lineages(labels), [label.group for label in labels]
+        self.lineages = lineages(labels)
+        self.group = [label.group for label in labels]
         self.groups = groups_of(labels)
         self.required = [name for name, members in self.groups.items() if labels[members[0]].one_of]
         deepest_first = sorted(self.lineages, key=len, reverse=True)
@@ -40,7 +42,8 @@ class Constraints:
         # Scaling a group can put a child above its parent again, so the two take turns.
         rows = np.flatnonzero(~np.isnan(given).all(axis=1))
         for _round in range(_ROUNDS):
-            some, worst = p[rows], np.zeros(len(rows))
+            some = p[rows]
+            worst = np.zeros(len(rows))
             for name, members in self.groups.items():
                 its = some[:, members] + (1e-12 if name in self.required else 0)
                 total = its.sum(axis=1, keepdims=True)
@@ -51,7 +54,8 @@ class Constraints:
                     some[:, parent] += excess / (2 if self.group[parent] else 1)
                 some[:, child] = np.minimum(some[:, child], some[:, parent])
                 worst = np.maximum(worst, excess)
-            p[rows], rows = some, rows[worst > _CLOSE_ENOUGH]
+            p[rows] = some
+            rows = rows[worst > _CLOSE_ENOUGH]
             if not rows.size:
                 break
         for child, parent in reversed(self.links):

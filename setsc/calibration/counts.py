@@ -15,7 +15,8 @@ def _counts(gold: Gold, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Unknown pairs count for nothing, and a label with no others is left out of the mean."""
     known = gold.known
     seen = known.any(axis=0) | ~known.any()
-    truth, given = gold.truth[:, seen], (predicted & known)[:, seen]
+    truth = gold.truth[:, seen]
+    given = (predicted & known)[:, seen]
     return (truth & given).astype(np.float32), truth + given.astype(np.float32)
 
 
@@ -29,7 +30,8 @@ def resampled_f1(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Micro and macro F1 of bootstrap samples of groups. The same seed draws the same ones."""
     numbers, groups = np.unique(gold.groups, return_inverse=True)
-    random, size = np.random.default_rng(seed), len(numbers)
+    random = np.random.default_rng(seed)
+    size = len(numbers)
     hits, total = _counts(gold, predicted)
     weights = (np.bincount(random.integers(size, size=size), minlength=size) for _ in range(draws))
     sums = [(w @ hits, w @ total) for w in (each[groups].astype(np.float32) for each in weights)]

@@ -32,7 +32,8 @@ class Goal:
         """With true probabilities, this threshold minimises the weighted Hamming loss."""
         if self.cost_fp is None and self.cost_fn is None:
             return None
-        false_positive, false_negative = self.cost_fp or 1.0, self.cost_fn or 1.0
+        false_positive = self.cost_fp or 1.0
+        false_negative = self.cost_fn or 1.0
         return false_positive / (false_positive + false_negative)
 
     @property

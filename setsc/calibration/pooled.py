@@ -72,7 +72,9 @@ def fit_pooled(
     evidence: Evidence, gold: Gold, learned: Learned | None = None, validate: bool = False
 ) -> tuple[Pooled, DevProbabilities]:
     """Pairs that were not scored take no part. To `validate` also shrinks what was learned."""
-    learned, scored, seen = learned or {}, evidence.scored, gold.known.any(axis=0)
+    learned = learned or {}
+    scored = evidence.scored
+    seen = gold.known.any(axis=0)
     targets = np.where(scored, gold.targets, np.nan)
     moments = {name: _moments(scores) for name, scores in evidence.scores.items()}
     support = gold.rates * len(targets)
@@ -135,7 +137,8 @@ def _score_features(
         known = ~np.isnan(evidence.scores[scorer])
         raw = np.where(known, evidence.scores[scorer], 0).astype(float)
         z = np.clip((raw - its.means) / its.spreads, -_LARGEST_Z, _LARGEST_Z)
-        ranked, ranked_z = np.where(known, raw, -1e4), np.where(known, z, -1e4)
+        ranked = np.where(known, raw, -1e4)
+        ranked_z = np.where(known, z, -1e4)
         count = np.maximum(known.sum(axis=1, keepdims=True), 1)
         features = {
             "score": raw,

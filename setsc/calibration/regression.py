@@ -7,10 +7,13 @@ import numpy as np
 
 from setsc.calibration.evidence import sigmoid
 
-_SLOPE_PENALTY, _BIAS_PENALTY, _INTERCEPT_PENALTY = 3.0, 1.0, 0.001
+_SLOPE_PENALTY = 3.0
+_BIAS_PENALTY = 1.0
+_INTERCEPT_PENALTY = 0.001
 # Learned features are nearly alike, and a loose fit would read meaning into their differences.
 # The limit keeps the penalty from outweighing a small dev set.
-_MORE_FOR_EACH_LEARNED, _MOST_FOR_EACH_PAIR = 2.0, 0.1
+_MORE_FOR_EACH_LEARNED = 2.0
+_MOST_FOR_EACH_PAIR = 0.1
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,16 @@ def regress(
     """
     from scipy.optimize import minimize
 
-    used, count, labels = ~np.isnan(targets), len(features), targets.shape[1]
+    used = ~np.isnan(targets)
+    count = len(features)
+    labels = targets.shape[1]
     if not used.any():
         return Regression(dict.fromkeys(features, 0.0), np.zeros(labels))
     design = np.stack([feature[used] for feature in features.values()], axis=1)
-    columns, targets = np.nonzero(used)[1], targets[used]
-    centre, scale = design.mean(axis=0), design.std(axis=0)
+    columns = np.nonzero(used)[1]
+    targets = targets[used]
+    centre = design.mean(axis=0)
+    scale = design.std(axis=0)
     scale[scale < 1e-9] = np.inf  # A constant feature says nothing.
     standard = (design - centre) / scale
     more = min(_MORE_FOR_EACH_LEARNED * learned, _MOST_FOR_EACH_PAIR * len(targets))

@@ -49,7 +49,8 @@ class Fitter:
     def fit(self, method: str, evidence: Evidence, gold: Gold) -> Fit:
         if method == "uncalibrated":
             return Fit(uncalibrated(len(evidence.scores)), np.full(len(self.phrases), 0.5))
-        evidence, gold = evidence.take(~gold.repeated), gold.take(~gold.repeated)
+        evidence = evidence.take(~gold.repeated)
+        gold = gold.take(~gold.repeated)
         calibrator: Calibrator
         # Thresholds are for the corpus, and only random rows are like it.
         rows = gold.typical
@@ -58,7 +59,8 @@ class Fitter:
             held_out = calibrator.probabilities(evidence)
         else:
             calibrator, dev = self._regression(method == "few-shot", evidence, gold)
-            fitted, held_out = self.constraints.probabilities(dev.fitted)[rows], dev.held_out
+            fitted = self.constraints.probabilities(dev.fitted)[rows]
+            held_out = dev.held_out
             missed = (gold.truth[rows] & np.isnan(fitted)).sum(axis=0)
             thresholds = expected_f1_thresholds(np.nan_to_num(fitted), missed, self.goal)
         if (by_cost := self.goal.cost_threshold) is not None:
@@ -108,9 +110,11 @@ class Fitter:
             taught = self._probabilities(fit, student[0].teacher)
             return replace(fit, calibrator=student[0].teach(taught, self.phrases))
 
-        probabilities, predicted = np.zeros(gold.targets.shape), np.zeros(gold.targets.shape, bool)
+        probabilities = np.zeros(gold.targets.shape)
+        predicted = np.zeros(gold.targets.shape, bool)
         for fold in gold.folds(self.seed):
-            fit, shown = fitted(~fold), student[1] if student else evidence
+            fit = fitted(~fold)
+            shown = student[1] if student else evidence
             probabilities[fold] = self._probabilities(fit, shown.take(fold))
             predicted[fold] = decide(probabilities[fold], fit.thresholds, None, self.constraints)
         return Rated(fitted(np.arange(len(predicted))), np.nan_to_num(probabilities), predicted)

@@ -49,7 +49,9 @@ def fit_temperature(evidence: Evidence, gold: Gold) -> tuple[Temperature, np.nda
 def best_rule(probabilities: np.ndarray, gold: Gold) -> tuple[np.ndarray, float]:
     """The thresholds and micro-F1 of the best of: global, per label, expected cardinality."""
     predicted = (probabilities >= THRESHOLDS[:, None, None]) & gold.known
-    hits, counts, support = (predicted & gold.truth).sum(1), predicted.sum(1), gold.truth.sum(0)
+    hits = (predicted & gold.truth).sum(1)
+    counts = predicted.sum(1)
+    support = gold.truth.sum(0)
     total = counts + support
     overall = THRESHOLDS[np.argmax(hits.sum(1) / np.maximum(total.sum(1), 1))]
     own = THRESHOLDS[np.argmax(hits / np.maximum(total, 1), axis=0)]

@@ -16,7 +16,8 @@ def decide(
     constraints: Constraints | None = None,
 ) -> np.ndarray:
     """NaN masks a pair that was never scored. Only a constraint can choose one."""
-    decision, scored = decision or Decision(), ~np.isnan(probabilities)
+    decision = decision or Decision()
+    scored = ~np.isnan(probabilities)
     chosen = probabilities >= (thresholds if decision.threshold is None else decision.threshold)
     if constraints:
         # An exclusive group's best member wins, whatever the others' thresholds.
@@ -59,11 +60,14 @@ def meet_targets(
     thresholds: np.ndarray, probabilities: np.ndarray, gold: Gold, goal: Goal
 ) -> tuple[np.ndarray, dict[int, str]]:
     """Move each threshold as little as meets the targets; say why for labels where none does."""
-    moved, unsupported = thresholds.copy(), {}
-    precision, recall = goal.min_precision or 0.0, goal.min_recall or 0.0
+    moved = thresholds.copy()
+    unsupported = {}
+    precision = goal.min_precision or 0.0
+    recall = goal.min_recall or 0.0
     truths = gold.truth
     for label, known in enumerate(gold.known.T):
-        p, truth = probabilities[known, label], truths[known, label]
+        p = probabilities[known, label]
+        truth = truths[known, label]
         order = np.argsort(-p)
         candidates = np.unique(np.r_[p[p > 0], thresholds[label]])
         count = np.searchsorted(-p[order], -candidates, side="right")

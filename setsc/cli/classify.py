@@ -31,7 +31,8 @@ from setsc.wording import counted
 
 log = logging.getLogger(__name__)
 
-_COMPLAINTS_SHOWN, _LABELS_SHOWN = 5, 60
+_COMPLAINTS_SHOWN = 5
+_LABELS_SHOWN = 60
 
 
 def classify(
@@ -95,7 +96,8 @@ def classify(
         check_output(path, taken)
         taken.append(path)
     reports.prepare(None if dry_run else report, [reports.PAGE], taken)
-    layout, survey = kept_layout(corpus.layout, output, keep_format), corpus.survey(limit)
+    layout = kept_layout(corpus.layout, output, keep_format)
+    survey = corpus.survey(limit)
     groups = grouping(corpus.name, list(survey.types), by, corpus.first(limit)) if by else None
 
     with started(settings, labels, saved, corpus) as (runtime, profile):
@@ -153,7 +155,8 @@ def classify(
 
 
 def _show_counts(summary: Summary, shares: Shares, runner: Runner) -> None:
-    total, rows = summary.total, []
+    total = summary.total
+    rows = []
     ranked = sorted(summary.names, key=lambda name: -total.counts[name])
     counts = {name: total.counts[name] for name in ranked[:_LABELS_SHOWN]}
     rest = [("(no label)", summary.unlabelled)]

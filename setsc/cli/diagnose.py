@@ -29,7 +29,8 @@ def diagnose(
     drawn = seeded_sample((d.text for d in corpus if d.text.strip()), limit, settings.seed)
     if not drawn:
         raise SetscError(f"{corpus.name} has no documents with text. Check --text-column.")
-    labels, saved = inputs.labels(labelling, reading, settings), inputs.saved_profile(profile_file)
+    labels = inputs.labels(labelling, reading, settings)
+    saved = inputs.saved_profile(profile_file)
     inputs.need_labels(labels, saved, settings)
     with started(settings, labels, saved, corpus) as (runtime, profile):
         report = runtime.diagnose(profile, drawn)

@@ -50,7 +50,8 @@ def distill(
     size = min(limit, MAX_EXAMPLES + 1)
     texts = seeded_sample((d.text for d in corpus if d.text.strip()), size, settings.seed)
     check_example_count(len(texts))
-    labels, saved = inputs.labels(labelling, reading, settings), inputs.saved_profile(profile_file)
+    labels = inputs.labels(labelling, reading, settings)
+    saved = inputs.saved_profile(profile_file)
     inputs.need_labels(labels, saved, settings)
     with started(settings, labels, saved, corpus) as (runtime, teacher):
         dev = inputs.labelled(

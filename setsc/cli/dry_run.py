@@ -10,7 +10,8 @@ from setsc.wording import duration, size_text
 
 
 def show_forecast(forecast: Forecast, profile: Profile, hardware: Hardware) -> None:
-    time, seconds = "unknown until the weights are here and fit", forecast.seconds or 0
+    time = "unknown until the weights are here and fit"
+    seconds = forecast.seconds or 0
     if seconds:
         time = f"about {duration(seconds)} in all with nothing cached, from a short timed sample"
     for each in forecast.models:

@@ -86,7 +86,8 @@ def evaluate(
     if (fitting or unlabelled.corpus) and (profile_file or not (dev_file or benchmark)):
         raise UsageError("The calibration options need --dev FILE, and no --profile.")
 
-    given, saved = inputs.labels(labelling, reading, settings), inputs.saved_profile(profile_file)
+    given = inputs.labels(labelling, reading, settings)
+    saved = inputs.saved_profile(profile_file)
     labels = saved.labels if saved else given
     otherwise = settings.otherwise or (saved.otherwise if saved else None)
     main = None if benchmark else inputs.corpus([source], reading)
@@ -142,7 +143,8 @@ def evaluate(
         for section in sections if len(test.labels) <= _MOST_LABELS_SHOWN else sections[:-1]:
             show(section)
     if report:
-        outcome, profile = evaluation.outcome, evaluation.profile
+        outcome = evaluation.outcome
+        profile = evaluation.profile
         with prediction_file(report / _PREDICTIONS, Survey(), profile.names, Extras()) as write:
             for document, prediction in zip(
                 test.documents, outcome.predictions(profile), strict=True

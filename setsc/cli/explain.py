@@ -23,7 +23,8 @@ from setsc.workflows.explain import Explanation
 
 log = logging.getLogger(__name__)
 
-_USUAL_LIMIT, _PARTS_LISTED = 10, 3
+_USUAL_LIMIT = 10
+_PARTS_LISTED = 3
 
 
 def explain(
@@ -49,8 +50,10 @@ def explain(
 ) -> None:
     """Show which sentences or words carry each label of a document."""
     corpus = inputs.corpus(sources, reading, texts)
-    documents, unreadable = iter(corpus), False
-    labels, saved = inputs.labels(labelling, reading, settings), inputs.saved_profile(profile_file)
+    documents = iter(corpus)
+    unreadable = False
+    labels = inputs.labels(labelling, reading, settings)
+    saved = inputs.saved_profile(profile_file)
     inputs.need_labels(labels, saved, settings)
     with started(settings, labels, saved, corpus) as (runtime, profile):
         for document in islice(documents, limit or _USUAL_LIMIT):
@@ -78,7 +81,8 @@ def _show(text: str, explanation: Explanation) -> None:
     out.print()
     say(f"{explanation.label} {explanation.probability:.2f}{aside}", "bold green", out)
     strongest = max(explanation.parts[0].drop, 1e-9) if explanation.parts else 1.0
-    marked, at = Text(), 0
+    marked = Text()
+    at = 0
     for part in sorted(explanation.parts, key=lambda part: part.start):
         weight = part.drop / strongest
         style = "black on yellow" if weight >= 0.6 else "yellow" if weight >= 0.2 else ""

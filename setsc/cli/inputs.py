@@ -122,7 +122,8 @@ def dev_sample(parts: Sequence[Labelled], limit: int | None, seed: int, flag: st
     """Without a `limit`, sheets from `setsc sample` are used whole."""
     dev = Labelled.joined(parts)
     whole = [part.is_sheet and not limit for part in parts for _ in part.documents]
-    size, rest = limit or DEV_SIZE, [row for row, kept in enumerate(whole) if not kept]
+    size = limit or DEV_SIZE
+    rest = [row for row, kept in enumerate(whole) if not kept]
     if len(rest) > size and not limit:
         log.info(
             "Using a sample of %d of the %s dev rows; %s N uses more.", size, f"{len(rest):,}", flag

@@ -41,7 +41,8 @@ def setting(name: str) -> inspect.Parameter:
     flag: Flag
     kind, flag, default = _SETTINGS[name]
     if get_origin(kind) is Sequence:
-        kind, default = list[str] | None, None
+        kind = list[str] | None
+        default = None
     elif str in get_args(kind):
         kind = str | None
     option = _panel(flag.panel)(

@@ -16,7 +16,9 @@ from setsc.visible import visible
 class Printer:
     def __init__(self, extras: Extras, must_finish: bool) -> None:
         """A job that `must_finish`, for its summary's sake, outlasts a reader such as `head`."""
-        self.extras, self.must_finish, self.id_width = extras, must_finish, 0
+        self.extras = extras
+        self.must_finish = must_finish
+        self.id_width = 0
 
     def __call__(self, document: Document, prediction: Prediction) -> None:
         try:

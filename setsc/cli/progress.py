@@ -10,8 +10,10 @@ from setsc.wording import duration
 
 log = logging.getLogger(__name__)
 
-LONG_RUN_SECONDS, SLOW_RUN_SECONDS = 3600, 120
-_SETTLED_SECONDS, _LINE_EVERY_SECONDS = 15, 30
+LONG_RUN_SECONDS = 3600
+SLOW_RUN_SECONDS = 120
+_SETTLED_SECONDS = 15
+_LINE_EVERY_SECONDS = 30
 FASTER_ROUTES = (
     "Calibrating with --corpus and --within 30m finds the best faster route, such as "
     "--read-once, --cascade or --model minilm."
@@ -22,7 +24,8 @@ class TerminalProgress(Progress):
     def __init__(self) -> None:
         super().__init__()
         self.bar: bars.Progress | None = None
-        self.warned, self.last_line = False, 0.0
+        self.warned = False
+        self.last_line = 0.0
 
     def hide(self) -> None:
         """Take the bar away, so that results can be printed. It returns with the next batch."""
@@ -37,7 +40,8 @@ class TerminalProgress(Progress):
             self.last_line = 0
             self._draw(self.title, "starting")
             return
-        rate, of_all = self.pairs / self.elapsed, f" of {self.total:,}" if self.total else ""
+        rate = self.pairs / self.elapsed
+        of_all = f" of {self.total:,}" if self.total else ""
         shown = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
         state = f"{self.done:,.0f}{of_all} documents, {shown} pairs/s"
         state += f", {duration(self.seconds_left)} left" if self.total else ""

@@ -51,7 +51,8 @@ def sample(
     settings: Annotated[Settings, ("model", "device", "dtype", "no_cache", "seed")],
 ) -> None:
     """Draw rows to label in a spreadsheet, for `calibrate`."""
-    labels, corpus = inputs.labels(labelling, reading, settings), inputs.corpus(sources, reading)
+    labels = inputs.labels(labelling, reading, settings)
+    corpus = inputs.corpus(sources, reading)
     saved = inputs.saved_profile(profile_file)
     skipped = [inputs.beside(n, reading, corpus) for n in skip or ()]
     format_of(output)
@@ -61,7 +62,8 @@ def sample(
     if corpus.is_sheet:
         raise SetscError(f"{corpus.name} already has a column {SHEET_GOLD}. Rename it.")
     corpus.announce()
-    types, done = corpus.survey().types, [d for sheet in skipped for d in sheet if d.text.strip()]
+    types = corpus.survey().types
+    done = [d for sheet in skipped for d in sheet if d.text.strip()]
     taken = set(map(sheet_key, done))
     fresh: Iterator[Document] = (
         d for d in corpus if d.text.strip() and not (taken and sheet_key(d) in taken)
@@ -75,7 +77,8 @@ def sample(
     if saved:
         with started(settings, labels, saved) as (runtime, profile):
             rows = runtime.pick(profile, [d.text for d in drawn], [d.text for d in done], size)
-        drawn, labels = [drawn[row] for row in rows], profile.labels
+        drawn = [drawn[row] for row in rows]
+        labels = profile.labels
 
     # The text and the empty column come first, side by side, for whoever does the labelling.
     first = [*corpus.id_columns[:1], *corpus.text_columns, SHEET_GOLD]

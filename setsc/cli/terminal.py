@@ -48,7 +48,8 @@ class _Notices(logging.Handler):
 def notices() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
-    logger, handler = logging.getLogger("setsc"), _Notices()
+    logger = logging.getLogger("setsc")
+    handler = _Notices()
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

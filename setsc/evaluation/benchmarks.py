@@ -19,7 +19,8 @@ from setsc.files.table import ReadOptions
 from setsc.labels import Label
 from setsc.sampling import seeded_sample
 
-DEV_ROWS, _PAPER_SEED = 200, 13
+DEV_ROWS = 200
+_PAPER_SEED = 13
 RECIPE_DIFFERENCES = (
     "Unlike the paper's code, setsc does not clean the texts, and its GPU default is float16, not "
     "bfloat16."
@@ -96,7 +97,8 @@ class Benchmark:
                 if any(truth) or not self.labelled_only:
                     yield self._document(row.cells, split, row.line), truth
 
-        test, dev = list(islice(rows(self.test_split), self.test_rows)), rows(self.dev_split)
+        test = list(islice(rows(self.test_split), self.test_rows))
+        dev = rows(self.dev_split)
         if self.dev_split == self.test_split:  # Only one split has labels: draw both from it.
             drawn = seeded_sample(dev, self.test_rows + DEV_ROWS, _PAPER_SEED)
             order = np.random.default_rng(_PAPER_SEED).permutation(len(drawn))

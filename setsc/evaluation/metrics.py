@@ -17,8 +17,11 @@ def measure(
     gold: Gold, predicted: np.ndarray, probabilities: np.ndarray, seed: int = 0
 ) -> dict[str, Any]:
     """Unknown pairs take no part. An undefined F1 or Jaccard index counts as 0, as in the paper."""
-    truth, given, known = gold.truth, predicted & gold.known, gold.known
-    hits, either = (truth & given).sum(axis=1), (truth | given).sum(axis=1)
+    truth = gold.truth
+    given = predicted & gold.known
+    known = gold.known
+    hits = (truth & given).sum(axis=1)
+    either = (truth | given).sum(axis=1)
     micro, macro = micro_macro(gold, predicted)
     rates = {
         "micro_f1": micro,
@@ -60,7 +63,8 @@ def _interval(draws: np.ndarray) -> list[float]:
 
 def reliability(gold: Gold, probabilities: np.ndarray) -> list[dict[str, float]]:
     """For each bin of probability that has pairs: their count, mean probability and true share."""
-    truth, probabilities = gold.truth[gold.known], probabilities[gold.known]
+    truth = gold.truth[gold.known]
+    probabilities = probabilities[gold.known]
     bins = np.minimum((probabilities * BINS).astype(int), BINS - 1)
     return [
         {
@@ -88,7 +92,8 @@ def confusions(
     names: Sequence[str], gold: Gold, predicted: np.ndarray, most: int = 10
 ) -> list[dict[str, Any]]:
     """How often one label was missed while another was wrongly given to the same document."""
-    missed_ones, wrong_ones = gold.truth & ~predicted, predicted & (gold.targets == 0)
+    missed_ones = gold.truth & ~predicted
+    wrong_ones = predicted & (gold.targets == 0)
     counts = missed_ones.T.astype(np.float32) @ wrong_ones.astype(np.float32)
     worst = zip(*np.unravel_index(np.argsort(-counts, axis=None)[:most], counts.shape), strict=True)
     return [

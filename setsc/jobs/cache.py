@@ -92,7 +92,8 @@ class ScoreCache:
                 if len(stored := _pairs(db, scorer_id, document)):
                     near = stored[np.searchsorted(stored["label"], wanted) % len(stored)]
                     hit = near["label"] == wanted
-                    scores[row, hit], cut[row, hit] = near["score"][hit], near["cut"][hit]
+                    scores[row, hit] = near["score"][hit]
+                    cut[row, hit] = near["cut"][hit]
             return scores, cut
 
         return self._transaction(read)
@@ -110,7 +111,9 @@ class ScoreCache:
         def write(db: sqlite3.Connection) -> None:
             scorer_id, *label_ids = _ids(db, [scorer, *labels], create=True)
             table = np.empty(scores.shape, PAIR)
-            table["label"], table["score"], table["cut"] = label_ids, scores, cut
+            table["label"] = label_ids
+            table["score"] = scores
+            table["cut"] = cut
             for document, row in zip(documents, table, strict=True):
                 merged = np.concatenate(
                     [_pairs(db, scorer_id, document), row[~np.isnan(row["score"])]]
@@ -199,7 +202,8 @@ class ScoreCache:
     def _transaction(
         self, work: Callable[[sqlite3.Connection], Result], writing: bool = False
     ) -> Result:
-        deadline, was_damaged = time.monotonic() + _PATIENCE_SECONDS, False
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        was_damaged = False
         while True:
             try:
                 with (db := self._db or self._connect()):

@@ -43,8 +43,10 @@ class ClusterHost:
                 "--workers and --scheduler need Dask. "
                 'In the setsc checkout, run: pip install ".[cluster]"'
             ) from None
-        self.asked, self.address = workers or 1, scheduler
-        self.device, self.batch_tokens = device, batch_tokens
+        self.asked = workers or 1
+        self.address = scheduler
+        self.device = device
+        self.batch_tokens = batch_tokens
         self._resources = ExitStack()
         self._said: set[str] = set()
 
@@ -129,7 +131,8 @@ class ClusterHost:
         """Each call's result as it finishes, with a bounded number in flight."""
         from distributed import as_completed
 
-        client, waiting = self.client, iter(calls)
+        client = self.client
+        waiting = iter(calls)
         running = as_completed(loop=client.loop)
 
         def submit(count: int) -> None:
@@ -206,7 +209,8 @@ class RemoteScorer:
         work: Callable[[np.ndarray], tuple[Any, ...]],
     ) -> Iterator[Any]:
         """Tasks of about two batches, so that little is lost with a worker or the driver."""
-        host, rows = self.host, np.flatnonzero(passes)
+        host = self.host
+        rows = np.flatnonzero(passes)
         tokens = np.array(
             [min(len(texts[row]) / 4, self.spec.max_tokens) + 16 for row in rows.tolist()]
         )
@@ -245,7 +249,8 @@ _one_at_a_time = threading.Lock()  # A worker started with several threads still
 
 def _with_notices(function: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
     """Runs on a worker, and brings its warnings back to where the user can see them."""
-    notices, logger = BufferingHandler(1000), logging.getLogger("setsc")
+    notices = BufferingHandler(1000)
+    logger = logging.getLogger("setsc")
     notices.setLevel(logging.WARNING)
     with _one_at_a_time:
         logger.addHandler(notices)

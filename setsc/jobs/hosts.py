@@ -33,7 +33,8 @@ class LocalHost:
     workers = 1
 
     def __init__(self, device: str = "auto", batch_tokens: int | None = None) -> None:
-        self.device, self.batch_tokens = device, batch_tokens
+        self.device = device
+        self.batch_tokens = batch_tokens
         self._parts: dict[ScorerSpec, tuple[Framer, Batcher]] = {}
 
     @cached_property

@@ -57,11 +57,14 @@ def tokens_a_second(
     with closing(ScoreCache(None)) as cache:
         fresh = Runner(cache, runner.host)
         fresh.scores(spec, [f"{texts[0][:100]} ."], labels if spec.kind.embeds else labels[:1])
-        done, seconds, step = 0, 0.0, runner.host.workers * (16 if spec.kind.embeds else 2)
+        done = 0
+        seconds = 0.0
+        step = runner.host.workers * (16 if spec.kind.embeds else 2)
         while done < len(texts) and seconds < _SAMPLE_SECONDS:
             started = time.perf_counter()
             fresh.scores(spec, texts[done : done + step], labels)
             seconds += time.perf_counter() - started
-            done, step = done + step, step * 2
+            done = done + step
+            step = step * 2
     runner.rates[spec.key] = workload(runner.framer(spec), texts[:done], labels).tokens / seconds
     return runner.rates[spec.key]

@@ -13,7 +13,9 @@ class Progress:
         self._begin(None, None, 1)
 
     def _begin(self, title: str | None, documents: int | None, passes: int) -> None:
-        self.title, self.total, self.passes = title, documents, passes
+        self.title = title
+        self.total = documents
+        self.passes = passes
         self.done = self.worked = self.pairs = self.elapsed = self.seconds_left = 0.0
         self.started: float | None = None
 

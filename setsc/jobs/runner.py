@@ -19,7 +19,9 @@ from setsc.scoring.windows import passages
 
 Item = TypeVar("Item")
 
-_BLOCK_PAIRS, _BLOCK_DOCUMENTS, _BLOCK_CHARACTERS = 8192, 512, 8_000_000
+_BLOCK_PAIRS = 8192
+_BLOCK_DOCUMENTS = 512
+_BLOCK_CHARACTERS = 8_000_000
 _SAVE_EVERY_SECONDS = 0.2
 
 
@@ -60,7 +62,8 @@ class Runner:
             characters += len(text)
             if len(block) == most or characters > _BLOCK_CHARACTERS:
                 yield block
-                block, characters = [], 0
+                block = []
+                characters = 0
         if block:
             yield block
 
@@ -87,8 +90,10 @@ class Runner:
             parts = [[texts[row]] for row in rows]
             if spec.long == "max":
                 parts = passages(self.framer(spec), [texts[row] for row in rows])
-            flat, sizes = [text for part in parts for text in part], [len(p) for p in parts]
-            asked, share = wanted[np.repeat(rows, sizes)], counted * len(rows) / len(flat)
+            flat = [text for part in parts for text in part]
+            sizes = [len(p) for p in parts]
+            asked = wanted[np.repeat(rows, sizes)]
+            share = counted * len(rows) / len(flat)
             if spec.kind.embeds:
                 found = self._similarities(spec, flat, labels, asked, share)
             else:
@@ -119,9 +124,11 @@ class Runner:
         keys = [_key(spec, text, labels, row) for text, row in zip(texts, wanted, strict=True)]
         # In a joint prompt a label's place matters, so equal texts are not one label there.
         names = [f"{i}. {label}" if spec.joint else label for i, label in enumerate(labels)]
-        rows, columns = _first_of_each(keys), _first_of_each(names)
+        rows = _first_of_each(keys)
+        columns = _first_of_each(names)
         scores, cut = self.cache.read_scores(spec.key, keys, names)
-        lacking, states_key = np.isnan(scores), f"{spec.key} {FORM}"
+        lacking = np.isnan(scores)
+        states_key = f"{spec.key} {FORM}"
         states = self.cache.read_states(states_key, keys, names) if with_states else {}
         if with_states:
             lacking |= [[(r, c) not in states for c in range(len(names))] for r in range(len(keys))]
@@ -166,7 +173,8 @@ class Runner:
                     self.progress.advance(effort[batch.documents].sum(), len(batch.scores))
             finally:
                 save()
-        scores, cut = scores[np.ix_(rows, columns)], cut[np.ix_(rows, columns)]
+        scores = scores[np.ix_(rows, columns)]
+        cut = cut[np.ix_(rows, columns)]
         found = ScoreMatrix(np.where(wanted, scores, np.nan), (cut & wanted).any(axis=1))
         if not states:
             return found
@@ -184,7 +192,8 @@ class Runner:
         share: float,
     ) -> ScoreMatrix:
         phrases = [spec.wording.replace("{label}", label) for label in labels]
-        label_vectors, unrelated = self.vectors(spec, phrases), self.vectors(spec, UNRELATED)
+        label_vectors = self.vectors(spec, phrases)
+        unrelated = self.vectors(spec, UNRELATED)
         vectors, cut = self._embedded(spec, texts, share, len(labels) if share else 0)
         scores = similarity_scores(vectors, label_vectors, unrelated)
         return ScoreMatrix(np.where(wanted, scores, np.nan), cut)
@@ -202,7 +211,8 @@ class Runner:
         self.reused += (len(texts) - len(missing)) * pairs_each
         self.progress.advance((len(texts) - len(missing)) * share, 0)
         if missing:
-            embedder, order = self.host.embedder(spec), list(missing)
+            embedder = self.host.embedder(spec)
+            order = list(missing)
             if share:
                 self.progress.working()
             for batch in embedder.embed(list(missing.values())):

@@ -40,11 +40,14 @@ def attend(
     """
     mixed = torch.empty_like(q, memory_format=torch.contiguous_format)
     for run in batch.runs:
-        rows, mask = run.tokens, run.visible
+        rows = run.tokens
+        mask = run.visible
         asking: slice | Tensor = run.tokens
-        keys, values = run.view(k, run.keys), run.view(v, run.keys)
+        keys = run.view(k, run.keys)
+        values = run.view(v, run.keys)
         if slots is not None:
-            each, asking = slots.shape[1], slots[run.sequences].flatten()
+            each = slots.shape[1]
+            asking = slots[run.sequences].flatten()
             rows = slice(run.sequences.start * each, run.sequences.stop * each)
             if mask is not None:
                 mask = mask[asking - run.tokens.start]

@@ -83,7 +83,8 @@ class Checkpoint:
             get = self.config.get
             width = get("hidden_size") or get("d_model") or get("dim") or 0
             depth = (get("num_hidden_layers") or get("n_layers") or 0) + get("decoder_layers", 0)
-            layers, table = 12 * depth * width**2, get("vocab_size", 0) * width
+            layers = 12 * depth * width**2
+            table = get("vocab_size", 0) * width
         return int(layers * (1 if precision.int8 else size) + table * size)
 
 

@@ -17,7 +17,8 @@ _BLOCK = 64
 
 def bucket_rows(reach: int, span: int, farthest: int) -> Tensor:
     """For each distance from 1 - reach to reach - 1, its row of the position embeddings."""
-    distances, near = torch.arange(1 - reach, reach), span // 2
+    distances = torch.arange(1 - reach, reach)
+    near = span // 2
     steps = (distances.abs().clamp(min=near) / near).log() / math.log((farthest - 1) / near)
     far = ((steps * (near - 1)).ceil() + near) * distances.sign()
     return (distances.where(distances.abs() <= near, far.long()) + span).clamp(0, 2 * span - 1)
@@ -57,7 +58,8 @@ class Distances:
     def _products(self, x: Tensor, table: Tensor, start: int, others: int) -> Tensor:
         """[count, heads, a, b]: token start + a, times the table's row for its distance to b."""
         count, heads, rows, _ = x.shape
-        width, first = others + rows - 1, self.zero - start - rows + 1
+        width = others + rows - 1
+        first = self.zero - start - rows + 1
         products = torch.bmm(x.transpose(0, 1).flatten(1, 2), table[:, first : first + width].mT)
         # Each token needs the window one to the left of the token before: a stride, not a gather.
         strides = (rows * width, count * rows * width, width - 1, 1)

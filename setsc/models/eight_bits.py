@@ -43,7 +43,8 @@ class Int8Weights(nn.Module):
         self.bias = linear.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        weight, scale = self.weight.to(x.dtype), self.scale.to(x.dtype)
+        weight = self.weight.to(x.dtype)
+        scale = self.scale.to(x.dtype)
         if x.dtype == torch.float16:  # The unscaled sums would overflow it.
             return F.linear(x, weight.mul_(scale[:, None]), self.bias)
         out = F.linear(x, weight).mul_(scale)
@@ -75,7 +76,8 @@ def in_floats(weight: Tensor, scale: Tensor) -> Product:
 
 def in_integers(weight: Tensor, scale: Tensor) -> Product:
     """oneDNN's kernel. torch._int_mm needs VNNI, and is 25 times slower than floats without it."""
-    packed, zeros = torch.ops.onednn.qlinear_prepack(weight, None), scale.long() * 0
+    packed = torch.ops.onednn.qlinear_prepack(weight, None)
+    zeros = scale.long() * 0
     settings: tuple[object, ...] = (
         packed,
         scale,

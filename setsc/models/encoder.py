@@ -22,8 +22,10 @@ class _Parts:
     """Modules made from a checkpoint's tensors."""
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, precision: Precision) -> None:
-        self.shards, self.config = Shards(checkpoint), checkpoint.config
-        self.device, self.dtype = device, getattr(torch, precision.dtype)
+        self.shards = Shards(checkpoint)
+        self.config = checkpoint.config
+        self.device = device
+        self.dtype = getattr(torch, precision.dtype)
 
     def stored(self, name: str) -> Tensor:
         spellings = [
@@ -66,12 +68,16 @@ class Layer(nn.Module):
         return q, k, v
 
     def forward(self, x: Tensor, batch: Packed, starts_only: bool) -> Tensor:
-        (q, k, v), slots, bias = self.project(x), None, None
+        (q, k, v) = self.project(x)
+        slots = None
+        bias = None
         if starts_only:  # From here on, nothing reads the other positions.
             slots = batch.bounds[:-1, None]
-            x, q = x[slots[:, 0]], q[slots[:, 0]]
+            x = x[slots[:, 0]]
+            q = q[slots[:, 0]]
         if self.distances:  # A score is then a sum of three products, and scaled to match.
-            q, bias = q.mul_(3**-0.5), partial(self.distances, batch.positions)
+            q = q.mul_(3**-0.5)
+            bias = partial(self.distances, batch.positions)
         mixed = attend(q, k, v, batch, False, slots, bias).flatten(1)
         x = self.attention_norm(self.attention_out(mixed).add_(x))
         return self.mlp_norm(self.down(F.gelu(self.up(x))).add_(x))
@@ -79,7 +85,9 @@ class Layer(nn.Module):
 
 class _Encoder:
     def __init__(self, parts: _Parts, precision: Precision, suffix: str) -> None:
-        config, self.device, self.dtype = parts.config, parts.device, parts.dtype
+        config = parts.config
+        self.device = parts.device
+        self.dtype = parts.dtype
         # The tables stay as they are stored, since a batch needs few of their rows.
         tables = ["word"] + ["position"] * config.get("position_biased_input", True)
         self.tables = [
@@ -93,7 +101,8 @@ class _Encoder:
             quantize(layer, precision)
 
     def run(self, batch: Packed, starts_only: bool) -> tuple[Tensor, Tensor | None]:
-        x, states = self.first_type, None
+        x = self.first_type
+        states = None
         for table, rows in zip(self.tables, (batch.ids, batch.positions), strict=False):
             x = x + F.embedding(rows, table).to(self.dtype)
         x = self.norm(x)
@@ -111,9 +120,11 @@ class Deberta(_Encoder):
     def __init__(self, checkpoint: Checkpoint, device: torch.device, precision: Precision) -> None:
         super().__init__(parts := _Parts(checkpoint, device, precision), precision, "_proj")
         config = checkpoint.config
-        self.pooler, self.classifier = parts.linear("pooler.dense"), parts.linear("classifier")
+        self.pooler = parts.linear("pooler.dense")
+        self.classifier = parts.linear("classifier")
         self.classes = list(nli_classes(config, checkpoint.name))
-        reach, farthest = config["max_position_embeddings"], config.get("max_relative_positions", 0)
+        reach = config["max_position_embeddings"]
+        farthest = config.get("max_relative_positions", 0)
         rows = bucket_rows(reach, config["position_buckets"], farthest if farthest > 0 else reach)
         embeddings = parts.stored("encoder.rel_embeddings.weight").to(device, self.dtype)
         if "layer_norm" in config.get("norm_rel_ebd", ""):

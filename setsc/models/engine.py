@@ -20,7 +20,8 @@ _HEAD_ROWS_AT_ONCE = 16_384
 class Engine:
     def __init__(self, model: Transformer, read_head: Callable[[slice], Tensor]) -> None:
         """The head stays on disk, where `read_head` finds the rows that are asked for."""
-        self.model, self.read_head = model, read_head
+        self.model = model
+        self.read_head = read_head
         self.device = model.embedding.device
         self.cuda = CudaKernels() if model.embedding.is_cuda else None
         self._rows: dict[tuple[int, ...], Tensor] = {}
@@ -52,6 +53,7 @@ class Engine:
 
 
 def load_engine(checkpoint: Checkpoint, device: torch.device, precision: Precision) -> Engine:
-    shape, shards = checkpoint.shape, Shards(checkpoint)
+    shape = checkpoint.shape
+    shards = Shards(checkpoint)
     model = load_transformer(shape, shards, device, precision)
     return Engine(model, partial(shards.read, hub_names(shape, "head")[0]))

@@ -15,7 +15,8 @@ from setsc.wording import size_text
 log = logging.getLogger(__name__)
 
 _SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json")
-_WORTH_REMEMBERING, _WORTH_A_BAR = 32 << 20, 1 << 30
+_WORTH_REMEMBERING = 32 << 20
+_WORTH_A_BAR = 1 << 30
 
 
 def fingerprint(folder: Path) -> str:
@@ -36,7 +37,8 @@ def _digest(file: Path) -> str:
     with suppress(OSError, ValueError):
         if len(remembered := note.read_text()) == 64:
             return remembered
-    console, slow = Console(stderr=True), stat.st_size >= _WORTH_A_BAR
+    console = Console(stderr=True)
+    slow = stat.st_size >= _WORTH_A_BAR
     if slow:
         log.info("Hashing %s (%s), once.", file.name, size_text(stat.st_size))
     hidden = not (slow and console.is_terminal)

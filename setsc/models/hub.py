@@ -122,7 +122,8 @@ def missing_weights(checkpoint: Checkpoint) -> dict[str, int]:
         return {}
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
-    name, revision = checkpoint.name, checkpoint.revision
+    name = checkpoint.name
+    revision = checkpoint.revision
     with _explained(name):
         sizes = _listing(name, revision)
         first = next((file for file in WEIGHT_FILES if file in sizes), None)

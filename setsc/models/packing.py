@@ -98,7 +98,8 @@ def pack(requests: Sequence[Request], device: torch.device, causal: bool = False
             visible &= positions[keys] <= positions[tokens, None]
         runs.append(Run(sequences, tokens, 1, send(keys), send(visible)))
 
-    slots, questions = slot_table(requests) + bounds[:-1, None], question_table(requests, bounds)
+    slots = slot_table(requests) + bounds[:-1, None]
+    questions = question_table(requests, bounds)
     asked = send(questions) if questions.size else None
     return Packed(
         send(ids), send(positions), send(bounds), send(slots), tuple(runs), max(lengths), asked
@@ -108,13 +109,15 @@ def pack(requests: Sequence[Request], device: torch.device, causal: bool = False
 def _neighbours(requests: Sequence[Request]) -> Iterator[slice]:
     start = tokens = 0
     for index, request in enumerate(requests):
-        first, tokens = requests[start], tokens + len(request.ids)
+        first = requests[start]
+        tokens = tokens + len(request.ids)
         fits = tokens <= _MOST_CONTINUING_TOKENS
         if first.parent is None:
             fits = len(request.ids) == len(first.ids)
         if index > start and not (fits and request.parent == first.parent):
             yield slice(start, index)
-            start, tokens = index, len(request.ids)
+            start = index
+            tokens = len(request.ids)
     yield slice(start, len(requests))
 
 

@@ -30,7 +30,8 @@ class Pretrained:
     unused: tuple[str, ...] = ()  # tensors that the checkpoint may lack
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, precision: Precision) -> None:
-        self.checkpoint, self.device = checkpoint, device
+        self.checkpoint = checkpoint
+        self.device = device
         options = {"dtype": getattr(torch, precision.dtype)}
         if shape_step(device.type) > 1:  # transformers gives views to MPS's fused attention.
             options["attn_implementation"] = "eager"
@@ -73,7 +74,8 @@ class EntailmentModel(Pretrained):
         questions = question_table(
             requests, np.arange(len(requests)) * inputs["input_ids"].shape[1]
         )
-        output, states = self.model(**inputs, output_hidden_states=bool(questions.size)), None
+        output = self.model(**inputs, output_hidden_states=bool(questions.size))
+        states = None
         if questions.size:
             layers = output.get("hidden_states") or output["encoder_hidden_states"]
             probed = layers[probed_layer(len(layers) - 1)].flatten(0, 1)
@@ -83,7 +85,8 @@ class EntailmentModel(Pretrained):
 
 
 class EmbeddingModel(Pretrained):
-    auto_class, unused = "AutoModel", ("pooler.",)
+    auto_class = "AutoModel"
+    unused = ("pooler.",)
 
     def vectors(self, requests: Sequence[Request]) -> Tensor:
         inputs = self.inputs(requests)
@@ -98,7 +101,8 @@ def _load(
 
     # Its progress bar and its report of unused tensors are noise here; missing ones are checked.
     notices = transformers.logging
-    verbosity, had_bars = notices.get_verbosity(), notices.is_progress_bar_enabled()
+    verbosity = notices.get_verbosity()
+    had_bars = notices.is_progress_bar_enabled()
     notices.set_verbosity_error()
     notices.disable_progress_bar()
     try:

@@ -42,7 +42,8 @@ class Layer(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
-        width, inner = shape.width, shape.heads * shape.head_size
+        width = shape.width
+        inner = shape.heads * shape.head_size
         bias = shape.family.qkv_bias
         self.attention_norm = nn.Parameter(torch.empty(width))
         self.query = nn.Linear(width, inner, bias)
@@ -58,7 +59,9 @@ class Layer(nn.Module):
     def forward(
         self, x: Tensor, cos: Tensor, sin: Tensor, batch: Packed, run: Kernels, last: bool
     ) -> Tensor:
-        family, heads, eps = self.shape.family, (-1, self.shape.head_size), self.shape.norm_eps
+        family = self.shape.family
+        heads = (-1, self.shape.head_size)
+        eps = self.shape.norm_eps
         h = run.norm(x, self.attention_norm, eps)
         k, v = self.key_value(h).unflatten(-1, heads).chunk(2, dim=1)
         k = run.rotate(run.norm(k, self.key_norm, eps) if family.qk_norm else k, cos, sin)
@@ -84,8 +87,10 @@ class Transformer(nn.Module):
     def forward(self, batch: Packed, run: Kernels) -> tuple[Tensor, Tensor | None]:
         """The final states in fp32, as [sequences, slots, width], and the questions' states."""
         angles = batch.positions[:, None, None] * frequencies(self.shape, batch.ids.device)
-        cos, sin = angles.cos(), angles.sin()
-        x, states = F.embedding(batch.ids, self.embedding), None
+        cos = angles.cos()
+        sin = angles.sin()
+        x = F.embedding(batch.ids, self.embedding)
+        states = None
         for index, layer in enumerate(self.layers):
             if index == probed_layer(len(self.layers)):
                 states = batch.question_states(x)
@@ -101,6 +106,7 @@ def frequencies(shape: Shape, device: torch.device) -> Tensor:
         return base
     # Llama 3 slows the long wavelengths, keeps the short ones and blends those between.
     turns = scaling["original_max_position_embeddings"] * base / (2 * math.pi)
-    low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
+    low = scaling["low_freq_factor"]
+    high = scaling["high_freq_factor"]
     kept = ((turns - low) / (high - low)).clamp(0, 1)
     return base * (kept + (1 - kept) / scaling["factor"])

@@ -22,9 +22,11 @@ class BeyondFloat16(Exception):
 def hub_names(shape: Shape, ours: str) -> list[str]:
     """The hub tensors that make up one of our parameters, or the "head"."""
     table = shape.family.tensors
-    parts, prefix = ours.split("."), ""
+    parts = ours.split(".")
+    prefix = ""
     if parts[0] == "layers":
-        prefix, parts = f"{table['layers'][0]}.{parts[1]}.", parts[2:]
+        prefix = f"{table['layers'][0]}.{parts[1]}."
+        parts = parts[2:]
     module = "embedding" if parts[0] == "head" and shape.tied_head else parts[0]
     return [f"{prefix}{name}.{parts[1] if parts[1:] else 'weight'}" for name in table[module]]
 

@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 
 
 def plain_profile(labels: Sequence[Label], settings: Settings, hardware: Hardware) -> Profile:
-    scorers, otherwise = make_specs(settings, hardware), _otherwise(settings)
+    scorers = make_specs(settings, hardware)
+    otherwise = _otherwise(settings)
     labels = without_otherwise(labels, otherwise)
     shortlist = settings.shortlist if (settings.shortlist or len(labels)) < len(labels) else None
     embedder = embedder_for(scorers, settings, hardware) if shortlist else None

@@ -18,7 +18,8 @@ from setsc.wording import counted, some
 
 log = logging.getLogger(__name__)
 
-CORPUS_SAMPLE, _KEPT_CHARACTERS = 2000, 50_000
+CORPUS_SAMPLE = 2000
+_KEPT_CHARACTERS = 50_000
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class Dev:
 
 
 def gold_of(labelled: Labelled, texts: Sequence[str]) -> Gold:
-    exact, groups = first_places(list(map(text_digest, texts))), alike(texts)
+    exact = first_places(list(map(text_digest, texts)))
+    groups = alike(texts)
     if groups.max() + 1 < FOLDS:  # Texts from a few templates still have to be told apart.
         groups = exact
     rows = first_places(
@@ -74,7 +76,8 @@ def dev_of(profile: Profile, labelled: Labelled) -> Dev:
     rows = [row for row, text in enumerate(texts) if text.strip()]
     if len(rows) < len(texts):
         log.info("Left out %s with no text.", counted(len(texts) - len(rows), "dev row"))
-    labelled, texts = labelled.take(rows), [texts[row] for row in rows]
+    labelled = labelled.take(rows)
+    texts = [texts[row] for row in rows]
     if len(rows) < FOLDS or len(set(map(text_digest, texts))) < 2:
         raise SetscError(
             f"Calibration needs at least {FOLDS} different labelled documents and has "
@@ -96,14 +99,16 @@ def dev_of(profile: Profile, labelled: Labelled) -> Dev:
 
 
 def _report_duplicates(labelled: Labelled, gold: Gold) -> None:
-    sizes, conflicts = np.bincount(gold.groups), []
+    sizes = np.bincount(gold.groups)
+    conflicts = []
     for group in np.flatnonzero(sizes > 1):
         first, *others = np.flatnonzero(gold.groups == group).tolist()
         differing = (
             row for row in others if (abs(gold.targets[row] - gold.targets[first]) > 0).any()
         )
         if (other := next(differing, None)) is not None:
-            a, b = labelled.documents[first], labelled.documents[other]
+            a = labelled.documents[first]
+            b = labelled.documents[other]
             conflicts.append(f"{a.place} and {b.where if a.source == b.source else b.place}")
     if extra := len(gold.groups) - len(sizes):
         log.info(

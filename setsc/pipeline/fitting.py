@@ -54,12 +54,15 @@ class Calibration:
 
     def held_out(self) -> tuple[Labelled, np.ndarray, np.ndarray]:
         """The rows that are like the corpus, with their out-of-fold probabilities and labels."""
-        rows, rated = np.flatnonzero(self.dev.gold.typical), self.rated[self.chosen]
+        rows = np.flatnonzero(self.dev.gold.typical)
+        rated = self.rated[self.chosen]
         return self.dev.labelled.take(rows), rated.probabilities[rows], rated.predicted[rows]
 
     def summary(self) -> dict[str, Any]:
         """Out-of-fold figures, on the rows that are like the corpus."""
-        rows, profile, chosen = self.dev.gold.typical, self.profile, self.rated[self.chosen]
+        rows = self.dev.gold.typical
+        profile = self.profile
+        chosen = self.rated[self.chosen]
         gold = self.dev.gold.take(rows)
         methods = {
             method: metrics.measure(gold, its.predicted[rows], its.probabilities[rows])
@@ -87,10 +90,12 @@ def calibrate(
     runner: Runner, settings: Settings, plain: Profile, dev: Dev, corpus: CorpusSample | None = None
 ) -> Calibration:
     """`plain` names the labels and scorers, with their prompts settled."""
-    few_shot, texts = settings.few_shot, dev.texts
+    few_shot = settings.few_shot
+    texts = dev.texts
     with scoring_task(runner, plain, "Scoring dev", len(texts)):
         # The states are kept whether or not this fit needs them, so that no refit scores again.
-        evidence, embedder = gather(runner, plain, texts, states=True)[0], plain.embedder
+        evidence = gather(runner, plain, texts, states=True)[0]
+        embedder = plain.embedder
     fitter = Fitter(plain.phrases, settings.goal, settings.seed, plain.constraints)
     if few_shot or settings.cascade:
         embedder = embedder or embedder_for(plain.scorers, settings, runner.host.hardware)
@@ -155,7 +160,8 @@ def with_embedder(
 
 
 def fitted(base: Profile, method: str, rated: Rated, dev: Dev, settings: Settings) -> Profile:
-    rows, names = dev.gold.typical, base.names
+    rows = dev.gold.typical
+    names = base.names
     trust = trust_in_labels(dev.gold.take(rows), rated.predicted[rows])
     residuals = zip(names, residuals_of(dev.gold, rated.probabilities), strict=True)
     return replace(
@@ -173,7 +179,8 @@ def fitted(base: Profile, method: str, rated: Rated, dev: Dev, settings: Setting
 
 
 def warn_of_thin_evidence(calibration: Calibration) -> None:
-    names, gold = calibration.profile.names, calibration.dev.gold
+    names = calibration.profile.names
+    gold = calibration.dev.gold
     known = zip(names, gold.truth.sum(axis=0), gold.known.sum(axis=0), strict=True)
     support = {name: count for name, count, seen in known if seen}
     if not gold.random[gold.typical].all():
@@ -200,7 +207,8 @@ def with_best_prompts(
     runner: Runner, settings: Settings, plain: Profile, dev: Dev, usual: str | None = None
 ) -> tuple[Profile, list[Trial]]:
     """`usual` is a benchmark's own prompt."""
-    best, trials = {}, []
+    best = {}
+    trials = []
     # An embedder that also makes the shortlist is settled first, since the others depend on it.
     for spec in sorted(plain.scorers, key=lambda spec: spec != plain.embedder):
         wanted: np.ndarray | None = None

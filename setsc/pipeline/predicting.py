@@ -41,7 +41,8 @@ class Outcome:
         self, profile: Profile, settled: np.ndarray | None = None
     ) -> Iterator[Prediction]:
         """`settled` marks the pairs that the user decided."""
-        names, p = profile.names, self.probabilities
+        names = profile.names
+        p = self.probabilities
         nothing = [profile.otherwise] if profile.otherwise else []
         settled = np.zeros(p.shape, bool) if settled is None else settled
         risks = (np.where(self.chosen, 1 - p, p) * ~settled).sum(axis=1).round(_DECIMALS).tolist()
@@ -101,7 +102,8 @@ def first_look(
     # Ties go by the label's text, so that the order of the list cannot decide them.
     by_text = np.broadcast_to(np.argsort(np.argsort(profile.phrases)), similar.shape)
     ranks = np.lexsort((by_text, -similar), axis=1).argsort(axis=1)
-    wanted, rules = ranks < (profile.shortlist or 0), profile.constraints
+    wanted = ranks < (profile.shortlist or 0)
+    rules = profile.constraints
     for members in (np.array(rules.groups[name]) for name in rules.required):
         wanted[np.arange(len(texts)), members[ranks[:, members].argmin(axis=1)]] = True
     return evidence, wanted
@@ -131,13 +133,17 @@ def predict(
     runner: Runner, profile: Profile, texts: Sequence[str], decision: Decision | None = None
 ) -> Outcome:
     """In blocks, since hidden states and text features are far larger than the results."""
-    shape, texts = (len(texts), len(profile.labels)), as_read(profile, texts)
-    scores, masked = np.zeros(shape, np.float32), np.zeros(shape)
-    cut, passages = np.zeros(len(texts), bool), dict[int, list[str]]()
+    shape = (len(texts), len(profile.labels))
+    texts = as_read(profile, texts)
+    scores = np.zeros(shape, np.float32)
+    masked = np.zeros(shape)
+    cut = np.zeros(len(texts), bool)
+    passages = dict[int, list[str]]()
     for rows in runner.blocks(enumerate(texts), len(profile.labels)):
         evidence, matrices = gather(runner, profile, [texts[r] for r in rows], profile.reads_states)
         masked[rows] = profile.constraints.probabilities(profile.calibrator.probabilities(evidence))
-        scores[rows], cut[rows] = matrices[0].scores, np.any([m.cut for m in matrices], axis=0)
+        scores[rows] = matrices[0].scores
+        cut[rows] = np.any([m.cut for m in matrices], axis=0)
         passages |= {rows[row]: its for row, its in matrices[0].passages.items()}
     chosen = decide(masked, profile.thresholds, decision, profile.constraints)
     return Outcome(scores, cut, passages, masked, chosen)
@@ -154,7 +160,8 @@ def predict_stream(
     for arriving, stretch in groupby(documents, key=bool):
         items = ((d, d.text) for d in stretch if d) if arriving else ()
         for block in runner.blocks(items, len(profile.labels)):
-            outcome, settled = predict(runner, profile, [d.text for d in block], decision), None
+            outcome = predict(runner, profile, [d.text for d in block], decision)
+            settled = None
             if corrections:
                 chosen, settled = corrections.applied(block, outcome.chosen)
                 outcome = replace(outcome, chosen=chosen)

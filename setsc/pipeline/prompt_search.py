@@ -44,7 +44,9 @@ def schedule(prompts: int, documents: int) -> list[tuple[int, int]]:
 
     The losers of every round share one pass over dev between them, and the winner needs another.
     """
-    rounds, left, plan = math.ceil(math.log2(prompts)), prompts, []
+    rounds = math.ceil(math.log2(prompts))
+    left = prompts
+    plan = []
     while left > 1:
         dropped = left // 2
         left -= dropped
@@ -66,7 +68,8 @@ def search(
     last: dict[ScorerSpec, tuple[int, float]] = {}
     for size, kept in [(len(texts), 1)] if free and specs[1:] else schedule(len(specs), len(texts)):
         rows = order[:size]
-        some, pairs = [texts[row] for row in rows], None if wanted is None else wanted[rows]
+        some = [texts[row] for row in rows]
+        pairs = None if wanted is None else wanted[rows]
         with runner.progress.task(f"Trying {len(specs)} prompts", size, len(specs)):
             for spec in specs:
                 scores = runner.scores(spec, some, phrases, pairs, states=True).scores

@@ -76,7 +76,8 @@ def read_once(spec: ScorerSpec, checkpoint: Checkpoint) -> ScorerSpec:
 
 
 def _spec(checkpoint: Checkpoint, settings: Settings, hardware: Hardware) -> ScorerSpec:
-    kind, dtype = KINDS[checkpoint.kind], settings.dtype
+    kind = KINDS[checkpoint.kind]
+    dtype = settings.dtype
     if dtype == "auto":
         # 8-bit weights are quicker in bfloat16, whose sums need not be scaled first.
         dtype = "bfloat16" if settings.int8 and hardware.native_bfloat16 else hardware.dtype

@@ -26,7 +26,8 @@ def migrated(old: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(old["scorers"], list):
         raise ValueError("scorers must be a list")
     labels = [label | {"threshold": t} for label, t in zip(old["labels"], thresholds, strict=True)]
-    scorers, calibrator = [f"model{n + 1}" for n in range(len(old["scorers"]))], old["calibrator"]
+    scorers = [f"model{n + 1}" for n in range(len(old["scorers"]))]
+    calibrator = old["calibrator"]
     if calibrator["kind"] == "temperature":
         calibrator |= {key: as_array(calibrator[key]) for key in ("temperatures", "weights")}
     elif calibrator["kind"] == "cascade":

@@ -11,7 +11,8 @@ from setsc.evaluation.metrics import confusions
 from setsc.files.gold.labelled import Labelled
 from setsc.wording import duration, excerpt, some
 
-_MISTAKES, _EXCERPT = 20, 600
+_MISTAKES = 20
+_EXCERPT = 600
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ def shortcut_section(name: str, report: dict[str, float]) -> Section:
 
 
 def headline_sections(summary: dict[str, Any]) -> list[Section]:
-    methods, columns = summary["methods"], ["Micro-F1", "Macro-F1", "ECE"]
+    methods = summary["methods"]
+    columns = ["Micro-F1", "Macro-F1", "ECE"]
     sections = [f1_section(f"F1 on {summary['documents']:,} documents", summary)]
     if gaps := {
         m: r["against_temperature"] for m, r in methods.items() if "against_temperature" in r
@@ -97,7 +99,8 @@ def headline_sections(summary: dict[str, Any]) -> list[Section]:
         sections.append(
             Section(f"Against the paper's method ({paper}), paired", ["Method", *columns[:2]], rows)
         )
-    rates, losses = ("samples_f1", "jaccard", "exact_match"), ("hamming_loss", "brier")
+    rates = ("samples_f1", "jaccard", "exact_match")
+    losses = ("hamming_loss", "brier")
     sections.append(
         Section(
             "Other metrics",
@@ -156,7 +159,8 @@ def _percent(row: dict[str, Any], key: str) -> str:
 
 
 def label_section(summary: dict[str, Any]) -> Section:
-    labels, advice = summary["labels"], dict[str, list[str]]()
+    labels = summary["labels"]
+    advice = dict[str, list[str]]()
     header = ["Label", "Verdict", "Support", "Precision", "Recall", "F1"]
     rows = []
     for r in labels:
@@ -210,7 +214,8 @@ def error_sections(
     confidence = np.where(wrong, np.abs(probabilities - gold.truth), -1)
     mistakes = []
     for row in np.argsort(-confidence.max(axis=1), kind="stable")[:_MISTAKES]:
-        column, document = confidence[row].argmax(), test.documents[row]
+        column = confidence[row].argmax()
+        document = test.documents[row]
         if wrong[row, column]:
             what = f"{'missed' if test.targets[row, column] else 'wrongly gave'} {names[column]}"
             text = excerpt(document.text, _EXCERPT)

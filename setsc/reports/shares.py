@@ -19,8 +19,13 @@ from setsc.wording import excerpt, some
 
 GROUPS_ASSUME = "A group's interval assumes that the model errs there as it does on dev as a whole."
 NOT_APPLYING = "does not apply"
-_EXAMPLES, _EXCERPT, _PAIRS_SHOWN, _LABELS_PAIRED = 3, 300, 10, 20
-_CHARTS, _PERIODS_SHOWN, _GROUPS_SHOWN = 24, 120, 12
+_EXAMPLES = 3
+_EXCERPT = 300
+_PAIRS_SHOWN = 10
+_LABELS_PAIRED = 20
+_CHARTS = 24
+_PERIODS_SHOWN = 120
+_GROUPS_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,8 @@ class Highlights:
         self.pairs.update(combinations(sorted(prediction.labels[:_LABELS_PAIRED]), 2))
         text = excerpt(document.text, _EXCERPT)
         for name in prediction.labels if text.strip() else ():
-            best, p = self.examples.setdefault(name, []), prediction.probabilities.get(name, 0.0)
+            best = self.examples.setdefault(name, [])
+            p = prediction.probabilities.get(name, 0.0)
             if all(text != other for _, _, other in best):
                 push = heapq.heappush if len(best) < _EXAMPLES else heapq.heappushpop
                 push(best, (p, document.id[:80], text))

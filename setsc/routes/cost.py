@@ -18,9 +18,13 @@ from setsc.profile import Profile
 from setsc.scoring.frames import Framer
 from setsc.scoring.spec import ScorerSpec
 
-_SHOWN_TOKENS, _SAMPLE = 120, 256
+_SHOWN_TOKENS = 120
+_SAMPLE = 256
 # Rough costs that no sample shows: starting Python, loading weights, and reading and writing rows.
-_START_SECONDS, _BYTES_A_SECOND, _SECONDS_A_ROW, _SECONDS_A_CELL = 6.0, 5e8, 2e-4, 5e-6
+_START_SECONDS = 6.0
+_BYTES_A_SECOND = 5e8
+_SECONDS_A_ROW = 2e-4
+_SECONDS_A_CELL = 5e-6
 
 
 @dataclass(frozen=True)
@@ -83,20 +87,24 @@ def _work(runner: Runner, profile: Profile, spec: ScorerSpec, texts: Sequence[st
 
 
 def forecast(runner: Runner, profile: Profile, texts: Iterable[str]) -> Forecast:
-    documents, totals = 0, dict.fromkeys(profile.specs, Workload())
+    documents = 0
+    totals = dict.fromkeys(profile.specs, Workload())
 
     def counting() -> Iterator[str]:
         nonlocal documents
         for block in runner.blocks(((text, text) for text in texts), 1):
-            documents, read = documents + len(block), as_read(profile, block)
+            documents = documents + len(block)
+            read = as_read(profile, block)
             for spec in totals:
                 totals[spec] += _work(runner, profile, spec, read)
             yield from block
 
-    sample, models = CorpusSample.of(counting(), 0, _SAMPLE), []
+    sample = CorpusSample.of(counting(), 0, _SAMPLE)
+    models = []
     for spec, work in totals.items():
         framer = runner.framer(spec)
-        checkpoint, (text,) = framer.checkpoint, as_read(profile, sample.texts[:1] or [""])
+        checkpoint = framer.checkpoint
+        (text,) = as_read(profile, sample.texts[:1] or [""])
         download = sum(missing_weights(checkpoint).values())
         memory = checkpoint.memory(spec.precision)
         prompt = _rendered(framer, text, profile.phrases[: profile.shortlist])
@@ -109,5 +117,6 @@ def forecast(runner: Runner, profile: Profile, texts: Iterable[str]) -> Forecast
 def _rendered(framer: Framer, text: str, labels: list[str]) -> str:
     frame = framer.for_list(labels) if framer.spec.joint else framer.for_label(labels[0])
     (document,) = framer.documents([text])
-    shown, decode = document[: min(frame.room, _SHOWN_TOKENS)], framer.tokenizer.decode
+    shown = document[: min(frame.room, _SHOWN_TOKENS)]
+    decode = framer.tokenizer.decode
     return decode(frame.before + shown) + (" …" if shown != document else "") + decode(frame.after)

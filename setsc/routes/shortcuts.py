@@ -22,11 +22,16 @@ def with_shortcut_reports(
     runner: Runner, settings: Settings, calibration: Calibration
 ) -> Calibration:
     """With a report on each shortcut that the chosen profile takes. F1 is out of fold."""
-    dev, method, reports = calibration.dev, calibration.exact, dict(calibration.profile.shortcuts)
-    plain, whole = calibration.profiles["uncalibrated"], replace(settings, cascade=None)
+    dev = calibration.dev
+    method = calibration.exact
+    reports = dict(calibration.profile.shortcuts)
+    plain = calibration.profiles["uncalibrated"]
+    whole = replace(settings, cascade=None)
 
     def report(fast: Calibration, name: str, slow: Calibration, exact: str) -> dict[str, float]:
-        ours, theirs, rows = fast.rated[name], slow.rated[exact], fast.dev.gold.typical
+        ours = fast.rated[name]
+        theirs = slow.rated[exact]
+        rows = fast.dev.gold.typical
         return (
             {"speed_up": speed_up(runner, slow.profiles[exact], fast.profiles[name], dev.texts)}
             | agreement(ours.probabilities, ours.predicted, theirs.probabilities, theirs.predicted)
@@ -45,8 +50,10 @@ def with_shortcut_reports(
         groups = seeded_sample(sorted(set(dev.gold.groups)), _READ_BOTH_WAYS, settings.seed)
         rows = [row for row, group in enumerate(dev.gold.groups) if group in groups]
         log.info("Scoring %d dev documents exactly too, to compare.", len(rows))
-        zero_shot, sample = replace(whole, few_shot=False), dev.take(rows)
-        once, exact = variant(zero_shot, sample), variant(zero_shot, sample, read_once=False)
+        zero_shot = replace(whole, few_shot=False)
+        sample = dev.take(rows)
+        once = variant(zero_shot, sample)
+        exact = variant(zero_shot, sample, read_once=False)
         reports["read_once"] = {"sampled": len(rows)} | report(once, "pooled", exact, "pooled")
     if any(spec.int8 for spec in plain.scorers):
         try:

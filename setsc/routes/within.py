@@ -24,8 +24,10 @@ log = logging.getLogger(__name__)
 _CASCADE = 0.2
 _WORTH_A_SHORTCUT = 1.15  # One that is not this much faster is no route of its own.
 _MARGIN = 1.1  # for the estimate's error
-_LEAST_BUDGET, _SECONDS_A_FIT = 120.0, 15.0
-_FEWEST_LESSONS, _MOST_LESSONS = 200, 1000
+_LEAST_BUDGET = 120.0
+_SECONDS_A_FIT = 15.0
+_FEWEST_LESSONS = 200
+_MOST_LESSONS = 1000
 
 
 @dataclass
@@ -46,14 +48,17 @@ class Route:
 def best_route(
     runner: Runner, settings: Settings, plain: Profile, dev: Dev, corpus: CorpusSample
 ) -> Calibration:
-    limit, share = settings.seconds_allowed or 0.0, settings.cascade or _CASCADE
-    settings, budget = replace(settings, few_shot=True, cascade=None), max(limit, _LEAST_BUDGET)
+    limit = settings.seconds_allowed or 0.0
+    share = settings.cascade or _CASCADE
+    settings = replace(settings, few_shot=True, cascade=None)
+    budget = max(limit, _LEAST_BUDGET)
     log.info("Timing each route on this machine.")
     routes = _routes(runner, settings, plain, dev, corpus, share, budget)
     compared = _worth_comparing(routes, limit, budget, searching=len(settings.prompt) != 1)
     prompted: tuple[Profile, list[Trial]] | None = None
     for route in compared:
-        start, trials = route.plain, prompted[1] if prompted else []
+        start = route.plain
+        trials = prompted[1] if prompted else []
         if prompted:
             pairs = zip(start.scorers, prompted[0].scorers, strict=True)
             start = replace(start, scorers=tuple(replace(a, prompt=b.prompt) for a, b in pairs))
@@ -142,7 +147,8 @@ def _worth_comparing(
     routes: list[Route], limit: float, budget: float, searching: bool
 ) -> list[Route]:
     """The embedding route, and those that fit the limit for as long as the budget lasts."""
-    compared, spent = routes[:1], routes[0].cost
+    compared = routes[:1]
+    spent = routes[0].cost
     for route in sorted(routes[1:], key=lambda route: (bool(route.lessons), route.cost)):
         # A student is no more accurate than its teacher, so it is of use only where that is slow.
         is_needless = route.lessons and any(its.plain is route.plain for its in compared)
@@ -151,7 +157,8 @@ def _worth_comparing(
         # Choosing the prompt, once for all of the large model's routes, costs a pass over dev.
         cost = route.cost * (2 if searching and not compared[1:] and not route.lessons else 1)
         if spent + cost <= budget:
-            compared, spent = [*compared, route], spent + cost
+            compared = [*compared, route]
+            spent = spent + cost
         else:
             log.info("Leaving out %s, which would take %s to rate.", route.name, duration(cost))
     names = ", ".join(route.name for route in compared)

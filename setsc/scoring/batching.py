@@ -38,7 +38,8 @@ class Batcher:
         The longest go first, so a lack of memory shows at once. What is left after any batch is
         cut into the same batches again, so a resumed job repeats an unbroken one to the last bit.
         """
-        queue, done = sorted(items, key=length, reverse=True), 0
+        queue = sorted(items, key=length, reverse=True)
+        done = 0
         while done < len(queue):
             longest = length(queue[done])
             batch = queue[done : done + max(1, self.tokens // longest)]
@@ -86,7 +87,8 @@ class Batcher:
     def _count(self, tried: int, overflowed: int) -> None:
         if overflowed and not self.overflowed:
             log.warning("float16 overflowed: the pairs it affects are scored again in bfloat16.")
-        self.tried, self.overflowed = self.tried + tried, self.overflowed + overflowed
+        self.tried = self.tried + tried
+        self.overflowed = self.overflowed + overflowed
         if self._mostly_overflows:
             log.warning(
                 "Most pairs overflow float16, so the rest are cast to bfloat16 as they go. "

@@ -15,7 +15,8 @@ from setsc.scoring.shared import SharingScorer
 
 def build(framer: Framer, hardware: Hardware, batcher: Batcher, seconds_left: float = 0) -> Any:
     """A Scorer, or for a kind that embeds, an Embedder."""
-    spec, checkpoint = framer.spec, framer.checkpoint
+    spec = framer.spec
+    checkpoint = framer.checkpoint
     _ = framer.answers, framer.for_label("")  # A bad prompt should not cost a download.
     model = loading.loaded.get(spec.kind.loader(checkpoint), checkpoint, hardware, spec.precision)
     if isinstance(model, Engine):

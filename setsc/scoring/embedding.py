@@ -23,7 +23,8 @@ class SentenceEmbedder:
         frame = self.framer.for_label("")
         items = [Pair(row, 0, ids, frame) for row, ids in enumerate(self.framer.documents(texts))]
         for batch, vectors in self.batcher.run(items, Pair.length, self._vectors):
-            rows, cut = np.array([p.row for p in batch]), np.array([p.is_cut for p in batch])
+            rows = np.array([p.row for p in batch])
+            cut = np.array([p.is_cut for p in batch])
             yield Embedded(rows, np.stack(vectors), cut)
 
     def _vectors(self, batch: list[Pair]) -> np.ndarray:

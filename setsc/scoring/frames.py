@@ -42,7 +42,8 @@ class Frame:
 
 class Framer:
     def __init__(self, spec: ScorerSpec, checkpoint: Checkpoint) -> None:
-        self.spec, self.checkpoint = spec, checkpoint
+        self.spec = spec
+        self.checkpoint = checkpoint
         self.tokenizer = load_tokenizer(checkpoint)
         self.wrapping = self.tokenizer.wrapping(pair=spec.kind.reads_pairs)
         self.for_label = lru_cache(maxsize=None)(self._for_label)
@@ -105,7 +106,8 @@ class Framer:
         return _common(self._whole("a").after, self._whole("Z").after)
 
     def _for_label(self, label: str) -> Frame:
-        frame, spec = self._whole(label), self.spec
+        frame = self._whole(label)
+        spec = self.spec
         if not spec.shares_document or spec.kind.embeds:
             return frame
         # The end of the question stays with the label, since a shifted mask is read there.
@@ -126,14 +128,16 @@ class Framer:
 
     def pieces(self, layout: str, **fields: str) -> tuple[list[int], list[int], list[int]]:
         """A layout's tokens before the document, from there to the answer, and after that."""
-        prompt, encode = self.spec.prompt, self.tokenizer.encode_template
+        prompt = self.spec.prompt
+        encode = self.tokenizer.encode_template
         layout, end_of_turn = self._chat(layout) if prompt.chat else (layout, "")
         head, _, tail = (layout + prompt.reply).partition("{document}")
         asking, _, closing = tail.replace("{end}", end_of_turn).partition("{mask}")
         return encode(head, **fields), encode(asking, **fields), encode(closing)
 
     def frame(self, before: list[int], after: list[int], slots: list[int], asked: range) -> Frame:
-        used, context = len(before) + len(after), self.checkpoint.context
+        used = len(before) + len(after)
+        context = self.checkpoint.context
         if used >= context:
             remedy = "Use fewer labels or --shortlist" if len(slots) > 1 else "Shorten the label"
             raise SetscError(

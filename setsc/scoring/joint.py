@@ -67,7 +67,8 @@ class JointScorer:
     def sheets(
         self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray
     ) -> list[Sheet]:
-        framer, rows = self.single.framer, np.flatnonzero(wanted.any(axis=1)).tolist()
+        framer = self.single.framer
+        rows = np.flatnonzero(wanted.any(axis=1)).tolist()
         frames: dict[bytes, Frame] = {}
         sheets = []
         for row, tokens in zip(rows, framer.documents([documents[r] for r in rows]), strict=True):
@@ -129,7 +130,8 @@ class JointScorer:
                 ]
                 local = np.reshape(self._read(requests), (len(active), DRAWS)).mean(axis=1)
                 for index, score in zip(active, local, strict=True):
-                    scores[index][slot], answers[index][slot] = score, score >= 0
+                    scores[index][slot] = score
+                    answers[index][slot] = score >= 0
         return scores
 
     def random(self, sheet: Sheet) -> np.random.Generator:
@@ -153,7 +155,8 @@ class JointScorer:
 
     def pseudo_likelihood(self, sheet: Sheet, answers: np.ndarray) -> float:
         """The sum over slots of the local log-probability of the slot's answer."""
-        random, slots = self.random(sheet), range(len(answers))
+        random = self.random(sheet)
+        slots = range(len(answers))
         requests = [r for slot in slots for r in self.local_requests(sheet, answers, slot, random)]
         local = np.reshape(self._read(requests, normalised=True), (-1, DRAWS, 2)).mean(axis=1)
         return float(np.where(answers, local[:, 0], local[:, 1]).sum())

@@ -62,7 +62,8 @@ class Kind:
 
     def asking(self, framer: "Framer", layout: str, masks: int, **fields: str) -> "Frame":
         before, after, closing = framer.pieces(layout, **fields)
-        question, slots = range(len(after)), list[int]()
+        question = range(len(after))
+        slots = list[int]()
         for _slot in range(masks):
             after += framer.tokenizer.encode(";") if slots else []
             slots.append(len(after))
@@ -81,14 +82,18 @@ class Kind:
 
 
 class Diffusion(Kind):
-    name, has_mask = "diffusion", True
+    name = "diffusion"
+    has_mask = True
 
     def ends(self, framer: "Framer") -> tuple[list[int], list[int]]:
         return [], []  # As in the paper.
 
 
 class Masked(Kind):
-    name, has_mask, has_states, is_encoder = "masked", True, False, True
+    name = "masked"
+    has_mask = True
+    has_states = False
+    is_encoder = True
 
     def can_read_once(self, checkpoint: Checkpoint) -> bool:
         return False
@@ -100,7 +105,8 @@ class Masked(Kind):
 
 
 class Causal(Kind):
-    name, shares_document = "causal", True
+    name = "causal"
+    shares_document = True
 
     def usual_prompt(self, checkpoint: Checkpoint) -> str:
         return "qwen3-reranker" if is_reranker(checkpoint.name) else "default"
@@ -114,7 +120,10 @@ class Causal(Kind):
 
 
 class Entailment(Kind):
-    name, says_words, is_encoder, reads_pairs = "nli", False, True, True
+    name = "nli"
+    says_words = False
+    is_encoder = True
+    reads_pairs = True
 
     def wording(self, prompt: Prompt) -> str:
         return prompt.hypothesis
@@ -126,7 +135,8 @@ class Entailment(Kind):
         return is_deberta_v3(checkpoint.config)
 
     def frame(self, framer: "Framer", sentence: str) -> "Frame":
-        wrap, words = framer.wrapping, framer.tokenizer.encode(sentence)
+        wrap = framer.wrapping
+        words = framer.tokenizer.encode(sentence)
         first = len(wrap.middle)
         after = wrap.middle + words + wrap.end
         return framer.frame(wrap.start, after, [first], range(first, first + len(words)))
@@ -138,8 +148,12 @@ class Entailment(Kind):
 
 
 class Embedding(Kind):
-    name, says_words, embeds = "embedding", False, True
-    shares_document, has_states, is_encoder = True, False, True
+    name = "embedding"
+    says_words = False
+    embeds = True
+    shares_document = True
+    has_states = False
+    is_encoder = True
 
     def wording(self, prompt: Prompt) -> str:
         return prompt.phrase

@@ -31,7 +31,8 @@ class Pair:
 
     def request(self, states: bool = False) -> Request:
         ids, slots = self.frame.fill(self.document)
-        start, asked = len(ids) - len(self.frame.after), self.frame.question if states else range(0)
+        start = len(ids) - len(self.frame.after)
+        asked = self.frame.question if states else range(0)
         return Request(ids, slots, question=range(start + asked.start, start + asked.stop))
 
 

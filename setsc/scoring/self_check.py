@@ -51,7 +51,8 @@ def complaint(spec: ScorerSpec, right: int) -> str:
 
 def check(spec: ScorerSpec, build: Callable[[ScorerSpec], Any]) -> int | None:
     """How many texts the model matches to their topics; None if it cannot be asked."""
-    labels, texts = list(OBVIOUS), list(OBVIOUS.values())
+    labels = list(OBVIOUS)
+    texts = list(OBVIOUS.values())
     prompt = replace(
         spec.prompt,
         question="Is this text about {label}?",

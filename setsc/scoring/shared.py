@@ -40,7 +40,8 @@ class SharingScorer(PerLabelScorer):
         requests: list[Request] = []
         spans = []
         for family in families:
-            frame, parent = family[0].frame, len(requests)
+            frame = family[0].frame
+            parent = len(requests)
             shared = frame.before + family[0].document[: frame.room] + frame.after[: frame.shared]
             requests += [Request(shared)] if shared else []
             spans.append(slice(len(requests), len(requests) + len(family)))

@@ -14,7 +14,8 @@ UNRELATED = (
     "long division",
     "medieval armour",
 )
-SLOPE, OFFSET = 10.0, -2.5
+SLOPE = 10.0
+OFFSET = -2.5
 
 
 def similarity_scores(

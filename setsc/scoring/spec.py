@@ -17,7 +17,9 @@ from setsc.scoring.prompts import Prompt
 SCORING_VERSION = 1
 DEFAULT_MAX_TOKENS = 600
 # The paper's counts: label orders when permuted, draws for a local score, and sweeps of JSR.
-ORDERS, DRAWS, SWEEPS = 4, 4, 2
+ORDERS = 4
+DRAWS = 4
+SWEEPS = 2
 # With --read-once, a document of this many tokens or fewer is still read exactly. Sharing it
 # would save least and hurt most.
 SHORT_DOCUMENT = 24

@@ -17,22 +17,28 @@ from setsc.profile import Profile
 from setsc.scoring import self_check
 from setsc.scoring.spec import ScorerSpec
 
-_ORDERS, _PAIRS_FOR_MASS = 8, 32
-_SLOT_GAP, _LOW_MASS, _CORRELATED, _ENOUGH_DOCUMENTS = 0.25, 0.5, 0.95, 10
+_ORDERS = 8
+_PAIRS_FOR_MASS = 32
+_SLOT_GAP = 0.25
+_LOW_MASS = 0.5
+_CORRELATED = 0.95
+_ENOUGH_DOCUMENTS = 10
 
 Finding = dict[str, str]
 
 
 def diagnose(runner: Runner, profile: Profile, texts: Sequence[str], seed: int) -> dict[str, Any]:
     """The checks that look inside a model are made on an ensemble's first."""
-    spec, phrases = profile.scorers[0], profile.phrases
+    spec = profile.scorers[0]
+    phrases = profile.phrases
     with scoring_task(runner, profile, "Scoring", len(texts)):
         outcome = predict(runner, profile, texts)
     rates = dict(zip(profile.names, outcome.chosen.mean(axis=0).tolist(), strict=True))
     report: dict[str, Any] = {"documents": len(texts), "label_rates": rates}
     findings = [_finding(*hint) for hint in hints(profile, texts)]
     findings += _constant_labels(rates, len(texts))
-    texts, here = as_read(profile, texts), LocalHost(runner.host.hardware.device)
+    texts = as_read(profile, texts)
+    here = LocalHost(runner.host.hardware.device)
     if self_check.remembered(spec) is None:  # The scores came from the cache, or from workers.
         here.scorer(spec)
     if (right := self_check.remembered(spec)) is not None:
@@ -106,7 +112,8 @@ def _near_duplicates(
         match = difflib.SequenceMatcher(None, words[a], words[b])
         return match.quick_ratio() >= 0.9 and match.ratio() >= 0.9
 
-    names, pairs = profile.names, combinations(range(count), 2)
+    names = profile.names
+    pairs = combinations(range(count), 2)
     alike = ([names[a], names[b]] for a, b in pairs if together[a, b] or read_alike(a, b))
     return [pair for pair, _ in zip(alike, range(20), strict=False)]
 
@@ -138,7 +145,8 @@ def _slot_rates(
     runner: Runner, spec: ScorerSpec, texts: Sequence[str], phrases: Sequence[str], seed: int
 ) -> list[dict[str, float]]:
     """Each slot's yes rate, beside the per-label yes rate of the labels that stood in it."""
-    random, joint = np.random.default_rng(seed), replace(spec, mode="all-masked")
+    random = np.random.default_rng(seed)
+    joint = replace(spec, mode="all-masked")
     orders = [random.permutation(len(phrases)) for _ in range(_ORDERS)]
     with runner.progress.task("Shuffling the labels", len(texts), _ORDERS + 1):
         lists = ([phrases[column] for column in order] for order in orders)
@@ -154,7 +162,8 @@ def _slot_rates(
 
 def _slot_findings(slots: list[dict[str, float]]) -> Iterator[Finding]:
     rates = np.array([slot["all_masked"] for slot in slots])
-    odd, usual = int(np.abs(rates - np.median(rates)).argmax()), float(np.median(rates))
+    odd = int(np.abs(rates - np.median(rates)).argmax())
+    usual = float(np.median(rates))
     singly = float(np.mean([slot["per_label"] for slot in slots]))
     if abs(rates[odd] - usual) > _SLOT_GAP:
         yield _finding(

@@ -27,7 +27,8 @@ from setsc.wording import counted
 
 log = logging.getLogger(__name__)
 
-_HELD_OUT, _FEWEST = 0.2, 10
+_HELD_OUT = 0.2
+_FEWEST = 10
 
 
 def distill(
@@ -126,7 +127,8 @@ def cross_fitted(
 ) -> tuple[Rated, np.ndarray]:
     """For each fold, the teacher is fitted without it, and teaches a student."""
     method = "few-shot" if teacher.reads_texts else "pooled" if teacher.stages else "temperature"
-    goal, phrases = teacher.goal or settings.goal, teacher.phrases
+    goal = teacher.goal or settings.goal
+    phrases = teacher.phrases
     fitter = Fitter(phrases, goal, settings.seed, teacher.constraints, teacher.cascade_share)
     with scoring_task(runner, teacher, "Scoring dev", len(dev.texts)):
         evidence = gather(runner, teacher.uncalibrated(), dev.texts, teacher.reads_states)[0]

@@ -44,11 +44,14 @@ class Evaluator:
         return gold_of(self.test, as_read(self.start, self.test.texts))
 
     def run(self) -> Evaluation:
-        start, gold = self.start, self.gold
+        start = self.start
+        gold = self.gold
         if self.calibration:
-            profiles, chosen = self.calibration.profiles, self.calibration.chosen
+            profiles = self.calibration.profiles
+            chosen = self.calibration.chosen
         else:
-            profiles, chosen = {start.method: start}, start.method
+            profiles = {start.method: start}
+            chosen = start.method
             if not start.is_cascade:  # A cascade has not the scores for an uncalibrated row.
                 profiles = {"uncalibrated": start.uncalibrated()} | profiles
         profile = profiles[chosen]
@@ -88,7 +91,8 @@ class Evaluator:
 
     def _variant(self, like: Profile, scorers: list[ScorerSpec]) -> dict[str, Any]:
         """The same settings with other scorers."""
-        profile, settings = like.uncalibrated(scorers), replace(self.settings, cascade=None)
+        profile = like.uncalibrated(scorers)
+        settings = replace(self.settings, cascade=None)
         if self.calibration:
             profile = calibrate(
                 self.runner, settings, profile, self.calibration.dev, self.corpus

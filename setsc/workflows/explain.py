@@ -39,7 +39,8 @@ class Explanation:
 
 
 def spans_of(text: str, unit: Unit) -> list[tuple[int, int]]:
-    sentences, start = [], len(text) - len(text.lstrip())
+    sentences = []
+    start = len(text) - len(text.lstrip())
     for gap in _BETWEEN_SENTENCES.finditer(text):
         abbreviated = _ABBREVIATION.search(text[max(0, gap.start() - 5) : gap.start()])
         if gap.start() > start and (gap[0].count("\n") > 1 or not abbreviated):
@@ -58,9 +59,11 @@ def explain(
     """For each predicted label or, if there is none, for the most probable one."""
     if not text.strip():
         return []
-    (text,), profile = as_read(profile, [text]), replace(profile, clean=False)
+    (text,) = as_read(profile, [text])
+    profile = replace(profile, clean=False)
     outcome = predict(runner, profile, [text], decision)
-    probabilities, chosen = outcome.probabilities[0], outcome.chosen[0]
+    probabilities = outcome.probabilities[0]
+    chosen = outcome.chosen[0]
     ranked = np.argsort(-probabilities, kind="stable")
     columns = [column for column in ranked if chosen[column]] or [ranked[0]]
     text = text[: _characters_read(runner, profile, text)]

@@ -12,7 +12,8 @@ import numpy as np
 
 _MOST_CHARACTERS = 20_000
 _ALIKE = 0.75  # the cosine from which two texts are near duplicates
-_MOST_COMPARED, _MOST_SHARING = 10_000, 100
+_MOST_COMPARED = 10_000
+_MOST_SHARING = 100
 
 
 def count_grams(texts: Sequence[str]) -> Any:
@@ -56,7 +57,8 @@ def alike(texts: Sequence[str]) -> np.ndarray:
     from scipy.sparse.csgraph import connected_components
 
     plain = [" ".join(re.findall(r"[^\W\d]+", text.casefold())) or text or "." for text in texts]
-    exact, distinct = first_places(plain), list(dict.fromkeys(plain))
+    exact = first_places(plain)
+    distinct = list(dict.fromkeys(plain))
     if not 1 < len(distinct) <= _MOST_COMPARED:
         return exact
     counts = count_grams([f"{text[:2000]} ." for text in distinct])

@@ -8,7 +8,8 @@ from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.few_shot.ridge import ridge, three_forms, unit
 from setsc.calibration.few_shot.texts import Features
 
-_SHARED_PENALTY, _OWN_PENALTY = 3.0, 1.0
+_SHARED_PENALTY = 3.0
+_OWN_PENALTY = 1.0
 _MOST_LEFT_OUT_SINGLY = 500  # Leaving one out costs the cube of the rows, for each label.
 
 
@@ -45,7 +46,8 @@ def fit_probe(scorer: str, evidence: Evidence, gold: Gold) -> tuple[Probe, Featu
 
     folds = gold.folds()
     shared, by_shared = _in_folds(directions, targets, folds, _SHARED_PENALTY)
-    own, by_own = np.zeros_like(centres), np.zeros(targets.shape)
+    own = np.zeros_like(centres)
+    by_own = np.zeros(targets.shape)
     for label, its in enumerate(directions.transpose(1, 0, 2)):
         wanted = targets[:, [label]]
         if len(its) <= _MOST_LEFT_OUT_SINGLY:
@@ -71,7 +73,8 @@ def _in_folds(
         system = sums[:, :-1] + penalty * np.eye(len(sums))
         return np.linalg.solve(system, sums[:, -1]).astype(np.float32)
 
-    whole, held_out = moments(np.ones(len(targets), bool)), np.zeros(targets.shape)
+    whole = moments(np.ones(len(targets), bool))
+    held_out = np.zeros(targets.shape)
     for fold in folds:
         held_out[fold] = directions[fold] @ solved(whole - moments(fold))
     return solved(whole), held_out

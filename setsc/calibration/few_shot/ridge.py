@@ -7,15 +7,18 @@ def ridge(
     kernel: np.ndarray, targets: np.ndarray, groups: np.ndarray, penalty: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Dual weights, and each row's prediction by a fit without its group. NaN takes no part."""
-    duals, held_out = np.zeros(targets.shape), np.zeros(targets.shape)
+    duals = np.zeros(targets.shape)
+    held_out = np.zeros(targets.shape)
     patterns: dict[bytes, list[int]] = {}
     for column, known in enumerate(~np.isnan(targets.T)):
         patterns.setdefault(known.tobytes(), []).append(column)
     for pattern, labels in patterns.items():
-        known, columns = np.frombuffer(pattern, bool), np.array(labels)
+        known = np.frombuffer(pattern, bool)
+        columns = np.array(labels)
         system = kernel[np.ix_(known, known)].astype(float)
         system[np.diag_indices_from(system)] += penalty
-        inverse, given = np.linalg.inv(system), targets[np.ix_(known, columns)]
+        inverse = np.linalg.inv(system)
+        given = targets[np.ix_(known, columns)]
         weights = inverse @ given
         # Leaving rows out has a closed form (Rasmussen and Williams 2006, section 5.4.2).
         errors = weights / np.diag(inverse)[:, None]
@@ -23,7 +26,8 @@ def ridge(
             if (rows := np.flatnonzero(groups[known] == group)).size > 1:
                 errors[rows] = np.linalg.solve(inverse[np.ix_(rows, rows)], weights[rows])
         held_out[np.ix_(~known, columns)] = kernel[np.ix_(~known, known)] @ weights
-        duals[np.ix_(known, columns)], held_out[np.ix_(known, columns)] = weights, given - errors
+        duals[np.ix_(known, columns)] = weights
+        held_out[np.ix_(known, columns)] = given - errors
     return duals, held_out
 
 

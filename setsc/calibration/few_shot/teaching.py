@@ -48,7 +48,8 @@ class Unlabelled:
     """A sample of the corpus. What no fit changes is computed once."""
 
     def __init__(self, evidence: Evidence, phrases: Sequence[str]) -> None:
-        self.evidence, self.phrases = evidence, phrases
+        self.evidence = evidence
+        self.phrases = phrases
         self.space = TextSpace(evidence, phrases)
         self.points = self.space.place(evidence)
 
@@ -67,7 +68,8 @@ class Unlabelled:
         A row's features come from a student without it, whose teacher never saw its fold.
         Otherwise its gold would reach them by way of the corpus's labels.
         """
-        points, rates = self.space.place(dev), gold.rates
+        points = self.space.place(dev)
+        rates = gold.rates
         # Ridge on both sets equals ridge on the corpus, then on what that leaves unexplained in
         # dev. So the large inverse serves every fit.
         crosses = points.kernels(self.points)
@@ -82,7 +84,8 @@ class Unlabelled:
             teacher = fit_from_texts(dev.take(rows), gold.take(rows), self.phrases)
             guessed = teacher.probabilities(self.evidence.cheap(scorer_name(0)))
             guessed -= guessed.mean(axis=0)
-            duals, lifts = [], []
+            duals = []
+            lifts = []
             for kernel, carry, inverse in zip(kernels, carried, self._inverses, strict=True):
                 expected = carry @ guessed
                 own, rest = ridge(kernel, gold.targets - rates - expected, gold.groups, PENALTY)

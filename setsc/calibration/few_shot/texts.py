@@ -125,7 +125,8 @@ class TextSpace:
 
 def fit_texts(evidence: Evidence, gold: Gold, phrases: Sequence[str]) -> tuple[TextModel, Features]:
     """The model, and the examples' own features, each computed as if its group were unseen."""
-    space, rates = TextSpace(evidence, phrases), gold.rates
+    space = TextSpace(evidence, phrases)
+    rates = gold.rates
     points = space.place(evidence)
     fits = [ridge(k, gold.targets - rates, gold.groups, PENALTY) for k in points.kernels(points)]
     duals, held_out = zip(*fits, strict=True)

@@ -11,7 +11,8 @@ import numpy as np
 from setsc.calibration.evidence import Gold
 from setsc.calibration.few_shot.ridge import ridge, unit
 
-_MOST_THEMES, _PENALTY = 128, 2.0
+_MOST_THEMES = 128
+_PENALTY = 2.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ def find_themes(embedded: np.ndarray, inverse: np.ndarray, penalty: float) -> Th
     white = embedded @ whitening
     duals = inverse @ white  # of a ridge from the wording to the whitened embeddings
     squares, turns = np.linalg.eigh(white.T @ (white - penalty * duals))
-    squares, turns = squares[-_MOST_THEMES:].clip(0), turns[:, -_MOST_THEMES:]
+    squares = squares[-_MOST_THEMES:].clip(0)
+    turns = turns[:, -_MOST_THEMES:]
     # Each theme counts by its squared correlation. The wording's side has one factor of it already.
     sides = whitening @ turns * squares, duals @ turns * np.sqrt(squares)
     by_embedding, by_likeness = (side.astype(np.float32) for side in sides)

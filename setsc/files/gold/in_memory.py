@@ -21,7 +21,8 @@ def _is_missing(value: Any) -> bool:
 def texts_from(given: Any, name: str = "X") -> Iterator[str]:
     shape: tuple[int, ...] = tuple(getattr(given, "shape", [0]))
     if shape[1:] == (1,):
-        given, shape = np.asarray(given)[:, 0], shape[:1]
+        given = np.asarray(given)[:, 0]
+        shape = shape[:1]
     if isinstance(given, str) or len(shape) != 1:
         raise UsageError(f"{name} must be a list of texts. For one text, pass [text].")
     for index, text in enumerate(given):

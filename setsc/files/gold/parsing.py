@@ -107,7 +107,8 @@ def _names_within(value: Any) -> list[str]:
 
 def names_in(values: Iterable[Any]) -> list[str]:
     """The label set of a column, for when no list is given."""
-    names, texts = list[str](), list[str]()
+    names = list[str]()
+    texts = list[str]()
     for value in values:
         if is_score_table(value):
             names += map(tidy, value)

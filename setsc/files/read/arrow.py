@@ -32,7 +32,8 @@ def read_parquet(path: Path) -> Table:
             raise explained(error) from None
 
     try:
-        schema, layout = pq.read_schema(path), pq.read_metadata(path)
+        schema = pq.read_schema(path)
+        layout = pq.read_metadata(path)
     except (pa.ArrowException, OSError) as error:
         raise explained(error) from None
     for group in map(layout.row_group, range(layout.num_row_groups)):

@@ -45,7 +45,8 @@ def part_of(table: Table, options: ReadOptions) -> Part:
         if not columns:
             return Part(table, [], [], None)
     texts = [named_column(table.name, columns, n, "--text-column") for n in options.text_columns]
-    texts, doubts = texts or [_text_column(table.name, columns)], []
+    texts = texts or [_text_column(table.name, columns)]
+    doubts = []
     _check_calculated(table, texts)
     if options.id_column:
         id_column: str | None = named_column(table.name, columns, options.id_column, "--id-column")

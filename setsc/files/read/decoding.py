@@ -66,7 +66,8 @@ def encoding_of(chunks: Iterable[bytes], name: str, options: ReadOptions) -> str
 
 def _telling(chunks: Iterable[bytes]) -> bytes:
     """The file's start, and the parts that are not ASCII, since its one accent may come last."""
-    sample, follows = b"", True
+    sample = b""
+    follows = True
     for chunk in chunks:
         sample += chunk if follows or not chunk.isascii() else b""
         follows = not chunk.isascii()

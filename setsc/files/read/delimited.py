@@ -32,7 +32,8 @@ _BAD_QUOTE = 'a quotation mark is not closed; close it, or write it twice ("")'
 def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
     encoding = file_encoding(path, options)
     with open_text(path, encoding) as stream:
-        head, size = [], 0
+        head = []
+        size = 0
         for number, line in islice(lines_of(stream), _SAMPLE_LINES + (options.header_row or 0)):
             head.append((number, line))
             if (size := size + len(line)) > MAX_ROW_CHARACTERS:
@@ -50,7 +51,8 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
     padded = len(header.cells) > 1 and all(cell[:1] == " " for cell in header.cells[1:])
     ours = is_our_output(header.columns)
     columns = column_names(list(map(unguarded, header.columns))) if ours else header.columns
-    width, warned = len(header.cells) or len(columns), list[int]()
+    width = len(header.cells) or len(columns)
+    warned = list[int]()
 
     def records() -> Iterator[Record]:
         with open_text(path, encoding) as stream:
@@ -58,7 +60,8 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
                 yield replace(record, cells=list(map(unguarded, record.cells))) if ours else record
 
     def row(record: Record) -> Row:
-        cells, error = [c.strip() for c in record.cells] if padded else record.cells, record.error
+        cells = [c.strip() for c in record.cells] if padded else record.cells
+        error = record.error
         if header.line and any(cell.strip() for cell in cells[width:]):
             error = error or (
                 f"it has {len(cells)} cells where the header has {width}; put quotation marks "
@@ -113,7 +116,8 @@ def _merit(top: list[Record], options: ReadOptions) -> tuple[bool, bool, float]:
 def _records(lines: Iterable[tuple[int, str]], delimiter: str, padded: bool) -> Iterator[Record]:
     """A broken quote spoils its own line and none of those after."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
-    source, again = iter(lines), deque[tuple[int, str]]()
+    source = iter(lines)
+    again = deque[tuple[int, str]]()
     taken: list[tuple[int, str]] = []
 
     def feed() -> Iterator[str]:

@@ -275,7 +275,8 @@ def _kind(value: Any) -> Any:
 
 
 def _document(part: Part, row: Row, number: int) -> Document:
-    table, error = part.table, row.error
+    table = part.table
+    error = row.error
     values = [cell(row.cells, name) for name in part.text_columns]
     if not error and not table.columns:
         keys = {fold(key) for key in row.cells}

@@ -156,10 +156,13 @@ def check_not_a_title(source: str, header: Header, top: Sequence[Record]) -> Non
 
 def likely_header(top: Sequence[Record], options: ReadOptions) -> Record:
     """The first row whose shape allows it. Wording can only confirm a shape."""
-    rows, known = [record for record in top if not record.is_blank], options.known_names
+    rows = [record for record in top if not record.is_blank]
+    known = options.known_names
     width = _usual_width(rows, known)
     first = next((at for at, row in enumerate(rows) if row.spans(width)), 0)
-    header, above, tops_values = rows[first], rows[:first], _tops_values(rows[first:])
+    header = rows[first]
+    above = rows[:first]
+    tops_values = _tops_values(rows[first:])
     if header.names_any(known) and not header.has_values:
         return header
     # A header may leave columns unnamed, so a narrow row can be one, if what follows is data.

@@ -37,7 +37,8 @@ def read_json(path: Path, options: ReadOptions) -> Table:
             else:
                 yield from _lines(stream)
 
-    notes, known = [encoding_note(encoding, options)], options.known_names
+    notes = [encoding_note(encoding, options)]
+    known = options.known_names
     top = list(islice(rows(), 2)) if named_json and start.startswith("{") else []
     if len(top) == 1 and (inside := _records_inside(top[0].cells, known, path)):
         found = [_lifted(_row(number, record), known) for number, record in enumerate(inside[1], 1)]
@@ -96,13 +97,16 @@ def _lines(stream: IO[str]) -> Iterator[Row]:
 
 def _values(stream: IO[str], path: Path, is_array: bool) -> Iterator[Row]:
     """The items of an array, or objects that each span several lines."""
-    text, at, line = stream.read(1 << 16).removeprefix("\ufeff"), 0, 1
+    text = stream.read(1 << 16).removeprefix("\ufeff")
+    at = 0
+    line = 1
     if is_array:
         at = text.index("[") + 1
         line += text.count("\n", 0, at)
     while True:
         start = _BETWEEN.match(text, at).end()  # type: ignore[union-attr]
-        line, at = line + text.count("\n", at, start), start
+        line = line + text.count("\n", at, start)
+        at = start
         if is_array and text.startswith("]", at):
             if (text[at + 1 :] + stream.read(4096)).strip("\x1a \t\n"):
                 raise SetscError(f"{path}, line {line}: text follows the array. Make it one array.")
@@ -113,12 +117,15 @@ def _values(stream: IO[str], path: Path, is_array: bool) -> Iterator[Row]:
         except RecursionError:
             raise SetscError(f"{path}, line {line}: {_TOO_DEEP}.") from None
         except ValueError as failure:
-            value, end, problem = None, len(text), failure
+            value = None
+            end = len(text)
+            problem = failure
         if end == len(text):  # The value may go on in the part not yet read.
             if len(text) - at > MAX_ROW_CHARACTERS:
                 raise SetscError(f"{path}, line {line}: it is not valid JSON, or {TOO_LARGE}.")
             if more := stream.read(max(1 << 16, len(text) - at)):
-                text, at = text[at:] + more, 0
+                text = text[at:] + more
+                at = 0
                 continue
             if at == len(text) and not is_array:
                 return
@@ -128,7 +135,8 @@ def _values(stream: IO[str], path: Path, is_array: bool) -> Iterator[Row]:
             raise SetscError(f"{path}, line {line}: it is not valid JSON ({cause}). Mend it.")
         error = flaw(text[at:end])
         yield Row(line, {}, error) if error else _row(line, value)
-        line, at = line + text.count("\n", at, end), end
+        line = line + text.count("\n", at, end)
+        at = end
 
 
 def _cause(failure: ValueError) -> str:

@@ -36,7 +36,8 @@ _DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (*_DELIMITERS, *_JSON, ".xlsx", ".xlsm", ".parquet")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
-_MANY_LINES, _PAUSE_SECONDS = 10, 0.2
+_MANY_LINES = 10
+_PAUSE_SECONDS = 0.2
 
 
 def extension(path: Path) -> str:

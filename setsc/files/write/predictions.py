@@ -70,13 +70,15 @@ def prediction_file(
     added |= {"risk": {float}} if extras.risk else {}
     added |= {"corrected": {bool}} if extras.corrected else {}
     added |= {"truncated": {bool}, "error": {str}}
-    types, headers = dict(survey.types), {}
+    types = dict(survey.types)
+    headers = {}
     taken = {name.casefold() for name in types}
     for key, seen in added.items():
         header = key
         while header.casefold() in taken:
             header = f"setsc_{header}"
-        headers[key], types[header] = header, seen
+        headers[key] = header
+        types[header] = seen
     if kind == ".xlsx":
         from setsc.files.write.workbooks import MAX_COLUMNS, MAX_ROWS
 

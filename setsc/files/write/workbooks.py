@@ -19,8 +19,11 @@ from setsc.files.table import as_text
 
 log = logging.getLogger(__name__)
 
-MAX_ROWS, MAX_COLUMNS, _MAX_CELL = 1_048_576, 16_384, 32_767
-_WIDEST, _WIDEST_TEXT = 40, 70
+MAX_ROWS = 1_048_576
+MAX_COLUMNS = 16_384
+_MAX_CELL = 32_767
+_WIDEST = 40
+_WIDEST_TEXT = 70
 _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
@@ -38,9 +41,13 @@ class WorkbookWriter:
         spool: IO[bytes],
         guides: Mapping[str, Sequence[Sequence[str]]],
     ) -> None:
-        self.path, self.columns, self.wide, self.spool = path, columns, wide, spool
+        self.path = path
+        self.columns = columns
+        self.wide = wide
+        self.spool = spool
         self.widths = [len(name) + 2 for name in columns]  # With room for the filter's button.
-        self.rows, self.guides = 0, guides
+        self.rows = 0
+        self.guides = guides
 
     def write(self, record: dict[str, Any]) -> None:
         self.rows += 1
@@ -53,7 +60,8 @@ class WorkbookWriter:
         pickle.dump(values, self.spool)
 
     def close(self) -> None:
-        book, cells = openpyxl.Workbook(write_only=True), Cells()
+        book = openpyxl.Workbook(write_only=True)
+        cells = Cells()
         sheet = book.create_sheet("Documents")
         sheet.freeze_panes = "A2"
         sheet.auto_filter.ref = f"A1:{get_column_letter(len(self.columns))}{self.rows + 1}"
@@ -72,7 +80,8 @@ class WorkbookWriter:
             sheet.append([cells.new(sheet, value, wrap) for value, wrap in values])
         for title, rows in self.guides.items():
             sheet = book.create_sheet(title)
-            sheet.column_dimensions["A"].width, sheet.column_dimensions["B"].width = 30, 60
+            sheet.column_dimensions["A"].width = 30
+            sheet.column_dimensions["B"].width = 60
             for row in rows:
                 sheet.append([cells.new(sheet, value) for value in row])
         book.save(self.path)
@@ -83,7 +92,8 @@ class Cells:
     """Puts values into cells so that text stays text."""
 
     def __init__(self) -> None:
-        self.shortened, self.wrapping = 0, Alignment(wrap_text=True, vertical="top")
+        self.shortened = 0
+        self.wrapping = Alignment(wrap_text=True, vertical="top")
 
     def new(self, sheet: Any, value: Any, wrap: bool = False) -> Any:
         if value is None or _is_native(value):

@@ -42,7 +42,9 @@ def to_json(value: Any, indent: int | None = None) -> str:
 
 class JsonWriter:
     def __init__(self, stream: IO[str], array: bool = False) -> None:
-        self.stream, self.array, self.started = stream, array, False
+        self.stream = stream
+        self.array = array
+        self.started = False
 
     def write(self, record: dict[str, Any]) -> None:
         if self.array:
@@ -81,7 +83,8 @@ def open_writer(
 
     A workbook also gets the `guides`, each a sheet's rows under its name.
     """
-    kind, columns = format_of(path), list(types)
+    kind = format_of(path)
+    columns = list(types)
     writer: Writer
     with replacing(path) as draft:
         if kind == ".xlsx":
