@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import cycle, islice
 from logging.handlers import BufferingHandler
 from typing import Any
@@ -16,11 +16,13 @@ import numpy as np
 from setsc.errors import SetscError, UsageError, first_line
 from setsc.jobs.hosts import LocalHost
 from setsc.models.devices import Hardware, detect
-from setsc.models.hub import fetch_weights
 from setsc.scoring.scorer import Embedded, Scored
-from setsc.scoring.spec import ScorerSpec
+from setsc.scoring.spec import EmbedderSpec, PairSpec, ScorerSpec
 
 log = logging.getLogger(__name__)
+
+Work = Callable[[LocalHost], Iterator[Any]]  # what a worker does with its own host
+WorkFor = Callable[[np.ndarray], Work]  # given a task's rows
 
 _TASKS_A_WORKER = 2  # One running and one waiting, so no worker idles while results travel.
 _WAIT_SECONDS = 600
@@ -113,19 +115,39 @@ class ClusterHost:
         # Dask's memory limit would kill a worker for holding a model.
         options = _LOOPBACK | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
         workers = {
-            index: {"cls": Nanny, "options": options | {"env": its}}
-            for index, its in enumerate(worker_environments(self.asked, self._gpus))
+            index: {"cls": Nanny, "options": options | {"env": variables}}
+            for index, variables in enumerate(worker_environments(self.asked, self._gpus))
         }
         scheduler = {"cls": Scheduler, "options": _LOOPBACK | {"port": 0}}
         cluster = SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
         return self._resources.enter_context(cluster)
 
-    def scorer(self, spec: ScorerSpec, seconds_left: float = 0) -> "RemoteScorer":
-        if not self.address:  # Once here, not once in every worker.
-            fetch_weights(spec.checkpoint())
+    def scorer(self, spec: PairSpec, seconds_left: float = 0) -> "RemoteScorer":
+        self._download(spec)
         return RemoteScorer(self, spec, seconds_left)
 
-    embedder = scorer
+    def embedder(self, spec: EmbedderSpec) -> "RemoteEmbedder":
+        self._download(spec)
+        return RemoteEmbedder(self, spec)
+
+    def _download(self, spec: ScorerSpec) -> None:
+        if not self.address:  # Once here, not once in every worker.
+            spec.backend().download()
+
+    def scatter(
+        self, spec: ScorerSpec, texts: Sequence[str], passes: np.ndarray, work_for: WorkFor
+    ) -> Iterator[Any]:
+        """Tasks of about two batches, so that little is lost with a worker or the driver."""
+        rows = np.flatnonzero(passes)
+        tokens = np.array([min(len(texts[row]) / 4, spec.max_tokens) + 16 for row in rows.tolist()])
+        task_size = 2 * (self.batch_tokens or self.hardware.batch_tokens)
+        task_numbers = (tokens * passes[rows]).cumsum() // task_size
+        tasks = np.split(rows, 1 + np.flatnonzero(np.diff(task_numbers)))
+        # With `auto`, a worker whose GPU failed would go on with its CPU, and tell nobody.
+        device = self.hardware.device
+        calls = ((_on_worker, device, self.batch_tokens, task, work_for(task)) for task in tasks)
+        for batches in self.run(calls):
+            yield from batches
 
     def run(self, calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
         """Each call's result as it finishes, with a bounded number in flight."""
@@ -187,60 +209,49 @@ def worker_environments(workers: int, gpus: Sequence[str]) -> list[dict[str, str
 @dataclass(frozen=True)
 class RemoteScorer:
     host: ClusterHost
-    spec: ScorerSpec
+    spec: PairSpec
     seconds_left: float
 
     def score(
         self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray, states: bool
     ) -> Iterator[Scored]:
-        def work(rows: np.ndarray) -> tuple[Any, ...]:
-            return ([documents[row] for row in rows], list(labels), wanted[rows], states)
+        def work_for(rows: np.ndarray) -> Work:
+            texts = [documents[row] for row in rows]
+            arguments = (texts, list(labels), wanted[rows], states)
+            return partial(_score, self.spec, self.seconds_left, arguments)
 
-        passes = wanted.sum(axis=1).clip(max=1 if self.spec.shares_document else None)
-        return self._scatter(documents, passes, work)
+        passes = wanted.sum(axis=1)
+        if self.spec.shares_document:
+            passes = passes.clip(max=1)
+        return self.host.scatter(self.spec, documents, passes, work_for)
+
+
+@dataclass(frozen=True)
+class RemoteEmbedder:
+    host: ClusterHost
+    spec: EmbedderSpec
 
     def embed(self, texts: Sequence[str]) -> Iterator[Embedded]:
-        return self._scatter(texts, np.ones(len(texts)), lambda rows: ([texts[r] for r in rows],))
+        def work_for(rows: np.ndarray) -> Work:
+            return partial(_embed, self.spec, [texts[row] for row in rows])
 
-    def _scatter(
-        self,
-        texts: Sequence[str],
-        passes: np.ndarray,
-        work: Callable[[np.ndarray], tuple[Any, ...]],
-    ) -> Iterator[Any]:
-        """Tasks of about two batches, so that little is lost with a worker or the driver."""
-        host = self.host
-        rows = np.flatnonzero(passes)
-        tokens = np.array(
-            [min(len(texts[row]) / 4, self.spec.max_tokens) + 16 for row in rows.tolist()]
-        )
-        size = 2 * (host.batch_tokens or host.hardware.batch_tokens)
-        tasks = np.split(
-            rows, 1 + np.flatnonzero(np.diff((tokens * passes[rows]).cumsum() // size))
-        )
-        # With `auto`, a worker whose GPU failed would go on with its CPU, and tell nobody.
-        job = _Job(self.spec, host.hardware.device, host.batch_tokens, self.seconds_left)
-        for batches in host.run((job, _Work(task, work(task))) for task in tasks):
-            yield from batches
+        return self.host.scatter(self.spec, texts, np.ones(len(texts)), work_for)
 
 
-@dataclass(frozen=True)
-class _Work:
-    rows: np.ndarray
-    arguments: tuple[Any, ...]
+def _score(
+    spec: PairSpec, seconds_left: float, arguments: tuple[Any, ...], host: LocalHost
+) -> Iterator[Scored]:
+    return host.scorer(spec, seconds_left).score(*arguments)
 
 
-@dataclass(frozen=True)
-class _Job:
-    spec: ScorerSpec
-    device: str
-    batch_tokens: int | None
-    seconds_left: float
+def _embed(spec: EmbedderSpec, texts: list[str], host: LocalHost) -> Iterator[Embedded]:
+    return host.embedder(spec).embed(texts)
 
-    def __call__(self, work: _Work) -> list[Any]:
-        built = _worker_host(self.device, self.batch_tokens).scorer(self.spec, self.seconds_left)
-        run = built.embed if self.spec.kind.embeds else built.score
-        return [replace(b, documents=work.rows[b.documents]) for b in run(*work.arguments)]
+
+def _on_worker(device: str, batch_tokens: int | None, rows: np.ndarray, work: Work) -> list[Any]:
+    """The work's batches, with their documents numbered as the driver numbers them."""
+    batches = work(_worker_host(device, batch_tokens))
+    return [replace(batch, documents=rows[batch.documents]) for batch in batches]
 
 
 _worker_host = cache(LocalHost)

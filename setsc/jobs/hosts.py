@@ -1,16 +1,17 @@
 """Where scorers run. This process is one host; cluster.py has the other."""
 
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any, Protocol
+
+import numpy as np
 
 from setsc.models.devices import Hardware, detect
-from setsc.scoring.frames import Framer
-from setsc.scoring.scorer import Embedder, Scorer
-from setsc.scoring.self_check import check_once
-from setsc.scoring.spec import ScorerSpec
+from setsc.scoring.scorer import Embedder, PairScorer, Placement
+from setsc.scoring.self_check import Score, check_once
+from setsc.scoring.spec import EmbedderSpec, PairSpec, ScorerSpec, Spec
 
-if TYPE_CHECKING:
-    from setsc.scoring.batching import Batcher
+_BACKENDS_KEPT = 32
 
 
 class Host(Protocol):
@@ -20,45 +21,69 @@ class Host(Protocol):
     @property
     def workers(self) -> int: ...
 
-    def scorer(self, spec: ScorerSpec, seconds_left: float = 0) -> Scorer: ...
+    def scorer(self, spec: PairSpec, seconds_left: float = 0) -> PairScorer: ...
 
-    def embedder(self, spec: ScorerSpec) -> Embedder: ...
+    def embedder(self, spec: EmbedderSpec) -> Embedder: ...
 
     def close(self) -> None: ...
 
 
-class LocalHost:
-    """It holds on to no model, so that one can make way for another."""
+def kept_backends() -> Callable[[ScorerSpec], Any]:
+    """A function that gives each spec the same backend every time, for the specs used last."""
+    return lru_cache(_BACKENDS_KEPT)(lambda spec: spec.backend())
 
+
+class LocalHost:
     workers = 1
 
     def __init__(self, device: str = "auto", batch_tokens: int | None = None) -> None:
         self.device = device
         self.batch_tokens = batch_tokens
-        self._parts: dict[ScorerSpec, tuple[Framer, Batcher]] = {}
+        self._backend = kept_backends()
+        self._checked: set[str] = set()
 
     @cached_property
     def hardware(self) -> Hardware:
         return detect(self.device)
 
-    def scorer(self, spec: ScorerSpec, seconds_left: float = 0) -> Any:
-        is_new = spec not in self._parts
-        built = self._build(spec, seconds_left)
-        if is_new:
-            check_once(spec, self._build)
-        return built
+    def placement(self, seconds_left: float = 0) -> Placement:
+        tokens = self.batch_tokens or self.hardware.batch_tokens
+        return Placement(self.hardware, tokens, seconds_left)
 
-    embedder = scorer
+    def scorer(self, spec: PairSpec, seconds_left: float = 0) -> PairScorer:
+        scorer = self._backend(spec).scorer(self.placement(seconds_left))
+        self._check(spec, self._all_pairs)
+        return scorer
 
-    def _build(self, spec: ScorerSpec, seconds_left: float = 0) -> Any:
-        from setsc.scoring.batching import Batcher
-        from setsc.scoring.build import build
+    def embedder(self, spec: EmbedderSpec) -> Embedder:
+        embedder = self._backend(spec).embedder(self.placement())
+        self._check(spec, self._all_cosines)
+        return embedder
 
-        if spec not in self._parts:
-            batcher = Batcher(self.batch_tokens or self.hardware.batch_tokens, spec.dtype)
-            self._parts[spec] = Framer(spec, spec.checkpoint()), batcher
-        framer, batcher = self._parts[spec]
-        return build(framer, self.hardware, batcher, seconds_left)
+    def check(self, spec: ScorerSpec) -> None:
+        """Load the model, which puts it through its self-check if it has had none."""
+        if isinstance(spec, PairSpec):
+            self.scorer(spec)
+        elif isinstance(spec, EmbedderSpec):
+            self.embedder(spec)
 
     def close(self) -> None:
-        self._parts.clear()
+        self._backend = kept_backends()
+
+    def _check(self, spec: Spec, score: Score[Spec]) -> None:
+        if spec.revision not in self._checked:
+            self._checked.add(spec.revision)
+            check_once(spec, score)
+
+    def _all_pairs(self, spec: PairSpec, texts: list[str], labels: list[str]) -> np.ndarray:
+        scorer = self._backend(spec).scorer(self.placement())
+        scores = np.zeros((len(texts), len(labels)))
+        for batch in scorer.score(texts, labels, np.ones(scores.shape, bool), False):
+            scores[batch.documents, batch.labels] = batch.scores
+        return scores
+
+    def _all_cosines(self, spec: EmbedderSpec, texts: list[str], labels: list[str]) -> np.ndarray:
+        batches = list(self._backend(spec).embedder(self.placement()).embed(texts + labels))
+        order = np.concatenate([batch.documents for batch in batches]).argsort()
+        vectors = np.concatenate([batch.vectors for batch in batches])[order]
+        return vectors[: len(texts)] @ vectors[len(texts) :].T

@@ -10,13 +10,19 @@ class Progress:
 
     def __init__(self) -> None:
         self.hint: str | None = None  # what to say if the job turns out to be slow
+        self.scored = 0  # pairs that a model worked on, over all tasks
+        self.reused = 0  # pairs that came from the cache
         self._begin(None, None, 1)
 
     def _begin(self, title: str | None, documents: int | None, passes: int) -> None:
         self.title = title
         self.total = documents
         self.passes = passes
-        self.done = self.worked = self.pairs = self.elapsed = self.seconds_left = 0.0
+        self.done = 0.0  # documents
+        self.worked = 0.0  # those of them that took work
+        self.pairs = 0
+        self.elapsed = 0.0
+        self.seconds_left = 0.0
         self.started: float | None = None
 
     @contextmanager
@@ -37,6 +43,7 @@ class Progress:
     def advance(self, documents: float, pairs: int) -> None:
         """No pairs means that these documents took no work, as when they came from the cache."""
         self.done += documents / self.passes
+        self.scored += pairs
         if pairs and self.started:
             self.worked += documents / self.passes
             self.pairs += pairs

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from setsc.models.devices import shape_step
+from setsc.models.devices import is_apple_gpu, shape_step
 from setsc.models.packing import Packed, Run
 
 # What to add to a run's attention scores, given its queries, its keys and the queries' tokens.
@@ -66,10 +66,11 @@ def fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool) ->
     """torch's attention, on inputs for which it has a fused kernel that is right."""
     # CUDA's kernel for masks, the only one on older cards, takes no grouped heads.
     k, v = _ungrouped(q, k, v)
-    if (step := shape_step(q.device.type)) == 1:
+    if not is_apple_gpu(q.device.type):
         return F.scaled_dot_product_attention(q, k, v, attn_mask=mask, is_causal=causal)
 
     # MPS also gives wrong values for views, so each input is copied into a larger tensor.
+    step = shape_step(q.device.type)
     count, _, queries, _ = q.shape
     added = q.new_zeros(count, q.shape[1], queries, k.shape[2])
     if causal:

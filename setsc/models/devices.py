@@ -102,7 +102,11 @@ def _cuda_fault(device: str, present: bool) -> str | None:
 
 def shape_step(device_type: str) -> int:
     """Lengths are rounded up to a multiple of this. MPS compiles and keeps a graph a shape."""
-    return 64 if device_type == "mps" else 1
+    return 64 if is_apple_gpu(device_type) else 1
+
+
+def is_apple_gpu(device_type: str) -> bool:
+    return device_type == "mps"
 
 
 def _cpu_has_bfloat16() -> bool:
@@ -119,7 +123,8 @@ def _cpu_has_bfloat16() -> bool:
 def keep_freed_memory() -> None:
     """glibc hands freed tensors back to the kernel, and faulting them in again slows every pass."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4  # The names in malloc.h.
+        trim_threshold = -1  # The names and numbers in malloc.h.
+        mmap_max = -4
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 1 << 30)
         libc.mallopt(mmap_max, 0)

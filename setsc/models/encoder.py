@@ -38,7 +38,7 @@ class _Parts:
     def _filled(self, module: nn.Module, *names: str) -> nn.Module:
         for role in ("weight", "bias"):
             parts = [self.stored(f"{n}.{role}").to(self.device, self.dtype) for n in names]
-            whole = torch.cat(parts) if parts[1:] else parts[0]
+            whole = torch.cat(parts) if len(parts) > 1 else parts[0]
             setattr(module, role, nn.Parameter(whole, requires_grad=False))
         return module
 
@@ -68,7 +68,7 @@ class Layer(nn.Module):
         return q, k, v
 
     def forward(self, x: Tensor, batch: Packed, starts_only: bool) -> Tensor:
-        (q, k, v) = self.project(x)
+        q, k, v = self.project(x)
         slots = None
         bias = None
         if starts_only:  # From here on, nothing reads the other positions.
@@ -89,7 +89,9 @@ class _Encoder:
         self.device = parts.device
         self.dtype = parts.dtype
         # The tables stay as they are stored, since a batch needs few of their rows.
-        tables = ["word"] + ["position"] * config.get("position_biased_input", True)
+        tables = ["word"]
+        if config.get("position_biased_input", True):
+            tables.append("position")
         self.tables = [
             parts.stored(f"embeddings.{name}_embeddings.weight").to(self.device) for name in tables
         ]

@@ -41,7 +41,7 @@ def _digest(file: Path) -> str:
     slow = stat.st_size >= _WORTH_A_BAR
     if slow:
         log.info("Hashing %s (%s), once.", file.name, size_text(stat.st_size))
-    hidden = not (slow and console.is_terminal)
+    hidden = not (slow and console.is_terminal and log.isEnabledFor(logging.INFO))
     with progress.open(file, "rb", console=console, transient=True, disable=hidden) as stream:
         digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
     if stat.st_size >= _WORTH_REMEMBERING:

@@ -10,7 +10,7 @@ from torch import Tensor
 from setsc.errors import SetscError, first_line
 from setsc.models.architecture import nli_classes
 from setsc.models.checkpoint import Checkpoint
-from setsc.models.devices import Precision, is_out_of_memory, shape_step
+from setsc.models.devices import Precision, is_apple_gpu, is_out_of_memory
 from setsc.models.eight_bits import quantize
 from setsc.models.packing import (
     Reading,
@@ -33,7 +33,7 @@ class Pretrained:
         self.checkpoint = checkpoint
         self.device = device
         options = {"dtype": getattr(torch, precision.dtype)}
-        if shape_step(device.type) > 1:  # transformers gives views to MPS's fused attention.
+        if is_apple_gpu(device.type):  # transformers gives views to MPS's fused attention.
             options["attn_implementation"] = "eager"
         model = _load(checkpoint, self.auto_class, self.unused, options)
         self.model = model.to(device).eval().requires_grad_(False)

@@ -28,7 +28,7 @@ def hub_names(shape: Shape, ours: str) -> list[str]:
         prefix = f"{table['layers'][0]}.{parts[1]}."
         parts = parts[2:]
     module = "embedding" if parts[0] == "head" and shape.tied_head else parts[0]
-    return [f"{prefix}{name}.{parts[1] if parts[1:] else 'weight'}" for name in table[module]]
+    return [f"{prefix}{name}.{parts[1] if len(parts) > 1 else 'weight'}" for name in table[module]]
 
 
 class Shards:

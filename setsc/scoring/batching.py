@@ -1,8 +1,9 @@
 """Work sorted by length and cut into batches by a token budget, surviving overflow and OOM."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -99,7 +100,10 @@ class Batcher:
 def one_ahead(prepare: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Like map, but prepares the next result in a thread while the caller works on this one."""
     with ThreadPoolExecutor(max_workers=1) as pool:
-        coming = [pool.submit(prepare, item) for item in items[:1]]
-        for index in range(len(items)):
-            coming += [pool.submit(prepare, item) for item in items[index + 1 : index + 2]]
-            yield coming.pop(0).result()
+        coming: deque[Future[Result]] = deque()
+        for item in items:
+            coming.append(pool.submit(prepare, item))
+            if len(coming) > 1:
+                yield coming.popleft().result()
+        if coming:
+            yield coming.popleft().result()

@@ -9,12 +9,13 @@ import numpy as np
 from setsc.models.packing import Request
 from setsc.scoring.frames import Frame
 from setsc.scoring.per_label import PerLabelScorer
+from setsc.scoring.questions import MaskFramer
 from setsc.scoring.scorer import Scored
 from setsc.scoring.spec import DRAWS, ORDERS, SWEEPS
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Listing:
     """A document with its list of labels."""
 
     row: int
@@ -36,47 +37,49 @@ def label_orders(count: int, seed: int) -> list[np.ndarray]:
     return [random.permutation(count) for _ in range(ORDERS)]
 
 
-@dataclass
 class JointScorer:
-    single: PerLabelScorer
+    def __init__(self, single: PerLabelScorer) -> None:
+        assert isinstance(single.framer, MaskFramer)
+        self.single = single
+        self.framer = single.framer
 
     def score(
         self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray, states: bool
     ) -> Iterator[Scored]:
-        spec = self.single.framer.spec
-        sheets = self.sheets(documents, labels, wanted)
+        spec = self.framer.spec
+        listings = self.listings(documents, labels, wanted)
         # Groups of about one batch, so that results reach the cache as they are found.
-        longest = max((sheet.frame.length(sheet.document) for sheet in sheets), default=1)
+        longest = max((listing.frame.length(listing.document) for listing in listings), default=1)
         copies = {"permuted": ORDERS, "jsr": DRAWS}.get(spec.mode, 1)
         step = max(1, self.single.batcher.tokens // (longest * copies))
-        for group in (sheets[start : start + step] for start in range(0, len(sheets), step)):
+        for group in (listings[start : start + step] for start in range(0, len(listings), step)):
             if spec.mode == "jsr":
                 scores = self._refined(group, self._per_label(group, documents, labels))
             elif spec.mode == "permuted":
                 scores = self._permuted(group, labels)
             else:
                 scores = self._read([Request(*s.frame.fill(s.document)) for s in group])
-            sizes = [len(sheet.columns) for sheet in group]
+            sizes = [len(listing.columns) for listing in group]
             yield Scored(
-                np.repeat([sheet.row for sheet in group], sizes),
-                np.concatenate([sheet.columns for sheet in group]),
+                np.repeat([listing.row for listing in group], sizes),
+                np.concatenate([listing.columns for listing in group]),
                 np.concatenate(scores).astype(np.float32),
-                np.repeat([len(sheet.document) > sheet.frame.room for sheet in group], sizes),
+                np.repeat([listing.frame.cuts(listing.document) for listing in group], sizes),
             )
 
-    def sheets(
+    def listings(
         self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray
-    ) -> list[Sheet]:
-        framer = self.single.framer
+    ) -> list[Listing]:
+        framer = self.framer
         rows = np.flatnonzero(wanted.any(axis=1)).tolist()
         frames: dict[bytes, Frame] = {}
-        sheets = []
+        listings = []
         for row, tokens in zip(rows, framer.documents([documents[r] for r in rows]), strict=True):
             columns = np.flatnonzero(wanted[row])
             if (key := columns.tobytes()) not in frames:
                 frames[key] = framer.for_list([labels[column] for column in columns.tolist()])
-            sheets.append(Sheet(row, columns, tokens, frames[key]))
-        return sheets
+            listings.append(Listing(row, columns, tokens, frames[key]))
+        return listings
 
     def _read(self, requests: list[Request], normalised: bool = False) -> list[np.ndarray]:
         """Each request's log-odds at its slots or, if `normalised`, log p(yes) and log p(no)."""
@@ -85,7 +88,7 @@ class JointScorer:
         def compute(batch: list[int]) -> np.ndarray:
             chosen = [requests[index] for index in batch]
             if normalised:
-                return single.log_probabilities(chosen)[..., single.framer.answers]
+                return single.log_probabilities(chosen)[..., self.framer.answers]
             return single.answers(chosen)
 
         found: dict[int, np.ndarray] = {}
@@ -94,39 +97,44 @@ class JointScorer:
             found |= zip(batch, results, strict=True)
         return [found[index][: len(requests[index].slots)] for index in indices]
 
-    def _permuted(self, sheets: list[Sheet], labels: Sequence[str]) -> list[np.ndarray]:
-        framer = self.single.framer
-        orders = [label_orders(len(sheet.columns), framer.spec.seed) for sheet in sheets]
-        requests = [
-            Request(*framer.for_list([labels[c] for c in s.columns[order]]).fill(s.document))
-            for s, its_orders in zip(sheets, orders, strict=True)
-            for order in its_orders
-        ]
+    def _permuted(self, listings: list[Listing], labels: Sequence[str]) -> list[np.ndarray]:
+        orders = [label_orders(len(listing.columns), self.framer.spec.seed) for listing in listings]
+        requests = []
+        for listing, own_orders in zip(listings, orders, strict=True):
+            for order in own_orders:
+                frame = self.framer.for_list([labels[column] for column in listing.columns[order]])
+                requests.append(Request(*frame.fill(listing.document)))
         results = iter(self._read(requests))
-        return [np.mean([next(results)[np.argsort(o)] for o in each], axis=0) for each in orders]
+        means = []
+        for own_orders in orders:
+            unshuffled = [next(results)[np.argsort(order)] for order in own_orders]
+            means.append(np.mean(unshuffled, axis=0))
+        return means
 
     def _per_label(
-        self, sheets: list[Sheet], documents: Sequence[str], labels: Sequence[str]
+        self, listings: list[Listing], documents: Sequence[str], labels: Sequence[str]
     ) -> list[np.ndarray]:
-        wanted = np.zeros((len(sheets), len(labels)), bool)
-        for index, sheet in enumerate(sheets):
-            wanted[index, sheet.columns] = True
+        wanted = np.zeros((len(listings), len(labels)), bool)
+        for index, listing in enumerate(listings):
+            wanted[index, listing.columns] = True
         says_yes = np.zeros_like(wanted)
-        for batch in self.single.score([documents[s.row] for s in sheets], labels, wanted, False):
+        for batch in self.single.score([documents[s.row] for s in listings], labels, wanted, False):
             says_yes[batch.documents, batch.labels] = batch.scores >= 0
-        return [says_yes[index, sheet.columns] for index, sheet in enumerate(sheets)]
+        return [says_yes[index, listing.columns] for index, listing in enumerate(listings)]
 
-    def _refined(self, sheets: list[Sheet], answers: list[np.ndarray]) -> list[np.ndarray]:
+    def _refined(self, listings: list[Listing], answers: list[np.ndarray]) -> list[np.ndarray]:
         """Joint set refinement: sweep over the slots, setting each by its local score."""
-        randoms = [self.random(sheet) for sheet in sheets]
-        scores = [np.zeros(len(sheet.columns)) for sheet in sheets]
+        randoms = [self.random(listing) for listing in listings]
+        scores = [np.zeros(len(listing.columns)) for listing in listings]
         for _sweep in range(SWEEPS):
             for slot in range(max(map(len, scores))):
-                active = [index for index, its in enumerate(scores) if slot < len(its)]
+                active = [
+                    index for index, listing in enumerate(listings) if slot < len(listing.columns)
+                ]
                 requests = [
                     request
                     for i in active
-                    for request in self.local_requests(sheets[i], answers[i], slot, randoms[i])
+                    for request in self.local_requests(listings[i], answers[i], slot, randoms[i])
                 ]
                 local = np.reshape(self._read(requests), (len(active), DRAWS)).mean(axis=1)
                 for index, score in zip(active, local, strict=True):
@@ -134,17 +142,17 @@ class JointScorer:
                     answers[index][slot] = score >= 0
         return scores
 
-    def random(self, sheet: Sheet) -> np.random.Generator:
+    def random(self, listing: Listing) -> np.random.Generator:
         """Seeded by the document, so that its draws do not depend on its neighbours."""
-        digest = zlib.crc32(np.array(sheet.document, "<i8").tobytes())
-        return np.random.default_rng([self.single.framer.spec.seed, digest])
+        digest = zlib.crc32(np.array(listing.document, "<i8").tobytes())
+        return np.random.default_rng([self.framer.spec.seed, digest])
 
     def local_requests(
-        self, sheet: Sheet, answers: np.ndarray, slot: int, random: np.random.Generator
+        self, listing: Listing, answers: np.ndarray, slot: int, random: np.random.Generator
     ) -> list[Request]:
         """The draws behind one local score: unmasked slots show the current answers."""
-        ids, slots = sheet.frame.fill(sheet.document)
-        shown = np.where(answers, *self.single.framer.answers)
+        ids, slots = listing.frame.fill(listing.document)
+        shown = np.where(answers, *self.framer.answers)
         requests = []
         for _draw in range(DRAWS):
             visible = ~draw_masks(len(slots), slot, random)
@@ -153,10 +161,12 @@ class JointScorer:
             requests.append(Request(filled.tolist(), [slots[slot]]))
         return requests
 
-    def pseudo_likelihood(self, sheet: Sheet, answers: np.ndarray) -> float:
+    def pseudo_likelihood(self, listing: Listing, answers: np.ndarray) -> float:
         """The sum over slots of the local log-probability of the slot's answer."""
-        random = self.random(sheet)
+        random = self.random(listing)
         slots = range(len(answers))
-        requests = [r for slot in slots for r in self.local_requests(sheet, answers, slot, random)]
+        requests = [
+            r for slot in slots for r in self.local_requests(listing, answers, slot, random)
+        ]
         local = np.reshape(self._read(requests, normalised=True), (-1, DRAWS, 2)).mean(axis=1)
         return float(np.where(answers, local[:, 0], local[:, 1]).sum())

@@ -24,7 +24,7 @@ class Pair:
 
     @property
     def is_cut(self) -> bool:
-        return len(self.document) > self.frame.room
+        return self.frame.cuts(self.document)
 
     def length(self) -> int:
         return self.frame.length(self.document)
@@ -78,7 +78,8 @@ class PerLabelScorer:
         reading = self.reader.read(requests, self.framer.answers)
         # The softmax's normaliser cancels, so two logits are enough.
         parts = [reading.logits[..., 0] - reading.logits[..., 1]]
-        parts += [] if reading.states is None else [reading.states[: len(requests)]]
+        if reading.states is not None:
+            parts.append(reading.states[: len(requests)])
         return torch.cat(parts, dim=1).cpu().numpy()
 
     def log_probabilities(self, requests: list[Request]) -> np.ndarray:

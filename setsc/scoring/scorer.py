@@ -1,10 +1,14 @@
-"""What every scorer is: documents and labels in, raw scores out."""
+"""What the rest of setsc may ask of a scorer, whatever stands behind it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+
+from setsc.models.devices import Hardware
+
+Span = tuple[int, int]  # of characters
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Embedded:
     cut: np.ndarray
 
 
-class Scorer(Protocol):
+class PairScorer(Protocol):
     def score(
         self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray, states: bool
     ) -> Iterator[Scored]:
@@ -35,16 +39,74 @@ class Scorer(Protocol):
 
 
 class Embedder(Protocol):
-    def embed(self, texts: Sequence[str]) -> Iterator[Embedded]: ...
+    def embed(self, texts: Sequence[str]) -> Iterator[Embedded]:
+        """Give each text a unit vector, yielding each batch as soon as it is done."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a model is to run, and for how long."""
+
+    hardware: Hardware
+    batch_tokens: int
+    seconds_left: float = 0
+
+
+@dataclass(frozen=True)
+class Workload:
+    pairs: int = 0
+    tokens: int = 0  # that pass through the model
+    cut: int = 0  # documents
+
+    def __add__(self, other: "Workload") -> "Workload":
+        return Workload(self.pairs + other.pairs, self.tokens + other.tokens, self.cut + other.cut)
+
+
+class Backend(Protocol):
+    """What stands behind a spec. These questions are answered without running the model."""
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it can score without a download."""
+
+    @property
+    def memory(self) -> int:
+        """About how many bytes it takes on this machine's device."""
+
+    def download_size(self) -> int: ...
+
+    def download(self) -> None: ...
+
+    def fingerprint(self) -> str | None:
+        """A hash by which a copy of the weights is known, where the revision is not one."""
+
+    def windows(self, texts: Sequence[str]) -> list[list[Span]]:
+        """Each text as overlapping passages, each of which the model can read whole."""
+
+    def characters_read(self, text: str, labels: Sequence[str]) -> int:
+        """How much of a text the model reads before it is cut."""
+
+    def workload(self, texts: Sequence[str], labels: Sequence[str]) -> Workload: ...
+
+    def rendered(self, text: str, labels: Sequence[str]) -> str:
+        """What the model is given, for a person to read."""
+
+
+class PairBackend(Backend, Protocol):
+    def scorer(self, placement: Placement) -> PairScorer: ...
+
+
+class EmbedderBackend(Backend, Protocol):
+    def embedder(self, placement: Placement) -> Embedder: ...
 
 
 class Redacted(str):
     """A document in which a mask-slot model sees masks in place of one span of characters."""
 
-    span: tuple[int, int]
+    span: Span
 
 
-def redact(text: str, span: tuple[int, int]) -> Redacted:
+def redact(text: str, span: Span) -> Redacted:
     redacted = Redacted(text)
     redacted.span = span
     return redacted

@@ -7,12 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from setsc.errors import SetscError
-from setsc.scoring.spec import DEFAULT_MAX_TOKENS, ScorerSpec
+from setsc.scoring.spec import DEFAULT_MAX_TOKENS, ScorerSpec, Spec
 from setsc.storage import cache_folder
 
 log = logging.getLogger(__name__)
@@ -26,14 +25,22 @@ OBVIOUS = {
 ADVICE = "Check that its weights, config and tokenizer belong together, or use another model."
 
 
-def check_once(spec: ScorerSpec, build: Callable[[ScorerSpec], Any]) -> None:
-    """Warn of a checkpoint that fails, unless it has been checked before."""
-    if remembered(spec) is None and (right := check(spec, build)) is not None:
-        if right < len(OBVIOUS):
-            log.warning("%s %s", complaint(spec, right), ADVICE)
-        with suppress(OSError):  # Forgetting only costs time.
-            _note(spec).parent.mkdir(parents=True, exist_ok=True)
-            _note(spec).write_text(str(right))
+# From a spec, texts and labels to their scores.
+Score = Callable[[Spec, list[str], list[str]], np.ndarray]
+
+
+def check_once(spec: Spec, score: Score[Spec]) -> None:
+    """Warn of a model that fails, unless it has been checked before."""
+    if remembered(spec) is not None:
+        return
+    right = check(spec, score)
+    if right is None:
+        return
+    if right < len(OBVIOUS):
+        log.warning("%s %s", complaint(spec, right), ADVICE)
+    with suppress(OSError):  # Forgetting only costs time.
+        _note(spec).parent.mkdir(parents=True, exist_ok=True)
+        _note(spec).write_text(str(right))
 
 
 def remembered(spec: ScorerSpec) -> int | None:
@@ -49,10 +56,8 @@ def complaint(spec: ScorerSpec, right: int) -> str:
     )
 
 
-def check(spec: ScorerSpec, build: Callable[[ScorerSpec], Any]) -> int | None:
+def check(spec: Spec, score: Score[Spec]) -> int | None:
     """How many texts the model matches to their topics; None if it cannot be asked."""
-    labels = list(OBVIOUS)
-    texts = list(OBVIOUS.values())
     prompt = replace(
         spec.prompt,
         question="Is this text about {label}?",
@@ -61,20 +66,12 @@ def check(spec: ScorerSpec, build: Callable[[ScorerSpec], Any]) -> int | None:
     plain = replace(
         spec, prompt=prompt, mode="per-label", read_once=False, max_tokens=DEFAULT_MAX_TOKENS
     )
-    scores = np.zeros((len(texts), len(labels)))
     try:
-        if spec.kind.embeds:
-            batches = build(plain).embed(texts + labels)
-            found = {i: v for b in batches for i, v in zip(b.documents, b.vectors, strict=True)}
-            documents, topics = np.split(np.array([found[i] for i in sorted(found)]), 2)
-            scores = documents @ topics.T
-        else:
-            for batch in build(plain).score(texts, labels, scores == 0, False):
-                scores[batch.documents, batch.labels] = batch.scores
+        scores = score(plain, list(OBVIOUS.values()), list(OBVIOUS))
     except SetscError:  # If it matters, the job itself will meet it.
         return None
     scores = scores - scores.mean(axis=0)  # Calibration removes a label's own bias too.
-    return int((scores.argmax(axis=1) == np.arange(len(texts))).sum())
+    return int((scores.argmax(axis=1) == np.arange(len(OBVIOUS))).sum())
 
 
 def _note(spec: ScorerSpec) -> Path:

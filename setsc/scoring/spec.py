@@ -1,17 +1,17 @@
-"""The scorer spec: everything that decides a score, as a frozen value that needs no torch."""
+"""The scorer spec: everything that decides a score, as a frozen value that needs no torch.
+
+Each kind of scorer is a subclass, in kinds/.
+"""
 
 import hashlib
 import json
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal, TypeVar
 
-from setsc.errors import SetscError
-from setsc.models import hub
-from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Dtype, Precision
-from setsc.scoring.kinds import Kind
-from setsc.scoring.prompts import Prompt
+from setsc.scoring.prompts import SEARCHED, Prompt
+from setsc.scoring.scorer import Backend, EmbedderBackend, PairBackend
 
 # Raise it when a change to the code changes a score beyond rounding, so no stale one is reused.
 SCORING_VERSION = 1
@@ -29,10 +29,13 @@ Long = Literal["cut", "max"]
 
 
 @dataclass(frozen=True)
-class ScorerSpec:
+class ScorerSpec(ABC):
+    kind: ClassVar[str]  # its name in profiles and cache keys
+    always_shares_document: ClassVar[bool] = False  # it reads a document once, with no loss
+    bears_int8_arithmetic: ClassVar[bool] = False
+
     model: str
     revision: str
-    kind: Kind
     dtype: Dtype
     prompt: Prompt
     max_tokens: int = DEFAULT_MAX_TOKENS
@@ -45,7 +48,29 @@ class ScorerSpec:
     read_once: bool = False  # set only where it changes the scores
 
     @property
-    def is_local(self) -> bool:
+    @abstractmethod
+    def wording(self) -> str:
+        """The sentence of the prompt into which this kind of scorer puts the label."""
+
+    @abstractmethod
+    def key_parts(self) -> list[object]:
+        """What decides a score, besides the weights, the precision and the token budget."""
+
+    @abstractmethod
+    def prompts_to_try(self, usual: str | None) -> list[str]:
+        """Those that `calibrate` compares unless told otherwise. A benchmark has a `usual` one."""
+
+    @abstractmethod
+    def backend(self) -> Backend: ...
+
+    def can_read_once(self) -> bool:
+        return self.always_shares_document
+
+    def sentence(self, label: str) -> str:
+        return self.wording.replace("{label}", label)
+
+    @property
+    def is_in_folder(self) -> bool:
         return self.revision.startswith("sha256:")
 
     @property
@@ -54,11 +79,7 @@ class ScorerSpec:
 
     @property
     def shares_document(self) -> bool:
-        return self.read_once or self.kind.shares_document
-
-    @property
-    def has_states(self) -> bool:
-        return self.kind.has_states and not self.joint
+        return self.read_once or self.always_shares_document
 
     @property
     def joint(self) -> bool:
@@ -66,28 +87,57 @@ class ScorerSpec:
         return self.mode != "per-label"
 
     @property
-    def wording(self) -> str:
-        return self.kind.wording(self.prompt)
+    def only_lists_labels(self) -> bool:
+        """Whether it never asks about one label alone, and so has no use for a wording."""
+        return self.mode in ("all-masked", "permuted")
 
     @property
     def key(self) -> str:
         """Equal for specs that score alike, wherever the weights lie and whatever the names."""
-        parts: list[object] = [SCORING_VERSION, self.revision, self.kind.name, self.dtype]
-        parts += [self.int8, self.max_tokens, self.prefix, *self.kind.key_parts(self)]
+        parts: list[object] = [SCORING_VERSION, self.revision, self.kind, self.dtype]
+        parts += [self.int8, self.max_tokens, self.prefix, *self.key_parts()]
         # A later option counts only when it is on, so that earlier keys stay as they were.
-        parts += ["int8 arithmetic"] if self.int8_arithmetic else []
-        parts += ["read once", SHORT_DOCUMENT] if self.read_once else []
+        if self.int8_arithmetic:
+            parts.append("int8 arithmetic")
+        if self.read_once:
+            parts += ["read once", SHORT_DOCUMENT]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
-    def checkpoint(self) -> Checkpoint:
-        if self.is_local and not Path(self.model).is_dir():
-            raise SetscError(
-                f"The model folder {self.model} is not there. Give --model the place where the "
-                "same weights are now."
-            )
-        found = hub.find(self.model, None if self.is_local else self.revision)
-        if found.revision != self.revision:
-            raise SetscError(
-                f"The weights in {self.model} have changed. Restore them, or calibrate again."
-            )
-        return found
+
+Spec = TypeVar("Spec", bound=ScorerSpec)
+
+
+class PairSpec(ScorerSpec):
+    """A model that reads each document together with each label."""
+
+    @abstractmethod
+    def backend(self) -> PairBackend: ...
+
+    @property
+    def has_states(self) -> bool:
+        """Whether it gives hidden states, from which the probe can learn."""
+        return False
+
+    def prompts_to_try(self, usual: str | None) -> list[str]:
+        if usual:
+            return [usual]
+        return ["default"] if self.only_lists_labels else list(SEARCHED)
+
+
+class EmbedderSpec(ScorerSpec):
+    """A model that gives each text a vector. A pair's score is the cosine of two."""
+
+    always_shares_document = True
+
+    @abstractmethod
+    def backend(self) -> EmbedderBackend: ...
+
+    @property
+    def wording(self) -> str:
+        return self.prompt.phrase
+
+    def key_parts(self) -> list[object]:
+        return []  # Its cache holds vectors, which no prompt changes.
+
+    def prompts_to_try(self, usual: str | None) -> list[str]:
+        return [*SEARCHED, usual] if usual else list(SEARCHED)  # Trying a phrase costs nothing.

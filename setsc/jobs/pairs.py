@@ -1,0 +1,138 @@
+"""A pair scorer's scores for one block: from the cache where they are, and else from a host."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from setsc.jobs.cache import ScoreCache, digest
+from setsc.jobs.hosts import Host
+from setsc.jobs.matrix import ScoreMatrix
+from setsc.jobs.progress import Progress
+from setsc.scoring.scorer import Redacted, Scored
+from setsc.scoring.spec import PairSpec
+from setsc.scoring.states import FORM, expand
+
+_SAVE_EVERY_SECONDS = 0.2
+
+
+class PairBlock:
+    def __init__(
+        self,
+        cache: ScoreCache,
+        spec: PairSpec,
+        texts: Sequence[str],
+        labels: Sequence[str],
+        wanted: np.ndarray,
+        with_states: bool,
+    ) -> None:
+        self.cache = cache
+        self.spec = spec
+        self.texts = texts
+        self.labels = labels
+        self.wanted = wanted
+        self.with_states = with_states and spec.has_states
+        self.keys = [self._key(text, row) for text, row in zip(texts, wanted, strict=True)]
+        # In a joint prompt a label's place matters, so equal texts are not one label there.
+        self.names = _numbered(labels) if spec.joint else labels
+        # Copies of a document or a label are scored once, in the place of the first.
+        self.first_rows = _first_of_each(self.keys)
+        self.first_columns = _first_of_each(self.names)
+
+        self.scores, self.cut = cache.read_scores(spec.key, self.keys, self.names)
+        self.states_key = f"{spec.key} {FORM}"
+        self.states: dict[tuple[int, int], np.ndarray] = {}
+        if self.with_states:
+            self.states = cache.read_states(self.states_key, self.keys, self.names)
+        self._unsaved_rows: set[int] = set()
+        self._unsaved_states: dict[tuple[bytes, str], np.ndarray] = {}
+
+    def complete(self, host: Host, progress: Progress, share: float) -> ScoreMatrix:
+        """Score what the cache lacks. Each text counts as this `share` of a document's progress."""
+        lacking = self._lacking()
+        missing = np.zeros_like(self.wanted)
+        np.logical_or.at(missing, np.ix_(self.first_rows, self.first_columns), lacking)
+        unfinished = int(missing.any(axis=1).sum())
+        progress.reused += int(self.wanted.sum() - lacking.sum())
+        progress.advance((len(self.texts) - unfinished) * share, 0)
+        if unfinished:
+            self._score(missing, host, progress, unfinished * share)
+        return self._matrix()
+
+    def _lacking(self) -> np.ndarray:
+        known = ~np.isnan(self.scores)
+        if self.with_states:
+            has_state = np.zeros_like(known)
+            for pair in self.states:
+                has_state[pair] = True
+            known &= has_state
+        return self.wanted & ~known
+
+    def _score(self, missing: np.ndarray, host: Host, progress: Progress, documents: float) -> None:
+        # Long documents go first and take longest, so progress is weighed by length.
+        lengths = np.array([min(len(text), 4 * self.spec.max_tokens) + 50 for text in self.texts])
+        worth = lengths * documents / (lengths @ missing.sum(axis=1))
+        scorer = host.scorer(self.spec, progress.seconds_left)
+        progress.working()
+        saved_at = time.monotonic()
+        try:
+            for batch in scorer.score(self.texts, self.labels, missing, self.with_states):
+                self._add(batch)
+                if time.monotonic() - saved_at > _SAVE_EVERY_SECONDS:
+                    self._save()
+                    saved_at = time.monotonic()
+                progress.advance(worth[batch.documents].sum(), len(batch.scores))
+        finally:
+            self._save()
+
+    def _add(self, batch: Scored) -> None:
+        pairs = (batch.documents, batch.labels)
+        # A pair that is read again for its state keeps the score that it had.
+        former = self.scores[pairs]
+        self.scores[pairs] = np.where(np.isnan(former), batch.scores, former)
+        self.cut[pairs] = batch.cut
+        self._unsaved_rows.update(batch.documents.tolist())
+        if batch.states is not None:
+            for row, column, state in zip(*pairs, batch.states, strict=True):
+                self.states[row, column] = state
+                self._unsaved_states[self.keys[row], self.names[column]] = state
+
+    def _save(self) -> None:
+        if self._unsaved_states:
+            self.cache.write_states(self.states_key, self._unsaved_states)
+            self._unsaved_states.clear()
+        if rows := sorted(self._unsaved_rows):
+            self._unsaved_rows.clear()
+            keys = [self.keys[row] for row in rows]
+            self.cache.write_scores(
+                self.spec.key, keys, self.names, self.scores[rows], self.cut[rows]
+            )
+
+    def _matrix(self) -> ScoreMatrix:
+        firsts = np.ix_(self.first_rows, self.first_columns)
+        scores = np.where(self.wanted, self.scores[firsts], np.nan)
+        cut = (self.cut[firsts] & self.wanted).any(axis=1)
+        if not self.states:
+            return ScoreMatrix(scores, cut)
+        size = len(next(iter(self.states.values())))
+        stored = np.zeros((*self.wanted.shape, size), np.int8)
+        for row, column in np.argwhere(self.wanted).tolist():
+            stored[row, column] = self.states[self.first_rows[row], self.first_columns[column]]
+        return ScoreMatrix(scores, cut, states=expand(stored))
+
+    def _key(self, text: str, wanted: np.ndarray) -> bytes:
+        span = str(text.span) if isinstance(text, Redacted) else ""
+        if not self.spec.joint:
+            return digest(text, span)
+        numbered = _numbered(self.labels)
+        return digest(text, span, *(numbered[column] for column in np.flatnonzero(wanted)))
+
+
+def _numbered(labels: Sequence[str]) -> list[str]:
+    return [f"{column}. {label}" for column, label in enumerate(labels)]
+
+
+def _first_of_each(items: Sequence[object]) -> list[int]:
+    """For each item, the place where it first occurs."""
+    first: dict[object, int] = {}
+    return [first.setdefault(item, index) for index, item in enumerate(items)]

@@ -1,0 +1,65 @@
+"""Sentence-embedding models, which read each text once and alone."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from setsc.models.architecture import is_plain_bert
+from setsc.models.checkpoint import Checkpoint
+from setsc.scoring.frames import Frame, Framer
+from setsc.scoring.local import LocalBackend, LocalSpec
+from setsc.scoring.scorer import Embedder, Placement
+from setsc.scoring.spec import EmbedderSpec
+
+if TYPE_CHECKING:
+    from setsc.models.loading import Loader
+
+
+class Embedding(LocalSpec, EmbedderSpec):
+    kind = "embedding"
+    bears_int8_arithmetic = True
+
+    @staticmethod
+    def usual_prefix(checkpoint: Checkpoint) -> str:
+        config: dict[str, Any] = checkpoint.json("config_sentence_transformers.json")
+        prompts = config.get("prompts") or {}
+        if default := prompts.get(config.get("default_prompt_name")):
+            return default
+        # e5 was trained with this prefix, but only its model card says so.
+        is_e5 = re.search(r"(\b|_)e5-(small|base|large)", checkpoint.name, re.IGNORECASE)
+        return "query: " if is_e5 else ""
+
+    def backend(self) -> "_Backend":
+        return _Backend(self)
+
+    def framer(self, checkpoint: Checkpoint) -> Framer:
+        return _BareFramer(self, checkpoint)
+
+    @staticmethod
+    def loader(checkpoint: Checkpoint) -> "Loader[Any]":
+        from setsc.models import encoder, pooling, pretrained
+
+        pooling.pooling_modes(checkpoint)  # Refuse what we cannot pool before the download.
+        return encoder.Bert if is_plain_bert(checkpoint.config) else pretrained.EmbeddingModel
+
+
+class _Backend(LocalBackend):
+    def embedder(self, placement: Placement) -> Embedder:
+        from setsc.scoring.embedding import SentenceEmbedder
+
+        model, batcher = self._loaded(placement)
+        return SentenceEmbedder(model, self.framer, batcher)
+
+
+class _BareFramer(Framer):
+    """No label is read with the document, so all labels have one frame."""
+
+    def around(self, sentence: str) -> Frame:
+        return self.frame(self.wrapping.start, self.wrapping.end, [0], range(0))
+
+    def frames(self, labels: Sequence[str]) -> list[Frame]:
+        return [self.for_label("")]
+
+    @property
+    def common_room(self) -> int:
+        return self.for_label("").room - len(self.tokenizer.encode(self.spec.prefix))

@@ -1,0 +1,162 @@
+"""What the kinds of scorer that run a checkpoint on this machine have in common."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from setsc.errors import SetscError
+from setsc.models import hub
+from setsc.models.checkpoint import Checkpoint
+from setsc.models.fingerprint import fingerprint
+from setsc.scoring.frames import Framer
+from setsc.scoring.scorer import PairScorer, Placement, Span, Workload
+from setsc.scoring.spec import ScorerSpec
+
+if TYPE_CHECKING:
+    from setsc.models.loading import Loader
+    from setsc.scoring.batching import Batcher
+    from setsc.scoring.per_label import PerLabelScorer
+
+_SLACK = 4  # A passage tokenised alone can come out a little longer than it was in place.
+_OVERLAP = 0.25
+_SHOWN_TOKENS = 120
+
+
+class LocalSpec(ScorerSpec):
+    @abstractmethod
+    def framer(self, checkpoint: Checkpoint) -> Framer: ...
+
+    @staticmethod
+    @abstractmethod
+    def loader(checkpoint: Checkpoint) -> "Loader[Any]":
+        """What puts the weights on a device. It imports torch."""
+
+    @staticmethod
+    def usual_prompt(checkpoint: Checkpoint) -> str:
+        return "default"
+
+    @staticmethod
+    def usual_prefix(checkpoint: Checkpoint) -> str:
+        return ""
+
+    def checkpoint(self) -> Checkpoint:
+        if self.is_in_folder and not Path(self.model).is_dir():
+            raise SetscError(
+                f"The model folder {self.model} is not there. Give --model the place where the "
+                "same weights are now."
+            )
+        found = hub.find(self.model, None if self.is_in_folder else self.revision)
+        if found.revision != self.revision:
+            raise SetscError(
+                f"The weights in {self.model} have changed. Restore them, or calibrate again."
+            )
+        return found
+
+
+class LocalBackend:
+    """It holds on to no weights, so that one model can make way for another."""
+
+    def __init__(self, spec: LocalSpec) -> None:
+        self.spec = spec
+        self._batcher: Batcher | None = None
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        return self.spec.checkpoint()
+
+    @cached_property
+    def framer(self) -> Framer:
+        return self.spec.framer(self.checkpoint)
+
+    @property
+    def is_ready(self) -> bool:
+        return self.checkpoint.has_weights
+
+    @property
+    def memory(self) -> int:
+        return self.checkpoint.memory(self.spec.precision)
+
+    def download_size(self) -> int:
+        return sum(hub.missing_weights(self.checkpoint).values())
+
+    def download(self) -> None:
+        hub.fetch_weights(self.checkpoint)
+
+    def fingerprint(self) -> str | None:
+        if self.spec.is_in_folder or not self.is_ready:
+            return None
+        return fingerprint(self.checkpoint.folder)
+
+    def windows(self, texts: Sequence[str]) -> list[list[Span]]:
+        room = self.framer.common_room
+        size = max(1, room - _SLACK)
+        step = max(1, round(size * (1 - _OVERLAP)))
+        found = []
+        for text, encoding in zip(texts, self.framer.tokenizer.encode_all(texts), strict=True):
+            offsets = encoding.offsets
+            if len(offsets) <= max(room, 1):
+                found.append([(0, len(text))])
+                continue
+            # The last window is moved back to full size: a short stub would lack context.
+            last = len(offsets) - size
+            starts = [*range(0, last, step), last]
+            found.append([(offsets[start][0], offsets[start + size - 1][1]) for start in starts])
+        return found
+
+    def characters_read(self, text: str, labels: Sequence[str]) -> int:
+        room = max(self.framer.for_label(label).room for label in labels)
+        offsets = self.framer.tokenizer.encode_all([text])[0].offsets
+        return offsets[room - 1][1] if len(offsets) > room else len(text)
+
+    def workload(self, texts: Sequence[str], labels: Sequence[str]) -> Workload:
+        documents = self.framer.documents(texts)
+        room = min(frame.room for frame in self.framer.frames(labels))
+        return Workload(
+            pairs=len(texts) * len(labels),
+            tokens=sum(self.framer.tokens_read(document, labels) for document in documents),
+            cut=sum(len(document) > room for document in documents),
+        )
+
+    def rendered(self, text: str, labels: Sequence[str]) -> str:
+        frame = self.framer.frames(labels)[0]
+        (document,) = self.framer.documents([text])
+        shown = document[: min(frame.room, _SHOWN_TOKENS)]
+        gap = "" if shown == document else " …"
+        decode = self.framer.tokenizer.decode
+        return decode(frame.before + shown) + gap + decode(frame.after)
+
+    def _loaded(self, placement: Placement) -> tuple[Any, "Batcher"]:
+        """The model on its device, and the batcher, which remembers what has overflowed."""
+        from setsc.models import loading
+        from setsc.models.engine import Engine
+        from setsc.scoring.batching import Batcher
+
+        # A bad prompt should not cost a download.
+        _ = self.framer.answers
+        self.framer.for_label("")
+        loader = self.spec.loader(self.checkpoint)
+        model = loading.loaded.get(loader, self.checkpoint, placement.hardware, self.spec.precision)
+        if isinstance(model, Engine):
+            model.expect(placement.seconds_left)
+        if not self._batcher:
+            self._batcher = Batcher(placement.batch_tokens, self.spec.dtype)
+        return model, self._batcher
+
+
+class LocalPairBackend(LocalBackend):
+    def scorer(self, placement: Placement) -> PairScorer:
+        from setsc.scoring.joint import JointScorer
+
+        singly = self.per_label_scorer(placement)
+        return JointScorer(singly) if self.spec.joint else singly
+
+    def per_label_scorer(self, placement: Placement) -> "PerLabelScorer":
+        from setsc.scoring.per_label import PerLabelScorer
+        from setsc.scoring.shared import SharingScorer
+
+        model, batcher = self._loaded(placement)
+        if self.spec.shares_document and not self.spec.joint:
+            return SharingScorer(model, self.framer, batcher)
+        return PerLabelScorer(model, self.framer, batcher)
