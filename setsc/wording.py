@@ -21,7 +21,8 @@ def counted(number: int, noun: str) -> str:
 
 
 def some(items: Sequence[str], most: int = 30) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if items[most:] else "")
+    shown = ", ".join(items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
 
 
 def excerpt(text: str, most: int) -> str:

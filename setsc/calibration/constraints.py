@@ -19,7 +19,8 @@ class Constraints:
         self.groups = groups_of(labels)
         self.required = [name for name, members in self.groups.items() if labels[members[0]].one_of]
         deepest_first = sorted(self.lineages, key=len, reverse=True)
-        self.links = [(line[0], line[1]) for line in deepest_first if line[1:]]  # child, parent
+        # Each child with its parent.
+        self.links = [(line[0], line[1]) for line in deepest_first if len(line) > 1]
 
     def __bool__(self) -> bool:
         return bool(self.links or self.groups)
@@ -45,9 +46,7 @@ class Constraints:
             some = p[rows]
             worst = np.zeros(len(rows))
             for name, members in self.groups.items():
-                its = some[:, members] + (1e-12 if name in self.required else 0)
-                total = its.sum(axis=1, keepdims=True)
-                some[:, members] = its / (total if name in self.required else np.maximum(total, 1))
+                some[:, members] = _scaled(some[:, members], name in self.required)
             for child, parent in self.links:
                 excess = np.maximum(some[:, child] - some[:, parent], 0)
                 if self.group[child] in self.required or not self.group[parent]:
@@ -84,10 +83,16 @@ class Constraints:
     def _fill(self, chosen: set[int], options: list[list[int]], most: int) -> set[int] | None:
         """Add one of each list of options."""
         options = [members for members in options if chosen.isdisjoint(members)]
-        if not options or len(chosen) + len(options) > most:
-            return None if options else chosen
-        grown = filter(None, (self._with(chosen, column, most) for column in options[0]))
-        return next(filter(None, (self._fill(more, options[1:], most) for more in grown)), None)
+        if not options:
+            return chosen
+        if len(chosen) + len(options) > most:
+            return None
+        first, *rest = options
+        for column in first:
+            grown = self._with(chosen, column, most)
+            if grown and (filled := self._fill(grown, rest, most)):
+                return filled
+        return None
 
     def _with(self, chosen: set[int], column: int, most: int) -> set[int] | None:
         more = chosen.union(self.lineages[column])
@@ -110,3 +115,11 @@ class Constraints:
             )
         if decision.min_labels > (most := self.group.count(None) + len(self.groups)):
             raise UsageError(f"The groups allow {most} labels at most. Lower --min-labels.")
+
+
+def _scaled(group: np.ndarray, is_required: bool) -> np.ndarray:
+    """A group's probabilities, made to sum to 1 or, if it may stay empty, to at most 1."""
+    if is_required:
+        group = group + 1e-12
+        return group / group.sum(axis=1, keepdims=True)
+    return group / np.maximum(group.sum(axis=1, keepdims=True), 1)

@@ -60,8 +60,13 @@ class Gold:
     @classmethod
     def of(cls, targets: np.ndarray) -> "Gold":
         """For random rows that all differ."""
-        rows = np.arange(len(targets))
-        return cls(targets.astype(float), rows, rows >= 0, rows < 0)
+        rows = len(targets)
+        return cls(
+            targets=targets.astype(float),
+            groups=np.arange(rows),
+            random=np.ones(rows, bool),
+            repeated=np.zeros(rows, bool),
+        )
 
     @property
     def truth(self) -> np.ndarray:
@@ -72,9 +77,16 @@ class Gold:
         return ~np.isnan(self.targets)
 
     @property
+    def labels_known(self) -> np.ndarray:
+        """For each label, whether any row says yes or no to it."""
+        return np.any(self.known, axis=0)
+
+    @property
     def typical(self) -> np.ndarray:
         """The random rows or, where there are too few to go by, all."""
-        return self.random | (self.random.sum() < FOLDS)
+        if self.random.sum() < FOLDS:
+            return np.ones_like(self.random)
+        return self.random
 
     @property
     def rates(self) -> np.ndarray:

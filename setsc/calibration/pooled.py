@@ -51,9 +51,10 @@ class Pooled:
 
     def logits(self, features: Features) -> np.ndarray:
         logits = self.regression.logits(features)
-        if not (its := self.shrinkage):
+        if not self.shrinkage:
             return logits
-        return its.trust * logits + (1 - its.trust) * its.zero_shot.logits(features)
+        trust = self.shrinkage.trust
+        return trust * logits + (1 - trust) * self.shrinkage.zero_shot.logits(features)
 
     def probabilities(self, evidence: Evidence) -> np.ndarray:
         return np.where(evidence.scored, sigmoid(self.logits(self.features(evidence))), np.nan)
@@ -74,13 +75,13 @@ def fit_pooled(
     """Pairs that were not scored take no part. To `validate` also shrinks what was learned."""
     learned = learned or {}
     scored = evidence.scored
-    seen = gold.known.any(axis=0)
+    seen = gold.labels_known
     targets = np.where(scored, gold.targets, np.nan)
     moments = {name: _moments(scores) for name, scores in evidence.scores.items()}
     support = gold.rates * len(targets)
     support[~seen] = np.median(support[seen]) if seen.any() else 0
     plain = _score_features(evidence, moments, support)
-    features = plain | _named({name: its for name, (_, its) in learned.items()})
+    features = plain | _named({name: own for name, (_, own) in learned.items()})
     models = {name: model for name, (model, _) in learned.items()}
 
     def fit(some: Features, wanted: np.ndarray) -> Regression:
@@ -133,10 +134,10 @@ def _score_features(
     evidence: Evidence, moments: Mapping[str, Moments], support: np.ndarray
 ) -> Features:
     parts = {}
-    for scorer, its in moments.items():
+    for scorer, on_dev in moments.items():
         known = ~np.isnan(evidence.scores[scorer])
         raw = np.where(known, evidence.scores[scorer], 0).astype(float)
-        z = np.clip((raw - its.means) / its.spreads, -_LARGEST_Z, _LARGEST_Z)
+        z = np.clip((raw - on_dev.means) / on_dev.spreads, -_LARGEST_Z, _LARGEST_Z)
         ranked = np.where(known, raw, -1e4)
         ranked_z = np.where(known, z, -1e4)
         count = np.maximum(known.sum(axis=1, keepdims=True), 1)

@@ -1,22 +1,20 @@
-"""Fitting each method on dev, rating it out of fold, and choosing one."""
+"""Fitting a method on dev, and finding what it says of rows that it has not seen."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from setsc.calibration.cascade import Cascade, fit_cascade
 from setsc.calibration.constraints import Constraints
-from setsc.calibration.counts import resampled_f1
 from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.few_shot.probe import fit_probe
-from setsc.calibration.few_shot.teaching import Lessons, Unlabelled
+from setsc.calibration.few_shot.teaching import Unlabelled
 from setsc.calibration.few_shot.texts import fit_texts
 from setsc.calibration.goal import Goal
 from setsc.calibration.pooled import DevProbabilities, Learned, Pooled, fit_pooled
 from setsc.calibration.temperature import Temperature, fit_temperature, uncalibrated
-from setsc.calibration.thresholds import decide, expected_f1_thresholds, meet_targets
+from setsc.calibration.thresholds import Decisions, decide, expected_f1_thresholds, meet_targets
 
 Calibrator = Temperature | Pooled | Cascade
 
@@ -33,8 +31,7 @@ class Rated:
     """A method fitted on all of dev, and what it said of each document when that was held out."""
 
     fit: Fit
-    probabilities: np.ndarray
-    predicted: np.ndarray
+    held_out: Decisions
 
 
 @dataclass(frozen=True)
@@ -75,68 +72,38 @@ class Fitter:
     def _regression(
         self, few_shot: bool, evidence: Evidence, gold: Gold
     ) -> tuple[Pooled | Cascade, DevProbabilities]:
-        fit = self.corpus.fit if self.corpus else partial(fit_texts, phrases=self.phrases)
-        from_texts: Learned = {"texts": fit(evidence, gold)} if few_shot else {}
+        from_texts = self._from_texts(evidence, gold) if few_shot else {}
 
-        def stage(its: Evidence) -> tuple[Pooled, DevProbabilities]:
-            probed = its.states if few_shot else ()
-            probes = {f"{name}_probe": fit_probe(name, its, gold) for name in probed}
-            return fit_pooled(
-                its, gold, {**from_texts, **probes}, few_shot or self.goal.has_targets
-            )
+        def stage(seen: Evidence) -> tuple[Pooled, DevProbabilities]:
+            learned = dict(from_texts)
+            if few_shot:
+                learned |= {f"{name}_probe": fit_probe(name, seen, gold) for name in seen.states}
+            return fit_pooled(seen, gold, learned, validate=few_shot or self.goal.has_targets)
 
         return fit_cascade(evidence, self.cascade, stage) if self.cascade else stage(evidence)
 
-    def _probabilities(self, fit: Fit, evidence: Evidence) -> np.ndarray:
+    def _from_texts(self, evidence: Evidence, gold: Gold) -> Learned:
+        if self.corpus:
+            return {"texts": self.corpus.fit(evidence, gold)}
+        return {"texts": fit_texts(evidence, gold, self.phrases)}
+
+    def probabilities(self, fit: Fit, evidence: Evidence) -> np.ndarray:
         return self.constraints.probabilities(fit.calibrator.probabilities(evidence))
 
-    def rate(
-        self,
-        method: str,
-        evidence: Evidence,
-        gold: Gold,
-        student: tuple[Lessons, Evidence] | None = None,
-    ) -> Rated:
-        """Each fold's calibrator and thresholds, targets included, come from the other folds.
+    def rate(self, method: str, evidence: Evidence, gold: Gold) -> Rated:
+        def fit_on(rows: np.ndarray) -> Fit:
+            return self.fit(method, evidence.take(rows), gold.take(rows))
 
-        Given a student's lessons and its view of dev, each fit teaches one, and that is rated.
-        """
+        return Rated(self.fit(method, evidence, gold), self.out_of_fold(fit_on, evidence, gold))
 
-        def fitted(rows: np.ndarray) -> Fit:
-            fit = self.fit(method, evidence.take(rows), gold.take(rows))
-            if not student:
-                return fit
-            # The student speaks its teacher's probabilities, so the thresholds carry over.
-            taught = self._probabilities(fit, student[0].teacher)
-            return replace(fit, calibrator=student[0].teach(taught, self.phrases))
-
+    def out_of_fold(
+        self, fit_on: Callable[[np.ndarray], Fit], evidence: Evidence, gold: Gold
+    ) -> Decisions:
+        """Each fold's calibrator and thresholds, targets included, come from the other folds."""
         probabilities = np.zeros(gold.targets.shape)
-        predicted = np.zeros(gold.targets.shape, bool)
+        chosen = np.zeros(gold.targets.shape, bool)
         for fold in gold.folds(self.seed):
-            fit = fitted(~fold)
-            shown = student[1] if student else evidence
-            probabilities[fold] = self._probabilities(fit, shown.take(fold))
-            predicted[fold] = decide(probabilities[fold], fit.thresholds, None, self.constraints)
-        return Rated(fitted(np.arange(len(predicted))), np.nan_to_num(probabilities), predicted)
-
-    def choose(self, rated: dict[str, Rated], gold: Gold) -> str:
-        """Pooled, unless temperature is ahead by more than chance would make it.
-
-        Its probabilities are far less reliable, so a tie is not enough. Costs and targets, which
-        rest on the probabilities, rule it out, and so does a label that it has no gold for.
-        """
-        needs_pooled = self.goal.has_targets or self.goal.cost_threshold is not None
-        if needs_pooled or not gold.known.any(axis=0).all():
-            return "pooled"
-        ahead = clearly_ahead(rated["temperature"], rated["pooled"], gold, self.goal, self.seed)
-        return "temperature" if ahead else "pooled"
-
-
-def clearly_ahead(first: Rated, second: Rated, gold: Gold, goal: Goal, seed: int) -> bool:
-    """Whether the first is the better in 95% of bootstrap samples of the random rows."""
-    rows = gold.typical
-    ours, theirs = (
-        goal.merit(*resampled_f1(gold.take(rows), each.predicted[rows], seed))
-        for each in (first, second)
-    )
-    return bool(np.quantile(ours - theirs, 0.05) > 0)
+            fit = fit_on(~fold)
+            probabilities[fold] = self.probabilities(fit, evidence.take(fold))
+            chosen[fold] = decide(probabilities[fold], fit.thresholds, None, self.constraints)
+        return Decisions(np.nan_to_num(probabilities), chosen)

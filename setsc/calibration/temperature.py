@@ -37,7 +37,7 @@ def fit_temperature(evidence: Evidence, gold: Gold) -> tuple[Temperature, np.nda
         return max(fits, key=lambda fit: fit[2])[:2]
 
     alone = [Temperature(np.array([t]), np.ones(1)) for t in TEMPERATURES]
-    members = [best(alone, Evidence({name: its})) for name, its in evidence.scores.items()]
+    members = [best(alone, Evidence({name: scores})) for name, scores in evidence.scores.items()]
     temperatures = np.concatenate([member.temperatures for member, _ in members])
     count = len(members)
     steps = 10 if count <= 3 else 4

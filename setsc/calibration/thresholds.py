@@ -1,5 +1,7 @@
 """Probabilities to label sets, and the choice of thresholds."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from setsc.calibration.constraints import Constraints
@@ -7,6 +9,17 @@ from setsc.calibration.evidence import Gold
 from setsc.calibration.goal import Decision, Goal
 
 FEW_POSITIVES = 5
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """What was said of some documents. Both arrays are [documents, labels]."""
+
+    probabilities: np.ndarray
+    chosen: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Decisions":
+        return Decisions(self.probabilities[rows], self.chosen[rows])
 
 
 def decide(
@@ -33,9 +46,9 @@ def decide(
         return (chosen | (rank < decision.min_labels)) & (rank < most) & scored
     for row in np.flatnonzero(scored.any(axis=1)):
         ranked = order[row, : scored[row].sum()].tolist()
-        its = constraints.choose(ranked, chosen[row].sum(), decision) or ()
+        allowed = constraints.choose(ranked, chosen[row].sum(), decision) or ()
         chosen[row] = False
-        chosen[row, list(its)] = True
+        chosen[row, list(allowed)] = True
     return chosen
 
 

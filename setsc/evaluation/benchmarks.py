@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -21,7 +21,7 @@ from setsc.sampling import seeded_sample
 
 DEV_ROWS = 200
 _PAPER_SEED = 13
-RECIPE_DIFFERENCES = (
+_RECIPE_DIFFERENCES = (
     "Unlike the paper's code, setsc does not clean the texts, and its GPU default is float16, not "
     "bfloat16."
 )
@@ -30,6 +30,13 @@ _OFFLINE = (
     "the setsc checkout: setsc eval examples/test.csv --dev examples/dev.csv "
     "--labels examples/labels.txt"
 )
+
+
+@dataclass(frozen=True)
+class Published:
+    system: str
+    micro_f1: float
+    macro_f1: float
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,16 @@ class Benchmark:
     labelled_only: bool = False  # leave out rows that have none of the labels
     characters: int | None = None
     phrases: dict[str, str] = field(default_factory=dict)
-    published: list[dict[str, Any]] = field(default_factory=list)
+    published: list[Published] = field(default_factory=list)
+
+    def in_part(self) -> "Benchmark":
+        """For a run that leaves out test rows, or has its own dev."""
+        note = "This run does not use the whole slice as it stands."
+        return replace(self, comparable=f"{self.comparable} {note}")
+
+    @property
+    def caveats(self) -> str:
+        return f"{self.comparable} {_RECIPE_DIFFERENCES}"
 
     def load(self, data_dir: Path | None) -> tuple[Labelled, Labelled]:
         """The dev and test slices."""
@@ -131,4 +147,8 @@ def _labelled(rows: list[tuple[Document, list[bool]]], labels: tuple[Label, ...]
 @cache
 def benchmarks() -> dict[str, Benchmark]:
     entries = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
-    return {name: Benchmark(name, **entry) for name, entry in entries.items()}
+    found = {}
+    for name, entry in entries.items():
+        published = [Published(**row) for row in entry.pop("published", ())]
+        found[name] = Benchmark(name, **entry, published=published)
+    return found

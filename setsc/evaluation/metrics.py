@@ -1,133 +1,127 @@
-"""The paper's metrics, with bootstrap intervals, and what a report shows of each label."""
+"""The paper's metrics, with bootstrap intervals."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from setsc.calibration.audit import trust_in_labels
+from setsc.calibration.audit import Trust, trust_in_labels
 from setsc.calibration.counts import micro_macro, resampled_f1
 from setsc.calibration.evidence import Gold
+from setsc.calibration.thresholds import Decisions
 
 BINS = 15
 
+Interval = tuple[float, float]
 
-def measure(
-    gold: Gold, predicted: np.ndarray, probabilities: np.ndarray, seed: int = 0
-) -> dict[str, Any]:
+
+@dataclass(frozen=True)
+class Measures:
+    documents: int
+    micro_f1: float
+    macro_f1: float
+    precision: float
+    recall: float
+    samples_f1: float
+    jaccard: float
+    exact_match: float
+    hamming_loss: float
+    ece: float
+    brier: float
+    micro_f1_interval: Interval
+    macro_f1_interval: Interval
+
+
+def measure(gold: Gold, decisions: Decisions, seed: int = 0) -> Measures:
     """Unknown pairs take no part. An undefined F1 or Jaccard index counts as 0, as in the paper."""
     truth = gold.truth
-    given = predicted & gold.known
     known = gold.known
+    given = decisions.chosen & known
     hits = (truth & given).sum(axis=1)
     either = (truth | given).sum(axis=1)
-    micro, macro = micro_macro(gold, predicted)
-    rates = {
-        "micro_f1": micro,
-        "macro_f1": macro,
-        "precision": hits.sum() / max(given.sum(), 1),
-        "recall": hits.sum() / max(truth.sum(), 1),
-        "samples_f1": (2 * hits / np.maximum(hits + either, 1)).mean(),
-        "jaccard": (hits / np.maximum(either, 1)).mean(),
-        "exact_match": (hits == either).mean(),
-        "hamming_loss": (truth != given)[known].mean(),
-        "ece": calibration_error(gold, probabilities),
-        "brier": ((gold.targets - probabilities)[known] ** 2).mean(),
-    }
-    micros, macros = resampled_f1(gold, predicted, seed)
-    intervals = {"micro_f1_interval": _interval(micros), "macro_f1_interval": _interval(macros)}
-    return {"documents": len(truth)} | {key: float(rate) for key, rate in rates.items()} | intervals
+    micro, macro = micro_macro(gold, decisions.chosen)
+    micro_draws, macro_draws = resampled_f1(gold, decisions.chosen, seed)
+    return Measures(
+        documents=len(truth),
+        micro_f1=micro,
+        macro_f1=macro,
+        precision=float(hits.sum() / max(given.sum(), 1)),
+        recall=float(hits.sum() / max(truth.sum(), 1)),
+        samples_f1=float((2 * hits / np.maximum(hits + either, 1)).mean()),
+        jaccard=float((hits / np.maximum(either, 1)).mean()),
+        exact_match=float((hits == either).mean()),
+        hamming_loss=float((truth != given)[known].mean()),
+        ece=calibration_error(gold, decisions.probabilities),
+        brier=float(((gold.targets - decisions.probabilities)[known] ** 2).mean()),
+        micro_f1_interval=interval_of(micro_draws),
+        macro_f1_interval=interval_of(macro_draws),
+    )
 
 
-def paired_difference(
-    gold: Gold, predicted: np.ndarray, baseline: np.ndarray, seed: int = 0
-) -> dict[str, Any]:
-    """F1 minus the baseline's, with intervals from resampling the same documents for both."""
-    gaps = np.subtract(micro_macro(gold, predicted), micro_macro(gold, baseline))
-    draws = np.subtract(resampled_f1(gold, predicted, seed), resampled_f1(gold, baseline, seed))
-    found: dict[str, Any] = {}
-    for key, gap, drawn in zip(("micro_f1", "macro_f1"), gaps, draws, strict=True):
-        found |= {key: float(gap), f"{key}_interval": _interval(drawn)}
-    return found
+def interval_of(draws: np.ndarray) -> Interval:
+    low, high = np.quantile(draws, [0.025, 0.975]).tolist()
+    return low, high
 
 
-def f1_change(gold: Gold, predicted: np.ndarray, exact: np.ndarray) -> dict[str, float]:
-    micro, macro = np.subtract(micro_macro(gold, predicted), micro_macro(gold, exact))
-    return {"micro_f1_change": float(micro), "macro_f1_change": float(macro)}
+@dataclass(frozen=True)
+class Bin:
+    """The pairs whose probabilities lie in one stretch."""
+
+    pairs: int
+    probability: float  # their mean
+    observed: float  # the share of them that is true
 
 
-def _interval(draws: np.ndarray) -> list[float]:
-    return np.quantile(draws, [0.025, 0.975]).tolist()
-
-
-def reliability(gold: Gold, probabilities: np.ndarray) -> list[dict[str, float]]:
-    """For each bin of probability that has pairs: their count, mean probability and true share."""
+def reliability(gold: Gold, probabilities: np.ndarray) -> list[Bin]:
+    """Empty bins are left out."""
     truth = gold.truth[gold.known]
     probabilities = probabilities[gold.known]
-    bins = np.minimum((probabilities * BINS).astype(int), BINS - 1)
-    return [
-        {
-            "pairs": int(inside.sum()),
-            "probability": float(probabilities[inside].mean()),
-            "observed": float(truth[inside].mean()),
-        }
-        for inside in (bins == index for index in np.unique(bins))
-    ]
+    numbers = np.minimum((probabilities * BINS).astype(int), BINS - 1)
+    bins = []
+    for number in np.unique(numbers):
+        inside = numbers == number
+        mean = float(probabilities[inside].mean())
+        bins.append(Bin(int(inside.sum()), mean, float(truth[inside].mean())))
+    return bins
 
 
 def calibration_error(gold: Gold, probabilities: np.ndarray) -> float:
     bins = reliability(gold, probabilities)
-    return sum(b["pairs"] * abs(b["probability"] - b["observed"]) for b in bins) / int(
-        gold.known.sum()
-    )
+    gaps = sum(each.pairs * abs(each.probability - each.observed) for each in bins)
+    return gaps / int(gold.known.sum())
 
 
-def by_label(names: Sequence[str], gold: Gold, predicted: np.ndarray) -> list[dict[str, Any]]:
-    rows = zip(names, trust_in_labels(gold, predicted), strict=True)
-    return [{"label": name} | asdict(trust) for name, trust in rows]
+@dataclass(frozen=True)
+class Confusion:
+    """One label was missed, and another wrongly given to the same document."""
+
+    missed: int
+    given: int
+    documents: int
 
 
-def confusions(
-    names: Sequence[str], gold: Gold, predicted: np.ndarray, most: int = 10
-) -> list[dict[str, Any]]:
-    """How often one label was missed while another was wrongly given to the same document."""
-    missed_ones = gold.truth & ~predicted
-    wrong_ones = predicted & (gold.targets == 0)
-    counts = missed_ones.T.astype(np.float32) @ wrong_ones.astype(np.float32)
-    worst = zip(*np.unravel_index(np.argsort(-counts, axis=None)[:most], counts.shape), strict=True)
-    return [
-        {"missed": names[missed], "given": names[given], "documents": int(counts[missed, given])}
-        for missed, given in worst
-        if counts[missed, given]
-    ]
+def confusions(gold: Gold, chosen: np.ndarray, most: int = 10) -> list[Confusion]:
+    """The commonest first."""
+    missed = gold.truth & ~chosen
+    wrong = chosen & (gold.targets == 0)
+    counts = missed.T.astype(np.float32) @ wrong.astype(np.float32)
+    commonest = np.argsort(-counts, axis=None)[:most]
+    pairs = zip(*np.unravel_index(commonest, counts.shape), strict=True)
+    found = [Confusion(int(first), int(other), int(counts[first, other])) for first, other in pairs]
+    return [confusion for confusion in found if confusion.documents]
 
 
-def shortlist_ceilings(names: Sequence[str], gold: Gold, kept: np.ndarray) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Ceilings:
+    """The figures of a perfect model that may only choose from a shortlist."""
+
+    recall: float
+    micro_f1: float
+    macro_f1: float
+    labels: list[Trust]
+
+
+def shortlist_ceilings(gold: Gold, kept: np.ndarray) -> Ceilings:
     """Keeping a share ρ of the true pairs caps recall at ρ, and F1 at 2ρ / (1 + ρ)."""
     reachable = gold.truth & kept
-    micro, macro = micro_macro(gold, reachable)
-    rows = by_label(names, gold, reachable)
-    return {
-        "recall": float(reachable.sum() / max(gold.truth.sum(), 1)),
-        "micro_f1": micro,
-        "macro_f1": macro,
-        "labels": [{key: row[key] for key in ("label", "support", "recall", "f1")} for row in rows],
-    }
-
-
-def agreement(
-    probabilities: np.ndarray,
-    predicted: np.ndarray,
-    exact: np.ndarray,
-    exactly_predicted: np.ndarray,
-) -> dict[str, float]:
-    """How far a shortcut is from exact scoring. |p - p'| is the total-variation distance."""
-    distance = np.abs(probabilities - exact)
-    return {
-        "decisions_changed": float((predicted != exactly_predicted).mean()),
-        "same_label_set": float((predicted == exactly_predicted).all(axis=1).mean()),
-        "micro_f1_against_exact": micro_macro(Gold.of(exactly_predicted), predicted)[0],
-        "mean_distance": float(distance.mean()),
-        "largest_distance": float(distance.max()),
-    }
+    recall = float(reachable.sum() / max(gold.truth.sum(), 1))
+    return Ceilings(recall, *micro_macro(gold, reachable), trust_in_labels(gold, reachable))

@@ -13,7 +13,7 @@ from setsc.models.devices import Hardware
 from setsc.models.fingerprint import fingerprint
 from setsc.pipeline.specs import embedder_for, in_eight_bits, make_specs
 from setsc.profile import Profile, plain
-from setsc.scoring.prompts import load_prompt
+from setsc.scoring.prompts import Prompt, load_prompt
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
 
@@ -24,7 +24,7 @@ def plain_profile(labels: Sequence[Label], settings: Settings, hardware: Hardwar
     scorers = make_specs(settings, hardware)
     otherwise = _otherwise(settings)
     labels = without_otherwise(labels, otherwise)
-    shortlist = settings.shortlist if (settings.shortlist or len(labels)) < len(labels) else None
+    shortlist = _shortlist(settings, labels)
     embedder = embedder_for(scorers, settings, hardware) if shortlist else None
     return plain(labels, scorers, embedder, shortlist, settings.clean, otherwise)
 
@@ -33,17 +33,19 @@ def _otherwise(settings: Settings) -> str | None:
     return settings.otherwise and tidy(settings.otherwise)
 
 
+def _shortlist(settings: Settings, labels: Sequence[Label]) -> int | None:
+    """One that has room for every label is no shortlist."""
+    leaves_some_out = settings.shortlist and settings.shortlist < len(labels)
+    return settings.shortlist if leaves_some_out else None
+
+
 def save_profile(profile: Profile, path: Path) -> None:
     from setsc.profile.format import to_json
 
     known = dict(profile.fingerprints)
     for spec in profile.specs:
-        if (
-            not spec.is_local
-            and spec.revision not in known
-            and (found := spec.checkpoint()).has_weights
-        ):
-            known[spec.revision] = fingerprint(found.folder)
+        if spec.revision not in known and (found := spec.backend().fingerprint()):
+            known[spec.revision] = found
     write_text(path, to_json(replace(profile, fingerprints=known)))
 
 
@@ -60,16 +62,12 @@ def adopt(
     if labels and _are_other_labels(labels, profile.labels, otherwise):
         raise _conflict(["other labels"])
     _refuse_conflicts(profile, settings)
-    moved = {spec: spec for spec in profile.specs}
-    for name in (name for name in settings.model if name != "auto"):
-        moved |= _same_weights(profile, name)
-    moved = {old: _in_precision(new, settings, hardware) for old, new in moved.items()}
-    return replace(
-        profile,
-        scorers=tuple(moved[spec] for spec in profile.scorers),
-        embedder=profile.embedder and moved[profile.embedder],
-        otherwise=otherwise,
-    )
+    moved: dict[ScorerSpec, ScorerSpec] = {}
+    for name in settings.model:
+        if name != "auto":
+            moved |= _same_weights(profile, name)
+    here = profile.with_specs(lambda spec: _in_precision(moved.get(spec, spec), settings, hardware))
+    return replace(here, otherwise=otherwise)
 
 
 def _are_other_labels(given: Sequence[Label], ours: Sequence[Label], otherwise: str | None) -> bool:
@@ -95,21 +93,13 @@ def _conflict(conflicts: Sequence[str]) -> UsageError:
 def _refuse_conflicts(profile: Profile, settings: Settings) -> None:
     conflicts = []
     scorers = profile.scorers
-    keys = {spec.key for spec in scorers}
     for prompt in map(load_prompt, settings.prompt):
-        asked = [replace(spec, prompt=prompt) for spec in scorers]
-        if not any(
-            a.key in keys and a.wording == s.wording for a, s in zip(asked, scorers, strict=True)
-        ):
+        if not any(_is_asked_with(spec, prompt) for spec in scorers):
             conflicts.append(f"another prompt than {prompt.name!r}")
     for option in ("max_tokens", "mode", "long"):
         if getattr(settings, option) not in (None, *(getattr(spec, option) for spec in scorers)):
             conflicts.append(f"another --{option.replace('_', '-')}")
-    if (
-        settings.shortlist
-        and settings.shortlist < len(profile.labels)
-        and settings.shortlist != profile.shortlist
-    ):
+    if _shortlist(settings, profile.labels) not in (None, profile.shortlist):
         conflicts.append("another --shortlist")
     if settings.read_once and not all(spec.shares_document for spec in scorers):
         conflicts.append("no --read-once")
@@ -117,6 +107,11 @@ def _refuse_conflicts(profile: Profile, settings: Settings) -> None:
         conflicts.append("no --clean")
     if conflicts:
         raise _conflict(conflicts)
+
+
+def _is_asked_with(spec: ScorerSpec, prompt: Prompt) -> bool:
+    other = replace(spec, prompt=prompt)
+    return other.key == spec.key and other.wording == spec.wording
 
 
 def _same_weights(profile: Profile, name: str) -> dict[ScorerSpec, ScorerSpec]:

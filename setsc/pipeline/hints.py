@@ -70,10 +70,10 @@ def read_once_hint(profile: Profile, texts: Sequence[str]) -> str | None:
     """What to say if this job turns out to be slow."""
     repeats = [spec for spec in profile.scorers if not spec.shares_document and not spec.joint]
     is_long = sum(map(len, texts)) > _LONG_CHARACTERS * len(texts)
-    if not (is_long and profile.labels[2:] and repeats):
+    if not (is_long and len(profile.labels) > 2 and repeats):
         return None
     try:
-        able = all(spec.kind.can_read_once(spec.checkpoint()) for spec in repeats)
+        able = all(spec.can_read_once() for spec in repeats)
     except SetscError:  # The weights are gone, and the scores must come from the cache.
         return None
     where = " when you calibrate" if profile.calibrated else ""

@@ -1,9 +1,8 @@
 """The one path from documents to label sets: scores, then probabilities, then thresholds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 import numpy as np
 
@@ -11,14 +10,13 @@ from setsc.calibration.cascade import Cascade
 from setsc.calibration.evidence import Evidence, scorer_name
 from setsc.calibration.few_shot.grams import count_grams
 from setsc.calibration.goal import Decision
-from setsc.calibration.thresholds import decide
+from setsc.calibration.thresholds import Decisions, decide
 from setsc.files.read.cleaning import cleaned
-from setsc.files.read.documents import Document
 from setsc.files.write.predictions import Prediction
-from setsc.jobs.runner import Runner, ScoreMatrix
-from setsc.pipeline.corrections import Corrections
+from setsc.jobs.matrix import ScoreMatrix
+from setsc.jobs.runner import Runner
 from setsc.profile import Profile
-from setsc.scoring.spec import ScorerSpec
+from setsc.scoring.spec import EmbedderSpec, ScorerSpec
 
 _DECIMALS = 6
 
@@ -37,6 +35,10 @@ class Outcome:
     def probabilities(self) -> np.ndarray:
         return np.nan_to_num(self.masked)
 
+    @property
+    def decisions(self) -> Decisions:
+        return Decisions(self.probabilities, self.chosen)
+
     def predictions(
         self, profile: Profile, settled: np.ndarray | None = None
     ) -> Iterator[Prediction]:
@@ -45,9 +47,12 @@ class Outcome:
         p = self.probabilities
         nothing = [profile.otherwise] if profile.otherwise else []
         settled = np.zeros(p.shape, bool) if settled is None else settled
-        risks = (np.where(self.chosen, 1 - p, p) * ~settled).sum(axis=1).round(_DECIMALS).tolist()
+        chance_of_error = np.where(self.chosen, 1 - p, p)
+        risks = chance_of_error.sum(axis=1, where=~settled).round(_DECIMALS).tolist()
         rounded = p.round(_DECIMALS).tolist()
-        scores = self.scores.astype(float).round(_DECIMALS).tolist()
+        raw = self.scores.astype(float).round(_DECIMALS).astype(object)
+        raw[np.isnan(self.scores)] = None
+        scores = raw.tolist()
         for row, is_empty in enumerate(np.isnan(self.masked).all(axis=1)):
             if is_empty:
                 yield Prediction([], {}, {}, risk=0.0)
@@ -56,7 +61,7 @@ class Outcome:
             yield Prediction(
                 labels=[names[i] for i in given] or nothing,
                 probabilities=dict(zip(names, rounded[row], strict=True)),
-                scores={n: s if s == s else None for n, s in zip(names, scores[row], strict=True)},
+                scores=dict(zip(names, scores[row], strict=True)),
                 truncated=bool(self.cut[row]),
                 passages={names[i]: self.passages[row][i] for i in given if row in self.passages},
                 risk=risks[row],
@@ -64,9 +69,9 @@ class Outcome:
             )
 
 
-def slowest(profile: Profile) -> list[ScorerSpec]:
+def slowest(profile: Profile) -> Sequence[ScorerSpec]:
     """The scorers whose work is worth showing as progress."""
-    return [spec for spec in profile.scorers if not spec.kind.embeds] or list(profile.scorers)
+    return profile.pair_scorers or profile.scorers
 
 
 def scoring_task(
@@ -80,7 +85,7 @@ def as_read(profile: Profile, texts: Sequence[str]) -> list[str]:
 
 
 def with_text_features(
-    runner: Runner, embedder: ScorerSpec, texts: Sequence[str], evidence: Evidence
+    runner: Runner, embedder: EmbedderSpec, texts: Sequence[str], evidence: Evidence
 ) -> Evidence:
     if evidence.vectors is not None:
         return evidence
@@ -121,8 +126,8 @@ def gather(
     named = {scorer_name(index): matrix for index, matrix in enumerate(matrices)}
     evidence = replace(
         evidence,
-        scores={name: its.scores for name, its in named.items()},
-        states={name: its.states for name, its in named.items() if its.states is not None},
+        scores={name: found.scores for name, found in named.items()},
+        states={name: found.states for name, found in named.items() if found.states is not None},
     )
     if profile.embedder and profile.reads_texts:
         evidence = with_text_features(runner, profile.embedder, texts, evidence)
@@ -144,26 +149,20 @@ def predict(
         masked[rows] = profile.constraints.probabilities(profile.calibrator.probabilities(evidence))
         scores[rows] = matrices[0].scores
         cut[rows] = np.any([m.cut for m in matrices], axis=0)
-        passages |= {rows[row]: its for row, its in matrices[0].passages.items()}
+        passages |= {rows[row]: best for row, best in matrices[0].passages.items()}
     chosen = decide(masked, profile.thresholds, decision, profile.constraints)
     return Outcome(scores, cut, passages, masked, chosen)
 
 
-def predict_stream(
+def with_embedder(
     runner: Runner,
-    profile: Profile,
-    documents: Iterable[Document | None],
-    decision: Decision,
-    corrections: Corrections | None = None,
-) -> Iterator[list[tuple[Document, Prediction]]]:
-    """A block of results at a time, in input order. None ends a block at once."""
-    for arriving, stretch in groupby(documents, key=bool):
-        items = ((d, d.text) for d in stretch if d) if arriving else ()
-        for block in runner.blocks(items, len(profile.labels)):
-            outcome = predict(runner, profile, [d.text for d in block], decision)
-            settled = None
-            if corrections:
-                chosen, settled = corrections.applied(block, outcome.chosen)
-                outcome = replace(outcome, chosen=chosen)
-            found = zip(block, outcome.predictions(profile, settled), strict=True)
-            yield [(d, Prediction([], {}, {}) if d.error else its) for d, its in found]
+    embedder: EmbedderSpec,
+    phrases: Sequence[str],
+    texts: Sequence[str],
+    evidence: Evidence | None = None,
+) -> Evidence:
+    """The evidence, with all that an embedder adds to it for a fit."""
+    with runner.progress.task("Embedding", len(texts)):
+        similar = runner.scores(embedder, texts, phrases).scores
+    evidence = replace(evidence or Evidence({}), similar=similar)
+    return with_text_features(runner, embedder, texts, evidence)

@@ -2,39 +2,47 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.pooled import fit_pooled
+from setsc.evaluation.results import Trial
 from setsc.jobs.runner import Runner
-from setsc.scoring.prompts import SEARCHED, load_prompt
+from setsc.pipeline.dev_sets import Dev
+from setsc.pipeline.predicting import first_look
+from setsc.profile import Profile
+from setsc.scoring.prompts import load_prompt
 from setsc.scoring.spec import ScorerSpec
+from setsc.settings import Settings
 
 
-@dataclass(frozen=True)
-class Trial:
-    model: str
-    prompt: str
-    wording: str
-    documents: int  # how many it was tried on
-    log_loss: float
-    chosen: bool
+def with_best_prompts(
+    runner: Runner, settings: Settings, plain: Profile, dev: Dev, usual: str | None = None
+) -> tuple[Profile, list[Trial]]:
+    """`usual` is a benchmark's own prompt."""
+    trials = []
+    # An embedder that also makes the shortlist is settled first, since the others depend on it.
+    for spec in sorted(plain.scorers, key=lambda spec: spec != plain.embedder):
+        wanted = None if spec == plain.embedder else first_look(runner, plain, dev.texts)[1]
+        tried = candidates(spec, settings.prompt, usual)
+        best, own_trials = search(
+            runner, tried, dev.texts, plain.phrases, dev.gold, wanted, settings.seed
+        )
+        plain = plain.replacing(spec, best)
+        trials += own_trials
+    return plain, trials
 
 
 def candidates(spec: ScorerSpec, given: Sequence[str], usual: str | None) -> list[ScorerSpec]:
     """The user's prompts, else a benchmark's `usual` one, else the built-in list."""
-    names = list(given)
-    if not names and spec.prompt.name != "default":  # The model has a prompt of its own.
+    has_own_prompt = spec.prompt.name != "default"
+    if has_own_prompt and not given:
         return [spec]
-    if not names and spec.kind.embeds:  # Trying a phrase costs nothing.
-        names = [*SEARCHED, *filter(None, [usual])]
-    elif not names:
-        asks_singly = spec.mode not in ("all-masked", "permuted")
-        names = [usual] if usual else list(SEARCHED) if asks_singly else ["default"]
     distinct: dict[tuple[str, str], ScorerSpec] = {}
-    for candidate in (replace(spec, prompt=load_prompt(name)) for name in names):
+    for name in given or spec.prompts_to_try(usual):
+        candidate = replace(spec, prompt=load_prompt(name))
         distinct.setdefault((candidate.key, candidate.wording), candidate)
     return list(distinct.values())
 
@@ -64,19 +72,27 @@ def search(
     seed: int,
 ) -> tuple[ScorerSpec, list[Trial]]:
     order = _labelled_early(gold.truth, seed)
-    free = specs[0].kind.embeds
-    last: dict[ScorerSpec, tuple[int, float]] = {}
-    for size, kept in [(len(texts), 1)] if free and specs[1:] else schedule(len(specs), len(texts)):
+    rounds = schedule(len(specs), len(texts))
+    if rounds and len({spec.key for spec in specs}) == 1:  # One pass over dev serves them all.
+        rounds = [(len(texts), 1)]
+    sizes: dict[ScorerSpec, int] = {}
+    losses: dict[ScorerSpec, float] = {}
+    for size, kept in rounds:
         rows = order[:size]
         some = [texts[row] for row in rows]
         pairs = None if wanted is None else wanted[rows]
         with runner.progress.task(f"Trying {len(specs)} prompts", size, len(specs)):
             for spec in specs:
                 scores = runner.scores(spec, some, phrases, pairs, states=True).scores
-                last[spec] = size, _log_loss(scores, gold.take(rows))
-        specs = sorted(specs, key=lambda spec: last[spec][1])[:kept]
-    trials = [Trial(s.model, s.prompt.name, s.wording, *last[s], s == specs[0]) for s in last]
-    return specs[0], trials
+                sizes[spec] = size
+                losses[spec] = _log_loss(scores, gold.take(rows))
+        specs = sorted(specs, key=lambda spec: losses[spec])[:kept]
+    best = specs[0]
+    trials = [
+        Trial(spec.model, spec.prompt.name, spec.wording, sizes[spec], loss, spec == best)
+        for spec, loss in losses.items()
+    ]
+    return best, trials
 
 
 def _log_loss(scores: np.ndarray, gold: Gold) -> float:
@@ -89,6 +105,7 @@ def _log_loss(scores: np.ndarray, gold: Gold) -> float:
 def _labelled_early(gold: np.ndarray, seed: int) -> np.ndarray:
     """A shuffle in which at most every other document has no label, while those with one last."""
     order = np.random.default_rng(seed).permutation(len(gold))
-    has = gold[order].any(axis=1)
-    turn = np.where(has, has.cumsum(), (~has).cumsum() * max(1.0, has.sum() / max(1, (~has).sum())))
+    has_label = gold[order].any(axis=1)
+    spacing = max(1.0, has_label.sum() / max(1, (~has_label).sum()))
+    turn = np.where(has_label, has_label.cumsum(), (~has_label).cumsum() * spacing)
     return order[np.argsort(turn, kind="stable")]

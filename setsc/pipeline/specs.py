@@ -8,26 +8,30 @@ from setsc.errors import UsageError
 from setsc.models import hub
 from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Hardware
-from setsc.scoring.kinds import KINDS
+from setsc.scoring.kinds import LOCAL_KINDS
+from setsc.scoring.kinds.language import MaskSlotModel
 from setsc.scoring.prompts import load_prompt
-from setsc.scoring.spec import DEFAULT_MAX_TOKENS, ScorerSpec
+from setsc.scoring.spec import DEFAULT_MAX_TOKENS, EmbedderSpec, ScorerSpec, Spec
 from setsc.settings import Settings
 
 log = logging.getLogger(__name__)
 
 DEFAULT_EMBEDDER = "minilm"
 # LLaDA's weights and a batch: 15 GB in half precision, 8 GB with 8-bit weights.
-_LLADA_NEEDS = {False: 18e9, True: 11e9}
+_LLADA_NEEDS = 18e9
+_LLADA_NEEDS_IN_8_BITS = 11e9
 
 
 def choose_model(name: str, settings: Settings, hardware: Hardware) -> str:
     if name != "auto":
         return name
-    needed = _LLADA_NEEDS[bool(settings.int8)] * (2 if settings.dtype == "float32" else 1)
+    needed = _LLADA_NEEDS_IN_8_BITS if settings.int8 else _LLADA_NEEDS
+    if settings.dtype == "float32":
+        needed *= 2
     if hardware.device.startswith("cuda") and hardware.memory >= needed:
         return "llada"
     if not hardware.gpu_fault:
-        log.info(
+        log.debug(
             "No GPU big enough for LLaDA, so using a small NLI model. "
             "To ask for LLaDA (16 GB): --model llada"
         )
@@ -48,52 +52,60 @@ def make_specs(settings: Settings, hardware: Hardware) -> tuple[ScorerSpec, ...]
 
 
 def embedder_for(
-    specs: Sequence[ScorerSpec], settings: Settings, hardware: Hardware, name: str | None = None
-) -> ScorerSpec:
+    specs: Sequence[ScorerSpec], settings: Settings, hardware: Hardware
+) -> EmbedderSpec:
     """The source of text features and shortlists: an embedding --model, or else the default."""
-    given = next((spec for spec in specs if spec.kind.embeds), None)
-    if any(spec.model == hub.full_name("mdeberta") for spec in specs):
-        name = "multilingual-minilm"
-    alone = Settings([name or DEFAULT_EMBEDDER], dtype=settings.dtype)
-    return given or make_specs(alone, hardware)[0]
+    for spec in specs:
+        if isinstance(spec, EmbedderSpec):
+            return spec
+    is_multilingual = any(spec.model == hub.full_name("mdeberta") for spec in specs)
+    name = "multilingual-minilm" if is_multilingual else DEFAULT_EMBEDDER
+    return embedder_named(name, settings, hardware)
+
+
+def embedder_named(name: str, settings: Settings, hardware: Hardware) -> EmbedderSpec:
+    (spec,) = make_specs(Settings([name], dtype=settings.dtype), hardware)
+    if not isinstance(spec, EmbedderSpec):
+        raise UsageError(f"--student must be an embedding model, and {spec.model} is not.")
+    return spec
 
 
 def is_default_embedder(spec: ScorerSpec) -> bool:
     return spec.model == hub.full_name(DEFAULT_EMBEDDER)
 
 
-def in_eight_bits(spec: ScorerSpec, hardware: Hardware) -> ScorerSpec:
-    return replace(spec, int8=True, int8_arithmetic=hardware.is_cpu and spec.kind.is_encoder)
+def in_eight_bits(spec: Spec, hardware: Hardware) -> Spec:
+    return replace(spec, int8=True, int8_arithmetic=hardware.is_cpu and spec.bears_int8_arithmetic)
 
 
-def read_once(spec: ScorerSpec, checkpoint: Checkpoint) -> ScorerSpec:
-    if not spec.kind.can_read_once(checkpoint):
+def read_once(spec: Spec) -> Spec:
+    if not spec.can_read_once():
         raise UsageError(
             f"{spec.model} cannot read a document once. Leave out --read-once, or use a diffusion "
             "model or --model deberta."
         )
-    return replace(spec, read_once=not spec.kind.shares_document)
+    return replace(spec, read_once=not spec.always_shares_document)
 
 
 def _spec(checkpoint: Checkpoint, settings: Settings, hardware: Hardware) -> ScorerSpec:
-    kind = KINDS[checkpoint.kind]
+    kind = LOCAL_KINDS[checkpoint.kind]
     dtype = settings.dtype
     if dtype == "auto":
         # 8-bit weights are quicker in bfloat16, whose sums need not be scaled first.
         dtype = "bfloat16" if settings.int8 and hardware.native_bfloat16 else hardware.dtype
-    spec = ScorerSpec(
+    prompt = settings.prompt[0] if settings.prompt else kind.usual_prompt(checkpoint)
+    spec = kind(
         model=checkpoint.name,
         revision=checkpoint.revision,
-        kind=kind,
         dtype=dtype,
-        prompt=load_prompt(
-            settings.prompt[0] if settings.prompt else kind.usual_prompt(checkpoint)
-        ),
+        prompt=load_prompt(prompt),
         max_tokens=int(settings.max_tokens or DEFAULT_MAX_TOKENS),
-        mode=settings.mode if settings.mode and kind.has_mask else "per-label",
         seed=int(settings.seed),
         long=settings.long or "cut",
-        prefix=kind.prefix(checkpoint),
+        prefix=kind.usual_prefix(checkpoint),
     )
-    spec = in_eight_bits(spec, hardware) if settings.int8 else spec
-    return read_once(spec, checkpoint) if settings.read_once else spec
+    if settings.mode and isinstance(spec, MaskSlotModel):
+        spec = replace(spec, mode=settings.mode)
+    if settings.int8:
+        spec = in_eight_bits(spec, hardware)
+    return read_once(spec) if settings.read_once else spec

@@ -1,7 +1,7 @@
 """The profile: all that a prediction depends on. Its file format is apart, in format.py."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from setsc.calibration.goal import Decision, Goal
 from setsc.calibration.pooled import Pooled
 from setsc.calibration.temperature import Temperature, uncalibrated
 from setsc.labels import Label
-from setsc.scoring.spec import ScorerSpec
+from setsc.scoring.spec import EmbedderSpec, PairSpec, ScorerSpec
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Profile:
     method: str
     thresholds: np.ndarray
     calibrator: Temperature | Pooled | Cascade
-    embedder: ScorerSpec | None = None  # for text features, a shortlist or a cascade
+    embedder: EmbedderSpec | None = None  # for text features, a shortlist or a cascade
     shortlist: int | None = None
     clean: bool = False
     otherwise: str | None = None
@@ -39,11 +39,18 @@ class Profile:
     # For each hub revision, a hash of its files, by which a copy in a folder is recognised.
     fingerprints: dict[str, str] = field(default_factory=dict)
     dev_digests: tuple[str, ...] = ()  # to notice test documents that were fitted on
-    shortcuts: dict[str, dict[str, float]] = field(default_factory=dict)  # what each one costs
+    cascade_share: float | None = None  # of the pairs, which a cascade gives to the scorers
+    # What each shortcut was measured to cost. It is kept for people, and decides nothing.
+    shortcut_costs: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
         return [label.name for label in self.labels]
+
+    @property
+    def output_names(self) -> list[str]:
+        """With the name for a document that gets no label, if there is one."""
+        return [*self.names, self.otherwise] if self.otherwise else self.names
 
     @property
     def phrases(self) -> list[str]:
@@ -52,6 +59,11 @@ class Profile:
     @property
     def specs(self) -> list[ScorerSpec]:
         return list(dict.fromkeys(filter(None, [*self.scorers, self.embedder])))
+
+    @property
+    def pair_scorers(self) -> list[PairSpec]:
+        """The large models, if there are any."""
+        return [spec for spec in self.scorers if isinstance(spec, PairSpec)]
 
     @cached_property
     def constraints(self) -> Constraints:
@@ -62,8 +74,12 @@ class Profile:
         return isinstance(self.calibrator, Cascade)
 
     @property
-    def cascade_share(self) -> float | None:
-        return self.shortcuts.get("cascade", {}).get("share") if self.is_cascade else None
+    def shortcuts_taken(self) -> dict[str, dict[str, float]]:
+        """The costs as the file and `--json` give them, with a cascade's share among its own."""
+        if self.cascade_share is None:
+            return self.shortcut_costs
+        cascade = {"share": self.cascade_share} | self.shortcut_costs.get("cascade", {})
+        return self.shortcut_costs | {"cascade": cascade}
 
     @property
     def stages(self) -> list[Pooled]:
@@ -82,7 +98,8 @@ class Profile:
 
     @property
     def reads_states(self) -> bool:
-        return any(isinstance(m, Probe) for stage in self.stages for m in stage.learned.values())
+        learned = (model for stage in self.stages for model in stage.learned.values())
+        return any(isinstance(model, Probe) for model in learned)
 
     def outdated_verdicts(self, decision: Decision) -> list[str]:
         """The labels that are no longer decided as they were when their verdict was measured."""
@@ -96,6 +113,17 @@ class Profile:
         names = self.names
         return [names[column] for column in sorted(columns) if names[column] in self.trust]
 
+    def with_specs(self, change: Callable[[ScorerSpec], ScorerSpec]) -> "Profile":
+        """The same profile, with a change made once to each scorer and to the embedder."""
+        changed = {spec: change(spec) for spec in self.specs}
+        embedder = changed[self.embedder] if self.embedder else None
+        assert isinstance(embedder, EmbedderSpec | None)
+        scorers = tuple(changed[spec] for spec in self.scorers)
+        return replace(self, scorers=scorers, embedder=embedder)
+
+    def replacing(self, old: ScorerSpec, new: ScorerSpec) -> "Profile":
+        return self.with_specs(lambda spec: new if spec == old else spec)
+
     def uncalibrated(self, scorers: Sequence[ScorerSpec] | None = None) -> "Profile":
         """The same labels and way of reading, with nothing fitted."""
         embedder = self.embedder if self.shortlist else None
@@ -106,7 +134,7 @@ class Profile:
 def plain(
     labels: Sequence[Label],
     scorers: Sequence[ScorerSpec],
-    embedder: ScorerSpec | None = None,
+    embedder: EmbedderSpec | None = None,
     shortlist: int | None = None,
     clean: bool = False,
     otherwise: str | None = None,

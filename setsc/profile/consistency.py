@@ -15,7 +15,7 @@ from setsc.profile import Profile
 
 def check_consistency(profile: Profile) -> None:
     needs_embedder = profile.reads_texts or profile.shortlist or profile.is_cascade
-    if needs_embedder and not (profile.embedder and profile.embedder.kind.embeds):
+    if needs_embedder and not profile.embedder:
         raise ValueError("it needs an embedder")
     _check_shapes(profile.calibrator, len(profile.labels))
     if isinstance(profile.calibrator, Temperature):

@@ -15,7 +15,7 @@ from setsc.labels import Label
 from setsc.profile import Profile, schema
 from setsc.scoring.kinds import KINDS
 from setsc.scoring.prompts import Prompt
-from setsc.scoring.spec import ScorerSpec
+from setsc.scoring.spec import EmbedderSpec, ScorerSpec
 
 
 def from_records(profile: schema.Profile) -> Profile:
@@ -25,7 +25,7 @@ def from_records(profile: schema.Profile) -> Profile:
         scorers=tuple(_scorer(spec) for spec in profile.scorers),
         method=profile.method,
         calibrator=_calibrator(profile.calibrator),
-        embedder=_scorer(profile.embedder) if profile.embedder else None,
+        embedder=_embedder(profile.embedder) if profile.embedder else None,
         shortlist=profile.shortlist,
         clean=profile.clean,
         otherwise=profile.otherwise,
@@ -36,7 +36,8 @@ def from_records(profile: schema.Profile) -> Profile:
         residuals={name: _residuals(each) for name, each in profile.residuals.items()},
         fingerprints=profile.fingerprints,
         dev_digests=profile.dev_digests,
-        shortcuts=profile.shortcuts,
+        cascade_share=profile.shortcuts.get("cascade", {}).get("share"),
+        shortcut_costs=profile.shortcuts,
     )
 
 
@@ -52,10 +53,9 @@ def _label(label: schema.Label) -> Label:
 
 
 def _scorer(spec: schema.Scorer) -> ScorerSpec:
-    return ScorerSpec(
+    return KINDS[spec.kind](
         model=spec.model,
         revision=spec.revision,
-        kind=KINDS[spec.kind],
         dtype=spec.dtype,
         prompt=_prompt(spec.prompt),
         max_tokens=spec.max_tokens,
@@ -67,6 +67,13 @@ def _scorer(spec: schema.Scorer) -> ScorerSpec:
         int8_arithmetic=spec.int8_arithmetic,
         read_once=spec.read_once,
     )
+
+
+def _embedder(record: schema.Scorer) -> EmbedderSpec:
+    spec = _scorer(record)
+    if not isinstance(spec, EmbedderSpec):
+        raise ValueError("its embedder is no embedding model")
+    return spec
 
 
 def _calibrator(

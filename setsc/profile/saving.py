@@ -33,7 +33,7 @@ def to_records(profile: Profile) -> schema.Profile:
         residuals={name: _residuals(each) for name, each in profile.residuals.items()},
         fingerprints=profile.fingerprints,
         dev_digests=profile.dev_digests,
-        shortcuts=profile.shortcuts,
+        shortcuts=profile.shortcuts_taken,
     )
 
 
@@ -53,7 +53,7 @@ def _scorer(spec: ScorerSpec) -> schema.Scorer:
     return schema.Scorer(
         model=spec.model,
         revision=spec.revision,
-        kind=spec.kind.name,
+        kind=spec.kind,
         dtype=spec.dtype,
         prompt=_prompt(spec.prompt),
         max_tokens=spec.max_tokens,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from setsc.evaluation.results import Evaluated, Rating
 from setsc.reports.sections import Section, lead, points
 from setsc.visible import visible
 
@@ -17,10 +18,11 @@ def markdown_table(
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def markdown(title: str, summary: dict[str, Any], sections: Sequence[Section]) -> str:
+def markdown(title: str, result: Rating, sections: Sequence[Section]) -> str:
     parts = [f"# {_plain(title)}"]
-    parts += [_plain(f"Model: {m['model']}. Prompt: {m['prompt']}") for m in summary["models"]]
-    parts.append(lead(summary))
+    for spec in result.profile.scorers:
+        parts.append(_plain(f"Model: {spec.model}. Prompt: {spec.wording}"))
+    parts.append(lead(result.measures))
     for section in sections:
         table = markdown_table(section.header, section.rows, section.text_columns)
         parts += [f"## {section.title}", table if section.rows else "None.", _plain(section.note)]
@@ -33,19 +35,19 @@ def _plain(text: str) -> str:
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def evaluation_page(
-    title: str, summary: dict[str, Any], sections: Sequence[Section], bins: list[dict[str, float]]
-) -> str:
+def evaluation_page(title: str, result: Rating, sections: Sequence[Section]) -> str:
+    measures = result.measures
     figures = {
-        "of the labels given were right": f"{summary['precision']:.0%}",
-        "of the true labels were found": f"{summary['recall']:.0%}",
-        "micro-F1": points(summary["micro_f1"]),
-        "macro-F1": points(summary["macro_f1"]),
+        "of the labels given were right": f"{measures.precision:.0%}",
+        "of the true labels were found": f"{measures.recall:.0%}",
+        "micro-F1": points(measures.micro_f1),
+        "macro-F1": points(measures.macro_f1),
     }
-    seen = summary.get("seen_in_dev")
+    seen = result.seen_in_dev if isinstance(result, Evaluated) else 0
     flattered = f"{seen} of these documents were also in the dev set, which flatters the figures."
-    notes = [f"{m['model']}, with the prompt “{m['prompt']}”" for m in summary["models"]]
-    return page(title, notes, [flattered] if seen else [], figures, sections, bins=bins)
+    notes = [f"{spec.model}, with the prompt “{spec.wording}”" for spec in result.profile.scorers]
+    warnings = [flattered] if seen else []
+    return page(title, notes, warnings, figures, sections, bins=result.reliability)
 
 
 def page(

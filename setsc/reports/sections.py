@@ -1,18 +1,21 @@
-"""An evaluation's summary as tables, which the terminal, Markdown and HTML all show."""
+"""What `calibrate` and `eval` found, as tables that the terminal, Markdown and HTML all show."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import PurePath
 
 import numpy as np
 
-from setsc.calibration.evidence import Gold
-from setsc.evaluation.metrics import confusions
-from setsc.files.gold.labelled import Labelled
+from setsc.calibration.audit import Trust
+from setsc.evaluation.benchmarks import Benchmark
+from setsc.evaluation.comparison import F1Change, ShortcutCost
+from setsc.evaluation.metrics import Ceilings, Interval, Measures, confusions
+from setsc.evaluation.results import Calibrated, Evaluated, Rating, RouteRating, Trial, Variant
 from setsc.wording import duration, excerpt, some
 
 _MISTAKES = 20
 _EXCERPT = 600
+_F1_COLUMNS = ("Micro-F1", "Macro-F1")
 
 
 @dataclass(frozen=True)
@@ -28,199 +31,204 @@ def points(rate: float, sign: str = "") -> str:
     return f"{100 * rate:{sign}.1f}"
 
 
-def _starred(name: str, chosen: bool) -> str:
-    return f"{name} *" if chosen else name
-
-
-def _with_interval(found: dict[str, Any], key: str, sign: str = "") -> str:
-    low, high = found[f"{key}_interval"]
-    return f"{points(found[key], sign)} ({points(low)} to {points(high)})"
-
-
-def _f1_rows(results: dict[str, dict[str, Any]], chosen: str | None = None) -> list[list[str]]:
-    return [
-        [
-            _starred(name, name == chosen),
-            *(_with_interval(r, k) for k in ("micro_f1", "macro_f1")),
-            f"{r['ece']:.3f}",
-        ]
-        for name, r in results.items()
-    ]
-
-
-def lead(summary: dict[str, Any]) -> str:
+def lead(measures: Measures) -> str:
     return (
-        f"Of the labels given, {summary['precision']:.0%} were right, and {summary['recall']:.0%} "
+        f"Of the labels given, {measures.precision:.0%} were right, and {measures.recall:.0%} "
         "of the true labels were found."
     )
 
 
-def f1_section(title: str, summary: dict[str, Any]) -> Section:
-    kind = "few-shot: it learned from example texts" if summary["few_shot"] else "zero-shot"
-    return Section(
-        f"{title}, with 95% intervals",
-        ["Method", "Micro-F1", "Macro-F1", "ECE"],
-        _f1_rows(summary["methods"], summary["method"]),
-        f"* The chosen method, which is {kind}.",
-    )
+def what_was_chosen(result: Calibrated) -> str:
+    profile = result.profile
+    models = " and ".join(PurePath(spec.model).name for spec in profile.scorers)
+    said = f"Chosen: {models}, {profile.method}"
+    for route in result.routes:
+        if route.chosen:
+            said += f", which labels the corpus in about {duration(route.seconds)}"
+    for name, cost in result.shortcuts.items():
+        changed = f"{cost.agreement.decisions_changed:.1%} of decisions"
+        said += f"; {name.replace('_', '-')} is {cost.speed_up:.1f}× as fast, and changes {changed}"
+    return f"{said}."
 
 
-def shortcut_section(name: str, report: dict[str, float]) -> Section:
+def calibration_sections(result: Calibrated) -> list[Section]:
+    sections = []
+    if result.trials:
+        sections.append(_prompts_tried(result.trials))
+    if result.routes:
+        sections.append(_routes(result.routes))
+    title = f"Out-of-fold F1 on {result.measures.documents:,} dev documents"
+    sections.append(_methods(title, result))
+    sections.append(label_section(result.trust, result.profile.thresholds.tolist()))
+    return sections + [shortcut_section(name, cost) for name, cost in result.shortcuts.items()]
+
+
+def evaluation_sections(result: Evaluated) -> list[Section]:
+    """All but the table of labels, which may be long."""
+    sections = [_methods(f"F1 on {result.measures.documents:,} documents", result)]
+    if result.against_temperature:
+        sections.append(_against_the_paper(result))
+    sections.append(_other_metrics(result.methods))
+    if result.prompts:
+        sections.append(_variants("Each prompt", "Prompt", result.prompts))
+    if result.members:
+        sections.append(_variants("Each model alone", "Model", result.members))
+    if result.benchmark:
+        sections.append(_published(result.benchmark))
+    if result.shortlist:
+        sections.append(_ceilings(result.shortlist, result.profile.names))
+    return sections
+
+
+def label_section(trust: Mapping[str, Trust], thresholds: Sequence[float] = ()) -> Section:
+    header = ["Label", "Verdict", "Support", "Precision", "Recall", "F1"]
+    rows = []
+    names_by_advice: dict[str, list[str]] = {}
+    for name, label in trust.items():
+        precision = _percent(label.precision, label.precision_interval)
+        recall = _percent(label.recall, label.recall_interval)
+        rows.append([name, label.verdict, str(label.support), precision, recall, points(label.f1)])
+        if label.advice:
+            names_by_advice.setdefault(label.advice, []).append(name)
+    if thresholds:
+        header.append("Threshold")
+        for row, threshold in zip(rows, thresholds, strict=True):
+            row.append(f"{threshold:.2f}")
+    advice = [f"{what.capitalize()}: {some(names)}." for what, names in names_by_advice.items()]
+    return Section("Each label, with 95% intervals", header, rows, " ".join(advice), 2)
+
+
+def shortcut_section(name: str, cost: ShortcutCost) -> Section:
+    agreement = cost.agreement
     rows = [
-        ["Speed-up, from a short timed sample", f"{report['speed_up']:.1f}×"],
-        ["Decisions changed", f"{report['decisions_changed']:.2%}"],
-        ["Documents with the same label set", f"{report['same_label_set']:.1%}"],
-        ["Agreement, as micro-F1", points(report["micro_f1_against_exact"])],
-        ["Change in probability, mean", f"{report['mean_distance']:.3f}"],
-        ["Change in probability, largest", f"{report['largest_distance']:.3f}"],
+        ["Speed-up, from a short timed sample", f"{cost.speed_up:.1f}×"],
+        ["Decisions changed", f"{agreement.decisions_changed:.2%}"],
+        ["Documents with the same label set", f"{agreement.same_label_set:.1%}"],
+        ["Agreement, as micro-F1", points(agreement.micro_f1_against_exact)],
+        ["Change in probability, mean", f"{agreement.mean_distance:.3f}"],
+        ["Change in probability, largest", f"{agreement.largest_distance:.3f}"],
     ]
-    for average in ("micro", "macro"):
-        if (change := report.get(f"{average}_f1_change")) is not None:
-            rows.append([f"Change in {average}-F1 on dev", points(change, "+")])
-    if "sampled" in report:
-        rows.append(["Dev documents compared, zero-shot", f"{report['sampled']:.0f}"])
-    against = "its teacher" if name == "distillation" else "exact scoring"
+    if cost.f1:
+        rows.append(["Change in micro-F1 on dev", points(cost.f1.micro_f1, "+")])
+        rows.append(["Change in macro-F1 on dev", points(cost.f1.macro_f1, "+")])
+    if cost.sampled:
+        rows.append(["Dev documents compared, zero-shot", str(cost.sampled)])
+    against = "its teacher" if cost.lessons else "exact scoring"
     title = f"The {name.replace('_', '-')} shortcut against {against}"
     return Section(title, ["Measure", "Value"], rows)
 
 
-def headline_sections(summary: dict[str, Any]) -> list[Section]:
-    methods = summary["methods"]
-    columns = ["Micro-F1", "Macro-F1", "ECE"]
-    sections = [f1_section(f"F1 on {summary['documents']:,} documents", summary)]
-    if gaps := {
-        m: r["against_temperature"] for m, r in methods.items() if "against_temperature" in r
-    }:
-        rows = [
-            [m, *(_with_interval(g, k, "+") for k in ("micro_f1", "macro_f1"))]
-            for m, g in gaps.items()
-        ]
-        paper = "its convex mix" if len(summary["models"]) > 1 else "temperature"
-        sections.append(
-            Section(f"Against the paper's method ({paper}), paired", ["Method", *columns[:2]], rows)
-        )
-    rates = ("samples_f1", "jaccard", "exact_match")
-    losses = ("hamming_loss", "brier")
-    sections.append(
-        Section(
-            "Other metrics",
-            ["Method", "Samples F1", "Jaccard", "Exact match", "Hamming", "Brier"],
-            [
-                [m, *(points(r[k]) for k in rates), *(f"{r[k]:.4f}" for k in losses)]
-                for m, r in methods.items()
-            ],
-        )
-    )
-    for key, title, heading in (
-        ("prompts", "Each prompt", "Prompt"),
-        ("members", "Each model alone", "Model"),
-    ):
-        if key in summary:
-            used = ", ".join(dict.fromkeys(row["method"] for row in summary[key].values()))
-            sections.append(
-                Section(title, [heading, *columns], _f1_rows(summary[key]), f"Method: {used}.")
-            )
-    if "benchmark" in summary:
-        rows = [
-            [p["system"], points(p["micro_f1"]), points(p["macro_f1"])]
-            for p in summary["published"]
-        ]
-        sections.append(
-            Section(
-                f"Published on {summary['benchmark']}",
-                ["System", *columns[:2]],
-                rows,
-                summary["comparable"],
-            )
-        )
-    if ceilings := summary.get("shortlist"):
-        rows = [
-            [r["label"], str(r["support"]), points(r["recall"]), points(r["f1"])]
-            for r in ceilings["labels"]
-        ]
-        note = (
-            f"Overall: recall at most {points(ceilings['recall'])}, micro-F1 at most "
-            f"{points(ceilings['micro_f1'])}, macro-F1 at most {points(ceilings['macro_f1'])}."
-        )
-        sections.append(
-            Section(
-                "Ceilings that the shortlist imposes",
-                ["Label", "Support", "Recall", "F1"],
-                rows,
-                note,
-            )
-        )
-    return sections
+def _percent(rate: float, interval: Interval) -> str:
+    low, high = interval
+    return f"{100 * rate:.0f} ({100 * low:.0f}–{100 * high:.0f})"
 
 
-def _percent(row: dict[str, Any], key: str) -> str:
-    low, high = row[f"{key}_interval"]
-    return f"{100 * row[key]:.0f} ({100 * low:.0f}–{100 * high:.0f})"
+def _starred(name: str, chosen: bool) -> str:
+    return f"{name} *" if chosen else name
 
 
-def label_section(summary: dict[str, Any]) -> Section:
-    labels = summary["labels"]
-    advice = dict[str, list[str]]()
-    header = ["Label", "Verdict", "Support", "Precision", "Recall", "F1"]
+def _f1_cells(found: Measures | F1Change, sign: str = "") -> list[str]:
+    both = [(found.micro_f1, found.micro_f1_interval), (found.macro_f1, found.macro_f1_interval)]
+    return [f"{points(f1, sign)} ({points(low)} to {points(high)})" for f1, (low, high) in both]
+
+
+def _methods(title: str, result: Rating) -> Section:
+    profile = result.profile
+    rows = [
+        [_starred(method, method == profile.method), *_f1_cells(measures), f"{measures.ece:.3f}"]
+        for method, measures in result.methods.items()
+    ]
+    kind = "few-shot: it learned from example texts" if profile.reads_texts else "zero-shot"
+    note = f"* The chosen method, which is {kind}."
+    return Section(f"{title}, with 95% intervals", ["Method", *_F1_COLUMNS, "ECE"], rows, note)
+
+
+def _against_the_paper(result: Evaluated) -> Section:
+    changes = result.against_temperature
+    rows = [[method, *_f1_cells(change, "+")] for method, change in changes.items()]
+    paper = "its convex mix" if len(result.profile.scorers) > 1 else "temperature"
+    return Section(f"Against the paper's method ({paper}), paired", ["Method", *_F1_COLUMNS], rows)
+
+
+def _other_metrics(methods: Mapping[str, Measures]) -> Section:
     rows = []
-    for r in labels:
-        rates = [_percent(r, "precision"), _percent(r, "recall"), points(r["f1"])]
-        rows.append([r["label"], r["verdict"], str(r["support"]), *rates])
-        rows[-1] += [f"{r['threshold']:.2f}"] if "threshold" in r else []
-        advice.setdefault(r["advice"], []).append(r["label"])
-    header += ["Threshold"] if "threshold" in labels[0] else []
-    helps = (f"{what.capitalize()}: {some(names)}." for what, names in advice.items() if what)
-    return Section("Each label, with 95% intervals", header, rows, " ".join(helps), 2)
+    for method, measures in methods.items():
+        rates = map(points, (measures.samples_f1, measures.jaccard, measures.exact_match))
+        rows.append([method, *rates, f"{measures.hamming_loss:.4f}", f"{measures.brier:.4f}"])
+    header = ["Method", "Samples F1", "Jaccard", "Exact match", "Hamming", "Brier"]
+    return Section("Other metrics", header, rows)
 
 
-def calibration_sections(summary: dict[str, Any]) -> list[Section]:
-    sections = []
-    if trials := summary["prompts"]:
-        rows = [
-            [_starred(t["wording"], t["chosen"]), str(t["documents"]), f"{t['log_loss']:.4f}"]
-            for t in trials
-        ]
-        note = "* Chosen. Losses compare only over the same number of documents."
-        sections.append(Section("Prompts tried", ["Prompt", "Documents", "Log loss"], rows, note))
-    if routes := summary.get("routes"):
-        rows = [
-            [_starred(r["name"], r["chosen"]), duration(r["seconds"])]
-            + ["–" if r[key] is None else points(r[key]) for key in ("micro_f1", "macro_f1")]
-            for r in routes
-        ]
-        note = "* Chosen: the fastest that is not clearly less accurate."
-        if any(route["micro_f1"] is None for route in routes):
-            note += " – Too slow."
-        header = ["Route", "Time for the corpus", "Micro-F1", "Macro-F1"]
-        sections.append(Section("Routes, out of fold", header, rows, note))
-    sections.append(
-        f1_section(f"Out-of-fold F1 on {summary['documents']:,} dev documents", summary)
+def _variants(title: str, heading: str, variants: Mapping[str, Variant]) -> Section:
+    rows = [
+        [name, *_f1_cells(variant.measures), f"{variant.measures.ece:.3f}"]
+        for name, variant in variants.items()
+    ]
+    methods = dict.fromkeys(variant.profile.method for variant in variants.values())
+    return Section(title, [heading, *_F1_COLUMNS, "ECE"], rows, f"Method: {', '.join(methods)}.")
+
+
+def _published(benchmark: Benchmark) -> Section:
+    rows = [[row.system, points(row.micro_f1), points(row.macro_f1)] for row in benchmark.published]
+    title = f"Published on {benchmark.name}"
+    return Section(title, ["System", *_F1_COLUMNS], rows, benchmark.caveats)
+
+
+def _ceilings(ceilings: Ceilings, names: Sequence[str]) -> Section:
+    rows = [
+        [name, str(best.support), points(best.recall), points(best.f1)]
+        for name, best in zip(names, ceilings.labels, strict=True)
+    ]
+    note = (
+        f"Overall: recall at most {points(ceilings.recall)}, micro-F1 at most "
+        f"{points(ceilings.micro_f1)}, macro-F1 at most {points(ceilings.macro_f1)}."
     )
-    sections.append(label_section(summary))
-    measured = ((name, its) for name, its in summary["shortcuts"].items() if "speed_up" in its)
-    return sections + [shortcut_section(*each) for each in measured]
+    header = ["Label", "Support", "Recall", "F1"]
+    return Section("Ceilings that the shortlist imposes", header, rows, note)
 
 
-def error_sections(
-    test: Labelled, probabilities: np.ndarray, predicted: np.ndarray
-) -> list[Section]:
-    gold = Gold.of(test.targets)
-    names = [label.name for label in test.labels]
+def _prompts_tried(trials: Sequence[Trial]) -> Section:
+    rows = [
+        [_starred(trial.wording, trial.chosen), str(trial.documents), f"{trial.log_loss:.4f}"]
+        for trial in trials
+    ]
+    note = "* Chosen. The losses are of the rows fitted, and compare only over the same number."
+    return Section("Prompts tried", ["Prompt", "Documents", "Log loss"], rows, note)
+
+
+def _routes(routes: Sequence[RouteRating]) -> Section:
+    rows = []
+    for route in routes:
+        figures = ["–" if f1 is None else points(f1) for f1 in (route.micro_f1, route.macro_f1)]
+        rows.append([_starred(route.name, route.chosen), duration(route.seconds), *figures])
+    note = "* Chosen: the fastest that is not clearly less accurate."
+    if any(route.micro_f1 is None for route in routes):
+        note += " – Too slow."
+    header = ["Route", "Time for the corpus", *_F1_COLUMNS]
+    return Section("Routes, out of fold", header, rows, note)
+
+
+def error_sections(result: Rating) -> list[Section]:
+    gold = result.gold
+    names = result.profile.names
+    probabilities = result.decisions.probabilities
+    chosen = result.decisions.chosen
     confused = [
-        [c["missed"], c["given"], str(c["documents"])] for c in confusions(names, gold, predicted)
+        [names[each.missed], names[each.given], str(each.documents)]
+        for each in confusions(gold, chosen)
     ]
     # A probability of zero marks a pair that was not scored, which is no confident mistake.
-    wrong = (gold.truth != predicted) & gold.known & (probabilities > 0)
+    wrong = (gold.truth != chosen) & gold.known & (probabilities > 0)
     confidence = np.where(wrong, np.abs(probabilities - gold.truth), -1)
     mistakes = []
     for row in np.argsort(-confidence.max(axis=1), kind="stable")[:_MISTAKES]:
         column = confidence[row].argmax()
-        document = test.documents[row]
+        document = result.rows.documents[row]
         if wrong[row, column]:
-            what = f"{'missed' if test.targets[row, column] else 'wrongly gave'} {names[column]}"
+            what = f"{'missed' if gold.truth[row, column] else 'wrongly gave'} {names[column]}"
             text = excerpt(document.text, _EXCERPT)
-            its = "; ".join(np.array(names)[test.targets[row] == 1]) or "none"
-            mistakes.append([document.id, text, its, what, f"{probabilities[row, column]:.3f}"])
+            labels = "; ".join(np.array(names)[gold.truth[row]]) or "none"
+            mistakes.append([document.id, text, labels, what, f"{probabilities[row, column]:.3f}"])
     return [
         Section(
             "Labels confused with each other",

@@ -5,7 +5,7 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -143,17 +143,9 @@ def corpus_page(
 
     sections = [_together(highlights.pairs, total)]
     if trust:
-        labels = [{"label": name} | asdict(trust[name]) for name in ranked if name in trust]
-        its = label_section({"labels": labels})
-        sections.append(
-            Section(
-                "How far to trust each label, from held-out dev rows",
-                its.header,
-                its.rows,
-                its.note,
-                2,
-            )
-        )
+        table = label_section({name: trust[name] for name in ranked if name in trust})
+        title_of_table = "How far to trust each label, from held-out dev rows"
+        sections.append(replace(table, title=title_of_table))
     figures = {"documents": f"{total.documents:,}", "labels": f"{len(summary.names):,}"}
     figures["labels a document"] = f"{total.counts.total() / max(total.documents, 1):.1f}"
     examples = {

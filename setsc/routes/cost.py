@@ -9,16 +9,14 @@ import numpy as np
 from setsc.calibration.evidence import Evidence
 from setsc.calibration.few_shot.grams import count_grams
 from setsc.calibration.few_shot.texts import TextModel
-from setsc.jobs.planning import Workload, tokens_a_second, workload
+from setsc.jobs.planning import tokens_a_second, workload
 from setsc.jobs.runner import Runner
-from setsc.models.hub import missing_weights
 from setsc.pipeline.dev_sets import CorpusSample
 from setsc.pipeline.predicting import as_read
 from setsc.profile import Profile
-from setsc.scoring.frames import Framer
+from setsc.scoring.scorer import Workload
 from setsc.scoring.spec import ScorerSpec
 
-_SHOWN_TOKENS = 120
 _SAMPLE = 256
 # Rough costs that no sample shows: starting Python, loading weights, and reading and writing rows.
 _START_SECONDS = 6.0
@@ -50,7 +48,8 @@ def seconds_a_document(runner: Runner, profile: Profile, texts: Sequence[str]) -
     texts = texts[:_SAMPLE] or ["text"]
     started = time.perf_counter()
     texts = as_read(profile, texts)
-    models = [m for s in profile.stages for m in s.learned.values() if isinstance(m, TextModel)]
+    learned = [model for stage in profile.stages for model in stage.learned.values()]
+    models = [model for model in learned if isinstance(model, TextModel)]
     if models:
         vectors = np.tile(models[0].centre, (len(texts), 1))
         evidence = Evidence({}, vectors=vectors, grams=count_grams(texts))
@@ -65,7 +64,7 @@ def seconds_a_document(runner: Runner, profile: Profile, texts: Sequence[str]) -
 
 def seconds_for(runner: Runner, profile: Profile, corpus: CorpusSample) -> float:
     """The whole of `classify`, with nothing cached."""
-    weights = sum(runner.framer(spec).checkpoint.memory(spec.precision) for spec in profile.specs)
+    weights = sum(runner.backend(spec).memory for spec in profile.specs)
     each = seconds_a_document(runner, profile, corpus.texts)
     return _START_SECONDS + weights / _BYTES_A_SECOND + corpus.documents * each
 
@@ -77,10 +76,10 @@ def speed_up(runner: Runner, exact: Profile, shortcut: Profile, texts: Sequence[
 def _work(runner: Runner, profile: Profile, spec: ScorerSpec, texts: Sequence[str]) -> Workload:
     """Which pairs a shortcut keeps is not known without running it; how many is."""
     if spec == profile.embedder:
-        return workload(runner.framer(spec), texts, profile.phrases)
+        return workload(runner, spec, texts, profile.phrases)
     labels = profile.phrases[: profile.shortlist]
-    share = profile.shortcuts.get("cascade", {}).get("share", 1.0)
-    work = workload(runner.framer(spec), texts, labels)
+    share = profile.cascade_share or 1.0
+    work = workload(runner, spec, texts, labels)
     # A document that is read once costs most of its tokens however few labels are asked.
     tokens = work.tokens if spec.shares_document else round(work.tokens * share)
     return Workload(round(work.pairs * share), tokens, work.cut)
@@ -93,30 +92,21 @@ def forecast(runner: Runner, profile: Profile, texts: Iterable[str]) -> Forecast
     def counting() -> Iterator[str]:
         nonlocal documents
         for block in runner.blocks(((text, text) for text in texts), 1):
-            documents = documents + len(block)
+            documents += len(block)
             read = as_read(profile, block)
             for spec in totals:
                 totals[spec] += _work(runner, profile, spec, read)
             yield from block
 
     sample = CorpusSample.of(counting(), 0, _SAMPLE)
+    (first_text,) = as_read(profile, sample.texts[:1] or [""])
     models = []
     for spec, work in totals.items():
-        framer = runner.framer(spec)
-        checkpoint = framer.checkpoint
-        (text,) = as_read(profile, sample.texts[:1] or [""])
-        download = sum(missing_weights(checkpoint).values())
-        memory = checkpoint.memory(spec.precision)
-        prompt = _rendered(framer, text, profile.phrases[: profile.shortlist])
-        models.append(ModelForecast(spec, download, checkpoint.has_weights, memory, prompt, work))
-    can_run = all(m.has_weights and m.memory <= runner.host.hardware.memory for m in models)
+        backend = runner.backend(spec)
+        prompt = backend.rendered(first_text, profile.phrases[: profile.shortlist])
+        download = backend.download_size()
+        models.append(ModelForecast(spec, download, backend.is_ready, backend.memory, prompt, work))
+    room = runner.host.hardware.memory
+    can_run = all(model.has_weights and model.memory <= room for model in models)
     seconds = seconds_for(runner, profile, sample) if can_run else None
     return Forecast(documents, models, seconds, sample.texts)
-
-
-def _rendered(framer: Framer, text: str, labels: list[str]) -> str:
-    frame = framer.for_list(labels) if framer.spec.joint else framer.for_label(labels[0])
-    (document,) = framer.documents([text])
-    shown = document[: min(frame.room, _SHOWN_TOKENS)]
-    decode = framer.tokenizer.decode
-    return decode(frame.before + shown) + (" …" if shown != document else "") + decode(frame.after)

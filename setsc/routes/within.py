@@ -6,198 +6,138 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from setsc.calibration.counts import micro_macro
-from setsc.calibration.selection import Rated, clearly_ahead
-from setsc.jobs.runner import Runner
-from setsc.pipeline.dev_sets import CorpusSample, Dev
-from setsc.pipeline.fitting import Calibration, calibrate, fitted, with_best_prompts
-from setsc.pipeline.predicting import as_read
-from setsc.pipeline.prompt_search import Trial
-from setsc.pipeline.specs import embedder_for, in_eight_bits, read_once
+from setsc.evaluation.comparison import f1_change
+from setsc.evaluation.results import RouteRating, Trial
+from setsc.pipeline.fitting import Fits
+from setsc.pipeline.prompt_search import with_best_prompts
 from setsc.profile import Profile
-from setsc.routes.cost import seconds_a_document, seconds_for
-from setsc.settings import Settings
+from setsc.routes.candidates import USUAL_CASCADE, candidate_routes
+from setsc.routes.route import OnePass, Route, Student, Task
+from setsc.scoring.prompts import Prompt
 from setsc.wording import duration
-from setsc.workflows.distill import as_student, cross_fitted
 
 log = logging.getLogger(__name__)
 
-_CASCADE = 0.2
-_WORTH_A_SHORTCUT = 1.15  # One that is not this much faster is no route of its own.
 _MARGIN = 1.1  # for the estimate's error
 _LEAST_BUDGET = 120.0
-_SECONDS_A_FIT = 15.0
-_FEWEST_LESSONS = 200
-_MOST_LESSONS = 1000
 
 
-@dataclass
-class Route:
-    name: str
-    plain: Profile
+@dataclass(frozen=True)
+class Entrant:
+    """A route that has been fitted."""
+
+    route: Route
+    fits: Fits
     seconds: float  # to label the corpus
-    cost: float  # to rate it on dev
-    lessons: int = 0  # for a student, whose teacher `plain` then is
-    calibration: Calibration | None = None
 
     @property
-    def rated(self) -> Rated:
-        assert self.calibration
-        return self.calibration.rated[self.calibration.chosen]
+    def f1(self) -> tuple[float, float]:
+        gold = self.fits.dev.gold
+        rows = gold.typical
+        return micro_macro(gold.take(rows), self.fits.chosen.held_out.chosen[rows])
 
 
-def best_route(
-    runner: Runner, settings: Settings, plain: Profile, dev: Dev, corpus: CorpusSample
-) -> Calibration:
-    limit = settings.seconds_allowed or 0.0
-    share = settings.cascade or _CASCADE
-    settings = replace(settings, few_shot=True, cascade=None)
+def best_route(task: Task, plain: Profile) -> tuple[Fits, list[RouteRating]]:
+    """The chosen route's fits, and every route that was rated or is too slow, fastest first."""
+    limit = task.settings.seconds_allowed or 0.0
     budget = max(limit, _LEAST_BUDGET)
-    log.info("Timing each route on this machine.")
-    routes = _routes(runner, settings, plain, dev, corpus, share, budget)
-    compared = _worth_comparing(routes, limit, budget, searching=len(settings.prompt) != 1)
-    prompted: tuple[Profile, list[Trial]] | None = None
-    for route in compared:
-        start = route.plain
-        trials = prompted[1] if prompted else []
-        if prompted:
-            pairs = zip(start.scorers, prompted[0].scorers, strict=True)
-            start = replace(start, scorers=tuple(replace(a, prompt=b.prompt) for a, b in pairs))
-        else:
-            start, trials = with_best_prompts(runner, settings, start, dev)
-            prompted = None if route is routes[0] else (start, trials)
-        if route.lessons:
-            found = _student(runner, settings, start, dev, corpus, route.lessons)
-        else:
-            its = replace(settings, cascade=share if route.name == "cascade" else None)
-            found = calibrate(runner, its, start, dev, corpus)
-        route.calibration = replace(found, trials=trials)
-        route.seconds = seconds_for(runner, found.profile, corpus)
+    share = task.settings.cascade or USUAL_CASCADE
+    task = replace(task, settings=replace(task.settings, few_shot=True, cascade=None))
+    log.debug("Timing each route on this machine.")
+    routes = candidate_routes(task, plain, share, budget)
+    _fastest, *others = routes
+    too_slow = [route for route in others if route.seconds_to_label(task) * _MARGIN > limit]
+    in_time = [route for route in routes if all(route is not slow for slow in too_slow)]
 
-    chosen = _chosen(compared, settings, dev, limit)
-    assert chosen.calibration
-    rows = []
-    shown = (route for route in routes if route.calibration or route.seconds * _MARGIN > limit)
-    for route in sorted(shown, key=lambda route: route.seconds):
-        micro, macro = _f1(route, dev) if route.calibration else (None, None)
-        row = {"name": route.name, "seconds": round(route.seconds, 1), "micro_f1": micro}
-        rows.append(row | {"macro_f1": macro, "chosen": route is chosen})
-    return replace(chosen.calibration, routes=rows)
+    prompts = _Prompts(task)
+    entrants = [_entrant(task, route, prompts) for route in _affordable(task, in_time, budget)]
+    winner = _winner(task, entrants, limit)
+    ratings = [
+        RouteRating(each.route.name, round(each.seconds, 1), *each.f1, chosen=each is winner)
+        for each in entrants
+    ]
+    for route in too_slow:
+        seconds = round(route.seconds_to_label(task), 1)
+        ratings.append(RouteRating(route.name, seconds, None, None, chosen=False))
+    return winner.fits, sorted(ratings, key=lambda rating: rating.seconds)
 
 
-def _routes(
-    runner: Runner,
-    settings: Settings,
-    plain: Profile,
-    dev: Dev,
-    corpus: CorpusSample,
-    share: float,
-    budget: float,
-) -> list[Route]:
-    """The embedding route, then the large model's, from the exact one to its shortcuts."""
-    hardware = runner.host.hardware
-    embedder = embedder_for(plain.scorers, settings, hardware)
-
-    def route(name: str, its: Profile) -> Route:
-        timed = replace(its, embedder=embedder)
-        whole = replace(timed, shortcuts={})  # A cascade is fitted on exact scores.
-        cost = len(dev.texts) * seconds_a_document(runner, whole, corpus.texts) + _SECONDS_A_FIT
-        return Route(name, its, seconds_for(runner, timed, corpus), cost)
-
-    embedding = route("embedding", replace(plain, shortlist=None).uncalibrated([embedder]))
-    embedding.cost += len(corpus.texts) * seconds_a_document(runner, embedding.plain, corpus.texts)
-    if not (large := [spec for spec in plain.scorers if not spec.kind.embeds]):
-        return [embedding]
-    found = [route("read-once" if large[0].read_once else "exact", plain)]
-
-    def add(name: str, base: Route, its: Profile) -> None:
-        slow, fast = (seconds_a_document(runner, p, corpus.texts) for p in (base.plain, its))
-        if fast * _WORTH_A_SHORTCUT < slow:
-            found.append(route(name, its))
-
-    if all(not s.joint and s.kind.can_read_once(runner.framer(s).checkpoint) for s in large):
-        scorers = tuple(read_once(spec, runner.framer(spec).checkpoint) for spec in plain.scorers)
-        add("read-once", found[0], replace(plain, scorers=scorers))
-    if hardware.is_cpu and all(spec.kind.is_encoder and not spec.int8 for spec in large):
-        for base in list(found):
-            scorers = tuple(
-                in_eight_bits(s, hardware) if s != embedder else s for s in base.plain.scorers
-            )
-            add(
-                "int8" if base.name == "exact" else f"{base.name} int8",
-                base,
-                replace(base.plain, scorers=scorers),
-            )
-    teacher = min(found, key=lambda its: its.cost)
-    if not plain.shortlist:
-        add("cascade", found[0], replace(plain, shortcuts={"cascade": {"share": share}}))
-
-    each = seconds_a_document(runner, teacher.plain, corpus.texts)
-    before = 2 * teacher.cost + 2 * _SECONDS_A_FIT
-    lessons = int(
-        np.clip((budget - embedding.cost - before) / each - 1, _FEWEST_LESSONS, _MOST_LESSONS)
-    )
-    if lessons <= len(corpus.besides(dev.labelled.texts)):
-        found.append(
-            Route("student", teacher.plain, embedding.seconds, before + lessons * each, lessons)
-        )
-    return [embedding, *found]
-
-
-def _worth_comparing(
-    routes: list[Route], limit: float, budget: float, searching: bool
-) -> list[Route]:
-    """The embedding route, and those that fit the limit for as long as the budget lasts."""
-    compared = routes[:1]
-    spent = routes[0].cost
-    for route in sorted(routes[1:], key=lambda route: (bool(route.lessons), route.cost)):
-        # A student is no more accurate than its teacher, so it is of use only where that is slow.
-        is_needless = route.lessons and any(its.plain is route.plain for its in compared)
-        if is_needless or route.seconds * _MARGIN > limit:
+def _affordable(task: Task, routes: list[Route], budget: float) -> list[Route]:
+    """The first route, and then the others for as long as the budget lasts, cheapest first."""
+    first, *others = routes
+    taken = [first]
+    spent = first.seconds_to_fit(task)
+    has_prompt = len(task.settings.prompt) == 1
+    # A student is no more accurate than its teacher, so it is of use only where that is left out.
+    others.sort(key=lambda route: (isinstance(route, Student), route.seconds_to_fit(task)))
+    for route in others:
+        is_student = isinstance(route, Student)
+        if is_student and any(route.plain is other.plain for other in taken):
             continue
-        # Choosing the prompt, once for all of the large model's routes, costs a pass over dev.
-        cost = route.cost * (2 if searching and not compared[1:] and not route.lessons else 1)
-        if spent + cost <= budget:
-            compared = [*compared, route]
-            spent = spent + cost
-        else:
-            log.info("Leaving out %s, which would take %s to rate.", route.name, duration(cost))
-    names = ", ".join(route.name for route in compared)
+        seconds = route.seconds_to_fit(task)
+        if not has_prompt and not is_student:
+            seconds *= 2  # The search for the prompt is a second pass over dev.
+        if spent + seconds > budget:
+            log.debug("Leaving out %s, which would take %s to rate.", route.name, duration(seconds))
+            continue
+        taken.append(route)
+        spent += seconds
+        has_prompt = True
+    names = ", ".join(route.name for route in taken)
     log.info("Comparing %s will take about %s.", names, duration(spent))
-    return compared
+    return taken
 
 
-def _student(
-    runner: Runner, settings: Settings, plain: Profile, dev: Dev, corpus: CorpusSample, lessons: int
-) -> Calibration:
-    teacher = calibrate(runner, settings, plain, dev).profile
-    assert teacher.embedder
-    texts = list(filter(str.strip, as_read(plain, corpus.besides(dev.labelled.texts)[:lessons])))
-    rated, _ = cross_fitted(runner, settings, teacher, teacher.embedder, texts, dev)
-    profile = fitted(as_student(teacher, teacher.embedder), "distilled", rated, dev, settings)
-    return Calibration({"distilled": profile}, {"distilled": rated}, "distilled", "distilled", dev)
+class _Prompts:
+    """Searches once for all of the large model's routes."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.best: dict[str, Prompt] = {}  # by the model's revision
+        self.trials: list[Trial] = []
+
+    def settled(self, route: Route) -> tuple[Profile, list[Trial]]:
+        task = self.task
+        if isinstance(route, OnePass):
+            return with_best_prompts(task.runner, task.settings, route.plain, task.dev)
+        if not self.best:
+            found, self.trials = with_best_prompts(
+                task.runner, task.settings, route.plain, task.dev
+            )
+            self.best = {spec.revision: spec.prompt for spec in found.scorers}
+        plain = route.plain.with_specs(
+            lambda spec: replace(spec, prompt=self.best.get(spec.revision, spec.prompt))
+        )
+        return plain, self.trials
 
 
-def _f1(route: Route, dev: Dev) -> tuple[float, float]:
-    rows = dev.gold.typical
-    return micro_macro(dev.gold.take(rows), route.rated.predicted[rows])
+def _entrant(task: Task, route: Route, prompts: _Prompts) -> Entrant:
+    plain, trials = prompts.settled(route)
+    fits = replace(route, plain=plain).fit(task)
+    seconds = task.seconds_for_corpus(fits.chosen.profile)
+    return Entrant(route, replace(fits, trials=trials), seconds)
 
 
-def _chosen(compared: list[Route], settings: Settings, dev: Dev, limit: float) -> Route:
-    fastest_first = sorted(compared, key=lambda route: route.seconds)
-    if not (fitting := [route for route in fastest_first if route.seconds <= limit]):
-        route = fastest_first[0]
+def _winner(task: Task, entrants: list[Entrant], limit: float) -> Entrant:
+    """The fastest that is not clearly less accurate than the best."""
+    fastest_first = sorted(entrants, key=lambda entrant: entrant.seconds)
+    in_time = [entrant for entrant in fastest_first if entrant.seconds <= limit]
+    if not in_time:
+        fastest = fastest_first[0]
         log.warning(
             "No route fits %s. The fastest, %s, is saved: it takes about %s, or %s too long.",
-            *(
-                duration(limit),
-                route.name,
-                duration(route.seconds),
-                duration(route.seconds - limit),
-            ),
+            duration(limit),
+            fastest.route.name,
+            duration(fastest.seconds),
+            duration(fastest.seconds - limit),
         )
-        return route
-    goal = settings.goal
-    best = max(fitting, key=lambda route: float(goal.merit(*np.array(_f1(route, dev)))))
-    return next(
-        r for r in fitting if not clearly_ahead(best.rated, r.rated, dev.gold, goal, settings.seed)
-    )
+        return fastest
+    goal = task.settings.goal
+    best = max(in_time, key=lambda entrant: float(goal.merit(*np.array(entrant.f1))))
+
+    def is_clearly_behind(entrant: Entrant) -> bool:
+        theirs = entrant.fits.chosen.held_out
+        lead = f1_change(task.dev.gold, best.fits.chosen.held_out, theirs, task.settings.seed)
+        return lead.is_clear_gain(goal)
+
+    return next(entrant for entrant in in_time if not is_clearly_behind(entrant))

@@ -48,13 +48,15 @@ def fit_probe(scorer: str, evidence: Evidence, gold: Gold) -> tuple[Probe, Featu
     shared, by_shared = _in_folds(directions, targets, folds, _SHARED_PENALTY)
     own = np.zeros_like(centres)
     by_own = np.zeros(targets.shape)
-    for label, its in enumerate(directions.transpose(1, 0, 2)):
+    for label in range(len(rates)):
+        pairs = directions[:, label]
         wanted = targets[:, [label]]
-        if len(its) <= _MOST_LEFT_OUT_SINGLY:
-            duals, by_own[:, [label]] = ridge(its @ its.T, wanted, gold.groups, _OWN_PENALTY)
-            own[label] = duals[:, 0] @ its
+        if len(pairs) <= _MOST_LEFT_OUT_SINGLY:
+            duals, held_out = ridge(pairs @ pairs.T, wanted, gold.groups, _OWN_PENALTY)
+            own[label] = duals[:, 0] @ pairs
         else:
-            own[label], by_own[:, [label]] = _in_folds(its[:, None], wanted, folds, _OWN_PENALTY)
+            own[label], held_out = _in_folds(pairs[:, None], wanted, folds, _OWN_PENALTY)
+        by_own[:, [label]] = held_out
     return Probe(scorer, rates, centres, shared, own), _features(by_shared, by_own, rates)
 
 

@@ -5,7 +5,7 @@ few-shot fit itself, and they join the dev rows.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -31,17 +31,6 @@ def fit_from_texts(evidence: Evidence, gold: Gold, phrases: Sequence[str]) -> Po
     """A calibrator that needs only the embedder, as its one scorer."""
     alone = evidence.cheap(scorer_name(0))
     return fit_pooled(alone, gold, {"texts": fit_texts(alone, gold, phrases)})[0]
-
-
-@dataclass(frozen=True)
-class Lessons:
-    """The texts on which a student is taught, as each of the two sees them."""
-
-    teacher: Evidence
-    student: Evidence
-
-    def teach(self, probabilities: np.ndarray, phrases: Sequence[str]) -> Pooled:
-        return fit_from_texts(self.student, Gold.of(np.nan_to_num(probabilities)), phrases)
 
 
 class Unlabelled:

@@ -55,9 +55,10 @@ class TextModel:
         embedded = unit(evidence.vectors - self.centre)
         lifts = [embedded @ self.embedding_weights, to_examples @ self.dual_weights]
         own = text_features(lifts, to_labels, self.rates)
-        if its := self.themes:
-            places = its.place(embedded, to_examples[:, -len(its.by_likeness) :])
-            own |= three_forms("themes", places @ its.weights, self.rates)
+        if self.themes:
+            to_corpus = to_examples[:, -len(self.themes.by_likeness) :]
+            places = self.themes.place(embedded, to_corpus)
+            own |= three_forms("themes", places @ self.themes.weights, self.rates)
         return averaged(own, self.corpus.features(evidence)) if self.corpus else own
 
     def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:

@@ -1,0 +1,92 @@
+"""Two fits set against each other, on the same documents."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from setsc.calibration.counts import micro_macro, resampled_f1
+from setsc.calibration.evidence import Gold
+from setsc.calibration.goal import Goal
+from setsc.calibration.thresholds import Decisions
+from setsc.evaluation.metrics import Interval, interval_of
+
+
+@dataclass(frozen=True)
+class F1Change:
+    """One fit's F1 minus another's."""
+
+    micro_f1: float
+    macro_f1: float
+    micro_draws: np.ndarray  # the same, in each bootstrap sample of the documents
+    macro_draws: np.ndarray
+
+    @property
+    def micro_f1_interval(self) -> Interval:
+        return interval_of(self.micro_draws)
+
+    @property
+    def macro_f1_interval(self) -> Interval:
+        return interval_of(self.macro_draws)
+
+    def is_clear_gain(self, goal: Goal) -> bool:
+        """Whether the first fit is the better in 95% of the samples."""
+        return bool(np.quantile(goal.merit(self.micro_draws, self.macro_draws), 0.05) > 0)
+
+
+def f1_change(gold: Gold, ours: Decisions, theirs: Decisions, seed: int = 0) -> F1Change:
+    """On the rows that are like the corpus."""
+    rows = gold.typical
+    gold = gold.take(rows)
+    our_labels = ours.chosen[rows]
+    their_labels = theirs.chosen[rows]
+    micro, macro = np.subtract(micro_macro(gold, our_labels), micro_macro(gold, their_labels))
+    micro_draws, macro_draws = np.subtract(
+        resampled_f1(gold, our_labels, seed), resampled_f1(gold, their_labels, seed)
+    )
+    return F1Change(float(micro), float(macro), micro_draws, macro_draws)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How far a shortcut's answers are from the exact ones. It needs no gold."""
+
+    decisions_changed: float
+    same_label_set: float
+    micro_f1_against_exact: float
+    mean_distance: float  # |p - p'|, which is the total-variation distance
+    largest_distance: float
+
+
+def agreement(ours: Decisions, exact: Decisions) -> Agreement:
+    same = ours.chosen == exact.chosen
+    distance = np.abs(ours.probabilities - exact.probabilities)
+    return Agreement(
+        decisions_changed=float((~same).mean()),
+        same_label_set=float(same.all(axis=1).mean()),
+        micro_f1_against_exact=micro_macro(Gold.of(exact.chosen), ours.chosen)[0],
+        mean_distance=float(distance.mean()),
+        largest_distance=float(distance.max()),
+    )
+
+
+@dataclass(frozen=True)
+class ShortcutCost:
+    speed_up: float
+    agreement: Agreement
+    f1: F1Change | None = None
+    sampled: int | None = None  # the dev documents compared, where that was not all of them
+    lessons: int | None = None  # the texts that a student learned from
+    held_out: int | None = None  # those of them on which its agreement was measured
+
+    def record(self) -> dict[str, float]:
+        """As a profile and `--json` give it."""
+        figures = {
+            "sampled": self.sampled,
+            "documents": self.lessons and float(self.lessons),
+            "held_out": self.held_out and float(self.held_out),
+            "speed_up": self.speed_up,
+            **asdict(self.agreement),
+        }
+        if self.f1:
+            figures |= {"micro_f1_change": self.f1.micro_f1, "macro_f1_change": self.f1.macro_f1}
+        return {key: figure for key, figure in figures.items() if figure is not None}

@@ -1,0 +1,80 @@
+"""Results as `--json` and report.json give them. The keys are public, and a test pins them."""
+
+from dataclasses import asdict
+from typing import Any
+
+from setsc.evaluation.comparison import F1Change
+from setsc.evaluation.metrics import Ceilings
+from setsc.evaluation.results import Calibrated, Evaluated, Rating, Variant
+
+Json = dict[str, Any]
+
+
+def calibration_json(result: Calibrated) -> Json:
+    profile = result.profile
+    record = _rating(result)
+    for label, threshold in zip(record["labels"], profile.thresholds.tolist(), strict=True):
+        label["threshold"] = threshold
+        if why := result.unsupported.get(label["label"]):
+            label["target_unsupported"] = why
+    record["fitted_on"] = result.fitted_on
+    record["prompts"] = [asdict(trial) for trial in result.trials]
+    record["shortcuts"] = profile.shortcuts_taken
+    if result.routes:
+        record["routes"] = [asdict(route) for route in result.routes]
+    return record
+
+
+def evaluation_json(result: Evaluated) -> Json:
+    record = _rating(result)
+    for method, figures in record["methods"].items():
+        figures["few_shot"] = result.profiles[method].reads_texts
+        if change := result.against_temperature.get(method):
+            figures["against_temperature"] = _change(change)
+    record |= record["methods"][result.profile.method]
+    record["truncated"] = result.truncated
+    record["seen_in_dev"] = result.seen_in_dev
+    if result.shortlist:
+        record["shortlist"] = _ceilings(result.shortlist, result.profile.names)
+    if result.prompts:
+        record["prompts"] = {name: _variant(each) for name, each in result.prompts.items()}
+    if result.members:
+        record["members"] = {name: _variant(each) for name, each in result.members.items()}
+    if benchmark := result.benchmark:
+        record["benchmark"] = benchmark.name
+        record["published"] = [asdict(row) for row in benchmark.published]
+        record["comparable"] = benchmark.caveats
+    return record
+
+
+def _rating(result: Rating) -> Json:
+    profile = result.profile
+    return asdict(result.measures) | {
+        "method": profile.method,
+        "few_shot": profile.reads_texts,
+        "models": [{"model": spec.model, "prompt": spec.wording} for spec in profile.scorers],
+        "methods": {method: asdict(measures) for method, measures in result.methods.items()},
+        "labels": [{"label": name} | asdict(trust) for name, trust in result.trust.items()],
+    }
+
+
+def _change(change: F1Change) -> Json:
+    return {
+        "micro_f1": change.micro_f1,
+        "micro_f1_interval": change.micro_f1_interval,
+        "macro_f1": change.macro_f1,
+        "macro_f1_interval": change.macro_f1_interval,
+    }
+
+
+def _variant(variant: Variant) -> Json:
+    profile = variant.profile
+    return asdict(variant.measures) | {"few_shot": profile.reads_texts, "method": profile.method}
+
+
+def _ceilings(ceilings: Ceilings, names: list[str]) -> Json:
+    labels = [
+        {"label": name, "support": best.support, "recall": best.recall, "f1": best.f1}
+        for name, best in zip(names, ceilings.labels, strict=True)
+    ]
+    return asdict(ceilings) | {"labels": labels}

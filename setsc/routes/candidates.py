@@ -1,0 +1,67 @@
+"""The routes that this machine and these models offer."""
+
+from dataclasses import replace
+
+from setsc.pipeline.specs import embedder_for, in_eight_bits, read_once
+from setsc.profile import Profile
+from setsc.routes.route import Cascaded, Direct, OnePass, Route, Student, Task
+
+USUAL_CASCADE = 0.2
+_WORTH_A_SHORTCUT = 1.15  # One that is not this much faster is no route of its own.
+_FEWEST_LESSONS = 200
+_MOST_LESSONS = 1000
+
+
+def candidate_routes(task: Task, plain: Profile, share: float, budget: float) -> list[Route]:
+    """The embedding route comes first. `budget` is the seconds that all fits may take together."""
+    embedder = embedder_for(plain.scorers, task.settings, task.runner.host.hardware)
+    alone = replace(plain, scorers=(embedder,), embedder=embedder, shortlist=None)
+    embedding = OnePass("embedding", alone)
+    if not plain.pair_scorers:
+        return [embedding]
+
+    plain = replace(plain, embedder=embedder)
+    direct = _direct_routes(task, plain)
+    routes: list[Route] = [embedding, *direct]
+    cascade = Cascaded("cascade", plain, share)
+    if not plain.shortlist and _is_faster(task, cascade, direct[0]):
+        routes.append(cascade)
+    teacher = min(direct, key=lambda route: route.seconds_to_fit(task))
+    student = _student(task, teacher.plain, budget - embedding.seconds_to_fit(task))
+    if student.lessons <= len(task.unlabelled):
+        routes.append(student)
+    return routes
+
+
+def _direct_routes(task: Task, plain: Profile) -> list[Direct]:
+    """The large model as it was given, then with each shortcut that is faster here."""
+    large = plain.pair_scorers
+    hardware = task.runner.host.hardware
+    given = Direct("read-once" if large[0].read_once else "exact", plain)
+    routes = [given]
+    if all(spec.can_read_once() and not spec.joint for spec in large):
+        once = Direct("read-once", plain.with_specs(read_once))
+        if _is_faster(task, once, given):
+            routes.append(once)
+    if hardware.is_cpu and all(spec.bears_int8_arithmetic and not spec.int8 for spec in large):
+        for base in list(routes):
+            name = "int8" if base.name == "exact" else f"{base.name} int8"
+            small = base.plain.with_specs(
+                lambda spec: spec if spec == plain.embedder else in_eight_bits(spec, hardware)
+            )
+            if _is_faster(task, Direct(name, small), base):
+                routes.append(Direct(name, small))
+    return routes
+
+
+def _is_faster(task: Task, shortcut: Route, base: Route) -> bool:
+    seconds = task.seconds_a_document(shortcut.labeller())
+    return seconds * _WORTH_A_SHORTCUT < task.seconds_a_document(base.labeller())
+
+
+def _student(task: Task, teacher: Profile, seconds: float) -> Student:
+    """With as many lessons as can be had in this time."""
+    untaught = Student("student", teacher, lessons=0)
+    spare = seconds - untaught.seconds_to_fit(task)
+    affordable = int(spare / task.seconds_a_document(teacher)) - 1
+    return replace(untaught, lessons=min(max(affordable, _FEWEST_LESSONS), _MOST_LESSONS))

@@ -1,0 +1,135 @@
+"""A fast student that learns a slow teacher's probabilities from unlabelled texts.
+
+It speaks its teacher's probabilities, so the teacher's thresholds, and their goal, carry over.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from setsc.calibration.evidence import Evidence, Gold, scorer_name
+from setsc.calibration.few_shot.teaching import fit_from_texts
+from setsc.calibration.pooled import Pooled
+from setsc.calibration.selection import Fit, Fitter
+from setsc.calibration.thresholds import Decisions, decide
+from setsc.evaluation.comparison import Agreement, agreement
+from setsc.jobs.runner import Runner
+from setsc.pipeline.dev_sets import Dev
+from setsc.pipeline.predicting import gather, scoring_task, with_embedder
+from setsc.profile import Profile
+from setsc.scoring.spec import EmbedderSpec
+from setsc.settings import Settings
+
+_HELD_OUT = 0.2
+
+
+class Schooling:
+    def __init__(
+        self,
+        runner: Runner,
+        settings: Settings,
+        teacher: Profile,
+        embedder: EmbedderSpec,
+        lessons: Sequence[str],
+    ) -> None:
+        """The `lessons` are texts, as the models read them."""
+        self.runner = runner
+        self.teacher = teacher
+        self.embedder = embedder
+        self.fitter = Fitter(
+            teacher.phrases,
+            teacher.goal or settings.goal,
+            settings.seed,
+            teacher.constraints,
+            teacher.cascade_share,
+        )
+        with scoring_task(runner, teacher, "The teacher is labelling", len(lessons)):
+            self.teachers_view = gather(runner, teacher, lessons, teacher.reads_states)[0]
+        self.students_view = self._as_student_sees(lessons)
+        self.taught = self._answers(Fit(teacher.calibrator, teacher.thresholds), self.teachers_view)
+
+    @cached_property
+    def student(self) -> Profile:
+        """It has none of the teacher's record on dev, which says nothing of the student."""
+        return replace(
+            self.teacher,
+            scorers=(self.embedder,),
+            embedder=self.embedder,
+            method="distilled",
+            calibrator=self._learn(self.students_view, self.taught.probabilities),
+            shortlist=None,
+            cascade_share=None,
+            shortcut_costs={},
+            fingerprints={},
+            trust={},
+            residuals={},
+        )
+
+    @property
+    def lessons_held_out(self) -> int:
+        return round(len(self.taught.chosen) * _HELD_OUT)
+
+    def agreement(self) -> Agreement:
+        """On a fifth of the lessons, of a student that learned from the rest."""
+        order = np.random.default_rng(self.fitter.seed).permutation(len(self.taught.chosen))
+        held_out, rest = np.split(order, [self.lessons_held_out])
+        learned = self._learn(self.students_view.take(rest), self.taught.probabilities[rest])
+        ours = self._answers(
+            Fit(learned, self.teacher.thresholds), self.students_view.take(held_out)
+        )
+        return agreement(ours, self.taught.take(held_out))
+
+    def out_of_fold(self, dev: Dev) -> tuple[Decisions, Decisions]:
+        """The student's and the teacher's decisions, where the teacher was fitted on dev.
+
+        For each fold, the teacher is fitted again without it, and teaches a student.
+        """
+        evidence = self._as_teacher_sees(dev.texts)
+        teachers: dict[bytes, Fit] = {}
+
+        def teacher_on(rows: np.ndarray) -> Fit:
+            if (key := rows.tobytes()) not in teachers:
+                teachers[key] = self.fitter.fit(
+                    self._teachers_method, evidence.take(rows), dev.gold.take(rows)
+                )
+            return teachers[key]
+
+        def student_on(rows: np.ndarray) -> Fit:
+            teacher = teacher_on(rows)
+            taught = self._answers(teacher, self.teachers_view).probabilities
+            return Fit(self._learn(self.students_view, taught), teacher.thresholds)
+
+        return (
+            self.fitter.out_of_fold(student_on, self._as_student_sees(dev.texts), dev.gold),
+            self.fitter.out_of_fold(teacher_on, evidence, dev.gold),
+        )
+
+    @property
+    def _teachers_method(self) -> str:
+        if self.teacher.reads_texts:
+            return "few-shot"
+        return "pooled" if self.teacher.stages else "temperature"
+
+    def _learn(self, lessons: Evidence, probabilities: np.ndarray) -> Pooled:
+        return fit_from_texts(lessons, Gold.of(probabilities), self.teacher.phrases)
+
+    def _answers(self, fit: Fit, evidence: Evidence) -> Decisions:
+        probabilities = self.fitter.probabilities(fit, evidence)
+        chosen = decide(probabilities, fit.thresholds, None, self.teacher.constraints)
+        return Decisions(np.nan_to_num(probabilities), chosen)
+
+    def _as_student_sees(self, texts: Sequence[str]) -> Evidence:
+        evidence = with_embedder(self.runner, self.embedder, self.teacher.phrases, texts)
+        return evidence.cheap(scorer_name(0))
+
+    def _as_teacher_sees(self, texts: Sequence[str]) -> Evidence:
+        """With every pair scored, as a fit needs."""
+        runner = self.runner
+        teacher = self.teacher
+        with scoring_task(runner, teacher, "Scoring dev", len(texts)):
+            evidence = gather(runner, teacher.uncalibrated(), texts, teacher.reads_states)[0]
+        if not teacher.embedder:
+            return evidence
+        return with_embedder(runner, teacher.embedder, teacher.phrases, texts, evidence)
