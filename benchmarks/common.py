@@ -52,8 +52,8 @@ def has_train(data_dir: Path | None, benchmark: str) -> bool:
 
 
 def spec_of(model: object, prompt: object = "default", **settings: Any) -> ScorerSpec:
-    its = Settings([str(model)], [str(prompt)], **settings)
-    return make_specs(its, Runtime(its).hardware)[0]
+    asked = Settings([str(model)], [str(prompt)], **settings)
+    return make_specs(asked, Runtime(asked).hardware)[0]
 
 
 def points_of(test: Labelled, chosen: np.ndarray) -> np.ndarray:

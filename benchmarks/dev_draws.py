@@ -10,17 +10,17 @@ from setsc.calibration.few_shot.teaching import Unlabelled
 
 if __name__ == "__main__":
     results = {}
-    for its in slices(parser(__doc__).parse_args().data_dir):
+    for data in slices(parser(__doc__).parse_args().data_dir):
         found = []
-        for rows in its.draws(5):
-            dev = its.dev(rows)
-            corpus = its.seen.take(its.others(rows))
-            taught = replace(its.fitter, corpus=Unlabelled(corpus, its.plain.phrases))
+        for rows in data.draws(5):
+            dev = data.dev(rows)
+            corpus = data.seen.take(data.others(rows))
+            taught = replace(data.fitter, corpus=Unlabelled(corpus, data.plain.phrases))
             fits = [
-                its.fitter.fit(method, *dev) for method in ("temperature", "pooled", "few-shot")
+                data.fitter.fit(method, *dev) for method in ("temperature", "pooled", "few-shot")
             ]
-            found.append([its.points(fit).mean() for fit in (*fits, taught.fit("few-shot", *dev))])
-        results[its.name] = np.array(found)
+            found.append([data.points(fit).mean() for fit in (*fits, taught.fit("few-shot", *dev))])
+        results[data.name] = np.array(found)
     results["mean"] = np.mean(list(results.values()), axis=0)
     print_table(
         ["Slice", "Temperature", "Pooled", "Few-shot", "With the other texts as corpus"],

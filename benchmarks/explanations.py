@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.common import parser, print_table, split
 from setsc.runtime import Runtime
 from setsc.settings import Settings
-from setsc.workflows.explain import spans_of
+from setsc.workflows.explain import explain, spans_of
 
 DOCUMENTS = 50
 MAX_TOKENS = 96
@@ -27,7 +27,7 @@ def main() -> None:
             drops = []
             for text, gold in zip(data.texts, data.gold, strict=True):
                 profile = runtime.start([data.labels[gold.argmax()]])
-                parts = runtime.explain(profile, text, "sentence")[0].parts
+                parts = explain(runtime, profile, text, "sentence")[0].parts
                 read = text[: max(part.end for part in parts)]
                 hidden = parts[0], parts[random.integers(len(parts))]
                 texts = [

@@ -8,10 +8,9 @@ from benchmarks.common import parser, points_of, print_table, split
 from setsc.calibration.audit import trust_in_labels
 from setsc.calibration.evidence import Gold
 from setsc.files.gold.labelled import Labelled
-from setsc.pipeline.dev_sets import dev_of
-from setsc.pipeline.fitting import calibrate
 from setsc.runtime import Runtime
 from setsc.settings import Settings
+from setsc.workflows.calibrate import calibrate
 
 
 def main() -> None:
@@ -20,13 +19,12 @@ def main() -> None:
     linked = [replace(x, parent="grain") if x.name in ("wheat", "corn") else x for x in dev.labels]
     with Runtime(Settings(["deberta"], ["news"], read_once=True, method="pooled")) as runtime:
 
-        def chosen(its: Labelled) -> np.ndarray:
-            plain = runtime.start(its.labels)
-            profile = calibrate(runtime.runner, runtime.settings, plain, dev_of(plain, its)).profile
+        def chosen(rows: Labelled) -> np.ndarray:
+            profile = calibrate(runtime, runtime.start(rows.labels), rows).profile
             return runtime.predict(profile, test.texts).chosen
 
         def each_f1(given: np.ndarray) -> np.ndarray:
-            return np.array([its.f1 for its in trust_in_labels(Gold.of(test.targets), given)])
+            return np.array([label.f1 for label in trust_in_labels(Gold.of(test.targets), given)])
 
         flat = chosen(dev)
         nested = chosen(dev.relabelled(linked).settled())

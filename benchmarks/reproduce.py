@@ -54,7 +54,7 @@ def main() -> None:
         if has_train(options.data_dir, name):
             rows.append(supervised(options.data_dir, name, options.limit))
         rows += [
-            [name, f"Published: {p['system']}", f1(p), ""] for p in benchmarks()[name].published
+            [name, f"Published: {p.system}", f1(vars(p)), ""] for p in benchmarks()[name].published
         ]
     print_table(["Benchmark", "System", "The paper's thresholds", "Pooled"], rows, 2)
 

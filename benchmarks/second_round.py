@@ -6,23 +6,28 @@ import numpy as np
 
 from benchmarks.common import parser, print_table
 from benchmarks.slices import slices
+from setsc.workflows.sample import pick
 
 MORE = 100
 
 if __name__ == "__main__":
     results = {}
-    for its in slices(parser(__doc__).parse_args().data_dir):
+    for data in slices(parser(__doc__).parse_args().data_dir):
         found = []
-        for seed, rows in enumerate(its.draws(5)):
-            first = its.fitter.fit("few-shot", *its.dev(rows))
-            pool = its.others(rows)
-            profile = replace(its.plain, calibrator=first.calibrator, embedder=its.plain.scorers[0])
-            texts = (its.train.take(each).texts for each in (pool, rows))
-            chosen = its.dev(np.r_[rows, pool[its.runtime.pick(profile, *texts, MORE)]], len(rows))
-            random = its.dev(np.r_[rows, np.random.default_rng(seed).permutation(pool)[:MORE]])
-            seconds = (its.fitter.fit("few-shot", *dev) for dev in (random, chosen))
-            found.append(list(map(its.points, (first, *seconds))))
-        results[its.name] = np.mean(found, axis=0)
+        for seed, rows in enumerate(data.draws(5)):
+            first = data.fitter.fit("few-shot", *data.dev(rows))
+            pool = data.others(rows)
+            profile = replace(
+                data.plain, calibrator=first.calibrator, embedder=data.plain.scorers[0]
+            )
+            texts = (data.train.take(each).texts for each in (pool, rows))
+            chosen = data.dev(
+                np.r_[rows, pool[pick(data.runtime, profile, *texts, MORE)]], len(rows)
+            )
+            random = data.dev(np.r_[rows, np.random.default_rng(seed).permutation(pool)[:MORE]])
+            seconds = (data.fitter.fit("few-shot", *dev) for dev in (random, chosen))
+            found.append(list(map(data.points, (first, *seconds))))
+        results[data.name] = np.mean(found, axis=0)
     results["mean"] = np.mean(list(results.values()), axis=0)
     print_table(
         ["Slice", "200 random", "300 random", "200 random and 100 chosen"],

@@ -15,19 +15,23 @@ if __name__ == "__main__":
     arguments.add_argument("--draws", type=int, default=20)
     options = arguments.parse_args()
     table = []
-    for its in slices(options.data_dir):
+    for data in slices(options.data_dir):
         found = []
-        for rows in its.draws(options.draws):
-            (evidence, gold) = its.dev(rows)
-            corpus = its.others(rows)
-            rated = its.fitter.rate("few-shot", evidence, gold)
-            every = rated.fit.calibrator.probabilities(its.seen.take(corpus)).T
-            truths = its.train.gold[corpus].mean(axis=0)
+        for rows in data.draws(options.draws):
+            (evidence, gold) = data.dev(rows)
+            corpus = data.others(rows)
+            rated = data.fitter.rate("few-shot", evidence, gold)
+            every = rated.fit.calibrator.probabilities(data.seen.take(corpus)).T
+            truths = data.train.gold[corpus].mean(axis=0)
             for residuals, p, truth, rate in zip(
-                residuals_of(gold, rated.probabilities), every, truths, gold.rates, strict=True
+                residuals_of(gold, rated.held_out.probabilities),
+                every,
+                truths,
+                gold.rates,
+                strict=True,
             ):
                 _, low, high = residuals.share(len(p), p.mean(), (p * (1 - p)).mean())
                 found.append([low <= truth <= high, high - low, np.ptp(wilson(rate, len(rows)))])
         covered, width, alone = np.mean(found, axis=0)
-        table.append([its.name, f"{covered:.1%}", f"{width / alone:.2f}"])
+        table.append([data.name, f"{covered:.1%}", f"{width / alone:.2f}"])
     print_table(["Slice", "Coverage", "Width, against the dev labels alone"], table)

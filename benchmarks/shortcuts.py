@@ -6,6 +6,7 @@ from benchmarks.common import parser, points_of, print_table, split
 from setsc.evaluation.benchmarks import benchmarks
 from setsc.runtime import Runtime
 from setsc.settings import Settings
+from setsc.workflows.eval import evaluate
 
 # The shortcut, the benchmark, its test rows, and the settings that both sides have.
 RUNS = [
@@ -23,7 +24,8 @@ if __name__ == "__main__":
         given = []
         for settings in (usual, replace(usual, **shortcut)):
             with Runtime(settings) as runtime:
-                given.append(runtime.evaluate(runtime.start(dev.labels), test, dev).outcome.chosen)
+                result = evaluate(runtime, runtime.start(dev.labels), test, dev)
+                given.append(result.decisions.chosen)
         scores = ("{:.1f} / {:.1f}".format(*points_of(test, chosen)) for chosen in given)
         rows.append([*shortcut, name, *scores, f"{(given[0] != given[1]).mean():.1%}"])
     print_table(["Shortcut", "Benchmark", "Without", "With", "Decisions changed"], rows, 2)

@@ -17,6 +17,6 @@ if __name__ == "__main__":
             with Runtime(Settings(["minilm"], shortlist=size)) as runtime:
                 profile = runtime.start(test.labels)
                 kept = ~np.isnan(runtime.predict(profile, test.texts).scores)
-            most = shortlist_ceilings(profile.names, Gold.of(test.targets), kept)
-            rows.append([name, size, f"{100 * most['recall']:.1f}", f1(most)])
+            most = shortlist_ceilings(Gold.of(test.targets), kept)
+            rows.append([name, size, f"{100 * most.recall:.1f}", f1(vars(most))])
     print_table(["Benchmark", "Shortlist", "Recall at most", "F1 at most"], rows)

@@ -12,7 +12,7 @@ from setsc.calibration.goal import Goal
 from setsc.calibration.selection import Fit, Fitter
 from setsc.evaluation.benchmarks import DEV_ROWS, benchmarks
 from setsc.pipeline.dev_sets import gold_of
-from setsc.pipeline.fitting import with_embedder
+from setsc.pipeline.predicting import with_embedder
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 

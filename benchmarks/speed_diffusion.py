@@ -145,8 +145,8 @@ def race(
         starts = [max(1, min(map(len, document)) - 1 - _AFTER_LABEL) for document in some]
         return ours(
             [
-                [Request(its[0][:at]), *(Request(ids[at:], [len(ids) - at - 1]) for ids in its)]
-                for its, at in zip(some, starts, strict=True)
+                [Request(pairs[0][:at]), *(Request(ids[at:], [len(ids) - at - 1]) for ids in pairs)]
+                for pairs, at in zip(some, starts, strict=True)
             ]
         )
 
@@ -159,14 +159,17 @@ def race(
         side([[documents[0][0][:8]]] if hardware.is_cpu else documents[:10])
     runs = [
         [
-            at_full_depth(partial(s, its), layers, depth, hardware.device)
-            for s, (its, layers) in sides.items()
+            at_full_depth(partial(s, pairs), layers, depth, hardware.device)
+            for s, (pairs, layers) in sides.items()
         ]
         for _ in range(options.repeats)
     ]
     found = {}
-    for (side, (its, _)), times in zip(sides.items(), zip(*runs, strict=True), strict=True):
-        found[side.__name__] = sum(map(len, its)) / np.median([t.seconds for t in times]), times[0]
+    for (side, (pairs, _)), times in zip(sides.items(), zip(*runs, strict=True), strict=True):
+        found[side.__name__] = (
+            sum(map(len, pairs)) / np.median([t.seconds for t in times]),
+            times[0],
+        )
     gap = np.abs(found["exact"][1].result - found["reference"][1].result).max()
     if gap > _TOLERANCE[hardware.dtype]:
         raise SystemExit(f"The two sides disagree by {gap:.4f}.")

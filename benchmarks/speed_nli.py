@@ -8,10 +8,8 @@ import numpy as np
 from scipy.special import expit
 
 from benchmarks.common import Timed, matrix_peak, parser, print_table, spec_of, split, timed
-from setsc.jobs.planning import workload
 from setsc.models.hub import fetch_weights
 from setsc.runtime import Runtime
-from setsc.scoring.frames import Framer
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
 
@@ -71,7 +69,7 @@ def main() -> None:
         # A pair costs the same whatever its neighbours, except when the document is read once.
         labels = every[:most]
         changes = ({}, {"int8": True}, {"read_once": True})
-        exact, small, once = (spec_of("deberta", prompt, device="cpu", **its) for its in changes)
+        exact, small, once = (spec_of("deberta", prompt, device="cpu", **more) for more in changes)
         sides = {
             "exact": partial(ours, exact, texts, labels),
             "int8": partial(ours, small, texts, labels),
@@ -85,9 +83,7 @@ def main() -> None:
         gap = np.abs(runs[0]["exact"].result - runs[0]["pipeline"].result).max()
         if gap > (1e-3 if spec.dtype == "float32" else 0.07):
             raise SystemExit(f"The two sides disagree by {gap:.4f}.")
-        tokens = (
-            workload(Framer(exact, checkpoint), texts, labels).tokens / len(texts) / len(labels)
-        )
+        tokens = exact.backend().workload(texts, labels).tokens / len(texts) / len(labels)
         rows.append(
             [
                 name,

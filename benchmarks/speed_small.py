@@ -14,6 +14,7 @@ from benchmarks.speed_nli import typical
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.settings import Settings
+from setsc.workflows.calibrate import calibrate
 
 CASES = {"short": ("goemotions", 300), "long": ("reuters", 60)}
 _BATCH_SIZES = (8, 32, 128)
@@ -39,11 +40,11 @@ def embedding(data_dir: object) -> None:
         dev = split(data_dir, benchmark, "dev")
         texts = typical(split(data_dir, benchmark, "test").texts, count)
         with Runtime(Settings(["minilm"], device="cpu", few_shot=True)) as runtime:
-            full = runtime.calibrate(runtime.start(dev.labels), dev).profile
+            full = calibrate(runtime, runtime.start(dev.labels), dev).profile
         small = replace(full.scorers[0], int8=True, int8_arithmetic=True)
         sides = [
-            partial(predict, its, texts)
-            for its in (full, replace(full, scorers=(small,), embedder=small))
+            partial(predict, profile, texts)
+            for profile in (full, replace(full, scorers=(small,), embedder=small))
         ]
         sides += [
             partial(m.encode, texts, batch_size=size) for m in theirs for size in _BATCH_SIZES

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -19,8 +19,8 @@ from setsc.files.read.label_files import read_labels
 from setsc.files.write.atomic import check_output
 from setsc.labels import Label, make_labels, without_otherwise
 from setsc.models.devices import Dtype
+from setsc.pipeline.adopting import save_profile
 from setsc.pipeline.dev_sets import CorpusSample
-from setsc.pipeline.fitting import warn_of_thin_evidence
 from setsc.pipeline.predicting import Outcome
 from setsc.pipeline.specs import is_default_embedder
 from setsc.profile import Profile
@@ -29,6 +29,7 @@ from setsc.runtime import Runtime
 from setsc.scoring.prompts import Prompt, name_of
 from setsc.scoring.spec import Long, Mode
 from setsc.settings import Settings
+from setsc.workflows.calibrate import calibrate
 
 Names = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Labels = Sequence[str | Mapping[str, Any]] | Mapping[str, str] | str | os.PathLike[str]
@@ -41,6 +42,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     parameters mean what the flags of the same names mean. Matrices have a row for each text and
     a column for each label, in the order of `classes_`.
     """
+
+    _runtime: Runtime | None = None
 
     def __init__(
         self,
@@ -114,10 +117,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         sample = (
             None if corpus is None else CorpusSample.of(texts_from(corpus, "corpus"), self.seed)
         )
-        with Runtime(settings) as runtime:
-            calibration = runtime.calibrate(runtime.start(dev.labels), dev, sample)
-        warn_of_thin_evidence(calibration)
-        self._fitted = calibration.profile
+        with self._job(settings) as runtime:
+            self._fitted = calibrate(runtime, runtime.start(dev.labels), dev, sample).profile
         return self
 
     @property
@@ -143,7 +144,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Iterable[str], y: Any) -> float:
         """Micro-F1."""
-        profile, outcome = self._predict(texts := list(texts_from(X)))
+        texts = list(texts_from(X))
+        profile, outcome = self._predict(texts)
         test = labelled_from(texts, y, profile.labels, profile.otherwise)
         return micro_macro(Gold.of(test.targets), outcome.chosen)[0]
 
@@ -170,15 +172,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the profile that `setsc classify --profile` and `load` read."""
         check_output(Path(path))
-        with Runtime(self._settings(fitted=bool(self._fitted))) as runtime:
-            runtime.save(self._fitted or runtime.start(self._given_labels()), Path(path))
+        with self._job(self._settings(fitted=bool(self._fitted))) as runtime:
+            save_profile(self._fitted or runtime.start(self._given_labels()), Path(path))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **parameters: Any) -> Self:
         """A fitted classifier. `parameters` may set the device, say, or where the weights are."""
         saved = load_profile(Path(path))
         loaded = cls(**parameters)
-        with Runtime(loaded._settings()) as runtime:
+        with loaded._job(loaded._settings()) as runtime:
             profile = runtime.start(loaded._given_labels(), saved)
         # So that a clone, which is unfitted, is fitted in the same way.
         loaded.set_params(
@@ -203,10 +205,20 @@ class Classifier(ClassifierMixin, BaseEstimator):
             tags.estimator_type = "classifier" if len(self.classes_) > 2 else None
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        state.pop("_runtime", None)
+        return state
+
+    def _job(self, settings: Settings) -> AbstractContextManager[Runtime]:
+        """The runtime is kept for as long as the parameters stay the same."""
+        if self._runtime is None or self._runtime.settings != settings:
+            self._runtime = Runtime(settings)
+        return self._runtime.job()
+
     def _predict(self, texts: Any) -> tuple[Profile, Outcome]:
-        """Models stay loaded in the process, not in the instance, which can so be pickled."""
         texts = list(texts_from(texts))
-        with Runtime(self._settings(fitted=bool(self._fitted))) as runtime:
+        with self._job(self._settings(fitted=bool(self._fitted))) as runtime:
             profile = self._fitted or runtime.start(self._given_labels())
             return profile, runtime.predict(profile, texts)
 
@@ -261,7 +273,7 @@ def _parameters_of(profile: Profile) -> dict[str, Any]:
     return {
         "labels": described if plain else list(map(asdict, profile.labels)),
         "model": [spec.model for spec in models],
-        "prompt": prompts if prompts[1:] else prompts[0],
+        "prompt": prompts if len(prompts) > 1 else prompts[0],
         **{name: getattr(first, name) for name in reading},
         "read_once": any(spec.read_once for spec in specs),
         **{name: getattr(profile, name) for name in ("shortlist", "clean", "otherwise")},

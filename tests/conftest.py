@@ -97,7 +97,7 @@ def labelled(tmp_path):
     for file, numbers in (("dev.csv", range(40)), ("test.csv", range(40, 64))):
         rows = [["id", "text", "labels"]]
         for number in numbers:
-            its = [name for bit, name in enumerate(names) if number >> bit & 1]
-            rows.append([f"T{number}", f"{number}: {' and '.join(its)}", "; ".join(its)])
+            given = [name for bit, name in enumerate(names) if number >> bit & 1]
+            rows.append([f"T{number}", f"{number}: {' and '.join(given)}", "; ".join(given)])
         write_csv(tmp_path / file, rows)
     return names

@@ -12,7 +12,7 @@ from setsc.errors import SetscError
 from setsc.models import hub, loading
 from setsc.models.devices import Precision, detect
 from setsc.runtime import Runtime
-from setsc.scoring.kinds import KINDS
+from setsc.scoring.kinds import LOCAL_KINDS
 from setsc.settings import Settings
 
 ROOT = Path(__file__).parent.parent
@@ -59,7 +59,7 @@ def make_runner(device="cpu", cache=True, **more):
 
 def load(folder, dtype="float32", hardware=None):
     checkpoint = hub.find(str(folder))
-    loader = KINDS[checkpoint.kind].loader(checkpoint)
+    loader = LOCAL_KINDS[checkpoint.kind].loader(checkpoint)
     return loading.loaded.get(loader, checkpoint, hardware or detect("cpu"), Precision(dtype))
 
 

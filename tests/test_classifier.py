@@ -1,5 +1,6 @@
 import importlib
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import datasets
@@ -156,3 +157,17 @@ def test_fit_takes_a_corpus(make, labelled, dev, caplog):
     corpus = (f"{n} {labelled[n % 3]}" for n in range(30))
     assert make(labelled, "embedder", few_shot=True).fit(*dev, corpus=corpus).score(*dev) > 0.9
     assert "30 texts of the corpus" in caplog.text
+
+
+def test_it_keeps_one_runtime_which_threads_share_and_a_pickle_leaves_behind(tiny):
+    classifier = Classifier(["a", "b"], model=tiny("embedder"), device="cpu", dtype="float32")
+    texts = [f"text {number}" for number in range(8)]
+    together = classifier.predict_proba(texts)
+    runtime = classifier._runtime
+    with ThreadPoolExecutor(4) as pool:
+        apart = list(pool.map(lambda text: classifier.predict_proba([text])[0], texts))
+    assert classifier._runtime is runtime
+    np.testing.assert_allclose(apart, together)
+    np.testing.assert_allclose(
+        pickle.loads(pickle.dumps(classifier)).predict_proba(texts), together
+    )

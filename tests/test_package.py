@@ -2,6 +2,7 @@ import ast
 import os
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import setsc
 from tests.support import ROOT, json_lines
@@ -62,11 +63,15 @@ def test_calibration_and_evaluation_need_no_torch():
 
 
 LAYERS = [
-    ["cli", "classifier", "__main__", "__init__"],
-    ["runtime"],
+    ["__main__", "__init__"],
+    ["cli"],
+    ["web", "classifier"],
     ["workflows"],
-    ["settings"],
-    ["jobs", "evaluation", "profile"],
+    ["runtime", "routes"],
+    ["pipeline"],
+    ["reports"],
+    ["settings", "evaluation"],
+    ["jobs", "profile"],
     ["calibration", "scoring"],
     ["models"],
     ["files"],
@@ -75,11 +80,46 @@ LAYERS = [
 ]
 
 
-def test_imports_run_one_way():
+def module_name(file):
+    return ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {module_name(file): file for file in (ROOT / "setsc").rglob("*.py")}
+
+
+def imported_by(source):
+    """Our modules that the source imports, in any form and at any depth."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in MODULES)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "Imports are absolute."
+            for alias in node.names:
+                inner = f"{node.module}.{alias.name}"
+                if node.module in MODULES:
+                    yield inner if inner in MODULES else node.module
+
+
+IMPORTS = {name: set(imported_by(file.read_text("utf-8"))) for name, file in MODULES.items()}
+
+
+def test_every_form_of_import_is_seen():
+    source = "import setsc.labels\nfrom setsc import errors\ndef f(): from setsc.cli import app"
+    assert set(imported_by(source)) == {"setsc.labels", "setsc.errors", "setsc.cli"}
+
+
+def test_imports_run_down_the_layers():
     depth = {name: index for index, names in enumerate(LAYERS) for name in names}
-    for file in (ROOT / "setsc").rglob("*.py"):
-        own = file.relative_to(ROOT / "setsc").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("setsc."):
-                other = node.module.split(".")[1]
-                assert other == own or depth[other] > depth[own] or own[0] == "_", (file, other)
+
+    def part(module):
+        return module.split(".")[1] if "." in module else "__init__"
+
+    for module, others in IMPORTS.items():
+        for other in others:
+            is_below = depth[part(other)] > depth[part(module)]
+            assert is_below or part(other) == part(module), (module, other)
+
+
+def test_imports_make_no_circle():
+    order = list(TopologicalSorter(IMPORTS).static_order())  # A circle raises, and is named.
+    assert set(order) == set(MODULES)

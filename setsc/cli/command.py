@@ -13,7 +13,7 @@ from typing import Any, get_args
 
 import typer
 
-from setsc.cli.options import setting
+from setsc.cli.options import QUIET, setting
 from setsc.cli.terminal import complain, notices
 from setsc.errors import SetscError, first_line
 from setsc.settings import Settings
@@ -30,21 +30,24 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     parameters: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(function).parameters.items():
         kind, *details = get_args(parameter.annotation) or [parameter.annotation]
-        its = [parameter]
-        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-            own = inspect.signature(kind).parameters.values()
-            its = list(map(setting, details[0]) if kind is Settings else own)
-            groups[name] = kind, [each.name for each in its]
-        parameters += its
+        if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
+            parameters.append(parameter)
+            continue
+        if kind is Settings:
+            members = [setting(member) for member in details[0]]
+        else:
+            members = list(inspect.signature(kind).parameters.values())
+        groups[name] = kind, [member.name for member in members]
+        parameters += members
+    parameters.append(QUIET)
 
     @functools.wraps(function)
-    def run(**given: Any) -> None:
-        with notices(), _one_line_errors():
-            built = {
-                name: kind(**{key: value for key in keys if (value := given.pop(key)) is not None})
-                for name, (kind, keys) in groups.items()
-            }
-            function(**given, **built)
+    def run(quiet: bool, **given: Any) -> None:
+        with notices(quiet), _one_line_errors():
+            for name, (kind, members) in groups.items():
+                values = {member: given.pop(member) for member in members}
+                given[name] = kind(**{key: v for key, v in values.items() if v is not None})
+            function(**given)
             sys.stdout.flush()
 
     keywords = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in parameters]

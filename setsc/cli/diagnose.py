@@ -1,5 +1,7 @@
 """`setsc diagnose`"""
 
+from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from setsc.cli import inputs, options
@@ -10,7 +12,10 @@ from setsc.errors import SetscError
 from setsc.files.write.writers import to_json
 from setsc.reports.sections import Section
 from setsc.sampling import seeded_sample
+from setsc.scoring.self_check import OBVIOUS
 from setsc.settings import Settings
+from setsc.workflows import diagnose as workflow
+from setsc.workflows.diagnose import Diagnosis
 
 
 def diagnose(
@@ -33,43 +38,53 @@ def diagnose(
     saved = inputs.saved_profile(profile_file)
     inputs.need_labels(labels, saved, settings)
     with started(settings, labels, saved, corpus) as (runtime, profile):
-        report = runtime.diagnose(profile, drawn)
+        diagnosis = workflow.diagnose(runtime, profile, drawn)
     if as_json:
-        print(to_json(report))
+        print(to_json(_as_json(diagnosis)))
     else:
-        _show(report)
+        _show(diagnosis)
 
 
-def _show(report: dict[str, Any]) -> None:
-    def plotted(share: float) -> str:
-        return f"{bar(share)} {share:4.0%}"
+def _as_json(diagnosis: Diagnosis) -> dict[str, Any]:
+    record = {key: value for key, value in asdict(diagnosis).items() if value is not None}
+    if (matched := record.pop("obvious_texts_matched", None)) is not None:
+        record["self_check"] = {"right": matched, "texts": len(OBVIOUS)}
+    record["findings"] = [{"found": each.found, "try": each.advice} for each in diagnosis.findings]
+    return record
 
+
+def _show(diagnosis: Diagnosis) -> None:
     out.print()
-    rows = [[name, plotted(rate)] for name, rate in report["label_rates"].items()]
-    show(
-        Section(
-            f"How often each label is given, in {report['documents']} documents",
-            ["Label", "Share"],
-            rows,
-        )
-    )
-    if answers := report.get("answers"):
-        rows = [[repr(entry["token"]), f"{entry['probability']:.1%}"] for entry in answers["top"]]
-        note = f"{' and '.join(map(repr, answers['words']))} together get {answers['mass']:.1%}."
-        show(Section("What the model would say", ["Token", "Probability"], rows, note))
-    if slots := report.get("slots"):
-        rows = [[str(s["slot"]), plotted(s["all_masked"]), plotted(s["per_label"])] for s in slots]
-        header = ["Slot", "All-masked", "The same labels, per-label"]
-        show(Section("Yes rate of each slot, over shuffled label orders", header, rows))
-    if likelihoods := report.get("pseudo_likelihood"):
-        rows = [[name.replace("_", "-"), f"{value:.2f}"] for name, value in likelihoods.items()]
-        show(Section("Mean pseudo-likelihood of the label sets", ["From", "Log-probability"], rows))
-    if check := report.get("self_check"):
+    for section in _sections(diagnosis):
+        show(section)
+    if (matched := diagnosis.obvious_texts_matched) is not None:
         say(
-            f"Self-check: the model matches {check['right']} of {check['texts']} obvious texts.",
-            console=out,
+            f"Self-check: the model matches {matched} of {len(OBVIOUS)} obvious texts.", console=out
         )
-    say("Findings" if report["findings"] else "No problems found.", "bold", out)
-    for finding in report["findings"]:
-        say(f"- {finding['found']}", "yellow", out)
-        say(f"  {finding['try']}", console=out)
+    say("Findings" if diagnosis.findings else "No problems found.", "bold", out)
+    for finding in diagnosis.findings:
+        say(f"- {finding.found}", "yellow", out)
+        say(f"  {finding.advice}", console=out)
+
+
+def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
+    rows = [[name, _plotted(rate)] for name, rate in diagnosis.label_rates.items()]
+    title = f"How often each label is given, in {diagnosis.documents} documents"
+    yield Section(title, ["Label", "Share"], rows)
+    if answers := diagnosis.answers:
+        rows = [[repr(each.token), f"{each.probability:.1%}"] for each in answers.top]
+        note = f"{' and '.join(map(repr, answers.words))} together get {answers.mass:.1%}."
+        yield Section("What the model would say", ["Token", "Probability"], rows, note)
+    if slots := diagnosis.slots:
+        rows = [
+            [str(each.slot), _plotted(each.all_masked), _plotted(each.per_label)] for each in slots
+        ]
+        header = ["Slot", "All-masked", "The same labels, per-label"]
+        yield Section("Yes rate of each slot, over shuffled label orders", header, rows)
+    if likelihood := diagnosis.pseudo_likelihood:
+        rows = [["per-label", f"{likelihood.per_label:.2f}"], ["jsr", f"{likelihood.jsr:.2f}"]]
+        yield Section("Mean pseudo-likelihood of the label sets", ["From", "Log-probability"], rows)
+
+
+def _plotted(share: float) -> str:
+    return f"{bar(share)} {share:4.0%}"

@@ -11,10 +11,12 @@ from setsc.cli.terminal import out, say, show
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.write.atomic import check_output
 from setsc.files.write.writers import to_json
+from setsc.pipeline.adopting import save_profile
 from setsc.pipeline.specs import DEFAULT_EMBEDDER
 from setsc.reports.sections import shortcut_section
 from setsc.sampling import seeded_sample
 from setsc.settings import Settings
+from setsc.workflows import distill as workflow
 
 
 def distill(
@@ -54,18 +56,16 @@ def distill(
     saved = inputs.saved_profile(profile_file)
     inputs.need_labels(labels, saved, settings)
     with started(settings, labels, saved, corpus) as (runtime, teacher):
-        dev = inputs.labelled(
-            sheets, teacher.labels, GoldOptions(gold_columns or (), (), teacher.otherwise)
-        )
-        profile = runtime.distill(teacher, student, texts, dev[0] if dev else None)
-        runtime.save(profile, output)
-    report = profile.shortcuts["distillation"]
+        gold = GoldOptions(gold_columns or (), (), teacher.otherwise)
+        dev = inputs.labelled(sheets, teacher.labels, gold)[0] if sheets else None
+        result = workflow.distill(runtime, teacher, student, texts, dev)
+    save_profile(result.profile, output)
     if as_json:
-        print(to_json(report))
+        print(to_json(result.cost.record()))
     else:
         out.print()
-        show(shortcut_section("distillation", report))
-    say(f"Agreement is on {report['held_out']:.0f} documents held out from training.")
+        show(shortcut_section("distillation", result.cost))
+    say(f"Agreement is on {result.cost.held_out} documents held out from training.")
     if not dev:
         say("With --dev and a labelled file, this also shows the change in F1.")
     say(f"Wrote {output}. Use it with: {next_steps.label_these(sources or (), reading, output)}")

@@ -1,5 +1,6 @@
 """`setsc eval`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -20,15 +21,15 @@ from setsc.cli.options import (
 )
 from setsc.cli.terminal import out, say, show
 from setsc.errors import UsageError, suggestion
-from setsc.evaluation.benchmarks import RECIPE_DIFFERENCES, benchmarks
+from setsc.evaluation.benchmarks import Benchmark, benchmarks
+from setsc.evaluation.results import Evaluated
 from setsc.files.gold.finding import GoldOptions
-from setsc.files.read.documents import Survey
-from setsc.files.write.predictions import Extras, prediction_file
 from setsc.files.write.writers import to_json
-from setsc.reports.sections import headline_sections, label_section, lead
+from setsc.reports.as_json import evaluation_json
+from setsc.reports.sections import evaluation_sections, label_section, lead
 from setsc.settings import Settings
+from setsc.workflows import eval as workflow
 
-_PREDICTIONS = "predictions.jsonl"
 _MOST_LABELS_SHOWN = 30
 
 
@@ -74,83 +75,86 @@ def evaluate(
     settings: Annotated[Settings, (*FITTING, *DECIDING, *SCORING, "otherwise")],
 ) -> None:
     """Measure F1 and calibration on labelled documents, or on one of the paper's benchmarks."""
+    benchmark = _benchmark_named(source, data_dir)
+    if dev_split and not dev_file and not benchmark:
+        dev_file = source
+    _check_fitting(settings, unlabelled, profile_file, dev_file, benchmark)
+    given = inputs.labels(labelling, reading, settings)
+    saved = inputs.saved_profile(profile_file)
+    main = None if benchmark else inputs.corpus([source], reading)
+    sheet = inputs.beside(dev_file, reading, main, dev_split) if dev_file else None
+    corpus = inputs.unlabelled(unlabelled, reading, main)
+    taken = inputs.files_read(labelling, settings, profile_file, main, sheet, corpus)
+    reports.prepare(report, [reports.PREDICTIONS, *reports.MEASURED], taken)
+
+    labels = saved.labels if saved else given
+    otherwise = settings.otherwise or (saved.otherwise if saved else None)
+    gold = GoldOptions(gold_columns or (), (), otherwise)
+    dev, test = benchmark.load(data_dir) if benchmark else (None, None)
+    if main:
+        (test,) = inputs.labelled([main], labels, gold)
+    if sheet:
+        (dev,) = inputs.labelled([sheet], labels, replace(gold, new_labels=settings.new_label))
+    assert test
+    in_play = workflow.labels_in_play(labels, test, dev, benchmark)
+    test = test.relabelled(in_play).settled().take(range(len(test.documents))[:limit])
+    if dev and not saved:
+        whole = dev.relabelled(in_play).settled(settings.new_label)
+        dev = inputs.dev_sample([whole], dev_limit, settings.seed, "--dev-limit")
+    else:
+        dev = None
+    if benchmark and (len(test.documents) < benchmark.test_rows or dev_file or dev_limit):
+        benchmark = benchmark.in_part()
+    sample = inputs.corpus_sample(corpus, settings.seed)
+
+    has_prompt = not dev and len(settings.prompt) < 2
+    asked = given if saved else in_play
+    with started(settings, asked, saved, prompts=has_prompt) as (runtime, start):
+        result = workflow.evaluate(runtime, start, test, dev, sample, benchmark)
+        name_models(runtime, result.profile)
+    _present(result, as_json, report, f"setsc on {source}")
+    if test.unreadable or (dev and dev.unreadable):
+        raise typer.Exit(SOME_ROWS_UNREADABLE)
+
+
+def _benchmark_named(source: str, data_dir: Path | None) -> Benchmark | None:
     benchmark = None if Path(source).is_file() else benchmarks().get(source.lower())
     if not benchmark and not Path(source).exists() and (near := suggestion(source, benchmarks())):
         raise UsageError(f"{source} is no file or benchmark.{near}")
     if data_dir and not benchmark:
         raise UsageError(f"--data-dir goes with a benchmark's name: {', '.join(benchmarks())}.")
-    dev_file = dev_file or (source if dev_split and not benchmark else None)
+    return benchmark
+
+
+def _check_fitting(
+    settings: Settings,
+    unlabelled: Unlabelled,
+    profile_file: Path | None,
+    dev_file: str | None,
+    benchmark: Benchmark | None,
+) -> None:
     if profile_file and dev_file:
         raise UsageError("--profile is already calibrated. Give either it or --dev.")
-    fitting = any(getattr(settings, name) != getattr(Settings, name) for name in FITTING)
-    if (fitting or unlabelled.corpus) and (profile_file or not (dev_file or benchmark)):
+    has_options = any(getattr(settings, name) != getattr(Settings, name) for name in FITTING)
+    will_fit = (dev_file or benchmark) and not profile_file
+    if (has_options or unlabelled.corpus) and not will_fit:
         raise UsageError("The calibration options need --dev FILE, and no --profile.")
 
-    given = inputs.labels(labelling, reading, settings)
-    saved = inputs.saved_profile(profile_file)
-    labels = saved.labels if saved else given
-    otherwise = settings.otherwise or (saved.otherwise if saved else None)
-    main = None if benchmark else inputs.corpus([source], reading)
-    sheet = inputs.beside(dev_file, reading, main, dev_split) if dev_file else None
-    corpus = inputs.unlabelled(unlabelled, reading, main)
-    taken = inputs.files_read(labelling, settings, profile_file, main, sheet, corpus)
-    reports.prepare(report, [_PREDICTIONS, *reports.MEASURED], taken)
-    dev, test = benchmark.load(data_dir) if benchmark else (None, None)
-    if main:
-        (test,) = inputs.labelled([main], labels, GoldOptions(gold_columns or (), (), otherwise))
-    if sheet:
-        (dev,) = inputs.labelled(
-            [sheet], labels, GoldOptions(gold_columns or (), settings.new_label, otherwise)
-        )
-    assert test
-    every = labels or sorted(
-        {*test.labels, *(dev.labels if dev else ())}, key=lambda label: label.name
-    )
-    if benchmark:  # Its labels may be reworded or narrowed down, but not added to.
-        every = labels or test.labels
-        if unknown := {label.name for label in every} - {label.name for label in test.labels}:
-            raise UsageError(
-                f"{source} has no label {min(unknown)!r}. Use the benchmark's own names."
-            )
-    test = test.relabelled(every).settled().take(range(len(test.documents))[:limit])
-    if dev:
-        whole = dev.relabelled(every).settled(settings.new_label)
-        dev = None if saved else inputs.dev_sample([whole], dev_limit, settings.seed, "--dev-limit")
-    sample = inputs.corpus_sample(corpus, settings.seed)
-    searching = bool(dev or settings.prompt[1:])
 
-    with started(settings, given if saved else every, saved, prompts=not searching) as (
-        runtime,
-        start,
-    ):
-        evaluation = runtime.evaluate(
-            start, test, dev, sample, benchmark.prompt if benchmark else None
-        )
-        name_models(runtime, evaluation.profile)
-    summary = evaluation.summary
-    if benchmark:
-        partial = len(test.documents) < benchmark.test_rows or (dev_file or dev_limit)
-        note = " This run does not use the whole slice as it stands." if partial else ""
-        summary |= {"benchmark": benchmark.name, "published": benchmark.published}
-        summary["comparable"] = f"{benchmark.comparable}{note} {RECIPE_DIFFERENCES}"
-    sections = [*headline_sections(summary), label_section(summary)]
+def _present(result: Evaluated, as_json: bool, report: Path | None, title: str) -> None:
+    sections = evaluation_sections(result)
+    each_label = label_section(result.trust)
     if as_json:
-        print(to_json(summary))
+        print(to_json(evaluation_json(result)))
     else:
         out.print()
-        say(lead(summary), "bold", out)
+        say(lead(result.measures), "bold", out)
         out.print()
-        for section in sections if len(test.labels) <= _MOST_LABELS_SHOWN else sections[:-1]:
+        for section in sections:
             show(section)
+        if len(result.trust) <= _MOST_LABELS_SHOWN:
+            show(each_label)
     if report:
-        outcome = evaluation.outcome
-        profile = evaluation.profile
-        with prediction_file(report / _PREDICTIONS, Survey(), profile.names, Extras()) as write:
-            for document, prediction in zip(
-                test.documents, outcome.predictions(profile), strict=True
-            ):
-                write(document, prediction)
-        found = test.relabelled(profile.labels), outcome.probabilities, outcome.chosen
-        reports.write_measured(report, f"setsc on {source}", summary, sections, *found)
-    if test.unreadable or (dev and dev.unreadable):
-        raise typer.Exit(SOME_ROWS_UNREADABLE)
+        reports.write_predictions(report, result)
+        record = evaluation_json(result)
+        reports.write_measured(report, title, result, record, [*sections, each_label])

@@ -19,6 +19,7 @@ from setsc.pipeline.predicting import as_read
 from setsc.settings import Settings
 from setsc.visible import visible
 from setsc.wording import excerpt
+from setsc.workflows import explain as workflow
 from setsc.workflows.explain import Explanation
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ def explain(
             if document.error:
                 log.warning("%s", document.complaint)
                 unreadable = True
-            found = runtime.explain(profile, document.text, unit)
+            found = workflow.explain(runtime, profile, document.text, unit)
             if as_json:
                 given = [each.label for each in found if each.predicted]
                 explanations = list(map(asdict, found))

@@ -118,6 +118,11 @@ def labelled(
     return found
 
 
+def corrections(sheets: Sequence[Corpus], profile: Profile) -> Labelled | None:
+    options = GoldOptions((), profile.new_labels, profile.otherwise, are_corrections=True)
+    return Labelled.joined(labelled(sheets, profile.labels, options)) if sheets else None
+
+
 def dev_sample(parts: Sequence[Labelled], limit: int | None, seed: int, flag: str) -> Labelled:
     """Without a `limit`, sheets from `setsc sample` are used whole."""
     dev = Labelled.joined(parts)
@@ -135,5 +140,5 @@ def dev_sample(parts: Sequence[Labelled], limit: int | None, seed: int, flag: st
 def need_labels(given: Sequence[Label] | None, saved: Profile | None, settings: Settings) -> None:
     if not given and not saved:
         raise UsageError("Give the labels with -l, with --labels FILE, or with --profile FILE.")
-    if settings.prompt[1:]:
+    if len(settings.prompt) > 1:
         raise UsageError("Give one --prompt here. `setsc calibrate` chooses among several.")

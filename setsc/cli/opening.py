@@ -28,9 +28,8 @@ def started(
         runtime.check(saved)
         if corpus:
             corpus.announce()
-        log.info(
-            "Starting, with %s.", counted(len(saved.labels if saved else labels or ()), "label")
-        )
+        count = len(saved.labels if saved else labels or ())
+        log.debug("Starting, with %s.", counted(count, "label"))
         profile = runtime.start(labels, saved)
         name_models(runtime, profile, prompts)
         yield runtime, profile
@@ -39,8 +38,11 @@ def started(
 def name_models(runtime: Runtime, profile: Profile, prompts: bool = True) -> None:
     for spec in profile.specs:
         details = [runtime.hardware.device, str(spec.precision)]
-        details += [spec.mode] if spec.joint else ["read once"] if spec.read_once else []
-        log.info("Model: %s (%s)", spec.model, ", ".join(details))
+        if spec.joint:
+            details.append(spec.mode)
+        if spec.read_once:
+            details.append("read once")
+        log.debug("Model: %s (%s)", spec.model, ", ".join(details))
         if prompts and spec in profile.scorers:
-            listed = spec.mode in ("all-masked", "permuted")
-            log.info("Prompt: %s", "one list of all the labels" if listed else spec.wording)
+            wording = "one list of all the labels" if spec.only_lists_labels else spec.wording
+            log.debug("Prompt: %s", wording)

@@ -18,22 +18,25 @@ def _panel(title: str) -> Any:
     return option
 
 
-INPUT, LABELS, MODEL, OUTPUT, CALIBRATION = map(
-    _panel, ("Input", "Labels", "Model", "Output", "Calibration")
-)
+INPUT = _panel("Input")
+LABELS = _panel("Labels")
+MODEL = _panel("Model")
+OUTPUT = _panel("Output")
+CALIBRATION = _panel("Calibration")
 
 _SETTINGS: dict[str, tuple[Any, ...]] = {
     field.name: (*get_args(field.type), field.default) for field in fields(Settings)
 }
+
+
+def _settings_in(*panels: str) -> tuple[str, ...]:
+    return tuple(name for name, (_, flag, _) in _SETTINGS.items() if flag.panel in panels)
+
+
 # The names of the settings that a command may take, by group.
-SCORING, DECIDING, FITTING = (
-    tuple(
-        name
-        for name, (_, flag, _) in _SETTINGS.items()
-        if flag.panel in panels and name != "within"
-    )
-    for panels in (("Model", "Advanced"), ("Decision",), ("Calibration",))
-)
+SCORING = _settings_in("Model", "Advanced")
+DECIDING = _settings_in("Decision")
+FITTING = tuple(name for name in _settings_in("Calibration") if name != "within")
 
 
 def setting(name: str) -> inspect.Parameter:
@@ -82,6 +85,14 @@ AsJson = Annotated[bool, OUTPUT("--json", help="Print one JSON object instead of
 Report = Annotated[
     Path | None, OUTPUT("--report", metavar="DIR", help="Write report.html into this folder.")
 ]
+
+
+QUIET = inspect.Parameter(
+    "quiet",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=False,
+    annotation=Annotated[bool, OUTPUT("--quiet", help="Say nothing but warnings and errors.")],
+)
 
 
 def limit_option(help: str) -> Any:

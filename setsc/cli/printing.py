@@ -10,13 +10,15 @@ from setsc.cli.terminal import out
 from setsc.files.read.documents import Document
 from setsc.files.write.predictions import Extras, Prediction, as_object
 from setsc.files.write.writers import to_json
+from setsc.jobs.progress import Progress
 from setsc.visible import visible
 
 
 class Printer:
-    def __init__(self, extras: Extras, must_finish: bool) -> None:
+    def __init__(self, extras: Extras, progress: Progress, must_finish: bool) -> None:
         """A job that `must_finish`, for its summary's sake, outlasts a reader such as `head`."""
         self.extras = extras
+        self.progress = progress
         self.must_finish = must_finish
         self.id_width = 0
 
@@ -33,6 +35,7 @@ class Printer:
 
     def _show(self, document: Document, prediction: Prediction) -> None:
         """Fixed widths, so that rows can be printed as they arrive."""
+        self.progress.hide()
         if not self.id_width:
             self.id_width = min(max(len(document.id) + 2, 4), 20)
             out.print()

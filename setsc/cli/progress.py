@@ -4,7 +4,7 @@ import logging
 
 from rich import progress as bars
 
-from setsc.cli.terminal import err, say
+from setsc.cli.terminal import err
 from setsc.jobs.progress import Progress
 from setsc.wording import duration
 
@@ -56,11 +56,11 @@ class TerminalProgress(Progress):
                 self.hint = None
         self._draw(self.title, state)
         if not err.is_terminal and self.elapsed - self.last_line > _LINE_EVERY_SECONDS:
-            say(f"{self.title}: {state}")
+            log.debug("%s: %s", self.title, state)
             self.last_line = self.elapsed
 
     def _draw(self, title: str, state: str) -> None:
-        if not err.is_terminal:
+        if err.quiet or not err.is_terminal:
             return
         if not self.bar:
             columns = (title, bars.BarColumn(20), bars.TextColumn("{task.description}"))

@@ -1,22 +1,22 @@
 """The files that `--report` writes."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from setsc.calibration.evidence import Gold
 from setsc.cli.terminal import say
 from setsc.errors import SetscError, first_line
-from setsc.evaluation.metrics import reliability
-from setsc.files.gold.labelled import Labelled
+from setsc.evaluation.results import Evaluated, Rating
+from setsc.files.read.documents import Survey
 from setsc.files.write.atomic import check_output, write_text
+from setsc.files.write.predictions import Extras, prediction_file
 from setsc.files.write.writers import to_json
-from setsc.reports import pages as report
+from setsc.reports import pages
+from setsc.reports.as_json import Json
 from setsc.reports.sections import Section, error_sections
 
 PAGE = "report.html"
+PREDICTIONS = "predictions.jsonl"
 MEASURED = ("report.json", "report.md", PAGE)
 
 
@@ -33,19 +33,19 @@ def prepare(folder: Path | None, names: Sequence[str], inputs: Sequence[Path | N
         check_output(folder / name, inputs)
 
 
+def write_predictions(folder: Path, result: Evaluated) -> None:
+    with prediction_file(folder / PREDICTIONS, Survey(), result.profile.names, Extras()) as write:
+        for document, prediction in zip(result.rows.documents, result.predictions, strict=True):
+            write(document, prediction)
+
+
 def write_measured(
-    folder: Path,
-    title: str,
-    summary: dict[str, Any],
-    sections: Sequence[Section],
-    rows: Labelled,
-    probabilities: np.ndarray,
-    chosen: np.ndarray,
+    folder: Path, title: str, result: Rating, record: Json, sections: Sequence[Section]
 ) -> None:
     as_json, markdown, html = (folder / name for name in MEASURED)
-    bins = reliability(Gold.of(rows.targets), probabilities)
-    sections = [*sections, *error_sections(rows, probabilities, chosen)]
-    write_text(as_json, to_json(summary | {"reliability": bins}, indent=1) + "\n")
-    write_text(markdown, report.markdown(title, summary, sections))
-    write_text(html, report.evaluation_page(title, summary, sections, bins))
+    sections = [*sections, *error_sections(result)]
+    record = record | {"reliability": list(map(asdict, result.reliability))}
+    write_text(as_json, to_json(record, indent=1) + "\n")
+    write_text(markdown, pages.markdown(title, result, sections))
+    write_text(html, pages.evaluation_page(title, result, sections))
     say(f"Wrote {html}, with JSON and Markdown beside it.")

@@ -20,14 +20,21 @@ if TYPE_CHECKING:
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+_logger = logging.getLogger("setsc")
 
 
 def say(message: str, style: str = "", console: Console = err) -> None:
     console.print(Text(visible(message), style), soft_wrap=True)
 
 
-def complain(message: str) -> None:
-    say(message, "red")
+def complain(message: str, style: str = "red") -> None:
+    """For errors and warnings, which `--quiet` does not hide."""
+    was_quiet = err.quiet
+    err.quiet = False
+    try:
+        say(message, style)
+    finally:
+        err.quiet = was_quiet
 
 
 class _Notices(logging.Handler):
@@ -38,29 +45,43 @@ class _Notices(logging.Handler):
         self.said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()) not in self.said:
-            self.said.add(message)
-            is_warning = record.levelno >= logging.WARNING
-            say(f"Warning: {message}" if is_warning else message, "yellow" if is_warning else "")
+        message = record.getMessage()
+        if message in self.said:
+            return
+        self.said.add(message)
+        if record.levelno >= logging.WARNING:
+            complain(f"Warning: {message}", "yellow")
+        else:
+            say(message)
 
 
 @contextmanager
-def notices() -> Iterator[None]:
+def notices(quiet: bool) -> Iterator[None]:
+    """The library logs routine steps at DEBUG, and what the user should notice at INFO."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
-    logger = logging.getLogger("setsc")
     handler = _Notices()
-    level = logger.level
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
+    level = _logger.level
+    _logger.addHandler(handler)
+    _logger.setLevel(logging.WARNING if quiet else logging.DEBUG)
+    err.quiet = quiet
+    if quiet:
+        from huggingface_hub.utils.tqdm import disable_progress_bars
+
+        disable_progress_bars()
     try:
         with warnings.catch_warnings():
             # It speaks of what it would lose on saving, which --keep-format names in its own words.
             warnings.filterwarnings("ignore", module="openpyxl")
             yield
     finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
+        _logger.removeHandler(handler)
+        _logger.setLevel(level)
+        err.quiet = False
+
+
+def hide_routine() -> None:
+    _logger.setLevel(max(_logger.level, logging.INFO))
 
 
 def table(

@@ -1,114 +1,153 @@
 """Every method, prompt and ensemble member on the test documents, by the path `classify` takes."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from setsc.calibration.evidence import Gold
-from setsc.evaluation import metrics
+from setsc.errors import UsageError
+from setsc.evaluation.benchmarks import Benchmark
+from setsc.evaluation.comparison import F1Change, f1_change
+from setsc.evaluation.metrics import Measures, measure, shortlist_ceilings
+from setsc.evaluation.results import Evaluated, Variant
 from setsc.files.gold.labelled import Labelled
-from setsc.jobs.runner import Runner
+from setsc.labels import Label
+from setsc.pipeline import hints
 from setsc.pipeline.corrections import text_digest
 from setsc.pipeline.dev_sets import CorpusSample, gold_of
-from setsc.pipeline.fitting import Calibration, calibrate
-from setsc.pipeline.predicting import Outcome, as_read, predict, scoring_task
+from setsc.pipeline.fitting import Fits, fit_from_scratch, fit_methods, warn_of_thin_evidence
+from setsc.pipeline.predicting import Outcome, as_read
 from setsc.profile import Profile
+from setsc.runtime import Runtime
 from setsc.scoring.prompts import load_prompt
 from setsc.scoring.spec import ScorerSpec
-from setsc.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    summary: dict[str, Any]
-    profile: Profile
-    outcome: Outcome
+def labels_in_play(
+    given: Sequence[Label] | None, test: Labelled, dev: Labelled | None, benchmark: Benchmark | None
+) -> Sequence[Label]:
+    """Those given, or else those in the data. A benchmark's may be reworded or narrowed down."""
+    if not benchmark:
+        in_data = {*test.labels, *(dev.labels if dev else ())}
+        return given or sorted(in_data, key=lambda label: label.name)
+    if unknown := {label.name for label in given or ()} - {label.name for label in test.labels}:
+        raise UsageError(
+            f"{benchmark.name} has no label {min(unknown)!r}. Use the benchmark's own names."
+        )
+    return given or test.labels
+
+
+def evaluate(
+    runtime: Runtime,
+    start: Profile,
+    test: Labelled,
+    dev: Labelled | None = None,
+    corpus: CorpusSample | None = None,
+    benchmark: Benchmark | None = None,
+) -> Evaluated:
+    """With `dev`, the profile is fitted first."""
+    fits = None
+    if dev:
+        prompt = benchmark.prompt if benchmark else None
+        fits = fit_from_scratch(runtime.runner, runtime.settings, start, dev, corpus, prompt)
+        warn_of_thin_evidence(fits)
+    else:
+        hints.advise(start, test.texts)
+    return _Evaluator(runtime, test.relabelled(start.labels), start, fits, corpus).run(benchmark)
 
 
 @dataclass(frozen=True)
-class Evaluator:
-    runner: Runner
-    settings: Settings
+class _Evaluator:
+    runtime: Runtime
     test: Labelled
-    start: Profile  # the profile to evaluate, unless there is a calibration
-    calibration: Calibration | None = None
-    corpus: CorpusSample | None = None
+    start: Profile
+    fits: Fits | None
+    corpus: CorpusSample | None
 
     @cached_property
     def gold(self) -> Gold:
-        return gold_of(self.test, as_read(self.start, self.test.texts))
+        texts = as_read(self.start, self.test.texts)
+        # Every test row counts, even one that a sheet marks as not random.
+        return replace(gold_of(self.test, texts), random=np.ones(len(texts), bool))
 
-    def run(self) -> Evaluation:
-        start = self.start
-        gold = self.gold
-        if self.calibration:
-            profiles = self.calibration.profiles
-            chosen = self.calibration.chosen
-        else:
-            profiles = {start.method: start}
-            chosen = start.method
-            if not start.is_cascade:  # A cascade has not the scores for an uncalibrated row.
-                profiles = {"uncalibrated": start.uncalibrated()} | profiles
-        profile = profiles[chosen]
-        seen = self._seen_in_dev(profile)
+    def run(self, benchmark: Benchmark | None) -> Evaluated:
+        profile = self.fits.chosen.profile if self.fits else self.start
+        profiles = self._profiles()
+        seen_in_dev = self._seen_in_dev(profile)
         if blank := sum(not text.strip() for text in self.test.texts):
             log.warning("%d test documents have no text, and count as given no label.", blank)
         # A profile with a probe goes first, since its pass also gives the others their scores.
         in_turn = sorted(profiles, key=lambda method: not profiles[method].reads_states)
         outcomes = {method: self._predict(profiles[method]) for method in in_turn}
-        methods = {method: self._measure(its, outcomes[method]) for method, its in profiles.items()}
-        for method in methods.keys() - {"temperature"} if "temperature" in methods else ():
-            methods[method]["against_temperature"] = metrics.paired_difference(
-                gold, outcomes[method].chosen, outcomes["temperature"].chosen, self.settings.seed
-            )
-        outcome = outcomes[chosen]
-        summary = methods[chosen] | {
-            "method": chosen,
-            "models": [{"model": s.model, "prompt": s.wording} for s in profile.scorers],
-            "methods": methods,
-            "labels": metrics.by_label(profile.names, gold, outcome.chosen),
-            "truncated": int(outcome.cut.sum()),
-            "seen_in_dev": seen,
-        }
-        if profile.shortlist:
-            kept = ~np.isnan(outcome.masked)
-            summary["shortlist"] = metrics.shortlist_ceilings(profile.names, gold, kept)
-        if len(self.settings.prompt) > 1:
-            summary["prompts"] = {
-                name: self._variant(
-                    start, [replace(s, prompt=load_prompt(name)) for s in start.scorers]
-                )
-                for name in self.settings.prompt
-            }
-        if len(profile.scorers) > 1:
-            summary["members"] = {s.model: self._variant(profile, [s]) for s in profile.scorers}
-        return Evaluation(summary, profile, outcome)
+        outcome = outcomes[profile.method]
+        kept = ~np.isnan(outcome.masked)
+        return Evaluated(
+            profile=profile,
+            rows=self.test,
+            gold=self.gold,
+            decisions=outcome.decisions,
+            methods={method: self._measure(outcomes[method]) for method in profiles},
+            predictions=list(outcome.predictions(profile)),
+            profiles=profiles,
+            against_temperature=self._against_temperature({m: outcomes[m] for m in profiles}),
+            truncated=int(outcome.cut.sum()),
+            seen_in_dev=seen_in_dev,
+            shortlist=shortlist_ceilings(self.gold, kept) if profile.shortlist else None,
+            prompts=self._each_prompt(),
+            members=self._each_member(profile),
+            benchmark=benchmark,
+        )
 
-    def _variant(self, like: Profile, scorers: list[ScorerSpec]) -> dict[str, Any]:
-        """The same settings with other scorers."""
+    def _profiles(self) -> dict[str, Profile]:
+        if self.fits:
+            return {method: fit.profile for method, fit in self.fits.by_method.items()}
+        given = {self.start.method: self.start}
+        if self.start.is_cascade:  # It has not the scores for an uncalibrated row.
+            return given
+        return {"uncalibrated": self.start.uncalibrated()} | given
+
+    def _against_temperature(self, outcomes: dict[str, Outcome]) -> dict[str, F1Change]:
+        if "temperature" not in outcomes:
+            return {}
+        baseline = outcomes.pop("temperature").decisions
+        return {
+            method: f1_change(self.gold, outcome.decisions, baseline, self.runtime.settings.seed)
+            for method, outcome in outcomes.items()
+        }
+
+    def _each_prompt(self) -> dict[str, Variant]:
+        names = self.runtime.settings.prompt
+        if len(names) < 2:
+            return {}
+        variants = {}
+        for name in names:
+            scorers = [replace(spec, prompt=load_prompt(name)) for spec in self.start.scorers]
+            variants[name] = self._variant(self.start, scorers)
+        return variants
+
+    def _each_member(self, profile: Profile) -> dict[str, Variant]:
+        if len(profile.scorers) < 2:
+            return {}
+        return {spec.model: self._variant(profile, [spec]) for spec in profile.scorers}
+
+    def _variant(self, like: Profile, scorers: list[ScorerSpec]) -> Variant:
         profile = like.uncalibrated(scorers)
-        settings = replace(self.settings, cascade=None)
-        if self.calibration:
-            profile = calibrate(
-                self.runner, settings, profile, self.calibration.dev, self.corpus
-            ).profile
-        return self._measure(profile, self._predict(profile)) | {"method": profile.method}
+        if self.fits:
+            settings = replace(self.runtime.settings, cascade=None)
+            fits = fit_methods(self.runtime.runner, settings, profile, self.fits.dev, self.corpus)
+            profile = fits.chosen.profile
+        return Variant(profile, self._measure(self._predict(profile)))
 
     def _predict(self, profile: Profile) -> Outcome:
-        texts = self.test.texts
-        with scoring_task(self.runner, profile, "Scoring test", len(texts)):
-            return predict(self.runner, profile, texts, self.settings.decision)
+        return self.runtime.predict(profile, self.test.texts, "Scoring test")
 
-    def _measure(self, profile: Profile, outcome: Outcome) -> dict[str, Any]:
-        found = metrics.measure(
-            self.gold, outcome.chosen, outcome.probabilities, self.settings.seed
-        )
-        return found | {"few_shot": profile.reads_texts}
+    def _measure(self, outcome: Outcome) -> Measures:
+        return measure(self.gold, outcome.decisions, self.runtime.settings.seed)
 
     def _seen_in_dev(self, profile: Profile) -> int:
         dev = set(profile.dev_digests)

@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 
 from setsc.calibration.evidence import logit
-from setsc.calibration.goal import Decision
 from setsc.jobs.runner import Runner
 from setsc.pipeline.predicting import as_read, first_look, predict, scoring_task
 from setsc.profile import Profile
+from setsc.runtime import Runtime
+from setsc.scoring.kinds.language import MaskSlotModel
 from setsc.scoring.scorer import redact
-from setsc.scoring.windows import windows
 
 Unit = Literal["auto", "sentence", "word"]
 
@@ -53,15 +53,14 @@ def spans_of(text: str, unit: Unit) -> list[tuple[int, int]]:
     return [word.span() for word in re.finditer(r"\S+", text)]
 
 
-def explain(
-    runner: Runner, profile: Profile, text: str, unit: Unit, decision: Decision
-) -> list[Explanation]:
+def explain(runtime: Runtime, profile: Profile, text: str, unit: Unit) -> list[Explanation]:
     """For each predicted label or, if there is none, for the most probable one."""
     if not text.strip():
         return []
+    runner = runtime.runner
     (text,) = as_read(profile, [text])
     profile = replace(profile, clean=False)
-    outcome = predict(runner, profile, [text], decision)
+    outcome = predict(runner, profile, [text], runtime.settings.decision)
     probabilities = outcome.probabilities[0]
     chosen = outcome.chosen[0]
     ranked = np.argsort(-probabilities, kind="stable")
@@ -78,8 +77,8 @@ def explain(
     for column in columns:
         drops = scores[0, column] - scores[1:, column]
         parts = [
-            Part(text[a:b], a, b, round(float(d), 4))
-            for (a, b), d in zip(spans, drops, strict=True)
+            Part(text[start:end], start, end, round(float(drop), 4))
+            for (start, end), drop in zip(spans, drops, strict=True)
         ]
         parts.sort(key=lambda part: -part.drop)
         probability = round(float(probabilities[column]), 6)
@@ -103,7 +102,7 @@ def _log_odds(
     if others or profile.reads_texts or profile.is_cascade:
         # No one score stands behind the decision, so follow the probability itself.
         return logit(predict(runner, profile, [text, *removed]).probabilities, 1e-9)
-    masked = spec.kind.has_mask and spec.long == "cut"
+    masked = isinstance(spec, MaskSlotModel) and spec.long == "cut"
     variants = [text, *([redact(text, span) for span in spans] if masked else removed)]
     if spec.joint:  # The prompt must list the same labels as it did for the prediction.
         shortlist = first_look(runner, profile, [text])[1]
@@ -121,7 +120,7 @@ def _by_window(
     wanted: np.ndarray,
 ) -> np.ndarray:
     """The same rows for the best window. The windows stay put, so few change with each span."""
-    (bounds,) = windows(runner.framer(profile.scorers[0]), [text])
+    (bounds,) = runner.backend(profile.scorers[0]).windows([text])
     starts, ends = np.array(spans).reshape(-1, 2).T
     best = np.full((1 + len(spans), len(wanted)), -np.inf)
     for left, right in bounds:
@@ -138,12 +137,7 @@ def _by_window(
 
 def _characters_read(runner: Runner, profile: Profile, text: str) -> int:
     """Beyond the cut, text has no effect, and removing a part must not pull it into view."""
-    ends = []
-    for spec in profile.scorers:
-        framer = runner.framer(spec)
-        room = max(framer.for_label(phrase).room for phrase in profile.phrases)
-        offsets = framer.tokenizer.encode_all([text])[0].offsets
-        ends.append(
-            offsets[room - 1][1] if spec.long == "cut" and len(offsets) > room else len(text)
-        )
-    return max(ends)
+    if any(spec.long != "cut" for spec in profile.scorers):
+        return len(text)
+    backends = map(runner.backend, profile.scorers)
+    return max(backend.characters_read(text, profile.phrases) for backend in backends)

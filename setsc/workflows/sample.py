@@ -1,38 +1,61 @@
-"""The rows that would teach a profile most, for a second round of labelling."""
+"""The rows for a person to label: at random, or those that would teach a profile most."""
 
 from collections.abc import Sequence
 from itertools import cycle, islice
 
 import numpy as np
 
-from setsc.jobs.runner import Runner
-from setsc.pipeline.predicting import as_read, predict, scoring_task
+from setsc.errors import SetscError
+from setsc.files.read.documents import Corpus, Document
+from setsc.pipeline.corrections import sheet_key
+from setsc.pipeline.dev_sets import CORPUS_SAMPLE
+from setsc.pipeline.predicting import as_read
 from setsc.pipeline.specs import embedder_for
 from setsc.profile import Profile
-from setsc.settings import Settings
+from setsc.runtime import Runtime
+from setsc.sampling import seeded_sample
 
 _SAME = 0.01  # Within this cosine distance of a labelled text, there is nothing new.
 
 
+def at_random(corpus: Corpus, done: Sequence[Document], size: int, seed: int) -> list[Document]:
+    """Those with text, and not among the rows that are `done`."""
+    taken = set(map(sheet_key, done))
+
+    def is_fresh(document: Document) -> bool:
+        return bool(document.text.strip()) and not (taken and sheet_key(document) in taken)
+
+    drawn = seeded_sample(filter(is_fresh, corpus), size, seed)
+    if not drawn:
+        raise SetscError(
+            f"{corpus.name} has no documents with text left to draw. Check --text-column."
+        )
+    return drawn
+
+
+def most_instructive(
+    runtime: Runtime, profile: Profile, corpus: Corpus, done: Sequence[Document], size: int
+) -> list[Document]:
+    pool = at_random(corpus, done, max(CORPUS_SAMPLE, size), runtime.settings.seed)
+    candidates = [document.text for document in pool]
+    rows = pick(runtime, profile, candidates, [document.text for document in done], size)
+    return [pool[row] for row in rows]
+
+
 def pick(
-    runner: Runner,
-    settings: Settings,
-    profile: Profile,
-    pool: Sequence[str],
-    labelled: Sequence[str],
-    count: int,
+    runtime: Runtime, profile: Profile, pool: Sequence[str], labelled: Sequence[str], count: int
 ) -> list[int]:
     """The labels take turns, rarest first. Each takes the row that is most doubtful and new."""
-    with scoring_task(runner, profile, "Scoring candidates", len(pool)):
-        p = predict(runner, profile, pool).probabilities
-    embedder = profile.embedder or embedder_for(profile.scorers, settings, runner.host.hardware)
-    vectors, done = np.split(
-        runner.vectors(embedder, as_read(profile, [*pool, *labelled])), [len(pool)]
-    )
+    p = runtime.predict(profile, pool, "Scoring candidates").probabilities
+    doubt = p * (1 - p) + 1e-12
+    embedder = profile.embedder or embedder_for(profile.scorers, runtime.settings, runtime.hardware)
+    embedded = runtime.runner.vectors(embedder, as_read(profile, [*pool, *labelled]))
+    vectors, done = np.split(embedded, [len(pool)])
     distance = 1 - (vectors @ done.T).max(axis=1, initial=0)
+    rarest_first = np.argsort(p.sum(axis=0))
     picked: list[int] = []
-    for label in islice(cycle(np.argsort(p.sum(axis=0))), min(count, len(pool))):
-        worth = (p[:, label] * (1 - p[:, label]) + 1e-12) * np.where(distance > _SAME, distance, 0)
+    for label in islice(cycle(rarest_first), min(count, len(pool))):
+        worth = doubt[:, label] * np.where(distance > _SAME, distance, 0)
         worth[picked] = -1
         picked.append(int(worth.argmax()))
         distance = np.minimum(distance, 1 - vectors @ vectors[picked[-1]])

@@ -15,6 +15,7 @@ from setsc.calibration.pooled import fit_pooled
 from setsc.calibration.regression import regress
 from setsc.calibration.selection import Fitter
 from setsc.evaluation.metrics import calibration_error
+from setsc.pipeline.fitting import zero_shot_method
 
 PHRASES = [f"label {n}" for n in range(8)]
 FITTER = Fitter(PHRASES, Goal())
@@ -102,10 +103,11 @@ def test_the_differences_between_alike_learned_features_count_for_little():
 
 def test_cross_validation_picks_the_better_method():
     evidence, gold = world(0, 200)
-    rated = {method: FITTER.rate(method, evidence, gold) for method in ("temperature", "pooled")}
-    assert FITTER.choose(rated, gold) == "pooled"
-    rated["temperature"] = replace(rated["temperature"], predicted=gold.truth)
-    assert FITTER.choose(rated, gold) == "temperature"
+    temperature = FITTER.rate("temperature", evidence, gold).held_out
+    pooled = FITTER.rate("pooled", evidence, gold).held_out
+    assert zero_shot_method(temperature, pooled, gold, Goal()) == "pooled"
+    perfect = replace(temperature, chosen=gold.truth)
+    assert zero_shot_method(perfect, pooled, gold, Goal()) == "temperature"
 
 
 def test_shuffled_gold_gives_chance_even_with_dev_in_the_corpus():
@@ -116,17 +118,19 @@ def test_shuffled_gold_gives_chance_even_with_dev_in_the_corpus():
             not feature.std() or abs(np.corrcoef(feature.ravel(), gold.targets.ravel())[0, 1]) < 0.1
         )
     rated = replace(FITTER, corpus=corpus).rate("few-shot", evidence, gold)
-    assert skill(gold, rated.probabilities) < 0.02
-    assert micro_macro(gold, rated.predicted)[0] < 0.37  # Saying yes to everything gives 0.33.
+    assert skill(gold, rated.held_out.probabilities) < 0.02
+    assert (
+        micro_macro(gold, rated.held_out.chosen)[0] < 0.37
+    )  # Saying yes to everything gives 0.33.
 
 
 def test_near_duplicates_are_held_out_together():
     evidence, gold = noise(0, 60)
     rows = np.tile(np.arange(60), 3)
     copies = evidence.take(rows), gold.take(rows)
-    assert skill(copies[1], FITTER.rate("few-shot", *copies).probabilities) < 0.05
+    assert skill(copies[1], FITTER.rate("few-shot", *copies).held_out.probabilities) < 0.05
     apart = FITTER.rate("few-shot", copies[0], Gold.of(copies[1].targets))
-    assert skill(copies[1], apart.probabilities) > 0.5
+    assert skill(copies[1], apart.held_out.probabilities) > 0.5
 
 
 def test_which_texts_are_alike():
@@ -153,7 +157,7 @@ def test_a_precision_target_is_not_rated_on_the_rows_that_set_it():
     for seed in range(4):
         evidence, gold = world(seed, 100)
         rated, (new, truth) = fitter.rate("pooled", evidence, gold), world(9, 2000)
-        reported += gold.truth[rated.predicted].tolist()
+        reported += gold.truth[rated.held_out.chosen].tolist()
         real += truth.truth[
             rated.fit.calibrator.probabilities(new) >= rated.fit.thresholds
         ].tolist()
@@ -228,13 +232,13 @@ def test_share_intervals_cover_the_truth_though_the_model_is_biased():
     for _ in range(150):
         p = expit(2 * random.normal(size=(2200, 3)) + [-5, -2, 1])
         truth, biased = random.random(p.shape) < p, p**0.8
-        for its, q, t in zip(
+        for residuals, q, t in zip(
             residuals_of(Gold.of(truth[:200]), biased[:200]),
             biased[200:].T,
             truth[200:].T,
             strict=True,
         ):
-            _, low, high = its.share(len(q), q.mean(), (q * (1 - q)).mean())
+            _, low, high = residuals.share(len(q), q.mean(), (q * (1 - q)).mean())
             covered.append(low <= t.mean() <= high)
     assert 0.93 < np.mean(covered) < 1
 

@@ -9,6 +9,7 @@ import numpy as np
 import openpyxl
 import pytest
 
+from setsc.scoring.spec import EmbedderSpec
 from tests.support import CASES, edit_json, read_csv, write_csv
 
 pytestmark = pytest.mark.usefixtures("tiny_default_embedder")
@@ -90,12 +91,12 @@ def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
                 truth(row["verbatim"])
             )
     for line in read_csv(Path("s.csv")):
-        its = [
+        truths = [
             line["label"] in truth(r["verbatim"])
             for r in rows
             if r["opened"][0] == line["opened"][-1]
         ]
-        assert float(line["share_low"]) < np.mean(its) < float(line["share_high"])
+        assert float(line["share_low"]) < np.mean(truths) < float(line["share_high"])
     page = Path("report/report.html").read_text("utf-8")
     assert all(part in page for part in ("&lt;b&gt;thanks", "2026-03", "occur together", "Typical"))
     assert not any(part in page for part in ("<b>thanks", "<script", "src=", "<link"))
@@ -152,7 +153,7 @@ def timed(monkeypatch):
 
     def at(tokens_a_second):
         def rate(runner, spec, *_):
-            return 1e7 if spec.kind.embeds else tokens_a_second
+            return 1e7 if isinstance(spec, EmbedderSpec) else tokens_a_second
 
         monkeypatch.setattr("setsc.routes.cost.tokens_a_second", rate)
 
@@ -319,8 +320,8 @@ def test_corrections_outrank_a_group_which_outranks_a_threshold(classify, model)
 def test_a_cascade_that_within_chooses_is_an_ordinary_profile(within, timed, monkeypatch, classify):
     timed(100)
     monkeypatch.setattr(
-        "setsc.routes.within._chosen",
-        lambda routes, *_: next(r for r in routes if r.name == "cascade"),
+        "setsc.routes.within._winner",
+        lambda task, entrants, limit: next(e for e in entrants if e.route.name == "cascade"),
     )
     assert json.loads(within("2h").stdout)["method"] == "cascade"
     rows = classify(

@@ -1,11 +1,13 @@
 import json
+import math
+import re
 import shutil
 from pathlib import Path
 
 import openpyxl
 import pytest
 
-from tests.support import edit_json, read_csv, write_csv
+from tests.support import EXAMPLES, edit_json, flags, read_csv, write_csv
 
 pytestmark = pytest.mark.usefixtures("labelled", "tiny_default_embedder")
 DEV = ["dev.csv", "--labels", "labels.txt"]
@@ -17,8 +19,33 @@ def profile(on_cpu, model):
     return ["--profile", "p.json"]
 
 
-def test_what_it_prints(on_cpu, model):
-    result = on_cpu("calibrate", *DEV, *model, "--limit", 8)
+@pytest.mark.parametrize("more", [[], ["--few-shot"], ["--corpus", "test.csv", "--within", "5m"]])
+def test_eleven_labels_take_thirty_lines_at_most(on_cpu, tiny, more):
+    asked = [EXAMPLES / "dev.csv", "--labels", EXAMPLES / "labels.txt", "--limit", 60]
+    asked += flags(["spam", "security", "press"])
+    result = on_cpu("calibrate", *asked, "--model", tiny("embedder"), *more)
+    lines = (result.stdout + result.stderr).splitlines()
+    assert sum(math.ceil(max(len(line), 1) / 120) for line in lines) <= 30
+    assert len(re.findall("good|fair|poor|unknown", result.stdout)) >= 11
+    assert "Prompts tried" not in result.stdout
+
+
+def test_quiet_leaves_only_warnings_and_errors(on_cpu, model):
+    fitted = on_cpu("calibrate", *DEV, *model, "--limit", 8, "--quiet")
+    assert "were right" in fitted.stdout
+    assert {line.split()[0] for line in fitted.stderr.splitlines()} == {"Warning:"}
+    assert not on_cpu("classify", "--text", "Hi", "-l", "a", *model, "--quiet").stderr
+    assert on_cpu("classify", "gone.csv", "-l", "a", "--quiet", code=1).stderr.startswith("Error")
+
+
+def test_one_text_gets_no_table_of_shares(on_cpu, model):
+    asked = ["classify", "-l", "a", *model, "--text", "Hi"]
+    assert "Share" not in on_cpu(*asked).stderr
+    assert "Share" in on_cpu(*asked, "--text", "Ho").stderr
+
+
+def test_what_verbose_prints(on_cpu, model):
+    result = on_cpu("calibrate", *DEV, *model, "--limit", 8, "--verbose")
     for expected in ("Prompts tried", "Out-of-fold F1 on 8", "temperature", "pooled", "Threshold"):
         assert expected in result.stdout
     assert "Too few positives" in result.stderr
@@ -34,7 +61,7 @@ def test_few_shot_learns_from_the_texts_and_stores_none(as_json, model):
 
 def test_refitting_scores_and_embeds_nothing(as_json, model, monkeypatch):
     as_json("calibrate", *DEV, *model, "--few-shot")
-    monkeypatch.delattr("setsc.jobs.hosts.LocalHost._build")
+    monkeypatch.delattr("setsc.scoring.local.LocalBackend._loaded")
     assert (
         as_json("calibrate", *DEV, *model, "--few-shot", "--objective", "macro")["documents"] == 40
     )

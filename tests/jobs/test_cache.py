@@ -23,17 +23,17 @@ for n in range(300):
 def test_no_pair_is_scored_twice(tiny, runner):
     spec = spec_for(tiny("llada"))
     first = runner.scores(spec, TEXTS * 2, LABELS).scores[:4]
-    assert runner.scored == 12
+    assert runner.progress.scored == 12
     with closing(make_runner("cpu")) as later:
         second = later.scores(spec, TEXTS, ["new", *LABELS]).scores
-    assert (later.scored, later.reused) == (4, 12)
+    assert (later.progress.scored, later.progress.reused) == (4, 12)
     assert (second[:, 1:] == first).all()
 
 
 def test_another_prompt_embeds_no_document_again(tiny, runner):
     for prompt in ("default", "About {label}"):
         runner.scores(spec_for(tiny("embedder"), prompt), TEXTS, LABELS)
-    assert (runner.scored, runner.reused) == (12, 12)
+    assert (runner.progress.scored, runner.progress.reused) == (12, 12)
 
 
 def test_whatever_decides_a_score_is_in_the_key(tiny, monkeypatch):
@@ -92,8 +92,8 @@ def test_the_command_shows_and_clears_it_and_no_cache_bypasses_it(tiny, classify
 def test_states_are_cached_and_cost_no_second_score(tiny, runner):
     spec = spec_for(tiny("deberta"))
     plain, first = (runner.scores(spec, TEXTS, LABELS, states=states) for states in (False, True))
-    scored, again = runner.scored, runner.scores(spec, TEXTS[::-1], LABELS, states=True)
-    assert runner.scored == scored
+    scored, again = runner.progress.scored, runner.scores(spec, TEXTS[::-1], LABELS, states=True)
+    assert runner.progress.scored == scored
     assert (plain.scores == first.scores).all()
     assert (again.states[::-1] == first.states).all()
 

@@ -29,7 +29,7 @@ def test_a_worker_whose_gpu_failed_is_still_asked_for_one(host_with, tiny):
     host = host_with(3, FAILED, A100, T4)
     assert host.hardware == T4
     devices = []
-    host.run = lambda calls: [devices.append(job.device) or [] for job, _ in calls]
+    host.run = lambda calls: [devices.append(device) or [] for _, device, *_ in calls]
     list(host.embedder(spec_for(tiny("embedder"))).embed(["Hi"]))
     assert devices == ["cuda"]
 

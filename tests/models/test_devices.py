@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from setsc.cli import expanded
 from setsc.errors import SetscError
 from setsc.labels import Label
-from setsc.models import attention, loading, packing, pretrained
+from setsc.models import attention, devices, loading, packing, pretrained
 from setsc.models.devices import Hardware, Precision, detect, is_out_of_memory
 from setsc.models.overflow import InBfloat16
 from setsc.pipeline.adopting import adopt, plain_profile
@@ -117,8 +117,8 @@ def watch_attention(monkeypatch):
 def test_mps_gets_contiguous_inputs_of_few_shapes(tiny, runner, monkeypatch, name, once):
     spec = spec_for(tiny(name), read_once=once)
     expected, calls = runner.scores(spec, TEXTS, LABELS).scores, watch_attention(monkeypatch)
-    for module in (attention, packing):
-        monkeypatch.setattr(module, "shape_step", lambda _: 64)
+    for module in (attention, devices):
+        monkeypatch.setattr(module, "is_apple_gpu", lambda _: True)
     found = make_runner(cache=False).scores(spec, TEXTS, LABELS, states=True).scores
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert calls
@@ -130,8 +130,8 @@ def test_transformers_models_keep_out_of_mps_fused_attention(tiny, runner, monke
     spec = spec_for(tiny(name))
     expected, calls = runner.scores(spec, TEXTS, LABELS).scores, watch_attention(monkeypatch)
     monkeypatch.setattr(loading, "loaded", loading.LoadedModels())
-    for module in (pretrained, packing):
-        monkeypatch.setattr(module, "shape_step", lambda _: 64)
+    for module in (pretrained, devices):
+        monkeypatch.setattr(module, "is_apple_gpu", lambda _: True)
     found = make_runner(cache=False).scores(spec, TEXTS, LABELS).scores
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert not calls

@@ -11,7 +11,6 @@ from setsc.models import hub
 from setsc.models.architecture import shape_of
 from setsc.models.packing import Request
 from setsc.models.tokenizer import load_tokenizer
-from setsc.scoring.frames import Framer
 from tests.support import json_lines, load, shared, spec_for
 
 TOLERANCE = {"float32": 1e-3, "float16": 0.05, "bfloat16": 0.25}
@@ -51,7 +50,8 @@ def test_the_command_matches_every_pair(setsc, folder, golden, dtype):
 
 def test_token_ids_are_equal(folder, golden):
     checkpoint = hub.find(str(folder))
-    tokenizer, framer = load_tokenizer(checkpoint), Framer(spec_for(folder), checkpoint)
+    tokenizer = load_tokenizer(checkpoint)
+    framer = spec_for(folder).framer(checkpoint)
     assert tokenizer.mask == golden["mask_token_id"]
     assert framer.answers == [golden["yes_token_id"], golden["no_token_id"]]
     for case in golden["tokenizer_cases"] + golden["cases"]:

@@ -202,7 +202,7 @@ def test_a_first_use_warns_of_a_model_that_knows_nothing(tiny, on_cpu, as_json):
 @pytest.mark.parametrize("name", ["deberta", "minilm"])
 def test_trained_models_pass_the_first_use_check(runner, name):
     downloaded(name)
-    runner.host.scorer(spec := spec_for(name))
+    runner.host.check(spec := spec_for(name))
     assert self_check.remembered(spec) == 4
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from setsc.calibration.evidence import Gold
-from setsc.jobs.runner import ScoreMatrix
+from setsc.jobs.matrix import ScoreMatrix
 from setsc.pipeline.prompt_search import search
 from tests.support import LABELS, spec_for
 

@@ -52,7 +52,7 @@ def test_a_stored_profile_and_cache_give_the_stored_predictions(classify, profil
     default_path().parent.mkdir()
     with closing(sqlite3.connect(default_path())) as db:
         db.executescript(profile.with_name("scores.sql").read_text())
-    monkeypatch.delattr("setsc.jobs.hosts.LocalHost._build")
+    monkeypatch.delattr("setsc.scoring.local.LocalBackend._loaded")
     # Windows are cut by the tokenizer, which is in the model's folder.
     check(classify, profile, profile, *(weights(profile) if "long" in profile.stem else []))
 

@@ -17,7 +17,7 @@ def recorded(file):
 
 
 def test_a_cascade_scores_few_pairs_and_ignores_the_other_documents(tiny, on_cpu, classify):
-    said = on_cpu(*CALIBRATE, "--model", tiny("llada"), "--cascade", 0.25).stdout
+    said = on_cpu(*CALIBRATE, "--model", tiny("llada"), "--cascade", 0.25, "--verbose").stdout
     assert re.search(r"Speed-up.*×", said)
     assert recorded("profile.json")["cascade"].keys() >= REPORTED
     rows = classify("dev.csv", "--profile", "profile.json", "--scores")

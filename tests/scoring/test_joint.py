@@ -52,7 +52,7 @@ class Plain:
         return np.mean(draws, axis=0)
 
     def sheet(self, text):
-        return self.scorer.sheets([text], LABELS, np.ones((1, len(LABELS)), bool))[0]
+        return self.scorer.listings([text], LABELS, np.ones((1, len(LABELS)), bool))[0]
 
 
 @pytest.fixture(params=["llada", "dream", "llada-tiny", "dream-tiny"])
@@ -108,9 +108,9 @@ def test_the_cache_knows_the_whole_ordered_list(tiny, runner):
     first = runner.scores(spec, TEXTS, LABELS).scores
     for other in (LABELS[::-1], LABELS[:2], [*LABELS, "one more"]):
         runner.scores(spec, TEXTS, other)
-    assert runner.reused == 0
+    assert runner.progress.reused == 0
     assert (runner.scores(spec, TEXTS, LABELS).scores == first).all()
-    assert runner.reused == first.size
+    assert runner.progress.reused == first.size
 
 
 @pytest.mark.parametrize("mode", ["permuted", "jsr"])

@@ -10,7 +10,7 @@ from tests.support import LABELS, TEXTS, edit_json, spec_for
 
 
 def rendered(runner, spec, label="joy"):
-    framer = runner.framer(spec)
+    framer = runner.backend(spec).framer
     return framer.tokenizer.decode(framer.for_label(label).fill(framer.documents(["Hi"])[0])[0])
 
 

@@ -17,7 +17,7 @@ LONG = [TEXTS[1] + " Nothing that I try makes any difference at all.", "word " *
 def test_deberta_matches_a_masked_plain_pass(tiny, runner):
     spec = spec_for(tiny("deberta"), read_once=True)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(tiny("deberta")).eval()
-    encode = runner.framer(spec).tokenizer.encode
+    encode = runner.backend(spec).framer.tokenizer.encode
 
     @torch.inference_mode()
     def one_pair(text, label):
@@ -41,7 +41,7 @@ def test_deberta_matches_a_masked_plain_pass(tiny, runner):
 def test_each_diffusion_family_matches_a_masked_plain_pass(runner, name):
     folder = shared("checkpoints", f"{name}-tiny")
     spec, engine = spec_for(folder, read_once=True), load(folder)
-    shape, framer = engine.model.shape, runner.framer(spec)
+    shape, framer = engine.model.shape, runner.backend(spec).framer
     model = reference_model(engine.model, engine.read_head(slice(0, shape.vocabulary)).float())
 
     @torch.inference_mode()
@@ -50,7 +50,7 @@ def test_each_diffusion_family_matches_a_masked_plain_pass(runner, name):
         assert framer.tokenizer.decode(frame.after[frame.shared :]).lstrip().startswith(label)
         ids, (slot,) = frame.fill(framer.documents([text])[0])
         mask = torch.ones(1, 1, len(ids), len(ids), dtype=torch.bool)
-        mask[..., : -frame.own_length, -frame.own_length :] = False
+        mask[..., : -len(frame.own_tokens), -len(frame.own_tokens) :] = False
         logits = model(torch.tensor([ids]), attention_mask=mask).logits[0]
         yes, no = logits[slot - shape.family.shift, framer.answers]
         return float(yes - no)

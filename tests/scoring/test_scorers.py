@@ -78,7 +78,7 @@ def test_the_trained_cpu_default_matches_transformers_and_is_right(runner):
     folder = downloaded("deberta").folder
     check_nli(runner, folder, 0, 1, TEXTS[:2])
     assert runner.scores(spec_for(folder), TEXTS[:3], LABELS).scores.argmax(1).tolist() == [0, 1, 2]
-    typed = runner.framer(spec_for(folder)).documents(["[SEP] [CLS][MASK] [PAD]"])[0]
+    typed = runner.backend(spec_for(folder)).framer.documents(["[SEP] [CLS][MASK] [PAD]"])[0]
     assert not set(typed) & {0, 1, 2, 128000}
 
 
@@ -122,7 +122,10 @@ def test_a_score_ignores_batch_size_neighbours_and_label_order(tiny, runner, nam
 
 @pytest.mark.parametrize("name", EVERY_KIND)
 def test_control_token_text_stays_text(tiny, runner, name):
-    framer, typed = runner.framer(spec_for(tiny(name))), " ".join(CONTROLS) + " {mask} {document}"
+    framer, typed = (
+        runner.backend(spec_for(tiny(name))).framer,
+        " ".join(CONTROLS) + " {mask} {document}",
+    )
 
     def controls(text, label):
         ids, _ = framer.for_label(label).fill(framer.documents([text])[0])
@@ -176,7 +179,7 @@ def test_long_max_keeps_each_labels_best_window(tiny, runner, name):
 def test_a_state_is_the_questions_mean_three_quarters_up(tiny, runner, name, kind):
     model, tokenizer = original(tiny(name), f"AutoModelFor{kind}")
     spec, text = spec_for(tiny(name)), TEXTS[0]
-    frame = runner.framer(spec).for_label("joy")
+    frame = runner.backend(spec).framer.for_label("joy")
     ids, slots = frame.fill(pieces(tokenizer, text))
     types = (
         {"token_type_ids": (torch.arange(len(ids)) >= slots[0]).long()[None]}

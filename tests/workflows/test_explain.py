@@ -4,7 +4,7 @@ from setsc.labels import Label
 from setsc.runtime import Runtime
 from setsc.scoring.scorer import redact
 from setsc.settings import Settings
-from setsc.workflows.explain import spans_of
+from setsc.workflows.explain import explain, spans_of
 from tests.support import downloaded, spec_for
 
 TEXT = "Good morning. I was charged twice on my invoice. See you at the park."
@@ -18,7 +18,7 @@ def test_sentences_and_words():
 
 
 def test_a_mask_slot_model_sees_masks_in_place_of_the_part(tiny, runner):
-    framer = runner.framer(spec_for(tiny("llada")))
+    framer = runner.backend(spec_for(tiny("llada"))).framer
     (ids,) = framer.documents([redact("12 34 56", (3, 5))])
     assert framer.tokenizer.decode(ids) == "12 <mask><mask> 56"
 
@@ -58,8 +58,8 @@ def test_explaining_a_long_document_scores_only_the_windows_that_change(tiny):
         with Runtime(
             Settings([str(tiny("deberta"))], long="max", max_tokens=60, no_cache=True)
         ) as runtime:
-            (found,) = runtime.explain(runtime.start([Label("a", "a")]), text, "sentence")
+            (found,) = explain(runtime, runtime.start([Label("a", "a")]), text, "sentence")
             assert len(found.parts) == sentences
-            return runtime.runner.scored
+            return runtime.runner.progress.scored
 
     assert pairs_scored(80) < 4.5 * pairs_scored(20)

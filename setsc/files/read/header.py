@@ -81,7 +81,9 @@ class Header:
             if record.line <= self.line:
                 continue
             # Exports that were joined repeat their header.
-            if record.line in self.more_lines or (record.cells == self.cells and self.columns[1:]):
+            if record.line in self.more_lines or (
+                record.cells == self.cells and len(self.columns) > 1
+            ):
                 yield Row(record.line, {}, passed_over="header")
             elif record.is_blank:
                 yield Row(record.line, {}, passed_over=BLANK)
@@ -170,7 +172,7 @@ def likely_header(top: Sequence[Record], options: ReadOptions) -> Record:
         for row in above:
             if _names_the_text(row, rows[first:], known):
                 return row
-        if above and header.has_values and above[-1].filled[1:] and not above[-1].has_values:
+        if above and header.has_values and len(above[-1].filled) > 1 and not above[-1].has_values:
             return above[-1]
     if header.names_any(known):
         return header
@@ -190,7 +192,7 @@ def _usual_width(rows: Sequence[Record], known: set[str]) -> int:
     usual = sorted(len(row.filled) for row in rows)[len(rows) // 2]
     # Where most rows leave cells empty, a header is still wider than its title.
     widest = max(rows[:4], key=lambda row: len(row.filled))
-    if widest.names_any(known) and (rows[0].cells[1:] or widest.names_any(_IDS)):
+    if widest.names_any(known) and (len(rows[0].cells) > 1 or widest.names_any(_IDS)):
         return max(usual, min(2, len(widest.filled)))
     return usual
 
@@ -210,5 +212,5 @@ def _names_the_text(row: Record, below: Sequence[Record], known: set[str]) -> bo
             lengths[column] = lengths.get(column, 0) + len(as_text(cell))
     longest = max(lengths, key=lengths.__getitem__, default=0)
     # Unquoted commas spread a lone column's texts over several.
-    named = row.cells[longest : longest + 1] if row.cells[1:] else row.cells
+    named = row.cells[longest : longest + 1] if len(row.cells) > 1 else row.cells
     return Record(0, named).names_any(known)

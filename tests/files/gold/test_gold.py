@@ -47,7 +47,7 @@ NAMED = [
 
 @pytest.mark.parametrize(
     ("name", "labels"),
-    [("multi-hot.jsonl", LABELS), *((n, its) for n in NAMED for its in (LABELS, None))],
+    [("multi-hot.jsonl", LABELS), *((name, given) for name in NAMED for given in (LABELS, None))],
 )
 def test_each_tools_export_has_the_right_support(name, labels):
     found = read(CASES / name, labels)

@@ -1,0 +1,60 @@
+"""From labelled documents to a profile, and how far to trust it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from setsc.errors import UsageError
+from setsc.evaluation.comparison import ShortcutCost
+from setsc.evaluation.metrics import measure
+from setsc.evaluation.results import Calibrated, RouteRating
+from setsc.files.gold.labelled import Labelled
+from setsc.pipeline import hints
+from setsc.pipeline.dev_sets import CorpusSample, dev_of
+from setsc.pipeline.fitting import Fits, check_plan, fit_from_scratch, warn_of_thin_evidence
+from setsc.profile import Profile
+from setsc.routes.route import Task
+from setsc.routes.shortcuts import shortcut_costs
+from setsc.routes.within import best_route
+from setsc.runtime import Runtime
+
+
+def calibrate(
+    runtime: Runtime, plain: Profile, labelled: Labelled, corpus: CorpusSample | None = None
+) -> Calibrated:
+    runner = runtime.runner
+    settings = runtime.settings
+    if not settings.within:
+        fits = fit_from_scratch(runner, settings, plain, labelled, corpus)
+        return _result(fits, routes=[], shortcuts=shortcut_costs(runner, settings, fits))
+    if not corpus:
+        raise UsageError("--within needs the documents that are to be labelled. Add --corpus.")
+    check_plan(settings, plain, len(labelled.documents))
+    hints.advise(plain, corpus.texts)
+    fits, routes = best_route(Task(runner, settings, dev_of(plain, labelled), corpus), plain)
+    return _result(fits, routes, shortcuts={})
+
+
+def _result(
+    fits: Fits, routes: list[RouteRating], shortcuts: dict[str, ShortcutCost]
+) -> Calibrated:
+    warn_of_thin_evidence(fits)
+    chosen = fits.chosen
+    rows = np.flatnonzero(fits.dev.gold.typical)
+    gold = fits.dev.gold.take(rows)
+    costs = {name: cost.record() for name, cost in shortcuts.items()}
+    names = chosen.profile.names
+    return Calibrated(
+        profile=replace(chosen.profile, shortcut_costs=costs),
+        rows=fits.dev.labelled.take(rows),
+        gold=gold,
+        decisions=chosen.held_out.take(rows),
+        methods={
+            method: measure(gold, fit.held_out.take(rows)) for method, fit in fits.by_method.items()
+        },
+        fitted_on=len(fits.dev.texts),
+        unsupported={names[column]: why for column, why in chosen.unsupported.items()},
+        trials=fits.trials,
+        routes=routes,
+        shortcuts=shortcuts,
+    )

@@ -1,0 +1,109 @@
+"""Labelling a corpus of any size, a block at a time."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, groupby
+
+from setsc.files.gold.labelled import Labelled
+from setsc.files.read.documents import SURVEY_SAMPLE, Corpus, Document, Survey
+from setsc.files.write.predictions import Prediction, Write
+from setsc.pipeline import hints
+from setsc.pipeline.corrections import Corrections
+from setsc.pipeline.predicting import predict, scoring_task
+from setsc.profile import Profile
+from setsc.reports.periods import Grouping
+from setsc.reports.shares import Highlights
+from setsc.reports.summary import Summary
+from setsc.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+_COMPLAINTS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Job:
+    corpus: Corpus
+    survey: Survey
+    limit: int | None = None
+    corrections: Labelled | None = None
+    grouping: Grouping | None = None
+    wants_examples: bool = False
+
+
+@dataclass(frozen=True)
+class Classified:
+    profile: Profile
+    summary: Summary
+    highlights: Highlights
+    outdated: list[str]  # the labels whose stored verdicts do not apply to this run
+    pairs_scored: int
+    pairs_reused: int
+
+
+def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Classified:
+    """`write` gets each document's result, in input order."""
+    summary = Summary(profile.output_names, job.grouping)
+    highlights = Highlights()
+    for document, prediction in _results(runtime, profile, job):
+        write(document, prediction)
+        summary.add(document, prediction)
+        if job.wants_examples:
+            highlights.add(document, prediction)
+        if document.error and summary.unreadable <= _COMPLAINTS_SHOWN:
+            log.warning("%s", document.complaint)
+    job.corpus.check_unchanged()
+    outdated = profile.outdated_verdicts(runtime.settings.decision)
+    progress = runtime.runner.progress
+    return Classified(profile, summary, highlights, outdated, progress.scored, progress.reused)
+
+
+def _results(runtime: Runtime, profile: Profile, job: Job) -> Iterator[tuple[Document, Prediction]]:
+    runner = runtime.runner
+    documents = job.corpus.with_pauses(job.limit)
+    sample = job.survey.sample
+    if job.survey.documents is None:
+        sample, documents = _arrived_so_far(documents)
+    hints.advise(profile, sample)
+    runner.progress.hint = hints.read_once_hint(profile, sample)
+    corrections = Corrections(job.corrections) if job.corrections else None
+    with scoring_task(runner, profile, "Labelling", job.survey.documents):
+        for stretch in _between_pauses(documents):
+            with_texts = ((document, document.text) for document in stretch)
+            for block in runner.blocks(with_texts, len(profile.labels)):
+                predictions = _predictions(runtime, profile, block, corrections)
+                yield from zip(block, predictions, strict=True)
+    if corrections:
+        corrections.warn_of_unmatched()
+
+
+def _arrived_so_far(
+    documents: Iterator[Document | None],
+) -> tuple[list[str], Iterator[Document | None]]:
+    """Standard input's texts up to its first pause, and all of the documents again."""
+    looked_at = []
+    for document in documents:
+        looked_at.append(document)
+        if document is None or len(looked_at) == SURVEY_SAMPLE:
+            break
+    return [document.text for document in looked_at if document], chain(looked_at, documents)
+
+
+def _between_pauses(documents: Iterable[Document | None]) -> Iterator[Iterator[Document]]:
+    for is_pause, stretch in groupby(documents, key=lambda document: document is None):
+        if not is_pause:
+            yield filter(None, stretch)
+
+
+def _predictions(
+    runtime: Runtime, profile: Profile, block: Sequence[Document], corrections: Corrections | None
+) -> Iterator[Prediction]:
+    texts = [document.text for document in block]
+    outcome = predict(runtime.runner, profile, texts, runtime.settings.decision)
+    settled = None
+    if corrections:
+        chosen, settled = corrections.applied(block, outcome.chosen)
+        outcome = replace(outcome, chosen=chosen)
+    for document, prediction in zip(block, outcome.predictions(profile, settled), strict=True):
+        yield Prediction([], {}, {}) if document.error else prediction
