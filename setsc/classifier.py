@@ -107,13 +107,27 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.otherwise = otherwise
         self._fitted: Profile | None = None
 
-    def fit(self, X: Iterable[str], y: Any, *, corpus: Iterable[str] | None = None) -> Self:
+    def fit(
+        self,
+        X: Iterable[str],
+        y: Any,
+        *,
+        corpus: Iterable[str] | None = None,
+        examples: tuple[Iterable[str], Any] | None = None,
+    ) -> Self:
         """Calibrate on all of X. `y` is a 0/1 matrix or table, or label names for each text.
 
-        `corpus` is the unlabelled texts that the classifier is for.
+        `corpus` is the unlabelled texts that the classifier is for. `examples` is a second
+        `(X, y)`, of rows that you sought out, which only teach.
         """
         settings = self._settings()
         dev = labelled_from(X, y, self._given_labels(), settings.otherwise, settings.new_label)
+        if examples is not None:
+            if not isinstance(examples, tuple | list) or len(examples) != 2:
+                raise UsageError("examples is a pair, (texts, labels), in the forms of X and y.")
+            settings = settings.for_examples()
+            labels = self._given_labels() or dev.labels
+            dev = dev.with_examples(labelled_from(*examples, labels, settings.otherwise))
         sample = (
             None if corpus is None else CorpusSample.of(texts_from(corpus, "corpus"), self.seed)
         )

@@ -5,7 +5,7 @@ A field is both a flag of the commands and, where `Classifier` has it, a paramet
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -150,6 +150,12 @@ class Settings:
             raise UsageError(f"--read-once asks about each label alone. Omit --mode {self.mode}.")
         if self.otherwise is not None and not self.otherwise.strip():
             raise UsageError("--otherwise needs a name, such as other.")
+
+    def for_examples(self) -> "Settings":
+        """Only a few-shot fit can learn from them."""
+        if self.method == "temperature":
+            raise UsageError("--examples builds on pooled. Omit --method.")
+        return replace(self, few_shot=True)
 
     @property
     def goal(self) -> Goal:

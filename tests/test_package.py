@@ -27,7 +27,7 @@ def test_the_wheel_runs_outside_the_checkout(tiny, tmp_path):
     ]
     subprocess.run([*install, *tmp_path.glob("*.whl")], check=True)
     package = tmp_path / "site/setsc"
-    for name in ("py.typed", "evaluation/benchmarks.toml", "reports/pages.html"):
+    for name in ("py.typed", "evaluation/benchmarks.toml", "reports/templates/page.html"):
         assert (package / name).is_file()
     # Only the installed copy has this template, so the run proves which copy it used.
     (package / "prompts/topic.toml").rename(package / "prompts/installed.toml")

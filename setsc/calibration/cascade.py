@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from setsc.calibration.evidence import Evidence
+from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.pooled import DevProbabilities, Pooled
 
 
@@ -25,10 +25,14 @@ class Cascade:
 
 
 def fit_cascade(
-    evidence: Evidence, share: float, fit: Callable[[Evidence], tuple[Pooled, DevProbabilities]]
+    evidence: Evidence,
+    gold: Gold,
+    share: float,
+    fit: Callable[[Evidence], tuple[Pooled, DevProbabilities]],
 ) -> tuple[Cascade, DevProbabilities]:
     cheap, first = fit(evidence.cheap())
-    least_doubt = float(np.quantile(_doubt(first.fitted), 1 - share)) if share < 1 else 0.0
+    doubts = _doubt(first.fitted[~gold.sought])
+    least_doubt = float(np.quantile(doubts, 1 - share)) if share < 1 else 0.0
     unsure = _doubt(first.fitted) >= least_doubt
     combined, second = fit(_only(evidence, unsure))
     fitted = np.where(unsure, second.fitted, first.fitted)

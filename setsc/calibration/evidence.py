@@ -56,6 +56,7 @@ class Gold:
     groups: np.ndarray  # equal for texts that are alike, and so are held out together
     random: np.ndarray  # the rows that stand for the corpus
     repeated: np.ndarray  # the rows that repeat an earlier one, text and labels, and teach nothing
+    sought: np.ndarray  # the rows that the user sought out, which teach the ridges and nothing else
 
     @classmethod
     def of(cls, targets: np.ndarray) -> "Gold":
@@ -66,6 +67,7 @@ class Gold:
             groups=np.arange(rows),
             random=np.ones(rows, bool),
             repeated=np.zeros(rows, bool),
+            sought=np.zeros(rows, bool),
         )
 
     @property
@@ -83,20 +85,24 @@ class Gold:
 
     @property
     def typical(self) -> np.ndarray:
-        """The random rows or, where there are too few to go by, all."""
+        """The random rows or, where there are too few to go by, all that were not sought."""
         if self.random.sum() < FOLDS:
-            return np.ones_like(self.random)
+            return ~self.sought
         return self.random
 
     @property
     def rates(self) -> np.ndarray:
-        return np.nansum(self.targets, axis=0) / np.maximum(self.known.sum(axis=0), 1)
+        rows = ~self.sought
+        return np.nansum(self.targets[rows], axis=0) / np.maximum(self.known[rows].sum(axis=0), 1)
 
     def take(self, rows: np.ndarray) -> "Gold":
-        return Gold(self.targets[rows], self.groups[rows], self.random[rows], self.repeated[rows])
+        return Gold(*(array[rows] for array in vars(self).values()))
 
     def folds(self, seed: int = 0) -> list[np.ndarray]:
-        """For each fold, a mask of the rows that it holds out. Groups stay whole."""
-        order = np.random.default_rng(seed).permutation(np.unique(self.groups))
+        """For each fold, a mask of the rows that it holds out. Groups stay whole.
+
+        Sought rows are never rated, so they are held out only with a duplicate that is.
+        """
+        order = np.random.default_rng(seed).permutation(np.unique(self.groups[~self.sought]))
         parts = (part for part in np.array_split(order, FOLDS) if 0 < len(part) < len(order))
         return [np.isin(self.groups, part) for part in parts]

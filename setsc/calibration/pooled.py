@@ -72,13 +72,14 @@ class DevProbabilities:
 def fit_pooled(
     evidence: Evidence, gold: Gold, learned: Learned | None = None, validate: bool = False
 ) -> tuple[Pooled, DevProbabilities]:
-    """Pairs that were not scored take no part. To `validate` also shrinks what was learned."""
+    """Sought rows and unscored pairs take no part. To `validate` also shrinks what was learned."""
     learned = learned or {}
     scored = evidence.scored
-    seen = gold.labels_known
-    targets = np.where(scored, gold.targets, np.nan)
-    moments = {name: _moments(scores) for name, scores in evidence.scores.items()}
-    support = gold.rates * len(targets)
+    counted = ~gold.sought
+    seen = gold.take(counted).labels_known
+    targets = np.where(scored & counted[:, None], gold.targets, np.nan)
+    moments = {name: _moments(scores[counted]) for name, scores in evidence.scores.items()}
+    support = gold.rates * counted.sum()
     support[~seen] = np.median(support[seen]) if seen.any() else 0
     plain = _score_features(evidence, moments, support)
     features = plain | _named({name: own for name, (_, own) in learned.items()})

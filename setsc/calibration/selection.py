@@ -80,7 +80,7 @@ class Fitter:
                 learned |= {f"{name}_probe": fit_probe(name, seen, gold) for name in seen.states}
             return fit_pooled(seen, gold, learned, validate=few_shot or self.goal.has_targets)
 
-        return fit_cascade(evidence, self.cascade, stage) if self.cascade else stage(evidence)
+        return fit_cascade(evidence, gold, self.cascade, stage) if self.cascade else stage(evidence)
 
     def _from_texts(self, evidence: Evidence, gold: Gold) -> Learned:
         if self.corpus:

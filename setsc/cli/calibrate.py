@@ -1,5 +1,6 @@
 """`setsc calibrate`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -11,13 +12,20 @@ from setsc.cli.opening import name_models, started
 from setsc.cli.options import FITTING, SCORING, Labelling, Reading, Unlabelled
 from setsc.cli.terminal import hide_routine, out, say, show, table
 from setsc.errors import UsageError
+from setsc.evaluation.advice import MORE_EXAMPLES, MORE_RANDOM_ROWS
 from setsc.evaluation.results import Calibrated
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.write.atomic import check_output
 from setsc.files.write.writers import to_json
 from setsc.pipeline.adopting import save_profile
 from setsc.reports.as_json import calibration_json
-from setsc.reports.sections import calibration_sections, label_section, lead, what_was_chosen
+from setsc.reports.sections import (
+    calibration_sections,
+    change_section,
+    label_section,
+    lead,
+    what_was_chosen,
+)
 from setsc.settings import Settings
 from setsc.workflows import calibrate as workflow
 
@@ -40,6 +48,18 @@ def calibrate(
     verbose: Annotated[
         bool, options.OUTPUT("--verbose", help="Also show each prompt, method and route tried.")
     ] = False,
+    examples: Annotated[
+        list[str] | None,
+        options.CALIBRATION(
+            "--examples", metavar="FILE", help="Labelled rows that you sought out. They only teach."
+        ),
+    ] = None,
+    compare: Annotated[
+        Path | None,
+        options.CALIBRATION(
+            "--compare", metavar="OLD", help="Show each label beside this profile's."
+        ),
+    ] = None,
     unlabelled: Unlabelled,
     settings: Annotated[Settings, (*SCORING, *FITTING, "within", "otherwise")],
 ) -> None:
@@ -48,19 +68,25 @@ def calibrate(
         hide_routine()
     if settings.within and not unlabelled.corpus:
         raise UsageError("--within needs the documents that are to be labelled. Add --corpus FILE.")
+    if examples:
+        settings = settings.for_examples()
     sheets = inputs.dev_files(sources, reading)
+    sought = [inputs.beside(name, reading, sheets[0]) for name in examples or ()]
+    earlier = inputs.saved_profile(compare)
     corpus = inputs.unlabelled(unlabelled, reading, sheets[0])
-    taken = inputs.files_read(labelling, settings, *sheets, corpus)
+    taken = inputs.files_read(labelling, settings, *sheets, *sought, corpus)
     check_output(output, taken)
-    reports.prepare(report, reports.MEASURED, [*taken, output])
+    reports.prepare(report, reports.MEASURED, [*taken, output, compare])
     gold = GoldOptions(gold_columns or (), settings.new_label, settings.otherwise)
-    parts = inputs.labelled(sheets, inputs.labels(labelling, reading, settings), gold)
-    dev = inputs.dev_sample(parts, limit, settings.seed, "--limit")
+    parts = inputs.labelled([*sheets, *sought], inputs.labels(labelling, reading, settings), gold)
+    dev = inputs.dev_sample(parts[: len(sheets)], limit, settings.seed, "--limit")
+    for part in parts[len(sheets) :]:
+        dev = dev.with_examples(part)
     sample = inputs.corpus_sample(corpus, settings.seed)
     with started(settings, dev.labels, prompts=False) as (runtime, plain):
-        result = workflow.calibrate(runtime, plain, dev, sample)
+        result = workflow.calibrate(runtime, plain, dev, sample, earlier)
         name_models(runtime, result.profile)
-    save_profile(result.profile, output)
+    save_profile(replace(result.profile, example_files=tuple(examples or ())), output)
 
     if as_json:
         print(to_json(calibration_json(result)))
@@ -70,18 +96,18 @@ def calibrate(
         title = f"setsc on {sheets[0].name}, out of fold"
         record = calibration_json(result)
         reports.write_measured(report, title, result, record, calibration_sections(result))
-    if not unlabelled.corpus:
-        trial = next_steps.label_these([sheets[0].name], reading, output)
-        say(f"Wrote {output}. Try it on these rows, and then on your other files: {trial}")
-    else:
-        has_weak_label = any(label.verdict != "good" for label in result.trust.values())
-        if dev.is_sheet and dev.random.all() and has_weak_label:
-            more = next_steps.second_round(sheets, reading, labelling, unlabelled, output)
-            say(f"For the rows that would teach it most: {more}")
-        labelling_all = next_steps.label_the_corpus(sheets, reading, unlabelled, output)
-        say(f"Wrote {output}. Use it with: {labelling_all}")
-    if not settings.few_shot and not settings.within:
-        say("Hint: --few-shot also learns from the dev labels, and is usually more accurate.")
+    call = next_steps.Calibration(
+        sheets,
+        reading,
+        labelling,
+        unlabelled,
+        settings,
+        gold_columns or (),
+        examples or (),
+        limit,
+        output,
+    )
+    _suggest(call, result, has_had_second_round=not dev.random[~dev.sought].all())
     if dev.unreadable:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
@@ -95,5 +121,31 @@ def _show(result: Calibrated, verbose: bool) -> None:
         return
     say(what_was_chosen(result), console=out)
     verdicts = label_section(result.trust)
+    if result.changes is not None:
+        verdicts = change_section(result.trust, result.changes)
     table(verdicts.header, verdicts.rows, verdicts.text_columns)
-    say(verdicts.note, "dim", out)
+    if verdicts.note:
+        say(verdicts.note, "dim", out)
+
+
+def _suggest(call: next_steps.Calibration, result: Calibrated, has_had_second_round: bool) -> None:
+    advice = {label.advice for label in result.trust.values()} - {""}
+    if advice - {MORE_EXAMPLES, MORE_RANDOM_ROWS}:
+        say(f"After editing descriptions or gold: {call.again()}")
+    if advice and call.can_draw_more:
+        if advice - {MORE_RANDOM_ROWS} and not has_had_second_round:
+            say(f"For the rows that would teach it most: {call.second_round()}")
+        elif MORE_RANDOM_ROWS in advice:
+            say(f"For more random rows: {call.more_random_rows()}")
+    elif MORE_EXAMPLES in advice:
+        say(
+            "To add examples that you know, save them as a labelled file, and give it to "
+            "--examples."
+        )
+    if call.unlabelled.corpus:
+        say(f"Wrote {call.profile}. Use it with: {call.label_the_corpus()}")
+    else:
+        trial = next_steps.label_these([call.dev[0].name], call.reading, call.profile)
+        say(f"Wrote {call.profile}. Try it on these rows, and then on your other files: {trial}")
+    if not call.settings.few_shot and not call.settings.within:
+        say("Hint: --few-shot also learns from the dev labels, and is usually more accurate.")

@@ -14,12 +14,13 @@ from setsc.cli.options import DECIDING, INPUT, OUTPUT, SCORING, Labelling, Readi
 from setsc.cli.printing import Printer
 from setsc.cli.terminal import say
 from setsc.errors import UsageError
-from setsc.files.write.atomic import check_output, write_text
+from setsc.files.write.atomic import check_output
 from setsc.files.write.predictions import Extras, prediction_file
 from setsc.files.write.same_format import check_spelling, kept_layout
 from setsc.files.write.writers import format_of
+from setsc.reports.corpus import corpus_page
 from setsc.reports.periods import grouping
-from setsc.reports.shares import Shares, corpus_page
+from setsc.reports.summary_file import write_summary
 from setsc.routes.cost import forecast
 from setsc.settings import Settings
 from setsc.workflows import classify as workflow
@@ -55,9 +56,11 @@ def classify(
         Path | None, OUTPUT("--summary", metavar="FILE", help="Save each label's count and share.")
     ] = None,
     by: Annotated[
-        str | None,
+        list[str] | None,
         OUTPUT(
-            "--by", metavar="COLUMN", help="Split the summary by a column. For dates: COLUMN:month."
+            "--by",
+            metavar="COLUMN",
+            help="Split the summary by a column, or by two. For dates: COLUMN:month.",
         ),
     ] = None,
     report: options.Report = None,
@@ -70,6 +73,9 @@ def classify(
     """Label documents."""
     if by and not (summary_file or report):
         raise UsageError("--by splits a summary or a report. Add --summary FILE or --report DIR.")
+    by = list(dict.fromkeys(by or ()))
+    if len(by) > 2:
+        raise UsageError("--by can be given twice at most. Run again for a third column.")
     if cascade is not None:
         raise UsageError(
             "A cascade is fixed at calibration. Run `setsc calibrate --cascade F`, then classify "
@@ -84,7 +90,7 @@ def classify(
     _check_outputs([output, summary_file], None if dry_run else report, taken)
     layout = kept_layout(corpus.layout, output, keep_format)
     survey = corpus.survey(limit)
-    groups = grouping(corpus.name, list(survey.types), by, corpus.first(limit)) if by else None
+    splits = [grouping(corpus.name, list(survey.types), each, corpus.first(limit)) for each in by]
 
     with started(settings, labels, saved, corpus) as (runtime, profile):
         if dry_run:
@@ -92,7 +98,7 @@ def classify(
             show_forecast(found, profile, runtime.hardware)
             return
         own = inputs.corrections(sheets, profile)
-        job = workflow.Job(corpus, survey, limit, own, groups, wants_examples=bool(report))
+        job = workflow.Job(corpus, survey, limit, own, splits, wants_examples=bool(report))
         extras = Extras(scores, profile.scorers[0].long == "max", risk, bool(own))
         if layout:
             check_spelling(layout, profile.output_names)
@@ -105,11 +111,9 @@ def classify(
 
     page = report and report / reports.PAGE
     if summary_file:
-        result.summary.write(
-            summary_file, Shares(profile.residuals) if profile.calibrated else None
-        )
+        write_summary(summary_file, result.summary, result.shares, profile.calibrated)
     if page:
-        write_text(page, _page(corpus.name, result))
+        reports.write_page(page, corpus_page(corpus.name, result))
     show_counts(result, estimating=bool(summary_file or report))
     for path in filter(None, [output, summary_file, page]):
         say(f"Wrote {path}")
@@ -125,13 +129,3 @@ def _check_outputs(
         check_output(path, taken)
         taken = [*taken, path]
     reports.prepare(report, [reports.PAGE], taken)
-
-
-def _page(title: str, result: workflow.Classified) -> str:
-    profile = result.profile
-    kind = f"{profile.method} calibration" if profile.calibrated else "no calibration"
-    notes = [f"Labelled by {', '.join(spec.model for spec in profile.scorers)}, with {kind}."]
-    shares = Shares(profile.residuals)
-    return corpus_page(
-        title, notes, result.summary, result.highlights, shares, profile.trust, result.outdated
-    )

@@ -4,14 +4,16 @@ import os
 import shlex
 import subprocess
 from collections.abc import Iterable, Sequence
-from itertools import count
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from setsc.calibration.goal import Goal
 from setsc.cli.options import Labelling, Reading, Unlabelled
 from setsc.files.read.documents import Corpus
+from setsc.files.write.atomic import unused
 from setsc.models import hub
 from setsc.profile import Profile
+from setsc.settings import Settings
 
 
 def after_sample(
@@ -32,49 +34,72 @@ def after_sample(
         words += ["--within", "30m"]
     else:
         words.append("--few-shot")
+    words += _each("--compare", [profile_file])
     return _line("calibrate", *words, "-o", _unused("profile.json"))
 
 
-def second_round(
-    dev: Sequence[Corpus],
-    reading: Reading,
-    labelling: Labelling,
-    unlabelled: Unlabelled,
-    profile: Path,
-) -> str:
-    words = _corpus_and_profile(dev[0], reading, unlabelled, profile)
-    skipped = _each("--skip", _sheets(dev))
-    return _line("sample", *words, *_labels(labelling), *skipped, "-o", _unused("more.xlsx"))
+@dataclass(frozen=True)
+class Calibration:
+    """A run of `calibrate`, from which the commands after it follow."""
 
+    dev: Sequence[Corpus]
+    reading: Reading
+    labelling: Labelling
+    unlabelled: Unlabelled
+    settings: Settings
+    gold_columns: Sequence[str]
+    examples: Sequence[str]
+    limit: int | None
+    profile: Path
 
-def label_the_corpus(
-    dev: Sequence[Corpus], reading: Reading, unlabelled: Unlabelled, profile: Path
-) -> str:
-    words = _corpus_and_profile(dev[0], reading, unlabelled, profile)
-    words += _each("--corrections", _sheets(dev))
-    words += ["-o", _unused("labelled.xlsx")]
-    if str(unlabelled.corpus).lower().endswith(".xlsx"):
-        words.append("--keep-format")
-    return _line("classify", *words, "--report", _unused("report"))
+    @property
+    def can_draw_more(self) -> bool:
+        return bool(self.unlabelled.corpus) and all(each.is_sheet for each in self.dev)
+
+    def again(self) -> str:
+        words = [*(each.name for each in self.dev), *_labels(self.labelling)]
+        words += _each("--sheet", [self.reading.split]) + _how_to_read(self.reading)
+        words += _each("--gold-column", self.gold_columns) + _each("--limit", [self.limit])
+        words += _each("--examples", self.examples) + _changed(self.unlabelled)
+        words += _changed(self.settings)
+        return _line(
+            "calibrate", *words, "--compare", str(self.profile), "-o", _unused(self.profile)
+        )
+
+    def second_round(self) -> str:
+        return self._sample("--profile", str(self.profile))
+
+    def more_random_rows(self) -> str:
+        return self._sample()
+
+    def label_the_corpus(self) -> str:
+        words = [*self._corpus, "--profile", str(self.profile)]
+        words += _each("--corrections", self._sheets)
+        words += ["-o", _unused("labelled.xlsx")]
+        if str(self.unlabelled.corpus).lower().endswith(".xlsx"):
+            words.append("--keep-format")
+        return _line("classify", *words, "--report", _unused("report"))
+
+    def _sample(self, *more: str) -> str:
+        words = [*self._corpus, *more, *_labels(self.labelling), *_each("--skip", self._sheets)]
+        return _line("sample", *words, "-o", _unused("more.xlsx"))
+
+    @property
+    def _sheets(self) -> list[str]:
+        return [each.name for each in self.dev if each.is_sheet]
+
+    @property
+    def _corpus(self) -> list[str]:
+        words = [str(self.unlabelled.corpus), *_each("--sheet", [self.unlabelled.corpus_split])]
+        words += _how_to_read(self.reading)
+        if not self.reading.text_column and not self.dev[0].has_named_text:
+            words += _each("--text-column", self.dev[0].text_columns)
+        return words
 
 
 def label_these(sources: Sequence[str], reading: Reading, profile: Path) -> str:
     words = [*sources, *_each("--sheet", [reading.split]), *_how_to_read(reading)]
     return _line("classify", *words, "--profile", str(profile), "-o", _unused("labelled.xlsx"))
-
-
-def _corpus_and_profile(
-    dev: Corpus, reading: Reading, unlabelled: Unlabelled, profile: Path
-) -> list[str]:
-    words = [str(unlabelled.corpus), *_each("--sheet", [unlabelled.corpus_split])]
-    words += _how_to_read(reading)
-    if not reading.text_column and not dev.has_named_text:
-        words += _each("--text-column", dev.text_columns)
-    return [*words, "--profile", str(profile)]
-
-
-def _sheets(dev: Sequence[Corpus]) -> list[str]:
-    return [each.name for each in dev if each.is_sheet]
 
 
 def _labels(labelling: Labelling) -> list[str]:
@@ -101,17 +126,25 @@ def _how_it_was_fitted(profile: Profile) -> list[str]:
         words.append("--clean")
     words += _each("--otherwise", [profile.otherwise])
     words += _each("--new-label", profile.new_labels)
-    for name, value in vars(profile.goal or Goal()).items():
-        if value != getattr(Goal(), name):
-            words += [f"--{name.replace('_', '-')}", str(value)]
+    words += _changed(profile.goal or Goal())
+    return words + _each("--examples", (f for f in profile.example_files if Path(f).exists()))
+
+
+def _changed(options: Settings | Goal | Unlabelled) -> list[str]:
+    """The flags for those of its fields that are not at their default."""
+    words = []
+    for field in fields(options):
+        flag = f"--{field.name.replace('_', '-')}"
+        value = getattr(options, field.name)
+        if value is True:
+            words.append(flag)
+        elif value != field.default:
+            words += _each(flag, value if isinstance(value, list | tuple) else [value])
     return words
 
 
-def _unused(name: str) -> str:
-    """This name or, if something has it, the first free one of name-2, name-3 and so on."""
-    path = Path(name)
-    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
-    return name if not path.exists() else str(next(p for p in numbered if not p.exists()))
+def _unused(name: str | Path) -> str:
+    return str(unused(Path(name)))
 
 
 def _each(flag: str, values: Iterable[object]) -> list[str]:

@@ -1,5 +1,6 @@
 """The files that `--report` writes."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -8,12 +9,15 @@ from setsc.cli.terminal import say
 from setsc.errors import SetscError, first_line
 from setsc.evaluation.results import Evaluated, Rating
 from setsc.files.read.documents import Survey
-from setsc.files.write.atomic import check_output, write_text
+from setsc.files.write.atomic import check_output, unused, write_text
 from setsc.files.write.predictions import Extras, prediction_file
 from setsc.files.write.writers import to_json
 from setsc.reports import pages
 from setsc.reports.as_json import Json
-from setsc.reports.sections import Section, error_sections
+from setsc.reports.mistakes import mistake_sections
+from setsc.reports.sections import Section
+
+log = logging.getLogger(__name__)
 
 PAGE = "report.html"
 PREDICTIONS = "predictions.jsonl"
@@ -43,9 +47,20 @@ def write_measured(
     folder: Path, title: str, result: Rating, record: Json, sections: Sequence[Section]
 ) -> None:
     as_json, markdown, html = (folder / name for name in MEASURED)
-    sections = [*sections, *error_sections(result)]
+    sections = [*sections, *mistake_sections(result)]
     record = record | {"reliability": list(map(asdict, result.reliability))}
     write_text(as_json, to_json(record, indent=1) + "\n")
     write_text(markdown, pages.markdown(title, result, sections))
-    write_text(html, pages.evaluation_page(title, result, sections))
+    write_page(html, pages.rating_page(title, result, sections))
     say(f"Wrote {html}, with JSON and Markdown beside it.")
+
+
+def write_page(path: Path, page: str) -> None:
+    """A corpus's page and a rating's have one name, so one of the other kind is moved aside."""
+    former = path.read_text("utf-8", "replace") if path.exists() else page
+    if pages.is_rating_page(former) != pages.is_rating_page(page):
+        kind = "accuracy" if pages.is_rating_page(former) else "corpus"
+        kept = unused(path.with_stem(f"report-{kind}"))
+        path.rename(kept)
+        log.warning("%s was another command's report, which is now %s.", path, kept)
+    write_text(path, page)

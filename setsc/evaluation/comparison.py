@@ -1,14 +1,19 @@
 """Two fits set against each other, on the same documents."""
 
 from dataclasses import asdict, dataclass
+from typing import Literal
 
 import numpy as np
 
+from setsc.calibration.audit import Trust, trust_in_labels
 from setsc.calibration.counts import micro_macro, resampled_f1
+from setsc.calibration.difference import LEVEL
 from setsc.calibration.evidence import Gold
 from setsc.calibration.goal import Goal
 from setsc.calibration.thresholds import Decisions
 from setsc.evaluation.metrics import Interval, interval_of
+
+_SWAPS = 10_000
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,56 @@ def f1_change(gold: Gold, ours: Decisions, theirs: Decisions, seed: int = 0) -> 
         resampled_f1(gold, our_labels, seed), resampled_f1(gold, their_labels, seed)
     )
     return F1Change(float(micro), float(macro), micro_draws, macro_draws)
+
+
+@dataclass(frozen=True)
+class LabelChange:
+    before: Trust
+    after: Trust
+    change: Literal["better", "worse", "unclear"]  # in F1, by more than chance
+
+
+def label_changes(
+    gold: Gold, before: np.ndarray, after: np.ndarray, seed: int
+) -> list[LabelChange]:
+    """Of two equally good fits, 5% of comparisons find any label changed (Holm's correction)."""
+    differing = np.flatnonzero(((before != after) & gold.known).any(axis=0)).tolist()
+    p_values = {n: _swap_test(gold, n, before[:, n], after[:, n], seed) for n in differing}
+    clear = set()
+    for rank, label in enumerate(sorted(p_values, key=p_values.__getitem__)):
+        if p_values[label] > LEVEL / (len(p_values) - rank):
+            break
+        clear.add(label)
+    changes = []
+    both = zip(trust_in_labels(gold, before), trust_in_labels(gold, after), strict=True)
+    for label, (old, new) in enumerate(both):
+        if label not in clear:
+            changes.append(LabelChange(old, new, "unclear"))
+        else:
+            changes.append(LabelChange(old, new, "better" if new.f1 > old.f1 else "worse"))
+    return changes
+
+
+def _swap_test(gold: Gold, label: int, before: np.ndarray, after: np.ndarray, seed: int) -> float:
+    """How often F1 differs as much when the two fits swap answers on a random half of the rows."""
+    known = gold.known[:, label]
+    truth = gold.truth[known, label]
+    before = before[known]
+    after = after[known]
+    rows = np.flatnonzero(before != after)
+    _, groups = np.unique(gold.groups[known][rows], return_inverse=True)
+    swaps = np.random.default_rng(seed).random((_SWAPS, groups.max() + 1)) < 0.5
+    swaps[0] = False  # What was observed.
+    gained = after[rows].astype(float) - before[rows]
+    moved_hits = swaps @ np.bincount(groups, gained * truth[rows])
+    moved_given = swaps @ np.bincount(groups, gained)
+
+    def f1(chosen: np.ndarray, sign: int) -> np.ndarray:
+        hits = (chosen & truth).sum() + sign * moved_hits
+        return 2 * hits / np.maximum(truth.sum() + chosen.sum() + sign * moved_given, 1)
+
+    gaps = np.abs(f1(after, -1) - f1(before, +1))
+    return float((gaps >= gaps[0] - 1e-12).mean())
 
 
 @dataclass(frozen=True)

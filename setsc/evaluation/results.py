@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from setsc.calibration.audit import Trust, trust_in_labels
+import numpy as np
+
+from setsc.calibration.audit import Trust
 from setsc.calibration.evidence import Gold
 from setsc.calibration.thresholds import Decisions
+from setsc.evaluation.advice import advised
 from setsc.evaluation.benchmarks import Benchmark
-from setsc.evaluation.comparison import F1Change, ShortcutCost
+from setsc.evaluation.comparison import F1Change, LabelChange, ShortcutCost
 from setsc.evaluation.metrics import Bin, Ceilings, Measures, reliability
 from setsc.files.gold.labelled import Labelled
 from setsc.files.write.predictions import Prediction
@@ -23,6 +26,7 @@ class Rating:
     gold: Gold
     decisions: Decisions
     methods: dict[str, Measures]  # the profile's own, among those that it was compared with
+    taught: np.ndarray  # each label's true examples in dev rows that were not random
 
     @property
     def measures(self) -> Measures:
@@ -30,7 +34,7 @@ class Rating:
 
     @cached_property
     def trust(self) -> dict[str, Trust]:
-        by_label = trust_in_labels(self.gold, self.decisions.chosen)
+        by_label = advised(self.rows, self.gold, self.decisions, self.taught)
         return dict(zip(self.profile.names, by_label, strict=True))
 
     @property
@@ -68,6 +72,7 @@ class Calibrated(Rating):
     trials: list[Trial]
     routes: list[RouteRating]
     shortcuts: dict[str, ShortcutCost]
+    changes: dict[str, LabelChange] | None = None  # by label, against an earlier profile
 
 
 @dataclass(frozen=True)

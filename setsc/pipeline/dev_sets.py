@@ -52,6 +52,11 @@ class Dev:
     texts: list[str]  # as the models read them
     gold: Gold
 
+    @property
+    def taught(self) -> np.ndarray:
+        """For each label, its true examples in rows that were chosen or sought."""
+        return self.gold.truth[~self.gold.random].sum(axis=0)
+
     def take(self, rows: Sequence[int]) -> "Dev":
         texts = [self.texts[row] for row in rows]
         return Dev(self.labelled.take(rows), texts, self.gold.take(np.array(rows)))
@@ -67,7 +72,7 @@ def gold_of(labelled: Labelled, texts: Sequence[str]) -> Gold:
     )
     repeated = np.ones(len(rows), bool)
     repeated[np.unique(rows, return_index=True)[1]] = False
-    return Gold(labelled.targets, groups, labelled.random, repeated)
+    return Gold(labelled.targets, groups, labelled.random, repeated, labelled.sought)
 
 
 def dev_of(profile: Profile, labelled: Labelled) -> Dev:
@@ -78,10 +83,11 @@ def dev_of(profile: Profile, labelled: Labelled) -> Dev:
         log.info("Left out %s with no text.", counted(len(texts) - len(rows), "dev row"))
     labelled = labelled.take(rows)
     texts = [texts[row] for row in rows]
-    if len(rows) < FOLDS or len(set(map(text_digest, texts))) < 2:
+    rated = [text for text, sought in zip(texts, labelled.sought, strict=True) if not sought]
+    if len(rated) < FOLDS or len(set(map(text_digest, rated))) < 2:
         raise SetscError(
             f"Calibration needs at least {FOLDS} different labelled documents and has "
-            f"{len(set(texts))}. Label more: 200 work well."
+            f"{len(set(rated))}. Label more: 200 work well."
         )
     if not labelled.gold.any():
         raise SetscError("No dev document has a label. Fill in the gold labels, or add rows.")

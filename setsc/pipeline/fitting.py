@@ -3,14 +3,17 @@
 import logging
 from dataclasses import dataclass, field, replace
 
-from setsc.calibration.audit import residuals_of, trust_in_labels
+import numpy as np
+
 from setsc.calibration.evidence import Evidence, Gold, scorer_name
 from setsc.calibration.few_shot.teaching import Unlabelled
 from setsc.calibration.few_shot.texts import check_example_count
 from setsc.calibration.goal import Goal
+from setsc.calibration.residuals import residuals_of
 from setsc.calibration.selection import Fitter, Rated
 from setsc.calibration.thresholds import FEW_POSITIVES, Decisions
 from setsc.errors import UsageError
+from setsc.evaluation.advice import advised
 from setsc.evaluation.comparison import f1_change
 from setsc.evaluation.results import Trial
 from setsc.files.gold.labelled import Labelled
@@ -47,6 +50,7 @@ class Fits:
     chosen: Fitted
     exact: Fitted  # what a cascade stands in for; otherwise the chosen one
     dev: Dev
+    unlike_corpus: list[int] = field(default_factory=list)  # labels that show dev not to be random
     trials: list[Trial] = field(default_factory=list)
 
 
@@ -102,12 +106,13 @@ def fit_methods(
     if settings.few_shot:
         fits["few-shot"] = fit(embedding, "few-shot")
     method = _method(settings, fits, dev.gold)
+    unlike = fitter.corpus.unlike(evidence, dev.gold) if fitter.corpus else []
     if not settings.cascade:
-        return Fits(fits, fits[method], fits[method], dev)
+        return Fits(fits, fits[method], fits[method], dev, unlike)
     staged, evidence = _as_cascade(embedding, evidence, settings.cascade)
     rated = replace(fitter, cascade=settings.cascade).rate(method, evidence, dev.gold)
     fits["cascade"] = fitted(staged, "cascade", rated, dev, settings)
-    return Fits(fits, fits["cascade"], fits[method], dev)
+    return Fits(fits, fits["cascade"], fits[method], dev, unlike)
 
 
 def _unlabelled(
@@ -174,25 +179,28 @@ def fitted(base: Profile, method: str, rated: Rated, dev: Dev, settings: Setting
         new_labels=tuple(base.labels[place].name for place in new_places),
         dev_digests=tuple(sorted(set(map(text_digest, dev.labelled.texts)))),
     )
-    return Fitted(audited(profile, rated.held_out, dev.gold), rated.held_out, rated.fit.unsupported)
+    return Fitted(audited(profile, rated.held_out, dev), rated.held_out, rated.fit.unsupported)
 
 
-def audited(profile: Profile, held_out: Decisions, gold: Gold) -> Profile:
+def audited(profile: Profile, held_out: Decisions, dev: Dev) -> Profile:
     """With the record of how it did on rows that it had not seen."""
-    rows = gold.typical
-    trust = trust_in_labels(gold.take(rows), held_out.chosen[rows])
-    residuals = zip(profile.names, residuals_of(gold, held_out.probabilities), strict=True)
+    rows = np.flatnonzero(dev.gold.typical)
+    rated = dev.take(rows.tolist())
+    trust = advised(rated.labelled, rated.gold, held_out.take(rows), dev.taught)
+    residuals = zip(profile.names, residuals_of(dev.gold, held_out.probabilities), strict=True)
+    given = (tuple(np.flatnonzero(chosen).tolist()) for chosen in held_out.chosen[rows])
     return replace(
         profile,
         trust=dict(zip(profile.names, trust, strict=True)),
         residuals={name: found for name, found in residuals if found},
+        held_out=dict(sorted(zip(map(text_digest, rated.labelled.texts), given, strict=True))),
     )
 
 
 def warn_of_thin_evidence(fits: Fits) -> None:
     names = fits.chosen.profile.names
     gold = fits.dev.gold
-    positives = gold.truth.sum(axis=0)
+    positives = gold.truth[~gold.sought].sum(axis=0)
     support = {names[column]: positives[column] for column in gold.labels_known.nonzero()[0]}
     if not gold.random[gold.typical].all():
         log.warning("Dev has too few random rows, so its figures need not hold for the corpus.")
@@ -203,9 +211,13 @@ def warn_of_thin_evidence(fits: Fits) -> None:
             absent[0],
         )
     if rare := [f"{name} ({count})" for name, count in support.items() if count < FEW_POSITIVES]:
+        log.warning("Too few positives in dev to trust the figures for: %s.", some(rare))
+    if fits.unlike_corpus:
         log.warning(
-            "Too few positives in dev to trust the figures for: %s. Label more examples of them.",
-            some(rare),
+            "Dev is too unlike the corpus to be a random sample of it, in: %s. Shares and figures "
+            "will be off. Give rows that you sought out to --examples, and keep only random ones "
+            "in dev.",
+            some([names[label] for label in fits.unlike_corpus], 8),
         )
     if unsupported := fits.chosen.unsupported:
         log.warning(

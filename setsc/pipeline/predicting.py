@@ -65,7 +65,7 @@ class Outcome:
                 truncated=bool(self.cut[row]),
                 passages={names[i]: self.passages[row][i] for i in given if row in self.passages},
                 risk=risks[row],
-                corrected=bool(settled[row].any()),
+                known=frozenset(names[i] for i in np.flatnonzero(settled[row]).tolist()),
             )
 
 

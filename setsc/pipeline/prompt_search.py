@@ -23,6 +23,7 @@ def with_best_prompts(
 ) -> tuple[Profile, list[Trial]]:
     """`usual` is a benchmark's own prompt."""
     trials = []
+    dev = dev.take(np.flatnonzero(~dev.gold.sought).tolist())
     # An embedder that also makes the shortlist is settled first, since the others depend on it.
     for spec in sorted(plain.scorers, key=lambda spec: spec != plain.embedder):
         wanted = None if spec == plain.embedder else first_look(runner, plain, dev.texts)[1]

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from setsc.calibration.audit import Residuals, Trust
+from setsc.calibration.audit import Trust
 from setsc.calibration.cascade import Cascade
 from setsc.calibration.constraints import Constraints
 from setsc.calibration.few_shot.probe import Probe
 from setsc.calibration.goal import Decision, Goal
 from setsc.calibration.pooled import Pooled
+from setsc.calibration.residuals import Residuals
 from setsc.calibration.temperature import Temperature, uncalibrated
 from setsc.labels import Label
 from setsc.scoring.spec import EmbedderSpec, PairSpec, ScorerSpec
@@ -39,6 +40,9 @@ class Profile:
     # For each hub revision, a hash of its files, by which a copy in a folder is recognised.
     fingerprints: dict[str, str] = field(default_factory=dict)
     dev_digests: tuple[str, ...] = ()  # to notice test documents that were fitted on
+    # By a dev text's digest, the places of the labels that it got when it was held out.
+    held_out: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    example_files: tuple[str, ...] = ()  # for the commands that setsc suggests
     cascade_share: float | None = None  # of the pairs, which a cascade gives to the scorers
     # What each shortcut was measured to cost. It is kept for people, and decides nothing.
     shortcut_costs: dict[str, dict[str, float]] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from setsc.calibration.audit import Residuals, Trust
+from setsc.calibration.audit import Trust
 from setsc.calibration.cascade import Cascade
 from setsc.calibration.few_shot.probe import Probe
 from setsc.calibration.few_shot.texts import TextModel
@@ -10,6 +10,7 @@ from setsc.calibration.few_shot.themes import Themes
 from setsc.calibration.goal import Goal
 from setsc.calibration.pooled import Moments, Pooled, Shrinkage
 from setsc.calibration.regression import Regression
+from setsc.calibration.residuals import Residuals, Slope
 from setsc.calibration.temperature import Temperature
 from setsc.labels import Label
 from setsc.profile import Profile, schema
@@ -36,6 +37,8 @@ def from_records(profile: schema.Profile) -> Profile:
         residuals={name: _residuals(each) for name, each in profile.residuals.items()},
         fingerprints=profile.fingerprints,
         dev_digests=profile.dev_digests,
+        held_out={text: tuple(map(int, given.split())) for text, given in profile.held_out.items()},
+        example_files=profile.example_files,
         cascade_share=profile.shortcuts.get("cascade", {}).get("share"),
         shortcut_costs=profile.shortcuts,
     )
@@ -192,4 +195,11 @@ def _residuals(residuals: schema.Residuals) -> Residuals:
         mean=residuals.mean,
         variance=residuals.variance,
         mean_probability=residuals.mean_probability,
+        slope=_slope(residuals.slope) if residuals.slope else None,
+    )
+
+
+def _slope(slope: schema.Slope) -> Slope:
+    return Slope(
+        value=slope.value, error=slope.error, probability_variance=slope.probability_variance
     )

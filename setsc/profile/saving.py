@@ -1,6 +1,6 @@
 """A profile as the records that its file holds."""
 
-from setsc.calibration.audit import Residuals, Trust
+from setsc.calibration.audit import Trust
 from setsc.calibration.cascade import Cascade
 from setsc.calibration.few_shot.probe import Probe
 from setsc.calibration.few_shot.texts import TextModel
@@ -8,6 +8,7 @@ from setsc.calibration.few_shot.themes import Themes
 from setsc.calibration.goal import Goal
 from setsc.calibration.pooled import Moments, Pooled, Shrinkage
 from setsc.calibration.regression import Regression
+from setsc.calibration.residuals import Residuals, Slope
 from setsc.calibration.temperature import Temperature
 from setsc.labels import Label
 from setsc.profile import Profile, schema
@@ -33,6 +34,8 @@ def to_records(profile: Profile) -> schema.Profile:
         residuals={name: _residuals(each) for name, each in profile.residuals.items()},
         fingerprints=profile.fingerprints,
         dev_digests=profile.dev_digests,
+        held_out={text: " ".join(map(str, given)) for text, given in profile.held_out.items()},
+        example_files=profile.example_files,
         shortcuts=profile.shortcuts_taken,
     )
 
@@ -183,4 +186,11 @@ def _residuals(residuals: Residuals) -> schema.Residuals:
         mean=residuals.mean,
         variance=residuals.variance,
         mean_probability=residuals.mean_probability,
+        slope=_slope(residuals.slope) if residuals.slope else None,
+    )
+
+
+def _slope(slope: Slope) -> schema.Slope:
+    return schema.Slope(
+        value=slope.value, error=slope.error, probability_variance=slope.probability_variance
     )

@@ -1,7 +1,7 @@
 """Every key of a profile's file, with its type. docs/profile.md says what each one means.
 
 This module imports none of the classes that do the work, so renaming one of their fields cannot
-change the file. Formats 2 and 3 differ only in `fitted`. A key may be added here, with a default
+change the file. Format 2 lacks some keys of format 3. A key may be added here, with a default
 that gives the old behaviour; none may be renamed or removed.
 """
 
@@ -140,11 +140,18 @@ class Trust(Record):
     advice: str
 
 
+class Slope(Record):
+    value: float
+    error: float = Field(ge=0)
+    probability_variance: float = Field(ge=0)
+
+
 class Residuals(Record):
     rows: int = Field(ge=1)
     mean: float
     variance: float = Field(ge=0)
     mean_probability: float
+    slope: Slope | None = None
 
 
 class FittedLabel(Record):
@@ -177,5 +184,7 @@ class Profile(Record):
     residuals: dict[str, Residuals] = {}
     fingerprints: dict[str, str] = {}
     dev_digests: tuple[str, ...] = ()
+    held_out: dict[str, str] = {}
+    example_files: tuple[str, ...] = ()
     shortcuts: dict[str, dict[str, float]] = {}
     fitted: Fitted | None = None

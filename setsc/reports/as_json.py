@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from setsc.evaluation.comparison import F1Change
+from setsc.evaluation.comparison import F1Change, LabelChange
 from setsc.evaluation.metrics import Ceilings
 from setsc.evaluation.results import Calibrated, Evaluated, Rating, Variant
 
@@ -20,6 +20,8 @@ def calibration_json(result: Calibrated) -> Json:
     record["fitted_on"] = result.fitted_on
     record["prompts"] = [asdict(trial) for trial in result.trials]
     record["shortcuts"] = profile.shortcuts_taken
+    if result.changes is not None:
+        record["comparison"] = [_label_change(*each) for each in result.changes.items()]
     if result.routes:
         record["routes"] = [asdict(route) for route in result.routes]
     return record
@@ -65,6 +67,12 @@ def _change(change: F1Change) -> Json:
         "macro_f1": change.macro_f1,
         "macro_f1_interval": change.macro_f1_interval,
     }
+
+
+def _label_change(name: str, change: LabelChange) -> Json:
+    record: Json = {"label": name, **asdict(change)}
+    del record["before"]["advice"], record["after"]["advice"]
+    return record
 
 
 def _variant(variant: Variant) -> Json:

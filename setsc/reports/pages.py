@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from setsc.evaluation.results import Evaluated, Rating
-from setsc.reports.sections import Section, lead, points
+from setsc.reports.sections import Section, lead
 from setsc.visible import visible
 
 
@@ -25,7 +25,11 @@ def markdown(title: str, result: Rating, sections: Sequence[Section]) -> str:
     parts.append(lead(result.measures))
     for section in sections:
         table = markdown_table(section.header, section.rows, section.text_columns)
-        parts += [f"## {section.title}", table if section.rows else "None.", _plain(section.note)]
+        parts += [
+            f"## {_plain(section.title)}",
+            table if section.rows else "None.",
+            _plain(section.note),
+        ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -35,37 +39,40 @@ def _plain(text: str) -> str:
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def evaluation_page(title: str, result: Rating, sections: Sequence[Section]) -> str:
-    measures = result.measures
-    figures = {
-        "of the labels given were right": f"{measures.precision:.0%}",
-        "of the true labels were found": f"{measures.recall:.0%}",
-        "micro-F1": points(measures.micro_f1),
-        "macro-F1": points(measures.macro_f1),
-    }
-    seen = result.seen_in_dev if isinstance(result, Evaluated) else 0
-    flattered = f"{seen} of these documents were also in the dev set, which flatters the figures."
-    notes = [f"{spec.model}, with the prompt “{spec.wording}”" for spec in result.profile.scorers]
-    warnings = [flattered] if seen else []
-    return page(title, notes, warnings, figures, sections, bins=result.reliability)
+def rating_page(title: str, result: Rating, sections: Sequence[Section]) -> str:
+    return render(
+        "rating.html",
+        title=title,
+        result=result,
+        lead=lead(result.measures),
+        verdicts=[(name, label.verdict) for name, label in result.trust.items()],
+        seen_in_dev=result.seen_in_dev if isinstance(result, Evaluated) else 0,
+        sections=sections,
+    )
 
 
-def page(
-    title: str,
-    notes: Sequence[str],
-    warnings: Sequence[str],
-    figures: dict[str, str],
-    sections: Sequence[Section],
-    **charts: Any,
-) -> str:
+def is_rating_page(page: str) -> bool:
+    return "<h2>Reliability</h2>" in page
+
+
+def render(template: str, **values: Any) -> str:
     import jinja2
+    from markupsafe import Markup
+
+    def isolated(text: str) -> Markup:
+        """A user's text, which keeps its own direction and cannot change that of the line."""
+        return Markup("<bdi>{}</bdi>").format(visible(text))
 
     environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
     )
     environment.filters["visible"] = visible
-    template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
-    parts = dict.fromkeys(("bins", "shares", "trends", "examples")) | charts
-    return template.render(
-        title=title, notes=notes, warnings=warnings, figures=figures, sections=sections, **parts
+    environment.filters["isolated"] = isolated
+    environment.filters["naming"] = lambda wording, names: Markup(wording).format(
+        *map(isolated, names)
     )
+    return environment.get_template(template).render(**values)

@@ -4,18 +4,30 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-import numpy as np
-
 from setsc.calibration.audit import Trust
 from setsc.evaluation.benchmarks import Benchmark
-from setsc.evaluation.comparison import F1Change, ShortcutCost
-from setsc.evaluation.metrics import Ceilings, Interval, Measures, confusions
+from setsc.evaluation.comparison import F1Change, LabelChange, ShortcutCost
+from setsc.evaluation.metrics import Ceilings, Interval, Measures
 from setsc.evaluation.results import Calibrated, Evaluated, Rating, RouteRating, Trial, Variant
-from setsc.wording import duration, excerpt, some
+from setsc.wording import duration
 
-_MISTAKES = 20
-_EXCERPT = 600
 _F1_COLUMNS = ("Micro-F1", "Macro-F1")
+_LABEL_TERMS = (
+    "Support is the number of rows to which a person gave the label. Precision is the percentage "
+    "of the labels given that were right, and recall the percentage of the true ones that were "
+    "found, each with its 95% interval. F1 combines the two. A label is good if both reach 80, "
+    "poor if either is under 50, and unknown if it has under 5 examples."
+)
+_METHOD_TERMS = (
+    "F1, from 0 to 100, combines how many of the labels given were right with how many of the true "
+    "ones were found. Micro-F1 counts every decision alike, and macro-F1 every label. ECE is the "
+    "mean gap between a stated probability and how often it came true."
+)
+_OTHER_TERMS = (
+    "Samples F1 and Jaccard say how much a document's given and true labels overlap, and exact "
+    "match how often they are the same. Hamming is the share of wrong decisions, and Brier the "
+    "mean squared error of the probabilities; for those two, lower is better."
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,7 @@ class Section:
     rows: Sequence[Sequence[str]]
     note: str = ""
     text_columns: int = 1  # the leading ones; the rest hold numbers
+    terms: str = ""  # what its columns mean, for a page whose reader may not know them
 
 
 def points(rate: float, sign: str = "") -> str:
@@ -60,6 +73,8 @@ def calibration_sections(result: Calibrated) -> list[Section]:
     title = f"Out-of-fold F1 on {result.measures.documents:,} dev documents"
     sections.append(_methods(title, result))
     sections.append(label_section(result.trust, result.profile.thresholds.tolist()))
+    if result.changes is not None:
+        sections.append(change_section(result.trust, result.changes))
     return sections + [shortcut_section(name, cost) for name, cost in result.shortcuts.items()]
 
 
@@ -81,21 +96,38 @@ def evaluation_sections(result: Evaluated) -> list[Section]:
 
 
 def label_section(trust: Mapping[str, Trust], thresholds: Sequence[float] = ()) -> Section:
-    header = ["Label", "Verdict", "Support", "Precision", "Recall", "F1"]
+    header = ["Label", "Verdict", "To mend it", "Support", "Precision", "Recall", "F1"]
     rows = []
-    names_by_advice: dict[str, list[str]] = {}
     for name, label in trust.items():
         precision = _percent(label.precision, label.precision_interval)
         recall = _percent(label.recall, label.recall_interval)
-        rows.append([name, label.verdict, str(label.support), precision, recall, points(label.f1)])
-        if label.advice:
-            names_by_advice.setdefault(label.advice, []).append(name)
+        figures = [str(label.support), precision, recall, points(label.f1)]
+        rows.append([name, label.verdict, label.advice, *figures])
     if thresholds:
         header.append("Threshold")
         for row, threshold in zip(rows, thresholds, strict=True):
             row.append(f"{threshold:.2f}")
-    advice = [f"{what.capitalize()}: {some(names)}." for what, names in names_by_advice.items()]
-    return Section("Each label, with 95% intervals", header, rows, " ".join(advice), 2)
+    return Section("Each label, with 95% intervals", header, rows, "", 3, _LABEL_TERMS)
+
+
+def change_section(trust: Mapping[str, Trust], changes: Mapping[str, LabelChange]) -> Section:
+    rows = []
+    for name, label in trust.items():
+        after = _rates(label)
+        if change := changes.get(name):
+            figures = [
+                f"{old} → {new}" for old, new in zip(_rates(change.before), after, strict=True)
+            ]
+            rows.append([name, label.verdict, label.advice, *figures, change.change])
+        else:
+            rows.append([name, label.verdict, label.advice, *after, "new"])
+    header = ["Label", "Verdict", "To mend it", "Precision", "Recall", "F1", "Change"]
+    note = "Before → after, on the same rows. An unclear change is no more than chance would make."
+    return Section("Each label, before and after", header, rows, note, 3)
+
+
+def _rates(label: Trust) -> list[str]:
+    return [f"{100 * rate:.0f}" for rate in (label.precision, label.recall, label.f1)]
 
 
 def shortcut_section(name: str, cost: ShortcutCost) -> Section:
@@ -140,7 +172,13 @@ def _methods(title: str, result: Rating) -> Section:
     ]
     kind = "few-shot: it learned from example texts" if profile.reads_texts else "zero-shot"
     note = f"* The chosen method, which is {kind}."
-    return Section(f"{title}, with 95% intervals", ["Method", *_F1_COLUMNS, "ECE"], rows, note)
+    return Section(
+        f"{title}, with 95% intervals",
+        ["Method", *_F1_COLUMNS, "ECE"],
+        rows,
+        note,
+        terms=_METHOD_TERMS,
+    )
 
 
 def _against_the_paper(result: Evaluated) -> Section:
@@ -156,7 +194,7 @@ def _other_metrics(methods: Mapping[str, Measures]) -> Section:
         rates = map(points, (measures.samples_f1, measures.jaccard, measures.exact_match))
         rows.append([method, *rates, f"{measures.hamming_loss:.4f}", f"{measures.brier:.4f}"])
     header = ["Method", "Samples F1", "Jaccard", "Exact match", "Hamming", "Brier"]
-    return Section("Other metrics", header, rows)
+    return Section("Other metrics", header, rows, terms=_OTHER_TERMS)
 
 
 def _variants(title: str, heading: str, variants: Mapping[str, Variant]) -> Section:
@@ -206,41 +244,3 @@ def _routes(routes: Sequence[RouteRating]) -> Section:
         note += " – Too slow."
     header = ["Route", "Time for the corpus", *_F1_COLUMNS]
     return Section("Routes, out of fold", header, rows, note)
-
-
-def error_sections(result: Rating) -> list[Section]:
-    gold = result.gold
-    names = result.profile.names
-    probabilities = result.decisions.probabilities
-    chosen = result.decisions.chosen
-    confused = [
-        [names[each.missed], names[each.given], str(each.documents)]
-        for each in confusions(gold, chosen)
-    ]
-    # A probability of zero marks a pair that was not scored, which is no confident mistake.
-    wrong = (gold.truth != chosen) & gold.known & (probabilities > 0)
-    confidence = np.where(wrong, np.abs(probabilities - gold.truth), -1)
-    mistakes = []
-    for row in np.argsort(-confidence.max(axis=1), kind="stable")[:_MISTAKES]:
-        column = confidence[row].argmax()
-        document = result.rows.documents[row]
-        if wrong[row, column]:
-            what = f"{'missed' if gold.truth[row, column] else 'wrongly gave'} {names[column]}"
-            text = excerpt(document.text, _EXCERPT)
-            labels = "; ".join(np.array(names)[gold.truth[row]]) or "none"
-            mistakes.append([document.id, text, labels, what, f"{probabilities[row, column]:.3f}"])
-    return [
-        Section(
-            "Labels confused with each other",
-            ["Missed", "Given instead", "Documents"],
-            confused,
-            text_columns=2,
-        ),
-        Section(
-            "The most confident mistakes",
-            ["Id", "Text", "Gold labels", "Mistake", "Probability"],
-            mistakes,
-            "Some of these may be mistakes in the gold labels.",
-            text_columns=4,
-        ),
-    ]

@@ -12,12 +12,13 @@ import numpy as np
 from setsc.calibration.evidence import Evidence, Gold, scorer_name
 from setsc.calibration.few_shot.teaching import fit_from_texts
 from setsc.calibration.pooled import Pooled
-from setsc.calibration.selection import Fit, Fitter
+from setsc.calibration.selection import Fit
 from setsc.calibration.thresholds import Decisions, decide
 from setsc.evaluation.comparison import Agreement, agreement
 from setsc.jobs.runner import Runner
 from setsc.pipeline.dev_sets import Dev
 from setsc.pipeline.predicting import gather, scoring_task, with_embedder
+from setsc.pipeline.refitting import Refit, fitter_of
 from setsc.profile import Profile
 from setsc.scoring.spec import EmbedderSpec
 from setsc.settings import Settings
@@ -38,13 +39,8 @@ class Schooling:
         self.runner = runner
         self.teacher = teacher
         self.embedder = embedder
-        self.fitter = Fitter(
-            teacher.phrases,
-            teacher.goal or settings.goal,
-            settings.seed,
-            teacher.constraints,
-            teacher.cascade_share,
-        )
+        self.settings = settings
+        self.fitter = fitter_of(teacher, settings)
         with scoring_task(runner, teacher, "The teacher is labelling", len(lessons)):
             self.teachers_view = gather(runner, teacher, lessons, teacher.reads_states)[0]
         self.students_view = self._as_student_sees(lessons)
@@ -65,6 +61,7 @@ class Schooling:
             fingerprints={},
             trust={},
             residuals={},
+            held_out={},
         )
 
     @property
@@ -86,31 +83,15 @@ class Schooling:
 
         For each fold, the teacher is fitted again without it, and teaches a student.
         """
-        evidence = self._as_teacher_sees(dev.texts)
-        teachers: dict[bytes, Fit] = {}
-
-        def teacher_on(rows: np.ndarray) -> Fit:
-            if (key := rows.tobytes()) not in teachers:
-                teachers[key] = self.fitter.fit(
-                    self._teachers_method, evidence.take(rows), dev.gold.take(rows)
-                )
-            return teachers[key]
+        refit = Refit(self.runner, self.settings, self.teacher, dev)
 
         def student_on(rows: np.ndarray) -> Fit:
-            teacher = teacher_on(rows)
+            teacher = refit.on(rows)
             taught = self._answers(teacher, self.teachers_view).probabilities
             return Fit(self._learn(self.students_view, taught), teacher.thresholds)
 
-        return (
-            self.fitter.out_of_fold(student_on, self._as_student_sees(dev.texts), dev.gold),
-            self.fitter.out_of_fold(teacher_on, evidence, dev.gold),
-        )
-
-    @property
-    def _teachers_method(self) -> str:
-        if self.teacher.reads_texts:
-            return "few-shot"
-        return "pooled" if self.teacher.stages else "temperature"
+        ours = self.fitter.out_of_fold(student_on, self._as_student_sees(dev.texts), dev.gold)
+        return ours, refit.out_of_fold()
 
     def _learn(self, lessons: Evidence, probabilities: np.ndarray) -> Pooled:
         return fit_from_texts(lessons, Gold.of(probabilities), self.teacher.phrases)
@@ -123,13 +104,3 @@ class Schooling:
     def _as_student_sees(self, texts: Sequence[str]) -> Evidence:
         evidence = with_embedder(self.runner, self.embedder, self.teacher.phrases, texts)
         return evidence.cheap(scorer_name(0))
-
-    def _as_teacher_sees(self, texts: Sequence[str]) -> Evidence:
-        """With every pair scored, as a fit needs."""
-        runner = self.runner
-        teacher = self.teacher
-        with scoring_task(runner, teacher, "Scoring dev", len(texts)):
-            evidence = gather(runner, teacher.uncalibrated(), texts, teacher.reads_states)[0]
-        if not teacher.embedder:
-            return evidence
-        return with_embedder(runner, teacher.embedder, teacher.phrases, texts, evidence)

@@ -59,7 +59,8 @@ def best_route(task: Task, plain: Profile) -> tuple[Fits, list[RouteRating]]:
     for route in too_slow:
         seconds = round(route.seconds_to_label(task), 1)
         ratings.append(RouteRating(route.name, seconds, None, None, chosen=False))
-    return winner.fits, sorted(ratings, key=lambda rating: rating.seconds)
+    fits = replace(winner.fits, unlike_corpus=entrants[0].fits.unlike_corpus)
+    return fits, sorted(ratings, key=lambda rating: rating.seconds)
 
 
 def _affordable(task: Task, routes: list[Route], budget: float) -> list[Route]:

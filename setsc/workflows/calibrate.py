@@ -10,6 +10,8 @@ from setsc.evaluation.metrics import measure
 from setsc.evaluation.results import Calibrated, RouteRating
 from setsc.files.gold.labelled import Labelled
 from setsc.pipeline import hints
+from setsc.pipeline.adopting import adopt
+from setsc.pipeline.comparing import changes_since, shared_labels
 from setsc.pipeline.dev_sets import CorpusSample, dev_of
 from setsc.pipeline.fitting import Fits, check_plan, fit_from_scratch, warn_of_thin_evidence
 from setsc.profile import Profile
@@ -17,10 +19,27 @@ from setsc.routes.route import Task
 from setsc.routes.shortcuts import shortcut_costs
 from setsc.routes.within import best_route
 from setsc.runtime import Runtime
+from setsc.settings import Settings
 
 
 def calibrate(
-    runtime: Runtime, plain: Profile, labelled: Labelled, corpus: CorpusSample | None = None
+    runtime: Runtime,
+    plain: Profile,
+    labelled: Labelled,
+    corpus: CorpusSample | None = None,
+    earlier: Profile | None = None,
+) -> Calibrated:
+    """Given an `earlier` profile, the result also says how each label has changed."""
+    if not earlier:
+        return _calibrated(runtime, plain, labelled, corpus)
+    shared_labels(earlier, plain)  # Refuse before anything is scored.
+    result = _calibrated(runtime, plain, labelled, corpus)
+    earlier = adopt(earlier, None, Settings(dtype=runtime.settings.dtype), runtime.hardware)
+    return replace(result, changes=changes_since(runtime.runner, runtime.settings, earlier, result))
+
+
+def _calibrated(
+    runtime: Runtime, plain: Profile, labelled: Labelled, corpus: CorpusSample | None
 ) -> Calibrated:
     runner = runtime.runner
     settings = runtime.settings
@@ -52,6 +71,7 @@ def _result(
         methods={
             method: measure(gold, fit.held_out.take(rows)) for method, fit in fits.by_method.items()
         },
+        taught=fits.dev.taught,
         fitted_on=len(fits.dev.texts),
         unsupported={names[column]: why for column, why in chosen.unsupported.items()},
         trials=fits.trials,

@@ -12,8 +12,9 @@ from setsc.pipeline import hints
 from setsc.pipeline.corrections import Corrections
 from setsc.pipeline.predicting import predict, scoring_task
 from setsc.profile import Profile
+from setsc.reports.corpus import Classified
+from setsc.reports.highlights import Highlights
 from setsc.reports.periods import Grouping
-from setsc.reports.shares import Highlights
 from setsc.reports.summary import Summary
 from setsc.runtime import Runtime
 
@@ -28,23 +29,13 @@ class Job:
     survey: Survey
     limit: int | None = None
     corrections: Labelled | None = None
-    grouping: Grouping | None = None
+    splits: Sequence[Grouping] = ()
     wants_examples: bool = False
-
-
-@dataclass(frozen=True)
-class Classified:
-    profile: Profile
-    summary: Summary
-    highlights: Highlights
-    outdated: list[str]  # the labels whose stored verdicts do not apply to this run
-    pairs_scored: int
-    pairs_reused: int
 
 
 def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Classified:
     """`write` gets each document's result, in input order."""
-    summary = Summary(profile.output_names, job.grouping)
+    summary = Summary(profile.output_names, job.splits)
     highlights = Highlights()
     for document, prediction in _results(runtime, profile, job):
         write(document, prediction)
@@ -56,7 +47,9 @@ def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Clas
     job.corpus.check_unchanged()
     outdated = profile.outdated_verdicts(runtime.settings.decision)
     progress = runtime.runner.progress
-    return Classified(profile, summary, highlights, outdated, progress.scored, progress.reused)
+    return Classified(
+        profile, summary, highlights, outdated, job.limit, progress.scored, progress.reused
+    )
 
 
 def _results(runtime: Runtime, profile: Profile, job: Job) -> Iterator[tuple[Document, Prediction]]:

@@ -50,7 +50,7 @@ def distill(
     if labelled:
         dev, ours, theirs = _on_dev(runtime, schooling, dev_of(teacher, labelled))
         cost = replace(cost, f1=f1_change(dev.gold, ours, theirs))
-        student = audited(student, ours, dev.gold)
+        student = audited(student, ours, dev)
     return Distilled(replace(student, shortcut_costs={"distillation": cost.record()}), cost)
 
 

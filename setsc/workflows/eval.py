@@ -92,6 +92,7 @@ class _Evaluator:
             gold=self.gold,
             decisions=outcome.decisions,
             methods={method: self._measure(outcomes[method]) for method in profiles},
+            taught=self.fits.dev.taught if self.fits else np.zeros(len(profile.labels)),
             predictions=list(outcome.predictions(profile)),
             profiles=profiles,
             against_temperature=self._against_temperature({m: outcomes[m] for m in profiles}),

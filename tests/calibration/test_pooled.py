@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from setsc.calibration.audit import residuals_of
 from setsc.calibration.counts import micro_macro
 from setsc.calibration.evidence import Evidence, Gold, sigmoid
 from setsc.calibration.few_shot.grams import alike, count_grams
@@ -225,25 +224,3 @@ def test_a_cascade_reads_the_large_model_only_where_the_cheap_one_is_unsure():
     p = cascade.probabilities(replace(both, scores={"model1": np.where(unsure, large, np.nan)}))
     assert (p == cascade.probabilities(both)).all()
     assert (p == cascade.cheap.probabilities(both.cheap()))[~unsure].all()
-
-
-def test_share_intervals_cover_the_truth_though_the_model_is_biased():
-    random, covered = np.random.default_rng(0), []
-    for _ in range(150):
-        p = expit(2 * random.normal(size=(2200, 3)) + [-5, -2, 1])
-        truth, biased = random.random(p.shape) < p, p**0.8
-        for residuals, q, t in zip(
-            residuals_of(Gold.of(truth[:200]), biased[:200]),
-            biased[200:].T,
-            truth[200:].T,
-            strict=True,
-        ):
-            _, low, high = residuals.share(len(q), q.mean(), (q * (1 - q)).mean())
-            covered.append(low <= t.mean() <= high)
-    assert 0.93 < np.mean(covered) < 1
-
-
-def test_only_random_rows_correct_a_share():
-    gold = replace(Gold.of(np.arange(40)[:, None] >= 20), random=np.arange(40) < 20)
-    (found,) = residuals_of(gold, np.full((40, 1), 0.25))
-    assert (found.rows, found.mean) == (20, -0.25)

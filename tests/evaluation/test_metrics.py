@@ -90,19 +90,18 @@ def test_copies_do_not_narrow_an_interval():
 
 
 @pytest.mark.parametrize(
-    ("hits", "missed", "wrong", "verdict", "advice"),
+    ("hits", "missed", "wrong", "verdict"),
     [
-        (38, 2, 3, "good", ""),
-        (5, 0, 0, "fair", "label more"),
-        (20, 2, 12, "fair", "narrow"),
-        (5, 15, 0, "poor", "widen"),
-        (4, 0, 0, "unknown", "label more"),
+        (38, 2, 3, "good"),
+        (5, 0, 0, "fair"),
+        (20, 2, 12, "fair"),
+        (5, 15, 0, "poor"),
+        (4, 0, 0, "unknown"),
     ],
 )
-def test_verdicts(hits, missed, wrong, verdict, advice):
+def test_verdicts(hits, missed, wrong, verdict):
     truth, given = np.repeat([[1, 1, 0], [1, 0, 1]], [hits, missed, wrong], axis=1).astype(bool)
     (row,) = trust_in_labels(Gold.of(truth[:, None]), given[:, None])
     assert row.verdict == verdict
-    assert row.advice.startswith(advice)
     exact = binomtest(hits, hits + wrong).proportion_ci(method="wilson")
     assert row.precision_interval == pytest.approx(tuple(exact), abs=1e-4)

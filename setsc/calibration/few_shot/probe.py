@@ -1,6 +1,6 @@
 """Features learned from a scorer's hidden states: one ridge for all labels, and one for each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,10 +38,11 @@ def fit_probe(scorer: str, evidence: Evidence, gold: Gold) -> tuple[Probe, Featu
     """The probe, and the dev pairs' own features, each from a fit without that document."""
     scored = ~np.isnan(evidence.scores[scorer])
     states = evidence.states[scorer] * scored[..., None]
-    centres = (states.sum(axis=0) / np.maximum(scored.sum(axis=0), 1)[:, None]).astype(np.float32)
+    counts = np.maximum(scored.sum(axis=0), 1)
+    centres = (states.sum(axis=0) / counts[:, None]).astype(np.float32)
     directions = unit(states - centres) * scored[..., None]
     targets = np.where(scored, gold.targets, np.nan)
-    rates = Gold.of(targets).rates
+    rates = replace(gold, targets=targets).rates
     targets = targets - rates
 
     folds = gold.folds()

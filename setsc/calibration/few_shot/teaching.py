@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from setsc.calibration.difference import Sums, difference
 from setsc.calibration.evidence import Evidence, Gold, scorer_name
 from setsc.calibration.few_shot.ridge import ridge, three_forms
 from setsc.calibration.few_shot.texts import (
@@ -25,6 +26,7 @@ from setsc.calibration.few_shot.themes import Themes, find_themes
 from setsc.calibration.pooled import Pooled, fit_pooled
 
 _CORPUS_PENALTY = 4.0  # A guessed label counts for less than a given one.
+_UNLIKE_LEVEL = 0.01
 
 
 def fit_from_texts(evidence: Evidence, gold: Gold, phrases: Sequence[str]) -> Pooled:
@@ -50,6 +52,21 @@ class Unlabelled:
     @cached_property
     def _themes(self) -> Themes:
         return find_themes(self.points.embedded, self._inverses[1], _CORPUS_PENALTY)
+
+    def unlike(self, dev: Evidence, gold: Gold) -> list[int]:
+        """The labels in which dev's random rows and the corpus are too far apart for chance."""
+        folds = gold.folds()
+        on_dev = np.zeros(gold.targets.shape)
+        on_corpus = []
+        corpus = self.evidence.cheap(scorer_name(0))
+        for fold in folds:
+            teacher = fit_from_texts(dev.take(~fold), gold.take(~fold), self.phrases)
+            on_dev[fold] = teacher.probabilities(dev.take(fold).cheap(scorer_name(0)))
+            on_corpus.append(Sums.of(teacher.probabilities(corpus)))
+        # Both sides are then seen by the same mixture of teachers, none of which learned them.
+        mixture = Sums(on_corpus[0].documents, np.mean([each.powers for each in on_corpus], axis=0))
+        found = difference(Sums.of(on_dev[gold.random]), mixture)
+        return np.flatnonzero(found.p_value < _UNLIKE_LEVEL / len(self.phrases)).tolist()
 
     def fit(self, dev: Evidence, gold: Gold) -> tuple[TextModel, Features]:
         """The mean of two models, of dev alone and with the corpus, and the dev rows' features.

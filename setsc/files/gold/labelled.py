@@ -16,6 +16,7 @@ class Labelled:
     labels: tuple[Label, ...]
     targets: np.ndarray  # [documents, labels]: 1, 0, or NaN where it is unknown
     random: np.ndarray  # the rows that `setsc sample` did not pick for what they teach
+    sought: np.ndarray  # the rows that the user sought out, which only teach
     unreadable: int = 0
     is_sheet: bool = False  # `setsc sample` drew it, so it is not sampled again
 
@@ -23,7 +24,8 @@ class Labelled:
     def of(
         cls, documents: Sequence[Document], labels: Sequence[Label], gold: np.ndarray
     ) -> "Labelled":
-        return cls(documents, tuple(labels), gold.astype(float), np.ones(len(documents), bool))
+        every = np.ones(len(documents), bool)
+        return cls(documents, tuple(labels), gold.astype(float), random=every, sought=~every)
 
     @classmethod
     def joined(cls, parts: Sequence["Labelled"]) -> "Labelled":
@@ -35,6 +37,7 @@ class Labelled:
             labels,
             np.vstack([part.relabelled(labels).targets for part in parts]),
             np.concatenate([part.random for part in parts]),
+            np.concatenate([part.sought for part in parts]),
             sum(part.unreadable for part in parts),
             all(part.is_sheet for part in parts),
         )
@@ -51,8 +54,18 @@ class Labelled:
         rows = list(rows)
         documents = [self.documents[row] for row in rows]
         return replace(
-            self, documents=documents, targets=self.targets[rows], random=self.random[rows]
+            self,
+            documents=documents,
+            targets=self.targets[rows],
+            random=self.random[rows],
+            sought=self.sought[rows],
         )
+
+    def with_examples(self, examples: "Labelled") -> "Labelled":
+        """These rows, followed by some that the user sought out."""
+        every = np.ones(len(examples.documents), bool)
+        both = Labelled.joined([self, replace(examples, random=~every, sought=every)])
+        return replace(both, is_sheet=self.is_sheet)
 
     def relabelled(self, labels: Sequence[Label]) -> "Labelled":
         """The same gold labels, by name, in the columns of another list."""

@@ -53,7 +53,8 @@ def read_labelled(
             "%s: %s %s not yet labelled, and left out.", corpus.name, counted(waiting, "row"), verb
         )
     random = np.array([is_empty(cell(document.cells, SHEET_MARK)) for document in documents])
-    found = Labelled(documents, tuple(labels), targets, random, unreadable, corpus.is_sheet)
+    sought = np.zeros(len(documents), bool)
+    found = Labelled(documents, tuple(labels), targets, random, sought, unreadable, corpus.is_sheet)
     return found.take(done).settled(options.new_labels, options.are_corrections)
 
 

@@ -2,9 +2,11 @@
 
 import glob
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
 
 import psutil
@@ -53,6 +55,13 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, "utf-8", "replace")
+
+
+def unused(path: Path) -> Path:
+    """This name or, if something has it, the first free one of name-2, name-3 and so on."""
+    stem = re.sub(r"-\d{1,2}$", "", path.stem)
+    numbered = (path.with_stem(f"{stem}-{number}") for number in count(2))
+    return next(name for name in chain([path], numbered) if not name.exists())
 
 
 def _draft(target: Path) -> Path:

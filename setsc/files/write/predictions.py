@@ -20,7 +20,11 @@ class Prediction:
     truncated: bool = False
     passages: dict[str, str] = field(default_factory=dict)
     risk: float | None = None  # the expected number of wrong decisions
-    corrected: bool = False
+    known: frozenset[str] = frozenset()  # the labels that the user decided
+
+    @property
+    def corrected(self) -> bool:
+        return bool(self.known)
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ def prediction_file(
             )
 
     def cells(found: Prediction, error: str | None) -> dict[str, Any]:
-        values: dict[str, Any] = vars(found) | {"error": error}
+        values: dict[str, Any] = vars(found) | {"corrected": found.corrected, "error": error}
         values["predicted_labels"] = found.labels if kind == ".parquet" else "; ".join(found.labels)
         values |= {f"p_{name}": p for name, p in found.probabilities.items()}
         values |= {f"score_{name}": score for name, score in found.scores.items()}

@@ -1,0 +1,55 @@
+"""A saved profile's recipe, fitted again, so that it can be rated on rows that it once learned."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from setsc.calibration.evidence import Evidence
+from setsc.calibration.selection import Fit, Fitter
+from setsc.calibration.thresholds import Decisions
+from setsc.jobs.runner import Runner
+from setsc.pipeline.dev_sets import Dev
+from setsc.pipeline.predicting import gather, scoring_task, with_embedder
+from setsc.profile import Profile
+from setsc.settings import Settings
+
+
+def fitter_of(profile: Profile, settings: Settings) -> Fitter:
+    goal = profile.goal or settings.goal
+    return Fitter(profile.phrases, goal, settings.seed, profile.constraints, profile.cascade_share)
+
+
+class Refit:
+    def __init__(self, runner: Runner, settings: Settings, profile: Profile, dev: Dev) -> None:
+        self.runner = runner
+        self.profile = profile
+        self.dev = dev
+        self.fitter = fitter_of(profile, settings)
+        self.evidence = self._evidence(dev.texts)
+        self._fits: dict[bytes, Fit] = {}
+
+    def on(self, rows: np.ndarray) -> Fit:
+        """The fit on these rows of dev."""
+        if (key := rows.tobytes()) not in self._fits:
+            gold = self.dev.gold.take(rows)
+            self._fits[key] = self.fitter.fit(self._method, self.evidence.take(rows), gold)
+        return self._fits[key]
+
+    def out_of_fold(self) -> Decisions:
+        return self.fitter.out_of_fold(self.on, self.evidence, self.dev.gold)
+
+    @property
+    def _method(self) -> str:
+        if self.profile.reads_texts:
+            return "few-shot"
+        return "pooled" if self.profile.stages else "temperature"
+
+    def _evidence(self, texts: Sequence[str]) -> Evidence:
+        """With every pair scored, as a fit needs."""
+        runner = self.runner
+        profile = self.profile
+        with scoring_task(runner, profile, "Scoring dev", len(texts)):
+            evidence = gather(runner, profile.uncalibrated(), texts, profile.reads_states)[0]
+        if not profile.embedder:
+            return evidence
+        return with_embedder(runner, profile.embedder, profile.phrases, texts, evidence)
