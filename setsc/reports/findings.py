@@ -29,6 +29,12 @@ class Finding:
     reference_share: float
 
     @property
+    def is_visible(self) -> bool:
+        """Whether it shows in the shares too, as they are printed."""
+        points = round(100 * self.share) - round(100 * self.reference_share)
+        return points > 0 if self.is_higher else points < 0
+
+    @property
     def wording(self) -> str:
         """With places for the label, the column, the group and the reference."""
         share = f"{self.share:.0%}"
@@ -79,6 +85,7 @@ def findings(summary: Summary, shares: Shares) -> list[Finding]:
         for index, contrast, test in tests
         for label in np.flatnonzero(test.p_value < level).tolist()
     ]
+    found = [finding for finding in found if finding.is_visible]
     return sorted(found, key=lambda finding: (finding.p_value, not finding.is_higher))
 
 
@@ -113,7 +120,7 @@ def _over_time(groups: Mapping[str, Tally]) -> Iterator[_Contrast]:
 
 
 def _stretch(periods: list[str]) -> str:
-    return periods[0] if len(periods) == 1 else f"{periods[0]}–{periods[-1]}"
+    return periods[0] if len(periods) == 1 else f"{periods[0]} – {periods[-1]}"
 
 
 def main_periods(groups: Mapping[str, Tally]) -> list[str]:

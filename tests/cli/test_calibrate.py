@@ -150,3 +150,9 @@ def test_from_a_sample_sheet_to_a_profile(setsc, as_json, model):
     book.save("sheet.xlsx")
     assert as_json("calibrate", "sheet.xlsx", "--labels", "labels.txt", *model)["documents"] == 12
     assert "would be lost" in setsc(*asked, code=2).stderr
+
+
+def test_a_label_may_have_the_name_of_the_gold_column(as_json, model):
+    write_csv(Path("d.csv"), [["text", "gold"], *([f"t{n}", ("gold", "oil")[n % 2]] for n in range(8))])
+    found = as_json("eval", "d.csv", "-l", "gold", "-l", "oil", *model)
+    assert [label["support"] for label in found["labels"]] == [4, 4]

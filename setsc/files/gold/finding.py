@@ -113,7 +113,11 @@ class ColumnFinder:
 
     def _by_header(self) -> ListColumns | FlagColumns:
         if self.labels:
-            label_of = self._flag_columns(self.candidates)
+            # A label may be called `gold` or `topic`, as a column of names often is.
+            usual = {name for group in GOLD_NAMES for name in group}
+            label_of = self._flag_columns(
+                [c for c in self.candidates if fold(c) not in usual or self._holds_flags(c)]
+            )
             rest = [column for column in self.candidates if column not in label_of]
         else:
             label_of = {c: c for c in self.candidates if self._holds_flags(c)}
