@@ -1,25 +1,21 @@
 """100 rows from `sample --profile` against 100 random ones, after a first 200. MiniLM, few-shot."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from benchmarks.common import parser, print_table
-from benchmarks.slices import slices
+from benchmarks.common import print_table
+from benchmarks.slices import parser, slices
 from setsc.workflows.sample import pick
 
 MORE = 100
 
 if __name__ == "__main__":
     results = {}
-    for data in slices(parser(__doc__).parse_args().data_dir):
+    for data in slices(parser(__doc__).parse_args()):
         found = []
         for seed, rows in enumerate(data.draws(5)):
             first = data.fitter.fit("few-shot", *data.dev(rows))
             pool = data.others(rows)
-            profile = replace(
-                data.plain, calibrator=first.calibrator, embedder=data.plain.scorers[0]
-            )
+            profile = data.profile(first)
             texts = (data.train.take(each).texts for each in (pool, rows))
             chosen = data.dev(
                 np.r_[rows, pool[pick(data.runtime, profile, *texts, MORE)]], len(rows)

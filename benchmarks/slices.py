@@ -1,36 +1,42 @@
-"""A train and a test slice, embedded once, on which many dev sets can be fitted quickly."""
+"""A train and a test slice, embedded once, on which many dev sets can be fitted quickly.
 
-from collections.abc import Iterator
+Every text's token states stay in the score cache, which takes 4 GB for MiniLM and 13 for e5-base.
+Point SETSC_CACHE_DIR at a folder that you can delete afterwards.
+"""
+
+import argparse
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import has_train, points_of, split
+from benchmarks import common
 from setsc.calibration.evidence import Evidence, Gold, scorer_name
 from setsc.calibration.goal import Goal
 from setsc.calibration.selection import Fit, Fitter
 from setsc.evaluation.benchmarks import DEV_ROWS, benchmarks
+from setsc.files.gold.labelled import Labelled
 from setsc.pipeline.dev_sets import gold_of
-from setsc.pipeline.predicting import with_embedder
+from setsc.pipeline.embedding import FittingView
+from setsc.pipeline.predicting import predict
+from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.settings import Settings
+
+_TEXTS_AT_ONCE = 200
 
 
 class Slice:
     def __init__(self, runtime: Runtime, data_dir: Path, name: str) -> None:
         self.name = name
         self.runtime = runtime
-        self.train, self.test = (split(data_dir, name, part) for part in ("train", "test"))
+        self.train = common.split(data_dir, name, "train")
+        self.test = common.split(data_dir, name, "test")
         self.plain = runtime.start(self.test.labels)
         self.fitter = Fitter(self.plain.phrases, Goal())
-        (spec,) = self.plain.scorers
-        self.seen, self.unseen = (
-            with_embedder(runtime.runner, spec, self.plain.phrases, part.texts).cheap(
-                scorer_name(0)
-            )
-            for part in (self.train, self.test)
-        )
+        (self.embedder,) = self.plain.scorers
+        self._kept: set[str] = set()
 
     def draws(self, count: int) -> np.ndarray:
         """Seeded dev sets, as train rows. They do not overlap for as long as the rows last."""
@@ -42,20 +48,51 @@ class Slice:
     def others(self, rows: np.ndarray) -> np.ndarray:
         return np.setdiff1d(np.arange(len(self.train.documents)), rows)
 
+    def view(self, suppliers: np.ndarray) -> FittingView:
+        """With anchors from these train rows."""
+        texts = self.train.take(suppliers).texts
+        return FittingView(self.runtime.runner, self.embedder, self.plain.phrases, texts)
+
+    def evidence(self, view: FittingView, rows: Labelled) -> Evidence:
+        return view.of(self._with_tokens_kept(rows.texts)).cheap(scorer_name(0))
+
     def dev(self, rows: np.ndarray, random_rows: int | None = None) -> tuple[Evidence, Gold]:
         """Only the first `random_rows` count as random."""
         labelled = self.train.take(rows)
         labelled = replace(labelled, random=np.arange(len(rows)) < (random_rows or len(rows)))
-        return self.seen.take(rows), gold_of(labelled, labelled.texts)
+        return self.evidence(self.view(rows), labelled), gold_of(labelled, labelled.texts)
+
+    def profile(self, fit: Fit) -> Profile:
+        fitted = replace(self.plain, calibrator=fit.calibrator, thresholds=fit.thresholds)
+        return replace(fitted, embedder=self.embedder)
+
+    def probabilities(self, fit: Fit, rows: Labelled) -> np.ndarray:
+        texts = self._with_tokens_kept(rows.texts)
+        return predict(self.runtime.runner, self.profile(fit), texts).probabilities
 
     def points(self, fit: Fit) -> np.ndarray:
         """Micro and macro F1 on the test slice."""
-        return points_of(self.test, fit.calibrator.probabilities(self.unseen) >= fit.thresholds)
+        return common.points_of(self.test, self.probabilities(fit, self.test) >= fit.thresholds)
+
+    def _with_tokens_kept(self, texts: Sequence[str]) -> Sequence[str]:
+        """Each fit has other anchors, for which the model would otherwise run again."""
+        fresh = [text for text in texts if text not in self._kept]
+        for start in range(0, len(fresh), _TEXTS_AT_ONCE):
+            self.runtime.runner.tokens(self.embedder, fresh[start : start + _TEXTS_AT_ONCE])
+        self._kept.update(fresh)
+        return texts
 
 
-def slices(data_dir: Path) -> Iterator[Slice]:
-    """Each benchmark that has a train slice, under MiniLM with the default prompt."""
-    with Runtime(Settings(["minilm"])) as runtime:
-        for name in benchmarks():
-            if has_train(data_dir, name):
-                yield Slice(runtime, data_dir, name)
+def parser(description: str | None) -> argparse.ArgumentParser:
+    made = common.parser(description)
+    made.add_argument("--model", default="minilm", help="an embedding model")
+    made.add_argument("--slices", nargs="+", default=list(benchmarks()))
+    return made
+
+
+def slices(options: argparse.Namespace) -> Iterator[Slice]:
+    """Each benchmark that has a train slice, with the default prompt."""
+    with Runtime(Settings([options.model])) as runtime:
+        for name in options.slices:
+            if common.has_train(options.data_dir, name):
+                yield Slice(runtime, options.data_dir, name)

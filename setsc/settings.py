@@ -33,7 +33,7 @@ class Settings:
         Flag(
             "Model",
             "NAME",
-            "An alias (llada, dream, deberta, minilm, mpnet…), hub id or folder. The default is "
+            "An alias (llada, dream, deberta, minilm, e5-base…), hub id or folder. The default is "
             "LLaDA on a big GPU, otherwise deberta. Repeat it for an ensemble.",
         ),
     ] = ()

@@ -52,6 +52,7 @@ def copy_of(tiny, tmp_path):
 @pytest.fixture
 def tiny_default_embedder(tiny, monkeypatch):
     monkeypatch.setattr("setsc.pipeline.specs.DEFAULT_EMBEDDER", str(tiny("embedder")))
+    monkeypatch.setattr("setsc.pipeline.specs.LARGER_EMBEDDER", "./not-to-be-had")
 
 
 @pytest.fixture

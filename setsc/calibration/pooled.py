@@ -2,19 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
-from setsc.calibration.evidence import Evidence, Gold, sigmoid
-from setsc.calibration.few_shot.probe import Probe
-from setsc.calibration.few_shot.texts import Features, TextModel
+from setsc.calibration.evidence import Evidence, Gold, logit, sigmoid
 from setsc.calibration.regression import Regression, regress
 
 _LARGEST_Z = 8.0  # Far outside what dev showed, a square should not go on growing.
 _LEAST_SUPPORT = 5  # Stored profiles' slopes depend on it, so it is part of their format.
 _TRUSTS = np.linspace(1, 0, 11)
 
-Learned = Mapping[str, tuple[TextModel | Probe, Features]]  # each with its held-out features
+WORDS = "words"  # the name of the part that is learned from them
+
+Features = dict[str, np.ndarray]
+
+
+class Learner(Protocol):
+    """A model that was fitted on examples."""
+
+    def features(self, evidence: Evidence) -> Features: ...
+
+
+Learned = Mapping[str, tuple[Learner, Features]]  # each with its held-out features
 
 
 @dataclass(frozen=True)
@@ -42,7 +52,7 @@ class Pooled:
     moments: dict[str, Moments]  # by scorer
     support: np.ndarray  # each label's positives in dev
     regression: Regression
-    learned: dict[str, TextModel | Probe] = field(default_factory=dict)
+    learned: dict[str, Learner] = field(default_factory=dict)
     shrinkage: Shrinkage | None = None
 
     def features(self, evidence: Evidence) -> Features:
@@ -78,7 +88,7 @@ def fit_pooled(
     counted = ~gold.sought
     seen = gold.take(counted).labels_known
     targets = np.where(scored & counted[:, None], gold.targets, np.nan)
-    moments = {name: _moments(scores[counted]) for name, scores in evidence.scores.items()}
+    moments = {name: _moments(scores[counted]) for name, scores in evidence.all_scores.items()}
     support = gold.rates * counted.sum()
     support[~seen] = np.median(support[seen]) if seen.any() else 0
     plain = _score_features(evidence, moments, support)
@@ -106,13 +116,34 @@ def fit_pooled(
     return model, DevProbabilities(*both)
 
 
+def fit_best(
+    evidence: Evidence, gold: Gold, learned: Learned, validate: bool
+) -> tuple[Pooled, DevProbabilities]:
+    """With the evidence of the words, unless held-out rows are predicted better without it."""
+    if not evidence.words:
+        return fit_pooled(evidence, gold, learned, validate)
+    others = {name: part for name, part in learned.items() if name != WORDS}
+    fits = [
+        fit_pooled(replace(evidence, words=None), gold, others, validate=True),
+        fit_pooled(evidence, gold, learned, validate=True),
+    ]
+    targets = np.where(gold.sought[:, None], np.nan, gold.targets)
+    return min(fits, key=lambda fit: _log_loss(logit(fit[1].held_out, 1e-12), targets))
+
+
+def _log_loss(logits: np.ndarray, targets: np.ndarray) -> float:
+    """The sum over the pairs that are known in both."""
+    known = ~np.isnan(logits + targets)
+    return float((np.logaddexp(0, logits[known]) - targets[known] * logits[known]).sum())
+
+
 def _trust(few_shot: np.ndarray, zero_shot: np.ndarray, targets: np.ndarray) -> float:
     """The mean of the mixes, each weighted by its likelihood on held-out rows.
 
     Half of the prior is on the last, by which nothing of use was learned.
     """
     mixes = (trust * few_shot + (1 - trust) * zero_shot for trust in _TRUSTS)
-    losses = np.array([np.nansum(np.logaddexp(0, x) - targets * x) for x in mixes])
+    losses = np.array([_log_loss(mix, targets) for mix in mixes])
     prior = np.where(_TRUSTS == 0, len(_TRUSTS) - 1, 1)
     return float(np.average(_TRUSTS, weights=prior * np.exp(losses.min() - losses)))
 
@@ -135,9 +166,10 @@ def _score_features(
     evidence: Evidence, moments: Mapping[str, Moments], support: np.ndarray
 ) -> Features:
     parts = {}
+    scores = evidence.all_scores
     for scorer, on_dev in moments.items():
-        known = ~np.isnan(evidence.scores[scorer])
-        raw = np.where(known, evidence.scores[scorer], 0).astype(float)
+        known = ~np.isnan(scores[scorer])
+        raw = np.where(known, scores[scorer], 0).astype(float)
         z = np.clip((raw - on_dev.means) / on_dev.spreads, -_LARGEST_Z, _LARGEST_Z)
         ranked = np.where(known, raw, -1e4)
         ranked_z = np.where(known, z, -1e4)

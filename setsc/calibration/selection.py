@@ -11,8 +11,9 @@ from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.few_shot.probe import fit_probe
 from setsc.calibration.few_shot.teaching import Unlabelled
 from setsc.calibration.few_shot.texts import fit_texts
+from setsc.calibration.few_shot.words import from_words
 from setsc.calibration.goal import Goal
-from setsc.calibration.pooled import DevProbabilities, Learned, Pooled, fit_pooled
+from setsc.calibration.pooled import DevProbabilities, Learned, Pooled, fit_best
 from setsc.calibration.temperature import Temperature, fit_temperature, uncalibrated
 from setsc.calibration.thresholds import Decisions, decide, expected_f1_thresholds, meet_targets
 
@@ -78,14 +79,16 @@ class Fitter:
             learned = dict(from_texts)
             if few_shot:
                 learned |= {f"{name}_probe": fit_probe(name, seen, gold) for name in seen.states}
-            return fit_pooled(seen, gold, learned, validate=few_shot or self.goal.has_targets)
+            return fit_best(seen, gold, learned, validate=few_shot or self.goal.has_targets)
 
         return fit_cascade(evidence, gold, self.cascade, stage) if self.cascade else stage(evidence)
 
     def _from_texts(self, evidence: Evidence, gold: Gold) -> Learned:
         if self.corpus:
-            return {"texts": self.corpus.fit(evidence, gold)}
-        return {"texts": fit_texts(evidence, gold, self.phrases)}
+            texts = self.corpus.fit(evidence, gold)
+        else:
+            texts = fit_texts(evidence, gold, self.phrases)
+        return {"texts": texts, **from_words(evidence, gold)}
 
     def probabilities(self, fit: Fit, evidence: Evidence) -> np.ndarray:
         return self.constraints.probabilities(fit.calibrator.probabilities(evidence))

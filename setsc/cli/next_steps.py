@@ -117,7 +117,7 @@ def _how_to_read(reading: Reading) -> list[str]:
 
 def _how_it_was_fitted(profile: Profile) -> list[str]:
     """The user's own choices. `--within` chooses among the default models and shortcuts anew."""
-    defaults = {hub.full_name(alias) for alias in ("llada", "deberta", "minilm")}
+    defaults = {hub.full_name(alias) for alias in ("llada", "deberta", "minilm", "e5-base")}
     models = [spec.model for spec in profile.scorers]
     words = [] if len(models) == 1 and models[0] in defaults else _each("--model", models)
     if profile.scorers[0].long == "max":

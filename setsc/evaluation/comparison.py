@@ -51,6 +51,13 @@ def f1_change(gold: Gold, ours: Decisions, theirs: Decisions, seed: int = 0) -> 
     return F1Change(float(micro), float(macro), micro_draws, macro_draws)
 
 
+def predicts_better(gold: Gold, ours: Decisions, theirs: Decisions) -> bool:
+    """Whether the squared error is lower by over its standard error. F1 is too noisy to tell."""
+    ours_error, their_error = ((each.probabilities - gold.targets) ** 2 for each in (ours, theirs))
+    gains = np.nansum(their_error - ours_error, axis=1)[gold.typical]
+    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+
+
 @dataclass(frozen=True)
 class LabelChange:
     before: Trust

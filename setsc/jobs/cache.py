@@ -134,7 +134,8 @@ class ScoreCache:
 
         def read(db: sqlite3.Connection) -> dict[tuple[int, int], np.ndarray]:
             scorer_id, *label_ids = _ids(db, [scorer, *labels])
-            query = "SELECT label, state FROM states WHERE scorer = ? AND document = ?"
+            query = f"""SELECT label, state FROM states WHERE scorer = ? AND document = ?
+                AND label IN ({", ".join(map(str, label_ids))})"""
             found = {}
             for row, document in enumerate(documents):
                 stored = dict(db.execute(query, (scorer_id, document)))

@@ -18,6 +18,7 @@ from setsc.jobs.hosts import LocalHost
 from setsc.models.devices import Hardware, detect
 from setsc.scoring.scorer import Embedded, Scored
 from setsc.scoring.spec import EmbedderSpec, PairSpec, ScorerSpec
+from setsc.scoring.words import WordQuery
 
 log = logging.getLogger(__name__)
 
@@ -231,9 +232,11 @@ class RemoteEmbedder:
     host: ClusterHost
     spec: EmbedderSpec
 
-    def embed(self, texts: Sequence[str]) -> Iterator[Embedded]:
+    def embed(
+        self, texts: Sequence[str], query: WordQuery | None = None, keep_tokens: bool = False
+    ) -> Iterator[Embedded]:
         def work_for(rows: np.ndarray) -> Work:
-            return partial(_embed, self.spec, [texts[row] for row in rows])
+            return partial(_embed, self.spec, ([texts[row] for row in rows], query, keep_tokens))
 
         return self.host.scatter(self.spec, texts, np.ones(len(texts)), work_for)
 
@@ -244,8 +247,8 @@ def _score(
     return host.scorer(spec, seconds_left).score(*arguments)
 
 
-def _embed(spec: EmbedderSpec, texts: list[str], host: LocalHost) -> Iterator[Embedded]:
-    return host.embedder(spec).embed(texts)
+def _embed(spec: EmbedderSpec, arguments: tuple[Any, ...], host: LocalHost) -> Iterator[Embedded]:
+    return host.embedder(spec).embed(*arguments)
 
 
 def _on_worker(device: str, batch_tokens: int | None, rows: np.ndarray, work: Work) -> list[Any]:

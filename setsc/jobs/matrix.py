@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from setsc.scoring.words import WordAnswers
+
 
 @dataclass(frozen=True)
 class ScoreMatrix:
@@ -11,3 +13,51 @@ class ScoreMatrix:
     cut: np.ndarray  # [documents]
     passages: dict[int, list[str]] = field(default_factory=dict)  # of split documents, by label
     states: np.ndarray | None = None  # [documents, labels, dimensions], 0 where not scored
+    vectors: np.ndarray | None = None  # an embedder's; of a split document, its windows' mean
+    words: WordAnswers | None = None  # of a split document, the best in any window
+
+
+class BestOfPassages:
+    """Gathers each pair's result from the passage of its document that scored highest."""
+
+    def __init__(self, documents: int, labels: int) -> None:
+        self.scores = np.full((documents, labels), np.nan, np.float32)
+        self.cut = np.zeros(documents, bool)
+        self.passages: dict[int, list[str]] = {}
+        self.states: np.ndarray | None = None
+        self.vectors: np.ndarray | None = None
+        self.words: WordAnswers | None = None
+
+    def add(self, rows: list[int], sizes: list[int], texts: list[str], found: ScoreMatrix) -> None:
+        """`found` has a row for each of the `texts`, of which each document has `sizes`."""
+        labels = self.scores.shape[1]
+        starts = np.cumsum([0, *sizes[:-1]])
+        self.scores[rows] = np.maximum.reduceat(found.scores, starts)
+        self.cut[rows] = np.logical_or.reduceat(found.cut, starts)
+        best = np.repeat(starts[:, None], labels, axis=1)
+        for index, (start, size) in enumerate(zip(starts, sizes, strict=True)):
+            if size > 1:
+                best[index] += found.scores[start : start + size].argmax(axis=0)
+                self.passages[rows[index]] = [texts[passage] for passage in best[index]]
+        if found.states is not None:
+            if self.states is None:
+                self.states = np.zeros((*self.scores.shape, found.states.shape[2]), np.float32)
+            self.states[rows] = found.states[best, np.arange(labels)]
+        if found.vectors is not None:
+            if self.vectors is None:
+                self.vectors = self._rows_like(found.vectors)
+            sums = np.add.reduceat(found.vectors, starts)
+            self.vectors[rows] = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+        if found.words:
+            if not self.words:
+                self.words = WordAnswers(*map(self._rows_like, vars(found.words).values()))
+            self.words.scores[rows] = _best(found.words.scores, starts)
+            self.words.matches[rows] = _best(found.words.matches, starts)
+
+    def _rows_like(self, array: np.ndarray) -> np.ndarray:
+        return np.zeros((len(self.cut), *array.shape[1:]), array.dtype)
+
+
+def _best(by_passage: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    is_split = len(by_passage) > len(starts)
+    return np.maximum.reduceat(by_passage, starts) if is_split else by_passage

@@ -1,24 +1,27 @@
 """The score matrix for a spec, made block by block so that memory stays bounded."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
 
 from setsc.jobs.cache import ScoreCache
-from setsc.jobs.embeddings import Embeddings
+from setsc.jobs.embeddings import Embeddings, LabelSide
 from setsc.jobs.hosts import Host, kept_backends
-from setsc.jobs.matrix import ScoreMatrix
+from setsc.jobs.matrix import BestOfPassages, ScoreMatrix
 from setsc.jobs.pairs import PairBlock
 from setsc.jobs.progress import Progress
 from setsc.scoring.scorer import Backend
 from setsc.scoring.spec import EmbedderSpec, PairSpec, ScorerSpec
+from setsc.scoring.words import Tokens, WordRequest
 
 Item = TypeVar("Item")
 
 _BLOCK_PAIRS = 8192
 _BLOCK_DOCUMENTS = 512
 _BLOCK_CHARACTERS = 8_000_000
+_LABEL_LISTS_KEPT = 4
 
 
 class Runner:
@@ -28,6 +31,7 @@ class Runner:
         self.progress = progress or Progress()
         self.rates: dict[str, float] = {}  # tokens a second by a spec's key, once timed
         self._backend = kept_backends()
+        self._label_side = lru_cache(_LABEL_LISTS_KEPT)(self._make_label_side)
 
     def close(self) -> None:
         self.host.close()
@@ -68,14 +72,18 @@ class Runner:
         wanted: np.ndarray | None = None,
         counted: bool = True,
         states: bool = False,
+        words: WordRequest | None = None,
     ) -> ScoreMatrix:
-        """Empty texts are never scored. Work that is not `counted` does not show as progress."""
+        """Empty texts are never scored. Work that is not `counted` does not show as progress.
+
+        A pair scorer can add `states`, and an embedder `words`.
+        """
         if wanted is None:
             wanted = np.ones((len(texts), len(labels)), bool)
         has_text = np.array([bool(text.strip()) for text in texts], bool)
         wanted = wanted & has_text[:, None]
         worth = 1.0 if counted else 0.0
-        whole = _BestOfPassages(len(texts), len(labels))
+        whole = BestOfPassages(len(texts), len(labels))
         for block in self.blocks(enumerate(texts), len(labels)):
             rows = [row for row in block if wanted[row].any()]
             self.progress.advance((len(block) - len(rows)) * worth, 0)
@@ -86,16 +94,26 @@ class Runner:
             passages = [passage for each in by_document for passage in each]
             asked = wanted[np.repeat(rows, sizes)]
             share = worth * len(rows) / len(passages)
-            found = self._block(spec, passages, labels, asked, share, states)
+            found = self._block(spec, passages, labels, asked, share, states, words)
             whole.add(rows, sizes, passages, found)
-        return ScoreMatrix(whole.scores, whole.cut, whole.passages, whole.states)
+        return ScoreMatrix(
+            whole.scores, whole.cut, whole.passages, whole.states, whole.vectors, whole.words
+        )
 
     def vectors(self, spec: EmbedderSpec, texts: Sequence[str]) -> np.ndarray:
         blocks = self.blocks(((text, text) for text in texts), 1)
-        return np.concatenate([self._embeddings(spec).vectors(block)[0] for block in blocks])
+        return np.concatenate([self._embeddings(spec).read(block).vectors for block in blocks])
+
+    def tokens(self, spec: EmbedderSpec, texts: Sequence[str]) -> list[Tokens]:
+        return self._embeddings(spec).tokens(texts)
 
     def _embeddings(self, spec: EmbedderSpec) -> Embeddings:
         return Embeddings(self.cache, self.host, self.progress, spec)
+
+    def _make_label_side(
+        self, spec: EmbedderSpec, labels: tuple[str, ...], words: WordRequest | None
+    ) -> LabelSide:
+        return self._embeddings(spec).label_side(labels, words)
 
     def _block(
         self,
@@ -105,35 +123,11 @@ class Runner:
         wanted: np.ndarray,
         share: float,
         states: bool,
+        words: WordRequest | None,
     ) -> ScoreMatrix:
         if isinstance(spec, EmbedderSpec):
-            return self._embeddings(spec).similarities(texts, labels, wanted, share)
+            side = self._label_side(spec, tuple(labels), words)
+            return self._embeddings(spec).similarities(texts, side, wanted, share)
         assert isinstance(spec, PairSpec)
         block = PairBlock(self.cache, spec, texts, labels, wanted, states)
         return block.complete(self.host, self.progress, share)
-
-
-class _BestOfPassages:
-    """Gathers each pair's result from the passage of its document that scored highest."""
-
-    def __init__(self, documents: int, labels: int) -> None:
-        self.scores = np.full((documents, labels), np.nan, np.float32)
-        self.cut = np.zeros(documents, bool)
-        self.passages: dict[int, list[str]] = {}
-        self.states: np.ndarray | None = None
-
-    def add(self, rows: list[int], sizes: list[int], texts: list[str], found: ScoreMatrix) -> None:
-        """`found` has a row for each of the `texts`, of which each document has `sizes`."""
-        labels = self.scores.shape[1]
-        starts = np.cumsum([0, *sizes[:-1]])
-        self.scores[rows] = np.maximum.reduceat(found.scores, starts)
-        self.cut[rows] = np.logical_or.reduceat(found.cut, starts)
-        best = np.repeat(starts[:, None], labels, axis=1)
-        for index, (start, size) in enumerate(zip(starts, sizes, strict=True)):
-            if size > 1:
-                best[index] += found.scores[start : start + size].argmax(axis=0)
-                self.passages[rows[index]] = [texts[passage] for passage in best[index]]
-        if found.states is not None:
-            if self.states is None:
-                self.states = np.zeros((*self.scores.shape, found.states.shape[2]), np.float32)
-            self.states[rows] = found.states[best, np.arange(labels)]

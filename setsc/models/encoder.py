@@ -13,7 +13,15 @@ from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Precision
 from setsc.models.distances import Distances, bucket_rows
 from setsc.models.eight_bits import quantize
-from setsc.models.packing import Packed, Reading, Request, pack, probed_layer
+from setsc.models.packing import (
+    Embeddings,
+    Packed,
+    Reading,
+    Request,
+    middle_layer,
+    pack,
+    probed_layer,
+)
 from setsc.models.pooling import pool, pooling_modes
 from setsc.models.weights import Shards
 
@@ -102,15 +110,15 @@ class _Encoder:
         for layer in self.layers:
             quantize(layer, precision)
 
-    def run(self, batch: Packed, starts_only: bool) -> tuple[Tensor, Tensor | None]:
+    def run(self, batch: Packed, starts_only: bool, watched: int) -> tuple[Tensor, Tensor]:
+        """The last layer's output, and the `watched` layer's input."""
         x = self.first_type
-        states = None
         for table, rows in zip(self.tables, (batch.ids, batch.positions), strict=False):
             x = x + F.embedding(rows, table).to(self.dtype)
-        x = self.norm(x)
+        x = states = self.norm(x)
         for index, layer in enumerate(self.layers):
-            if index == probed_layer(len(self.layers)):
-                states = batch.question_states(x)
+            if index == watched:
+                states = x
             x = layer(x, batch, starts_only and layer is self.layers[-1])
         return x, states
 
@@ -136,9 +144,10 @@ class Deberta(_Encoder):
             layer.distances = Distances(queries * 3**-0.5, keys, rows.to(device))
 
     def read(self, requests: Sequence[Request], tokens: Sequence[int] | None) -> Reading:
-        x, states = self.run(pack(requests, self.device), starts_only=True)
+        batch = pack(requests, self.device)
+        x, states = self.run(batch, starts_only=True, watched=probed_layer(len(self.layers)))
         logits = self.classifier(F.gelu(self.pooler(x)))[: len(requests), None, self.classes]
-        return Reading(logits.float(), states)
+        return Reading(logits.float(), batch.question_states(states))
 
 
 class Bert(_Encoder):
@@ -150,10 +159,11 @@ class Bert(_Encoder):
         self.first_type = types[0].to(device, self.dtype)
         self.modes = pooling_modes(checkpoint)
 
-    def vectors(self, requests: Sequence[Request]) -> Tensor:
+    def embed(self, requests: Sequence[Request]) -> Embeddings:
         batch = pack(requests, self.device)
-        x, _ = self.run(batch, starts_only=False)
+        x, middle = self.run(batch, starts_only=False, watched=middle_layer(len(self.layers)))
         steps = torch.arange(batch.longest, device=self.device)
         real = steps < batch.bounds.diff()[:, None]
         padded = x.float()[(batch.bounds[:-1, None] + steps) * real]
-        return pool(padded, real.long(), self.modes)[: len(requests)]
+        vectors = pool(padded, real.long(), self.modes)[: len(requests)]
+        return Embeddings(vectors, middle, x, batch.bounds[: len(requests)].tolist())

@@ -27,9 +27,20 @@ ALIASES = {
     "multilingual-minilm": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "mpnet": "sentence-transformers/all-mpnet-base-v2",
     "e5": "intfloat/e5-small-v2",
+    "e5-base": "intfloat/e5-base-v2",
 }
 _BY_NAME = {hub_id.split("/")[1].lower(): hub_id for hub_id in ALIASES.values()} | ALIASES
-_ENGLISH = ("deberta", "bart-mnli", "modernbert", "roberta", "minilm", "mpnet", "e5", "smollm2")
+_ENGLISH = (
+    "deberta",
+    "bart-mnli",
+    "modernbert",
+    "roberta",
+    "minilm",
+    "mpnet",
+    "e5",
+    "e5-base",
+    "smollm2",
+)
 _SMALL_FILE = re.compile(r"(\d_\w+/)?[^/]+\.(json|txt|jinja|model)")
 
 

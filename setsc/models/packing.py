@@ -37,6 +37,18 @@ class Reader(Protocol):
 
 
 @dataclass(frozen=True)
+class Embeddings:
+    vectors: Tensor  # [sequences, size] in fp32
+    middle: Tensor  # [tokens, size]: the states two thirds of the way up
+    last: Tensor
+    starts: list[int]  # of each sequence among the tokens
+
+
+class Embeds(Protocol):
+    def embed(self, requests: Sequence[Request]) -> Embeddings: ...
+
+
+@dataclass(frozen=True)
 class Run:
     """Neighbouring sequences that attention takes in one call.
 
@@ -141,6 +153,11 @@ def mean_at(x: Tensor, table: Tensor) -> Tensor:
 def probed_layer(layers: int) -> int:
     """The layer whose input gives the hidden states. Higher up, little is left but the answer."""
     return 3 * layers // 4
+
+
+def middle_layer(layers: int) -> int:
+    """The layer whose input gives an embedder's word states. The last has lost the single word."""
+    return 2 * layers // 3
 
 
 def pad(

@@ -13,9 +13,11 @@ from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Precision, is_apple_gpu, is_out_of_memory
 from setsc.models.eight_bits import quantize
 from setsc.models.packing import (
+    Embeddings,
     Reading,
     Request,
     mean_at,
+    middle_layer,
     pad,
     probed_layer,
     question_table,
@@ -88,10 +90,14 @@ class EmbeddingModel(Pretrained):
     auto_class = "AutoModel"
     unused = ("pooler.",)
 
-    def vectors(self, requests: Sequence[Request]) -> Tensor:
+    def embed(self, requests: Sequence[Request]) -> Embeddings:
         inputs = self.inputs(requests)
-        states = self.model(**inputs).last_hidden_state.float()
-        return pool(states, inputs["attention_mask"], pooling_modes(self.checkpoint))
+        output = self.model(**inputs, output_hidden_states=True)
+        last = output.last_hidden_state
+        middle = output.hidden_states[middle_layer(len(output.hidden_states) - 1)]
+        vectors = pool(last.float(), inputs["attention_mask"], pooling_modes(self.checkpoint))
+        starts = [row * last.shape[1] for row in range(len(requests))]
+        return Embeddings(vectors, middle.flatten(0, 1), last.flatten(0, 1), starts)
 
 
 def _load(

@@ -10,10 +10,14 @@ from setsc.calibration.evidence import FOLDS, Gold
 from setsc.calibration.few_shot.grams import alike, first_places
 from setsc.errors import SetscError
 from setsc.files.gold.labelled import Labelled
+from setsc.jobs.runner import Runner
 from setsc.pipeline.corrections import text_digest
+from setsc.pipeline.embedding import FittingView
 from setsc.pipeline.predicting import as_read
 from setsc.profile import Profile
 from setsc.sampling import seeded_sample
+from setsc.scoring.spec import EmbedderSpec
+from setsc.settings import Settings
 from setsc.wording import counted, some
 
 log = logging.getLogger(__name__)
@@ -56,6 +60,11 @@ class Dev:
     def taught(self) -> np.ndarray:
         """For each label, its true examples in rows that were chosen or sought."""
         return self.gold.truth[~self.gold.random].sum(axis=0)
+
+    @property
+    def suppliers(self) -> list[str]:
+        """The texts in the order in which they supply anchors: first those that were sought."""
+        return [self.texts[row] for row in np.argsort(~self.gold.sought, kind="stable")]
 
     def take(self, rows: Sequence[int]) -> "Dev":
         texts = [self.texts[row] for row in rows]
@@ -123,3 +132,10 @@ def _report_duplicates(labelled: Labelled, gold: Gold) -> None:
         )
     if conflicts:
         log.warning("Duplicate texts have conflicting labels. Check %s.", some(conflicts, 10))
+
+
+def view_of_dev(
+    runner: Runner, settings: Settings, embedder: EmbedderSpec, phrases: Sequence[str], dev: Dev
+) -> FittingView:
+    """Dev supplies anchors only to a few-shot fit."""
+    return FittingView(runner, embedder, phrases, dev.suppliers if settings.few_shot else ())

@@ -1,6 +1,7 @@
 """From labelled documents to profiles, one for each method, and the choice among them."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,15 +15,17 @@ from setsc.calibration.selection import Fitter, Rated
 from setsc.calibration.thresholds import FEW_POSITIVES, Decisions
 from setsc.errors import UsageError
 from setsc.evaluation.advice import advised
-from setsc.evaluation.comparison import f1_change
+from setsc.evaluation.comparison import f1_change, predicts_better
 from setsc.evaluation.results import Trial
 from setsc.files.gold.labelled import Labelled
+from setsc.jobs.planning import workload
 from setsc.jobs.runner import Runner
 from setsc.labels import places_of_new
 from setsc.pipeline import hints
 from setsc.pipeline.corrections import text_digest
-from setsc.pipeline.dev_sets import CorpusSample, Dev, dev_of
-from setsc.pipeline.predicting import as_read, gather, scoring_task, with_embedder
+from setsc.pipeline.dev_sets import CorpusSample, Dev, dev_of, view_of_dev
+from setsc.pipeline.embedding import FittingView
+from setsc.pipeline.predicting import as_read, gather, scoring_task
 from setsc.pipeline.prompt_search import with_best_prompts
 from setsc.pipeline.specs import embedder_for
 from setsc.profile import Profile
@@ -33,6 +36,7 @@ from setsc.wording import some
 log = logging.getLogger(__name__)
 
 _FEWEST_UNLABELLED = 20
+_OFTEN_CUT = 0.2
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,33 @@ def fit_from_scratch(
     runner.progress.hint = hints.read_once_hint(plain, labelled.texts)
     dev = dev_of(plain, labelled)
     plain, trials = with_best_prompts(runner, settings, plain, dev, usual_prompt)
-    return replace(fit_methods(runner, settings, plain, dev, corpus), trials=trials)
+    fits = fit_methods(runner, settings, plain, dev, corpus)
+    if settings.few_shot and (whole := in_windows(runner, settings, plain, dev.texts)):
+        log.debug("Many documents are cut, so reading them whole is tried too.")
+        # The corpus is left out of the comparison, since reading it whole is slow.
+        cut = fit_methods(runner, settings, plain, dev) if corpus else fits
+        tried = fit_methods(runner, settings, whole, dev)
+        if predicts_better(dev.gold, tried.chosen.held_out, cut.chosen.held_out):
+            log.info("Long documents are read whole, which is better on dev. --long cut is faster.")
+            tried = fit_methods(runner, settings, whole, dev, corpus) if corpus else tried
+            by_method = fits.by_method | {"few-shot": tried.chosen}
+            fits = replace(tried, by_method=by_method)
+    return replace(fits, trials=trials)
+
+
+def in_windows(
+    runner: Runner, settings: Settings, plain: Profile, texts: Sequence[str]
+) -> Profile | None:
+    """An embedding model's profile with features from the whole text, if that is worth trying.
+
+    Its raw scores stay those of the text's start.
+    """
+    if plain.pair_scorers or plain.shortlist or settings.long or settings.max_tokens:
+        return None
+    embedder = embedder_for(plain.scorers, settings, runner.host.hardware)
+    if workload(runner, embedder, texts, plain.phrases).cut < _OFTEN_CUT * len(texts):
+        return None
+    return replace(plain, embedder=replace(embedder, long="max"))
 
 
 def check_plan(settings: Settings, plain: Profile, dev_rows: int) -> None:
@@ -87,24 +117,32 @@ def fit_methods(
     runner: Runner, settings: Settings, plain: Profile, dev: Dev, corpus: CorpusSample | None = None
 ) -> Fits:
     """`plain` names the labels and scorers, with their prompts settled."""
+    fitter = Fitter(plain.phrases, settings.goal, settings.seed, plain.constraints)
+    own = next((spec for spec in plain.scorers if isinstance(spec, EmbedderSpec)), None)
+    embedder = plain.embedder or own
+    if not embedder and (settings.few_shot or settings.cascade):
+        embedder = embedder_for(plain.scorers, settings, runner.host.hardware)
+    embedding = replace(plain, embedder=embedder, reads_whole=True)
+    evidence = Evidence({})
+    if embedder:
+        view = view_of_dev(runner, settings, embedder, plain.phrases, dev)
+        evidence = view.of(dev.texts)
+        if corpus and settings.few_shot:
+            fitter = replace(fitter, corpus=_unlabelled(view, plain, dev, corpus))
     with scoring_task(runner, plain, "Scoring dev", len(dev.texts)):
         # The states are kept whether or not this fit needs them, so that no refit scores again.
-        evidence = gather(runner, plain, dev.texts, states=True)[0]
-    fitter = Fitter(plain.phrases, settings.goal, settings.seed, plain.constraints)
-    embedding = plain
-    if settings.few_shot or settings.cascade:
-        embedder = plain.embedder or embedder_for(plain.scorers, settings, runner.host.hardware)
-        embedding = replace(plain, embedder=embedder)
-        evidence = with_embedder(runner, embedder, plain.phrases, dev.texts, evidence)
-        if corpus and settings.few_shot:
-            fitter = replace(fitter, corpus=_unlabelled(runner, plain, embedder, dev, corpus))
+        scored = gather(runner, plain, dev.texts, states=True)[0]
+    evidence = replace(evidence, scores=scored.scores, states=scored.states)
 
-    def fit(base: Profile, method: str) -> Fitted:
-        return fitted(base, method, fitter.rate(method, evidence, dev.gold), dev, settings)
+    def fit(base: Profile, method: str, seen: Evidence) -> Fitted:
+        return fitted(base, method, fitter.rate(method, seen, dev.gold), dev, settings)
 
-    fits = {method: fit(plain, method) for method in ("uncalibrated", "temperature", "pooled")}
+    alone = plain.uncalibrated()
+    fits = {method: fit(alone, method, scored) for method in ("uncalibrated", "temperature")}
+    # Zero-shot, only an embedder that is itself a scorer adds its word scores.
+    fits["pooled"] = fit(embedding, "pooled", evidence) if own else fit(alone, "pooled", scored)
     if settings.few_shot:
-        fits["few-shot"] = fit(embedding, "few-shot")
+        fits["few-shot"] = fit(embedding, "few-shot", evidence)
     method = _method(settings, fits, dev.gold)
     unlike = fitter.corpus.unlike(evidence, dev.gold) if fitter.corpus else []
     if not settings.cascade:
@@ -116,13 +154,13 @@ def fit_methods(
 
 
 def _unlabelled(
-    runner: Runner, plain: Profile, embedder: EmbedderSpec, dev: Dev, corpus: CorpusSample
+    view: FittingView, plain: Profile, dev: Dev, corpus: CorpusSample
 ) -> Unlabelled | None:
     texts = [text for text in as_read(plain, corpus.besides(dev.labelled.texts)) if text.strip()]
     if len(texts) < _FEWEST_UNLABELLED:
         return None
     log.info("Learning from %s texts of the corpus too.", f"{len(texts):,}")
-    return Unlabelled(with_embedder(runner, embedder, plain.phrases, texts), plain.phrases)
+    return Unlabelled(view.of(texts), plain.phrases)
 
 
 def _method(settings: Settings, fits: dict[str, Fitted], gold: Gold) -> str:
@@ -179,6 +217,8 @@ def fitted(base: Profile, method: str, rated: Rated, dev: Dev, settings: Setting
         new_labels=tuple(base.labels[place].name for place in new_places),
         dev_digests=tuple(sorted(set(map(text_digest, dev.labelled.texts)))),
     )
+    if not (profile.word_request or profile.reads_texts or profile.is_cascade or profile.shortlist):
+        profile = replace(profile, embedder=None)
     return Fitted(audited(profile, rated.held_out, dev), rated.held_out, rated.fit.unsupported)
 
 

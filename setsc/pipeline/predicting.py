@@ -8,15 +8,15 @@ import numpy as np
 
 from setsc.calibration.cascade import Cascade
 from setsc.calibration.evidence import Evidence, scorer_name
-from setsc.calibration.few_shot.grams import count_grams
 from setsc.calibration.goal import Decision
 from setsc.calibration.thresholds import Decisions, decide
 from setsc.files.read.cleaning import cleaned
 from setsc.files.write.predictions import Prediction
 from setsc.jobs.matrix import ScoreMatrix
 from setsc.jobs.runner import Runner
+from setsc.pipeline.embedding import for_prediction
 from setsc.profile import Profile
-from setsc.scoring.spec import EmbedderSpec, ScorerSpec
+from setsc.scoring.spec import ScorerSpec
 
 _DECIMALS = 6
 
@@ -84,53 +84,56 @@ def as_read(profile: Profile, texts: Sequence[str]) -> list[str]:
     return list(map(cleaned, texts)) if profile.clean else list(texts)
 
 
-def with_text_features(
-    runner: Runner, embedder: EmbedderSpec, texts: Sequence[str], evidence: Evidence
-) -> Evidence:
-    if evidence.vectors is not None:
-        return evidence
-    return replace(evidence, vectors=runner.vectors(embedder, texts), grams=count_grams(texts))
+def shortlisted(runner: Runner, profile: Profile, texts: Sequence[str]) -> np.ndarray | None:
+    """The pairs that the profile's shortlist keeps, if it has one."""
+    if not profile.shortlist:
+        return None
+    return _wanted(profile, for_prediction(runner, profile, texts, counted=False)[0])
 
 
-def first_look(
-    runner: Runner, profile: Profile, texts: Sequence[str]
-) -> tuple[Evidence, np.ndarray | None]:
-    """What the embedder contributes first, and which pairs that leaves for the scorers."""
-    if not profile.embedder or not (profile.shortlist or profile.is_cascade):
-        return Evidence({}), None
-    similar = runner.scores(profile.embedder, texts, profile.phrases, counted=False).scores
-    evidence = Evidence({}, similar=similar)
+def _wanted(profile: Profile, embedded: Evidence) -> np.ndarray | None:
+    """Which pairs the embedder's evidence leaves for the scorers. None means all."""
     if isinstance(profile.calibrator, Cascade):
-        if profile.reads_texts:
-            evidence = with_text_features(runner, profile.embedder, texts, evidence)
-        return evidence, profile.calibrator.unsure(evidence)
+        return profile.calibrator.unsure(embedded)
+    similar = embedded.similar
+    if not profile.shortlist or similar is None:
+        return None
     # Ties go by the label's text, so that the order of the list cannot decide them.
     by_text = np.broadcast_to(np.argsort(np.argsort(profile.phrases)), similar.shape)
     ranks = np.lexsort((by_text, -similar), axis=1).argsort(axis=1)
-    wanted = ranks < (profile.shortlist or 0)
+    wanted = ranks < profile.shortlist
     rules = profile.constraints
     for members in (np.array(rules.groups[name]) for name in rules.required):
-        wanted[np.arange(len(texts)), members[ranks[:, members].argmin(axis=1)]] = True
-    return evidence, wanted
+        wanted[np.arange(len(similar)), members[ranks[:, members].argmin(axis=1)]] = True
+    return wanted
 
 
 def gather(
     runner: Runner, profile: Profile, texts: Sequence[str], states: bool
 ) -> tuple[Evidence, list[ScoreMatrix]]:
     """All that the profile's calibrator needs, for texts that are as the models read them."""
-    evidence, wanted = first_look(runner, profile, texts)
-    matrices = [
-        runner.scores(spec, texts, profile.phrases, wanted, spec in slowest(profile), states)
-        for spec in profile.scorers
-    ]
+    evidence = Evidence({})
+    embedded = None
+    if profile.embedder:
+        counted = profile.embedder in slowest(profile)
+        evidence, embedded = for_prediction(runner, profile, texts, counted)
+    wanted = _wanted(profile, evidence)
+
+    def scores_of(spec: ScorerSpec) -> ScoreMatrix:
+        if not embedded or spec != profile.embedder:
+            counted = spec in slowest(profile)
+            return runner.scores(spec, texts, profile.phrases, wanted, counted, states)
+        if wanted is None:
+            return embedded
+        return replace(embedded, scores=np.where(wanted, embedded.scores, np.nan))
+
+    matrices = [scores_of(spec) for spec in profile.scorers]
     named = {scorer_name(index): matrix for index, matrix in enumerate(matrices)}
     evidence = replace(
         evidence,
         scores={name: found.scores for name, found in named.items()},
         states={name: found.states for name, found in named.items() if found.states is not None},
     )
-    if profile.embedder and profile.reads_texts:
-        evidence = with_text_features(runner, profile.embedder, texts, evidence)
     return evidence, matrices
 
 
@@ -140,11 +143,13 @@ def predict(
     """In blocks, since hidden states and text features are far larger than the results."""
     shape = (len(texts), len(profile.labels))
     texts = as_read(profile, texts)
-    scores = np.zeros(shape, np.float32)
-    masked = np.zeros(shape)
+    scores = np.full(shape, np.nan, np.float32)
+    masked = np.full(shape, np.nan)
     cut = np.zeros(len(texts), bool)
     passages = dict[int, list[str]]()
-    for rows in runner.blocks(enumerate(texts), len(profile.labels)):
+    with_text = ((row, text) for row, text in enumerate(texts) if text.strip())
+    runner.progress.advance(sum(not text.strip() for text in texts) * len(slowest(profile)), 0)
+    for rows in runner.blocks(with_text, len(profile.labels)):
         evidence, matrices = gather(runner, profile, [texts[r] for r in rows], profile.reads_states)
         masked[rows] = profile.constraints.probabilities(profile.calibrator.probabilities(evidence))
         scores[rows] = matrices[0].scores
@@ -152,17 +157,3 @@ def predict(
         passages |= {rows[row]: best for row, best in matrices[0].passages.items()}
     chosen = decide(masked, profile.thresholds, decision, profile.constraints)
     return Outcome(scores, cut, passages, masked, chosen)
-
-
-def with_embedder(
-    runner: Runner,
-    embedder: EmbedderSpec,
-    phrases: Sequence[str],
-    texts: Sequence[str],
-    evidence: Evidence | None = None,
-) -> Evidence:
-    """The evidence, with all that an embedder adds to it for a fit."""
-    with runner.progress.task("Embedding", len(texts)):
-        similar = runner.scores(embedder, texts, phrases).scores
-    evidence = replace(evidence or Evidence({}), similar=similar)
-    return with_text_features(runner, embedder, texts, evidence)

@@ -10,11 +10,11 @@ from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.pooled import fit_pooled
 from setsc.evaluation.results import Trial
 from setsc.jobs.runner import Runner
-from setsc.pipeline.dev_sets import Dev
-from setsc.pipeline.predicting import first_look
+from setsc.pipeline.dev_sets import Dev, view_of_dev
+from setsc.pipeline.predicting import shortlisted
 from setsc.profile import Profile
 from setsc.scoring.prompts import load_prompt
-from setsc.scoring.spec import ScorerSpec
+from setsc.scoring.spec import EmbedderSpec, ScorerSpec
 from setsc.settings import Settings
 
 
@@ -23,10 +23,13 @@ def with_best_prompts(
 ) -> tuple[Profile, list[Trial]]:
     """`usual` is a benchmark's own prompt."""
     trials = []
+    for spec in plain.specs:
+        if isinstance(spec, EmbedderSpec):  # One pass then serves both this search and the fit.
+            view_of_dev(runner, settings, spec, plain.phrases, dev).of(dev.texts)
     dev = dev.take(np.flatnonzero(~dev.gold.sought).tolist())
     # An embedder that also makes the shortlist is settled first, since the others depend on it.
     for spec in sorted(plain.scorers, key=lambda spec: spec != plain.embedder):
-        wanted = None if spec == plain.embedder else first_look(runner, plain, dev.texts)[1]
+        wanted = None if spec == plain.embedder else shortlisted(runner, plain, dev.texts)
         tried = candidates(spec, settings.prompt, usual)
         best, own_trials = search(
             runner, tried, dev.texts, plain.phrases, dev.gold, wanted, settings.seed

@@ -9,7 +9,8 @@ from setsc.calibration.selection import Fit, Fitter
 from setsc.calibration.thresholds import Decisions
 from setsc.jobs.runner import Runner
 from setsc.pipeline.dev_sets import Dev
-from setsc.pipeline.predicting import gather, scoring_task, with_embedder
+from setsc.pipeline.embedding import FittingView
+from setsc.pipeline.predicting import gather, scoring_task
 from setsc.profile import Profile
 from setsc.settings import Settings
 
@@ -25,6 +26,11 @@ class Refit:
         self.profile = profile
         self.dev = dev
         self.fitter = fitter_of(profile, settings)
+        self.view = None
+        if profile.embedder:
+            suppliers = dev.suppliers if profile.word_model else ()
+            has_words = bool(profile.word_request)
+            self.view = FittingView(runner, profile.embedder, profile.phrases, suppliers, has_words)
         self.evidence = self._evidence(dev.texts)
         self._fits: dict[bytes, Fit] = {}
 
@@ -50,6 +56,4 @@ class Refit:
         profile = self.profile
         with scoring_task(runner, profile, "Scoring dev", len(texts)):
             evidence = gather(runner, profile.uncalibrated(), texts, profile.reads_states)[0]
-        if not profile.embedder:
-            return evidence
-        return with_embedder(runner, profile.embedder, profile.phrases, texts, evidence)
+        return self.view.of(texts, evidence) if self.view else evidence

@@ -17,6 +17,7 @@ from setsc.settings import Settings
 log = logging.getLogger(__name__)
 
 DEFAULT_EMBEDDER = "minilm"
+LARGER_EMBEDDER = "e5-base"
 # LLaDA's weights and a batch: 15 GB in half precision, 8 GB with 8-bit weights.
 _LLADA_NEEDS = 18e9
 _LLADA_NEEDS_IN_8_BITS = 11e9

@@ -9,13 +9,16 @@ import numpy as np
 from setsc.calibration.audit import Trust
 from setsc.calibration.cascade import Cascade
 from setsc.calibration.constraints import Constraints
+from setsc.calibration.evidence import WORD_SCORES
 from setsc.calibration.few_shot.probe import Probe
+from setsc.calibration.few_shot.words import WordModel
 from setsc.calibration.goal import Decision, Goal
 from setsc.calibration.pooled import Pooled
 from setsc.calibration.residuals import Residuals
 from setsc.calibration.temperature import Temperature, uncalibrated
 from setsc.labels import Label
 from setsc.scoring.spec import EmbedderSpec, PairSpec, ScorerSpec
+from setsc.scoring.words import WordRequest
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,9 @@ class Profile:
     method: str
     thresholds: np.ndarray
     calibrator: Temperature | Pooled | Cascade
-    embedder: EmbedderSpec | None = None  # for text features, a shortlist or a cascade
+    embedder: EmbedderSpec | None = None  # for words, text features, a shortlist or a cascade
+    # Under --long max, whether the text features too come from all windows. Format 2 cut the text.
+    reads_whole: bool = False
     shortlist: int | None = None
     clean: bool = False
     otherwise: str | None = None
@@ -104,6 +109,19 @@ class Profile:
     def reads_states(self) -> bool:
         learned = (model for stage in self.stages for model in stage.learned.values())
         return any(isinstance(model, Probe) for model in learned)
+
+    @property
+    def word_model(self) -> WordModel | None:
+        learned = (model for stage in self.stages for model in stage.learned.values())
+        return next((model for model in learned if isinstance(model, WordModel)), None)
+
+    @cached_property
+    def word_request(self) -> WordRequest | None:
+        """What a prediction needs of the embedder's tokens, if anything."""
+        if self.word_model:
+            return WordRequest(self.word_model.anchors)
+        uses_scores = any(WORD_SCORES[0] in stage.moments for stage in self.stages)
+        return WordRequest() if uses_scores else None
 
     def outdated_verdicts(self, decision: Decision) -> list[str]:
         """The labels that are no longer decided as they were when their verdict was measured."""

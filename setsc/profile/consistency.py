@@ -1,13 +1,14 @@
 """Whether the parts of a profile belong together. Each fault is a ValueError."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from setsc.calibration.evidence import EMBEDDER, Evidence, scorer_name
+from setsc.calibration.evidence import EMBEDDER, WORD_SCORES, Evidence, Words, scorer_name
 from setsc.calibration.few_shot.grams import count_grams
 from setsc.calibration.few_shot.texts import TextModel
+from setsc.calibration.few_shot.words import WordModel
 from setsc.calibration.pooled import Pooled
 from setsc.calibration.temperature import Temperature
 from setsc.profile import Profile
@@ -15,7 +16,7 @@ from setsc.profile import Profile
 
 def check_consistency(profile: Profile) -> None:
     needs_embedder = profile.reads_texts or profile.shortlist or profile.is_cascade
-    if needs_embedder and not profile.embedder:
+    if (needs_embedder or profile.word_request) and not profile.embedder:
         raise ValueError("it needs an embedder")
     _check_shapes(profile.calibrator, len(profile.labels))
     if isinstance(profile.calibrator, Temperature):
@@ -26,7 +27,7 @@ def check_consistency(profile: Profile) -> None:
         scorers.append(EMBEDDER)
     for stage in profile.stages:
         _try_stage(stage, scorers, len(profile.labels))
-    if profile.stages[-1].moments.keys() != set(scorers):
+    if profile.stages[-1].moments.keys() - WORD_SCORES != set(scorers):
         raise ValueError("it was fitted to other scorers")
 
 
@@ -39,11 +40,13 @@ def _check_temperature(calibrator: Temperature, scorers: int) -> None:
 def _try_stage(stage: Pooled, scorers: list[str], labels: int) -> None:
     """Put one made-up document through it."""
     evidence = Evidence(dict.fromkeys(scorers, np.zeros((1, labels))))
+    words = Words(np.zeros((1, len(WORD_SCORES), labels)), np.zeros((1, 0)), np.zeros(0))
     for model in stage.learned.values():
         if isinstance(model, TextModel):
-            evidence = Evidence(
-                evidence.scores, vectors=model.centre[None], grams=count_grams(["a"])
-            )
+            evidence = replace(evidence, vectors=model.centre[None], grams=count_grams(["a"]))
+        if isinstance(model, WordModel):
+            words = replace(words, matches=np.zeros((1, len(model.numbers))), numbers=model.numbers)
+    evidence = replace(evidence, words=words)
     features = stage.features(evidence)
     if unmatched := features.keys() ^ stage.regression.slopes.keys():
         raise ValueError(f"the feature {min(unmatched)} and the slopes do not match")

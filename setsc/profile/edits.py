@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 Content = dict[str, Any]  # the file's JSON, with its arrays unpacked
 
-_FIXED_KEYS = ("calibrator", "method", "calibrated", "shortlist", "clean")
+_FIXED_KEYS = ("calibrator", "method", "calibrated", "shortlist", "clean", "reads_whole")
 
 
 def record_of_fit(profile: Profile, content: Content) -> schema.Fitted:

@@ -7,8 +7,9 @@ from setsc.calibration.cascade import Cascade
 from setsc.calibration.few_shot.probe import Probe
 from setsc.calibration.few_shot.texts import TextModel
 from setsc.calibration.few_shot.themes import Themes
+from setsc.calibration.few_shot.words import WordModel
 from setsc.calibration.goal import Goal
-from setsc.calibration.pooled import Moments, Pooled, Shrinkage
+from setsc.calibration.pooled import Learner, Moments, Pooled, Shrinkage
 from setsc.calibration.regression import Regression
 from setsc.calibration.residuals import Residuals, Slope
 from setsc.calibration.temperature import Temperature
@@ -27,6 +28,7 @@ def from_records(profile: schema.Profile) -> Profile:
         method=profile.method,
         calibrator=_calibrator(profile.calibrator),
         embedder=_embedder(profile.embedder) if profile.embedder else None,
+        reads_whole=profile.reads_whole,
         shortlist=profile.shortlist,
         clean=profile.clean,
         otherwise=profile.otherwise,
@@ -107,8 +109,22 @@ def _shrinkage(shrinkage: schema.Shrinkage) -> Shrinkage:
     return Shrinkage(zero_shot=_regression(shrinkage.zero_shot), trust=shrinkage.trust)
 
 
-def _learned(model: schema.Texts | schema.Probe) -> TextModel | Probe:
-    return _probe(model) if isinstance(model, schema.Probe) else _texts(model)
+def _learned(model: schema.Texts | schema.Probe | schema.Words) -> Learner:
+    if isinstance(model, schema.Probe):
+        return _probe(model)
+    if isinstance(model, schema.Words):
+        return _words(model)
+    return _texts(model)
+
+
+def _words(model: schema.Words) -> WordModel:
+    return WordModel(
+        rates=model.rates,
+        numbers=model.numbers,
+        anchors=model.anchors,
+        centre=model.centre,
+        weights=model.weights,
+    )
 
 
 def _texts(model: schema.Texts) -> TextModel:

@@ -5,8 +5,9 @@ from setsc.calibration.cascade import Cascade
 from setsc.calibration.few_shot.probe import Probe
 from setsc.calibration.few_shot.texts import TextModel
 from setsc.calibration.few_shot.themes import Themes
+from setsc.calibration.few_shot.words import WordModel
 from setsc.calibration.goal import Goal
-from setsc.calibration.pooled import Moments, Pooled, Shrinkage
+from setsc.calibration.pooled import Learner, Moments, Pooled, Shrinkage
 from setsc.calibration.regression import Regression
 from setsc.calibration.residuals import Residuals, Slope
 from setsc.calibration.temperature import Temperature
@@ -24,6 +25,7 @@ def to_records(profile: Profile) -> schema.Profile:
         method=profile.method,
         calibrator=_calibrator(profile.calibrator),
         embedder=_scorer(profile.embedder) if profile.embedder else None,
+        reads_whole=profile.reads_whole,
         shortlist=profile.shortlist,
         clean=profile.clean,
         otherwise=profile.otherwise,
@@ -98,8 +100,23 @@ def _shrinkage(shrinkage: Shrinkage) -> schema.Shrinkage:
     return schema.Shrinkage(zero_shot=_regression(shrinkage.zero_shot), trust=shrinkage.trust)
 
 
-def _learned(model: TextModel | Probe) -> schema.Texts | schema.Probe:
-    return _probe(model) if isinstance(model, Probe) else _texts(model)
+def _learned(model: Learner) -> schema.Texts | schema.Probe | schema.Words:
+    if isinstance(model, Probe):
+        return _probe(model)
+    if isinstance(model, WordModel):
+        return _words(model)
+    assert isinstance(model, TextModel)
+    return _texts(model)
+
+
+def _words(model: WordModel) -> schema.Words:
+    return schema.Words(
+        rates=model.rates,
+        numbers=model.numbers,
+        anchors=model.anchors,
+        centre=model.centre,
+        weights=model.weights,
+    )
 
 
 def _texts(model: TextModel) -> schema.Texts:

@@ -105,12 +105,21 @@ class Probe(Record):
     own: np.ndarray
 
 
+class Words(Record):
+    kind: Literal["words"] = "words"
+    rates: np.ndarray
+    numbers: np.ndarray
+    anchors: np.ndarray
+    centre: np.ndarray
+    weights: np.ndarray
+
+
 class Pooled(Record):
     kind: Literal["pooled"] = "pooled"
     moments: dict[str, Moments]
     support: np.ndarray
     regression: Regression
-    learned: dict[str, Annotated[Texts | Probe, Field(discriminator="kind")]] = {}
+    learned: dict[str, Annotated[Texts | Probe | Words, Field(discriminator="kind")]] = {}
     shrinkage: Shrinkage | None = None
 
 
@@ -174,6 +183,7 @@ class Profile(Record):
     method: str
     calibrator: Temperature | Pooled | Cascade = Field(discriminator="kind")
     embedder: Scorer | None = None
+    reads_whole: bool = False
     shortlist: int | None = Field(None, ge=0)
     clean: bool = False
     otherwise: str | None = None

@@ -19,10 +19,11 @@ from setsc.scoring.spec import ScorerSpec
 
 _SAMPLE = 256
 # Rough costs that no sample shows: starting Python, loading weights, and reading and writing rows.
-_START_SECONDS = 6.0
+START_SECONDS = 6.0
 _BYTES_A_SECOND = 5e8
 _SECONDS_A_ROW = 2e-4
 _SECONDS_A_CELL = 5e-6
+_WITH_ANCHORS = 1.1  # of an embedder's time
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ def seconds_a_document(runner: Runner, profile: Profile, texts: Sequence[str]) -
     seconds = time.perf_counter() - started
     for spec in profile.specs:
         rate = tokens_a_second(runner, spec, texts, profile.phrases[: profile.shortlist])
+        if profile.word_model and spec == profile.embedder:
+            rate /= _WITH_ANCHORS
         seconds += _work(runner, profile, spec, texts).tokens / rate
     return seconds / len(texts) + _SECONDS_A_ROW + _SECONDS_A_CELL * len(profile.labels)
 
@@ -66,7 +69,7 @@ def seconds_for(runner: Runner, profile: Profile, corpus: CorpusSample) -> float
     """The whole of `classify`, with nothing cached."""
     weights = sum(runner.backend(spec).memory for spec in profile.specs)
     each = seconds_a_document(runner, profile, corpus.texts)
-    return _START_SECONDS + weights / _BYTES_A_SECOND + corpus.documents * each
+    return START_SECONDS + weights / _BYTES_A_SECOND + corpus.documents * each
 
 
 def speed_up(runner: Runner, exact: Profile, shortcut: Profile, texts: Sequence[str]) -> float:

@@ -17,7 +17,8 @@ from setsc.calibration.thresholds import Decisions, decide
 from setsc.evaluation.comparison import Agreement, agreement
 from setsc.jobs.runner import Runner
 from setsc.pipeline.dev_sets import Dev
-from setsc.pipeline.predicting import gather, scoring_task, with_embedder
+from setsc.pipeline.embedding import FittingView
+from setsc.pipeline.predicting import gather, scoring_task
 from setsc.pipeline.refitting import Refit, fitter_of
 from setsc.profile import Profile
 from setsc.scoring.spec import EmbedderSpec
@@ -43,6 +44,8 @@ class Schooling:
         self.fitter = fitter_of(teacher, settings)
         with scoring_task(runner, teacher, "The teacher is labelling", len(lessons)):
             self.teachers_view = gather(runner, teacher, lessons, teacher.reads_states)[0]
+        self.lessons = lessons
+        self.view = FittingView(runner, embedder, teacher.phrases, suppliers=lessons)
         self.students_view = self._as_student_sees(lessons)
         self.taught = self._answers(Fit(teacher.calibrator, teacher.thresholds), self.teachers_view)
 
@@ -53,6 +56,7 @@ class Schooling:
             self.teacher,
             scorers=(self.embedder,),
             embedder=self.embedder,
+            reads_whole=True,
             method="distilled",
             calibrator=self._learn(self.students_view, self.taught.probabilities),
             shortlist=None,
@@ -84,17 +88,23 @@ class Schooling:
         For each fold, the teacher is fitted again without it, and teaches a student.
         """
         refit = Refit(self.runner, self.settings, self.teacher, dev)
+        # Each of these teachers has its own anchors, from the same pool.
+        lessons = (
+            refit.view.of(self.lessons, self.teachers_view) if refit.view else self.teachers_view
+        )
 
         def student_on(rows: np.ndarray) -> Fit:
             teacher = refit.on(rows)
-            taught = self._answers(teacher, self.teachers_view).probabilities
+            taught = self._answers(teacher, lessons).probabilities
             return Fit(self._learn(self.students_view, taught), teacher.thresholds)
 
         ours = self.fitter.out_of_fold(student_on, self._as_student_sees(dev.texts), dev.gold)
         return ours, refit.out_of_fold()
 
     def _learn(self, lessons: Evidence, probabilities: np.ndarray) -> Pooled:
-        return fit_from_texts(lessons, Gold.of(probabilities), self.teacher.phrases)
+        return fit_from_texts(
+            lessons, Gold.of(probabilities), self.teacher.phrases, may_drop_words=True
+        )
 
     def _answers(self, fit: Fit, evidence: Evidence) -> Decisions:
         probabilities = self.fitter.probabilities(fit, evidence)
@@ -102,5 +112,4 @@ class Schooling:
         return Decisions(np.nan_to_num(probabilities), chosen)
 
     def _as_student_sees(self, texts: Sequence[str]) -> Evidence:
-        evidence = with_embedder(self.runner, self.embedder, self.teacher.phrases, texts)
-        return evidence.cheap(scorer_name(0))
+        return self.view.of(texts).cheap(scorer_name(0))

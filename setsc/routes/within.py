@@ -12,7 +12,7 @@ from setsc.pipeline.fitting import Fits
 from setsc.pipeline.prompt_search import with_best_prompts
 from setsc.profile import Profile
 from setsc.routes.candidates import USUAL_CASCADE, candidate_routes
-from setsc.routes.route import OnePass, Route, Student, Task
+from setsc.routes.route import SECONDS_A_FIT, OnePass, Route, Student, Task
 from setsc.scoring.prompts import Prompt
 from setsc.wording import duration
 
@@ -76,14 +76,21 @@ def _affordable(task: Task, routes: list[Route], budget: float) -> list[Route]:
         if is_student and any(route.plain is other.plain for other in taken):
             continue
         seconds = route.seconds_to_fit(task)
-        if not has_prompt and not is_student:
+        is_large = not isinstance(route, OnePass)
+        if (
+            is_large
+            and not is_student
+            and any(route.plain.scorers == o.plain.scorers for o in taken)
+        ):
+            seconds = SECONDS_A_FIT  # Its scores of dev are in the cache by then.
+        elif is_large and not is_student and not has_prompt:
             seconds *= 2  # The search for the prompt is a second pass over dev.
         if spent + seconds > budget:
             log.debug("Leaving out %s, which would take %s to rate.", route.name, duration(seconds))
             continue
         taken.append(route)
         spent += seconds
-        has_prompt = True
+        has_prompt = has_prompt or is_large
     names = ", ".join(route.name for route in taken)
     log.info("Comparing %s will take about %s.", names, duration(spent))
     return taken

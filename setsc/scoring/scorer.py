@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from setsc.models.devices import Hardware
+from setsc.scoring.words import Tokens, WordAnswers, WordQuery
 
 Span = tuple[int, int]  # of characters
 
@@ -29,6 +30,26 @@ class Embedded:
     documents: np.ndarray
     vectors: np.ndarray
     cut: np.ndarray
+    words: WordAnswers | None = None
+    tokens: list[Tokens] | None = None
+
+    @classmethod
+    def gathered(cls, places: Sequence[tuple["Embedded", int]]) -> "Embedded":
+        """One batch from texts of several, each given as its batch and its place there."""
+        words = [(batch.words, place) for batch, place in places if batch.words]
+        answers = None
+        if words:
+            scores = np.stack([found.scores[place] for found, place in words])
+            answers = WordAnswers(
+                scores, np.stack([found.matches[place] for found, place in words])
+            )
+        return cls(
+            documents=np.array([batch.documents[place] for batch, place in places]),
+            vectors=np.stack([batch.vectors[place] for batch, place in places]),
+            cut=np.array([batch.cut[place] for batch, place in places]),
+            words=answers,
+            tokens=[batch.tokens[place] for batch, place in places if batch.tokens] or None,
+        )
 
 
 class PairScorer(Protocol):
@@ -39,7 +60,9 @@ class PairScorer(Protocol):
 
 
 class Embedder(Protocol):
-    def embed(self, texts: Sequence[str]) -> Iterator[Embedded]:
+    def embed(
+        self, texts: Sequence[str], query: WordQuery | None = None, keep_tokens: bool = False
+    ) -> Iterator[Embedded]:
         """Give each text a unit vector, yielding each batch as soon as it is done."""
 
 

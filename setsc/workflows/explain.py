@@ -9,7 +9,7 @@ import numpy as np
 
 from setsc.calibration.evidence import logit
 from setsc.jobs.runner import Runner
-from setsc.pipeline.predicting import as_read, first_look, predict, scoring_task
+from setsc.pipeline.predicting import as_read, predict, scoring_task, shortlisted
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.scoring.kinds.language import MaskSlotModel
@@ -99,13 +99,13 @@ def _log_odds(
     # A lone part would leave nothing, and nothing has no score.
     removed = [(text[:start] + text[end:].lstrip(" ")).strip() or "." for start, end in spans]
     spec, *others = profile.scorers
-    if others or profile.reads_texts or profile.is_cascade:
+    if others or profile.reads_texts or profile.is_cascade or profile.word_request:
         # No one score stands behind the decision, so follow the probability itself.
         return logit(predict(runner, profile, [text, *removed]).probabilities, 1e-9)
     masked = isinstance(spec, MaskSlotModel) and spec.long == "cut"
     variants = [text, *([redact(text, span) for span in spans] if masked else removed)]
     if spec.joint:  # The prompt must list the same labels as it did for the prediction.
-        shortlist = first_look(runner, profile, [text])[1]
+        shortlist = shortlisted(runner, profile, [text])
         wanted = np.ones_like(wanted) if shortlist is None else shortlist[0]
     return runner.scores(
         spec, variants, profile.phrases, np.tile(wanted, (len(variants), 1))
@@ -137,7 +137,7 @@ def _by_window(
 
 def _characters_read(runner: Runner, profile: Profile, text: str) -> int:
     """Beyond the cut, text has no effect, and removing a part must not pull it into view."""
-    if any(spec.long != "cut" for spec in profile.scorers):
+    if any(spec.long != "cut" for spec in profile.specs):
         return len(text)
     backends = map(runner.backend, profile.scorers)
     return max(backend.characters_read(text, profile.phrases) for backend in backends)

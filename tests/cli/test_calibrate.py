@@ -153,6 +153,8 @@ def test_from_a_sample_sheet_to_a_profile(setsc, as_json, model):
 
 
 def test_a_label_may_have_the_name_of_the_gold_column(as_json, model):
-    write_csv(Path("d.csv"), [["text", "gold"], *([f"t{n}", ("gold", "oil")[n % 2]] for n in range(8))])
+    write_csv(
+        Path("d.csv"), [["text", "gold"], *([f"t{n}", ("gold", "oil")[n % 2]] for n in range(8))]
+    )
     found = as_json("eval", "d.csv", "-l", "gold", "-l", "oil", *model)
     assert [label["support"] for label in found["labels"]] == [4, 4]

@@ -74,7 +74,7 @@ def test_fit_takes_examples_as_the_command_does(on_cpu, asked, tiny):
 
 
 def test_the_printed_command_compares_and_keeps_the_earlier_profile(setsc, on_cpu, asked):
-    first = on_cpu("calibrate", "dev.csv", *asked, "--objective", "macro")
+    first = on_cpu("calibrate", "dev.csv", *asked, "--cost-fp", 50)
     saved = Path("profile.json").read_bytes()
     again = shlex.split(re.search("setsc (calibrate .*)", first.stderr)[1])
     shown = setsc(*again).stdout

@@ -66,4 +66,12 @@ def test_format_3_is_format_2_with_a_record_of_the_fit(path):
     saved = json.loads(to_json(load_profile(path)), object_hook=Unpacker())
     assert (saved.pop("format_version"), stored.pop("format_version")) == (3, 2)
     assert saved.pop("fitted")
-    np.testing.assert_equal(saved, stored)
+    np.testing.assert_equal(only_keys_of(stored, saved), stored)
+
+
+def only_keys_of(stored, saved):
+    """Any key that format 2 lacked must be at its empty default."""
+    if not isinstance(stored, dict):
+        return saved
+    assert not any(saved[key] for key in saved.keys() - stored.keys())
+    return {key: only_keys_of(value, saved[key]) for key, value in stored.items()}

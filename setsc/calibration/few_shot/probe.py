@@ -6,7 +6,7 @@ import numpy as np
 
 from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.few_shot.ridge import ridge, three_forms, unit
-from setsc.calibration.few_shot.texts import Features
+from setsc.calibration.pooled import Features
 
 _SHARED_PENALTY = 3.0
 _OWN_PENALTY = 1.0

@@ -15,7 +15,6 @@ from setsc.calibration.evidence import Evidence, Gold, scorer_name
 from setsc.calibration.few_shot.ridge import ridge, three_forms
 from setsc.calibration.few_shot.texts import (
     PENALTY,
-    Features,
     TextModel,
     TextSpace,
     averaged,
@@ -23,16 +22,21 @@ from setsc.calibration.few_shot.texts import (
     text_features,
 )
 from setsc.calibration.few_shot.themes import Themes, find_themes
-from setsc.calibration.pooled import Pooled, fit_pooled
+from setsc.calibration.few_shot.words import from_words
+from setsc.calibration.pooled import Features, Pooled, fit_best, fit_pooled
 
 _CORPUS_PENALTY = 4.0  # A guessed label counts for less than a given one.
 _UNLIKE_LEVEL = 0.01
 
 
-def fit_from_texts(evidence: Evidence, gold: Gold, phrases: Sequence[str]) -> Pooled:
+def fit_from_texts(
+    evidence: Evidence, gold: Gold, phrases: Sequence[str], may_drop_words: bool = False
+) -> Pooled:
     """A calibrator that needs only the embedder, as its one scorer."""
     alone = evidence.cheap(scorer_name(0))
-    return fit_pooled(alone, gold, {"texts": fit_texts(alone, gold, phrases)})[0]
+    learned = {"texts": fit_texts(alone, gold, phrases), **from_words(alone, gold)}
+    fit = fit_best if may_drop_words else fit_pooled
+    return fit(alone, gold, learned, False)[0]
 
 
 class Unlabelled:

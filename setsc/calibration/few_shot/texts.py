@@ -11,12 +11,11 @@ from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.few_shot.grams import count_grams, tfidf, vocabulary
 from setsc.calibration.few_shot.ridge import ridge, three_forms, unit
 from setsc.calibration.few_shot.themes import Themes
+from setsc.calibration.pooled import Features
 from setsc.errors import SetscError
 
 MAX_EXAMPLES = 10_000  # The kernels are square, and inverted.
 PENALTY = 0.5
-
-Features = dict[str, np.ndarray]
 
 
 def check_example_count(count: int) -> None:

@@ -1,0 +1,95 @@
+"""Features learned from single words: a ridge on each document's best match with some anchors.
+
+An anchor is the state of one token in one labelled text. It matches its own text perfectly, so a
+row that is held out never supplies one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from setsc.calibration.evidence import AnchorPool, Evidence, Gold, Words
+from setsc.calibration.few_shot.ridge import ridge, three_forms, unit
+from setsc.calibration.few_shot.texts import PENALTY
+from setsc.calibration.pooled import WORDS, Features, Learned
+
+ANCHORS = 2048
+_PIECES = 2300  # A few more, since a fold has to do without some.
+_CANDIDATES = 2  # for each piece, so that one can stand in when the other's text is held out
+
+
+@dataclass(frozen=True)
+class WordModel:
+    rates: np.ndarray
+    numbers: np.ndarray  # the anchors' places in their pool
+    anchors: np.ndarray  # [anchors, size]
+    centre: np.ndarray  # the examples' mean feature for each anchor
+    weights: np.ndarray  # [anchors, labels]
+
+    def features(self, evidence: Evidence) -> Features:
+        assert evidence.words
+        lift = unit(_squared(evidence.words, self.numbers) - self.centre) @ self.weights
+        return three_forms("anchors", lift, self.rates)
+
+    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
+        count = len(self.anchors)
+        each = {"numbers": (count,), "centre": (count,), "weights": (count, labels)}
+        return {"rates": (labels,), **each}
+
+
+def draw_pool(
+    ids: Sequence[np.ndarray], states: Sequence[np.ndarray], keys: np.ndarray
+) -> AnchorPool:
+    """From some texts' word pieces, their states, and the texts' keys."""
+    every_id = np.concatenate(ids)
+    owners = np.repeat(keys, [len(each) for each in ids])
+    tokens_by_piece: dict[int, dict[int, int]] = {}  # one for each text that has it
+    for token in np.random.default_rng(0).permutation(len(every_id)).tolist():
+        tokens_by_piece.setdefault(every_id[token], {}).setdefault(owners[token], token)
+    commonest = sorted(tokens_by_piece.values(), key=len, reverse=True)[:_PIECES]
+    drawn = [token for tokens in commonest for token in list(tokens.values())[:_CANDIDATES]]
+    return AnchorPool(np.vstack(states)[drawn], every_id[drawn], owners[drawn])
+
+
+def anchors_from(pool: AnchorPool, keys: np.ndarray) -> np.ndarray:
+    """The places of the anchors that these texts supply, one for each word piece."""
+    supplied = np.flatnonzero(np.isin(pool.suppliers, keys))
+    firsts = np.unique(pool.pieces[supplied], return_index=True)[1]
+    return supplied[np.sort(firsts)][:ANCHORS]
+
+
+def fit_words(words: Words, gold: Gold) -> tuple[WordModel, Features]:
+    """The model, and each row's features from a fit in which its fold supplied no anchor."""
+    pool = words.pool
+    keys = words.keys
+    assert pool and keys is not None
+    rates = gold.rates
+
+    def fit(suppliers: np.ndarray) -> tuple[WordModel, np.ndarray]:
+        numbers = anchors_from(pool, suppliers)
+        features = _squared(words, numbers)
+        centre = features.mean(axis=0)
+        points = unit(features - centre)
+        duals, held_out = ridge(points @ points.T, gold.targets - rates, gold.groups, PENALTY)
+        weights = points.T @ duals.astype(np.float32)
+        return WordModel(rates, numbers, pool.states[numbers], centre, weights), held_out
+
+    lift = np.zeros(gold.targets.shape)
+    for fold in gold.folds():
+        lift[fold] = fit(np.setdiff1d(keys, keys[fold]))[1][fold]
+    return fit(keys)[0], three_forms("anchors", lift, rates)
+
+
+def from_words(evidence: Evidence, gold: Gold) -> Learned:
+    """Nothing, if the evidence has no anchors."""
+    if evidence.words and evidence.words.pool:
+        return {WORDS: fit_words(evidence.words, gold)}
+    return {}
+
+
+def _squared(words: Words, numbers: np.ndarray) -> np.ndarray:
+    matches = words.matches
+    if len(numbers) < len(words.numbers):
+        matches = matches.take(np.searchsorted(words.numbers, numbers), axis=1)
+    return np.square(matches * np.float32(1 / 255))
