@@ -1,7 +1,7 @@
 """Faults that the user can mend. Each message names the cause and the remedy."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class SetscError(Exception):
@@ -14,6 +14,22 @@ class UsageError(SetscError, ValueError):
     """The call itself is wrong: a missing argument, or options that exclude each other."""
 
     exit_code = 2
+
+
+class Faults(SetscError):
+    """Several faults in the user's data, all found in one run. Each is a sentence of its own."""
+
+    MOST_LISTED = 100
+
+    def __init__(self, faults: Sequence[str]) -> None:
+        self.faults = list(faults)
+        self.lines = self.faults[: self.MOST_LISTED]
+        if unlisted := len(self.faults) - len(self.lines):
+            self.lines.append(f"There are {unlisted:,} more.")
+        super().__init__("\n".join(self.lines))
+
+    def __reduce__(self) -> tuple[type, tuple[list[str]]]:
+        return Faults, (self.faults,)
 
 
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -11,7 +11,18 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from setsc.cli import cache, calibrate, classify, diagnose, distill, explain, prompts, sample
+from setsc.cli import (
+    cache,
+    calibrate,
+    classify,
+    diagnose,
+    discover,
+    distill,
+    explain,
+    label,
+    prompts,
+    sample,
+)
 from setsc.cli.command import command
 from setsc.cli.eval import evaluate
 
@@ -39,7 +50,9 @@ app = typer.Typer(
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "classify": classify.classify,
+    "discover": discover.discover,
     "sample": sample.sample,
+    "label": label.label,
     "calibrate": calibrate.calibrate,
     "eval": evaluate,
     "explain": explain.explain,

@@ -13,6 +13,7 @@ from setsc.cli.options import FITTING, SCORING, Labelling, Reading, Unlabelled
 from setsc.cli.terminal import hide_routine, out, say, show, table
 from setsc.errors import UsageError
 from setsc.evaluation.advice import MORE_EXAMPLES, MORE_RANDOM_ROWS
+from setsc.evaluation.labellers import overlap
 from setsc.evaluation.results import Calibrated
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.write.atomic import check_output
@@ -24,6 +25,7 @@ from setsc.reports.sections import (
     change_section,
     label_section,
     lead,
+    overlap_in_short,
     what_was_chosen,
 )
 from setsc.settings import Settings
@@ -82,10 +84,17 @@ def calibrate(
     dev = inputs.dev_sample(parts[: len(sheets)], limit, settings.seed, "--limit")
     for part in parts[len(sheets) :]:
         dev = dev.with_examples(part)
+    shared = overlap(parts[: len(sheets)])
+    if shared:
+        say(overlap_in_short(shared))
+        if shared.unsettled:
+            settling = next_steps.label_sheets([each.name for each in sheets], reading, labelling)
+            say(f"Where people differ, no model can be right. To settle it: {settling}")
     sample = inputs.corpus_sample(corpus, settings.seed)
     with started(settings, dev.labels, prompts=False) as (runtime, plain):
         result = workflow.calibrate(runtime, plain, dev, sample, earlier)
         name_models(runtime, result.profile)
+    result = replace(result, overlap=shared)
     save_profile(replace(result.profile, example_files=tuple(examples or ())), output)
 
     if as_json:

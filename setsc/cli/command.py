@@ -15,7 +15,7 @@ import typer
 
 from setsc.cli.options import QUIET, setting
 from setsc.cli.terminal import complain, notices
-from setsc.errors import SetscError, first_line
+from setsc.errors import Faults, SetscError, first_line
 from setsc.settings import Settings
 
 SOME_ROWS_UNREADABLE = 3
@@ -77,6 +77,11 @@ def _one_line_errors() -> Iterator[None]:
     except Exception as error:
         if os.environ.get("SETSC_DEBUG"):
             raise
+        if isinstance(error, Faults) and len(error.lines) > 1:
+            complain(f"Error: there are {len(error.faults):,} things to mend.")
+            for line in error.lines:
+                complain(f"  {line}")
+            raise typer.Exit(error.exit_code) from None
         if isinstance(error, SetscError):
             complain(f"Error: {error}")
             raise typer.Exit(error.exit_code) from None

@@ -4,10 +4,11 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from setsc.cli.options import Labelling, Reading, Unlabelled
-from setsc.errors import SetscError, UsageError
+from setsc.errors import Faults, SetscError, UsageError
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.gold.labelled import Labelled
 from setsc.files.gold.reading import read_labelled
@@ -105,17 +106,32 @@ def labelled(
 ) -> list[Labelled]:
     """Each file is read apart, since each may hold its gold in another form."""
     found = []
+    errors = []
     for sheet in sheets:
         sheet.announce()
-        part = read_labelled(sheet, labels, options)
-        # A later sheet that uses the new label was labelled with it in mind.
-        places = places_of_new(part.labels, options.new_labels)
-        new_labels = zip(options.new_labels, places, strict=True)
-        unused = [name for name, place in new_labels if not part.gold[:, place].any()]
-        if len(unused) < len(places) and (len(sheets) > 1 or options.are_corrections):
-            part = read_labelled(sheet, labels, replace(options, new_labels=unused))
-        found.append(part)
+        try:
+            found.append(_one_labelled(sheet, labels, options, has_others=len(sheets) > 1))
+        except SetscError as error:
+            errors.append(error)
+    if len(errors) > 1:
+        faults = (error.faults if isinstance(error, Faults) else [str(error)] for error in errors)
+        raise Faults(list(chain.from_iterable(faults)))
+    if errors:
+        raise errors[0]
     return found
+
+
+def _one_labelled(
+    sheet: Corpus, labels: Sequence[Label] | None, options: GoldOptions, has_others: bool
+) -> Labelled:
+    part = read_labelled(sheet, labels, options)
+    # A later sheet that uses the new label was labelled with it in mind.
+    places = places_of_new(part.labels, options.new_labels)
+    new_labels = zip(options.new_labels, places, strict=True)
+    unused = [name for name, place in new_labels if not part.gold[:, place].any()]
+    if len(unused) < len(places) and (has_others or options.are_corrections):
+        return read_labelled(sheet, labels, replace(options, new_labels=unused))
+    return part
 
 
 def corrections(sheets: Sequence[Corpus], profile: Profile) -> Labelled | None:

@@ -97,6 +97,30 @@ class Calibration:
         return words
 
 
+def label_sheets(
+    sheets: Sequence[str | Path],
+    reading: Reading,
+    labelling: Labelling,
+    profile: Path | None = None,
+) -> str:
+    words = [*map(str, sheets), *(_labels(labelling) or _each("--labels", [profile]))]
+    if len(reading.text_column or ()) > 1:
+        words += _each("--text-column", reading.text_column or ())
+    if len(sheets) > 1:
+        words += ["-o", _unused("settled.xlsx")]
+    return _line("label", *words)
+
+
+def after_label(sheet: Path, reading: Reading, labelling: Labelling) -> str:
+    words = [str(sheet), *_labels(labelling), *_how_to_read(reading), "--few-shot"]
+    return _line("calibrate", *words, "-o", _unused("profile.json"))
+
+
+def after_discover(source: str, reading: Reading, labels: Path) -> str:
+    words = [source, *_each("--sheet", [reading.split]), *_how_to_read(reading)]
+    return _line("sample", *words, "--labels", str(labels), "-o", _unused("dev.xlsx"))
+
+
 def label_these(sources: Sequence[str], reading: Reading, profile: Path) -> str:
     words = [*sources, *_each("--sheet", [reading.split]), *_how_to_read(reading)]
     return _line("classify", *words, "--profile", str(profile), "-o", _unused("labelled.xlsx"))

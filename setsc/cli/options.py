@@ -99,6 +99,10 @@ def limit_option(help: str) -> Any:
     return INPUT("--limit", min=1, metavar="N", help=help)
 
 
+def port_option(help: str) -> Any:
+    return OUTPUT("--port", min=0, max=65535, metavar="N", help=f"The port to listen on. {help}")
+
+
 def output_option(help: str) -> Any:
     return OUTPUT("-o", "--output", metavar="FILE", help=help)
 

@@ -10,6 +10,7 @@ from setsc.cli.terminal import say
 from setsc.errors import SetscError, UsageError
 from setsc.files.table import SHEET_GOLD
 from setsc.files.write.atomic import check_output
+from setsc.files.write.in_place import EDITABLE
 from setsc.files.write.sheets import HOW_TO_LABEL, is_untouched_sheet, write_sheet
 from setsc.files.write.writers import format_of
 from setsc.settings import Settings
@@ -62,6 +63,11 @@ def sample(
     write_sheet(output, corpus, rows, labels or (), are_random=not saved)
 
     say(f"Wrote {counted(len(rows), 'row')} to {output}. {HOW_TO_LABEL}")
+    if labels and output.suffix.lower() in EDITABLE:
+        say(
+            "Or label it in a browser: "
+            f"{next_steps.label_sheets([output], reading, labelling, profile_file)}"
+        )
     sheets = [*(skip or ()), output]
     later = next_steps.after_sample(sources or (), reading, labelling, sheets, profile_file, saved)
     say(f"Then run: {later}")

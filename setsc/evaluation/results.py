@@ -11,6 +11,7 @@ from setsc.calibration.thresholds import Decisions
 from setsc.evaluation.advice import advised
 from setsc.evaluation.benchmarks import Benchmark
 from setsc.evaluation.comparison import F1Change, LabelChange, ShortcutCost
+from setsc.evaluation.labellers import Overlap
 from setsc.evaluation.metrics import Bin, Ceilings, Measures, reliability
 from setsc.files.gold.labelled import Labelled
 from setsc.files.write.predictions import Prediction
@@ -73,6 +74,7 @@ class Calibrated(Rating):
     routes: list[RouteRating]
     shortcuts: dict[str, ShortcutCost]
     changes: dict[str, LabelChange] | None = None  # by label, against an earlier profile
+    overlap: Overlap | None = None  # of the dev sheets
 
 
 @dataclass(frozen=True)

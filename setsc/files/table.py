@@ -24,6 +24,8 @@ TEXT_NAMES = (
 ID_NAMES = (("id",), ("ticket id", "document id", "doc id", "message id", "comment id"))
 SHEET_GOLD = "your_labels"  # The column of `setsc sample`, in which empty means not yet labelled.
 SHEET_MARK = "setsc_sample"  # The column by which a sheet says that its rows are not random.
+SHEET_GUIDE = "How to label"  # The workbook's page of labels. Its header is on row 2.
+GUIDE_NONE = ("none", "no label applies")  # That page's last row, which is no label.
 BLANK = "blank"
 GOLD_NAMES = (
     ("your labels",),
@@ -71,6 +73,16 @@ class Table:
     classes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # for columns of indices
     layout: Layout | None = None
     uncalculated: Sequence[str] = ()  # columns of formulas whose results are not stored
+
+
+@dataclass(frozen=True)
+class Guide:
+    """A workbook's second page, whose first column gives the choices for one of the first's."""
+
+    title: str
+    heading: Sequence[Sequence[str]]
+    choices: Sequence[Sequence[str | None]]
+    for_column: str
 
 
 def is_empty(value: Any) -> bool:

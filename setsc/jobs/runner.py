@@ -100,9 +100,13 @@ class Runner:
             whole.scores, whole.cut, whole.passages, whole.states, whole.vectors, whole.words
         )
 
-    def vectors(self, spec: EmbedderSpec, texts: Sequence[str]) -> np.ndarray:
+    def vectors(
+        self, spec: EmbedderSpec, texts: Sequence[str], counted: bool = False
+    ) -> np.ndarray:
         blocks = self.blocks(((text, text) for text in texts), 1)
-        return np.concatenate([self._embeddings(spec).read(block).vectors for block in blocks])
+        worth = int(counted)
+        found = [self._embeddings(spec).read(block, None, worth, worth) for block in blocks]
+        return np.concatenate([each.vectors for each in found])
 
     def tokens(self, spec: EmbedderSpec, texts: Sequence[str]) -> list[Tokens]:
         return self._embeddings(spec).tokens(texts)

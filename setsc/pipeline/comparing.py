@@ -9,9 +9,9 @@ from setsc.calibration.goal import Decision
 from setsc.errors import UsageError
 from setsc.evaluation.comparison import LabelChange, label_changes
 from setsc.evaluation.results import Rating
+from setsc.jobs.digests import text_digest
 from setsc.jobs.runner import Runner
 from setsc.labels import LabelNames
-from setsc.pipeline.corrections import text_digest
 from setsc.pipeline.dev_sets import Dev
 from setsc.pipeline.predicting import as_read, predict, scoring_task
 from setsc.pipeline.refitting import Refit

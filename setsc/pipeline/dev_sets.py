@@ -10,8 +10,8 @@ from setsc.calibration.evidence import FOLDS, Gold
 from setsc.calibration.few_shot.grams import alike, first_places
 from setsc.errors import SetscError
 from setsc.files.gold.labelled import Labelled
+from setsc.jobs.digests import text_digest
 from setsc.jobs.runner import Runner
-from setsc.pipeline.corrections import text_digest
 from setsc.pipeline.embedding import FittingView
 from setsc.pipeline.predicting import as_read
 from setsc.profile import Profile

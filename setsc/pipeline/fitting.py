@@ -18,11 +18,11 @@ from setsc.evaluation.advice import advised
 from setsc.evaluation.comparison import f1_change, predicts_better
 from setsc.evaluation.results import Trial
 from setsc.files.gold.labelled import Labelled
+from setsc.jobs.digests import text_digest
 from setsc.jobs.planning import workload
 from setsc.jobs.runner import Runner
 from setsc.labels import places_of_new
 from setsc.pipeline import hints
-from setsc.pipeline.corrections import text_digest
 from setsc.pipeline.dev_sets import CorpusSample, Dev, dev_of, view_of_dev
 from setsc.pipeline.embedding import FittingView
 from setsc.pipeline.predicting import as_read, gather, scoring_task

@@ -59,7 +59,15 @@ def embedder_for(
     for spec in specs:
         if isinstance(spec, EmbedderSpec):
             return spec
-    is_multilingual = any(spec.model == hub.full_name("mdeberta") for spec in specs)
+    return small_embedder(specs, settings, hardware)
+
+
+def small_embedder(
+    specs: Sequence[ScorerSpec], settings: Settings, hardware: Hardware
+) -> EmbedderSpec:
+    """MiniLM, in as many languages as these models have."""
+    multilingual = {hub.full_name(name) for name in ("mdeberta", "multilingual-minilm")}
+    is_multilingual = any(spec.model in multilingual for spec in specs)
     name = "multilingual-minilm" if is_multilingual else DEFAULT_EMBEDDER
     return embedder_named(name, settings, hardware)
 
@@ -67,7 +75,9 @@ def embedder_for(
 def embedder_named(name: str, settings: Settings, hardware: Hardware) -> EmbedderSpec:
     (spec,) = make_specs(Settings([name], dtype=settings.dtype), hardware)
     if not isinstance(spec, EmbedderSpec):
-        raise UsageError(f"--student must be an embedding model, and {spec.model} is not.")
+        raise UsageError(
+            f"This takes an embedding model, such as minilm, and {spec.model} is not one."
+        )
     return spec
 
 

@@ -22,6 +22,12 @@ def calibration_json(result: Calibrated) -> Json:
     record["shortcuts"] = profile.shortcuts_taken
     if result.changes is not None:
         record["comparison"] = [_label_change(*each) for each in result.changes.items()]
+    if shared := result.overlap:
+        record["agreement"] = {
+            "rows": shared.rows,
+            "unsettled": len(shared.unsettled),
+            "kappa": shared.kappas,
+        }
     if result.routes:
         record["routes"] = [asdict(route) for route in result.routes]
     return record

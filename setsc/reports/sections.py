@@ -7,9 +7,10 @@ from pathlib import PurePath
 from setsc.calibration.audit import Trust
 from setsc.evaluation.benchmarks import Benchmark
 from setsc.evaluation.comparison import F1Change, LabelChange, ShortcutCost
+from setsc.evaluation.labellers import Overlap
 from setsc.evaluation.metrics import Ceilings, Interval, Measures
 from setsc.evaluation.results import Calibrated, Evaluated, Rating, RouteRating, Trial, Variant
-from setsc.wording import duration
+from setsc.wording import counted, duration, some
 
 _F1_COLUMNS = ("Micro-F1", "Macro-F1")
 _LABEL_TERMS = (
@@ -73,6 +74,8 @@ def calibration_sections(result: Calibrated) -> list[Section]:
     title = f"Out-of-fold F1 on {result.measures.documents:,} dev documents"
     sections.append(_methods(title, result))
     sections.append(label_section(result.trust, result.profile.thresholds.tolist()))
+    if result.overlap:
+        sections.append(overlap_section(result.overlap))
     if result.changes is not None:
         sections.append(change_section(result.trust, result.changes))
     return sections + [shortcut_section(name, cost) for name, cost in result.shortcuts.items()]
@@ -128,6 +131,27 @@ def change_section(trust: Mapping[str, Trust], changes: Mapping[str, LabelChange
 
 def _rates(label: Trust) -> list[str]:
     return [f"{100 * rate:.0f}" for rate in (label.precision, label.recall, label.f1)]
+
+
+def overlap_section(shared: Overlap) -> Section:
+    rows = [
+        [name, "–" if kappa is None else f"{kappa:.2f}"] for name, kappa in shared.kappas.items()
+    ]
+    note = f"{_about_overlap(shared)} Kappa is 1 for full agreement, and 0 for no more than chance."
+    return Section("Agreement between the sheets", ["Label", "Cohen's kappa"], rows, note)
+
+
+def overlap_in_short(shared: Overlap) -> str:
+    known = {name: kappa for name, kappa in shared.kappas.items() if kappa is not None}
+    lowest_first = [f"{name} {known[name]:.2f}" for name in sorted(known, key=known.__getitem__)]
+    agreement = f" Agreement (Cohen's kappa): {some(lowest_first, 6)}." if known else ""
+    return _about_overlap(shared) + agreement
+
+
+def _about_overlap(shared: Overlap) -> str:
+    return (
+        f"The sheets share {counted(shared.rows, 'row')}, with {len(shared.unsettled):,} unsettled."
+    )
 
 
 def shortcut_section(name: str, cost: ShortcutCost) -> Section:

@@ -10,7 +10,7 @@ from setsc.calibration.thresholds import Decisions
 from setsc.errors import SetscError
 from setsc.evaluation.comparison import ShortcutCost, f1_change
 from setsc.files.gold.labelled import Labelled
-from setsc.pipeline.corrections import text_digest
+from setsc.jobs.digests import text_digest
 from setsc.pipeline.dev_sets import CorpusSample, Dev, dev_of
 from setsc.pipeline.fitting import audited
 from setsc.pipeline.predicting import as_read

@@ -14,9 +14,9 @@ from setsc.evaluation.comparison import F1Change, f1_change
 from setsc.evaluation.metrics import Measures, measure, shortlist_ceilings
 from setsc.evaluation.results import Evaluated, Variant
 from setsc.files.gold.labelled import Labelled
+from setsc.jobs.digests import text_digest
 from setsc.labels import Label
 from setsc.pipeline import hints
-from setsc.pipeline.corrections import text_digest
 from setsc.pipeline.dev_sets import CorpusSample, gold_of
 from setsc.pipeline.fitting import Fits, fit_from_scratch, fit_methods, warn_of_thin_evidence
 from setsc.pipeline.predicting import Outcome, as_read

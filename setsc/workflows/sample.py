@@ -7,7 +7,7 @@ import numpy as np
 
 from setsc.errors import SetscError
 from setsc.files.read.documents import Corpus, Document
-from setsc.pipeline.corrections import sheet_key
+from setsc.jobs.digests import sheet_key
 from setsc.pipeline.dev_sets import CORPUS_SAMPLE
 from setsc.pipeline.predicting import as_read
 from setsc.pipeline.specs import embedder_for
@@ -19,6 +19,15 @@ _SAME = 0.01  # Within this cosine distance of a labelled text, there is nothing
 
 
 def at_random(corpus: Corpus, done: Sequence[Document], size: int, seed: int) -> list[Document]:
+    """Shuffled, so that whoever stops halfway has still labelled a random sample."""
+    return _shuffled(_drawn(corpus, done, size, seed), seed)
+
+
+def _shuffled(rows: Sequence[Document], seed: int) -> list[Document]:
+    return [rows[place] for place in np.random.default_rng(seed).permutation(len(rows))]
+
+
+def _drawn(corpus: Corpus, done: Sequence[Document], size: int, seed: int) -> list[Document]:
     """Those with text, and not among the rows that are `done`."""
     taken = set(map(sheet_key, done))
 
@@ -36,10 +45,10 @@ def at_random(corpus: Corpus, done: Sequence[Document], size: int, seed: int) ->
 def most_instructive(
     runtime: Runtime, profile: Profile, corpus: Corpus, done: Sequence[Document], size: int
 ) -> list[Document]:
-    pool = at_random(corpus, done, max(CORPUS_SAMPLE, size), runtime.settings.seed)
+    pool = _drawn(corpus, done, max(CORPUS_SAMPLE, size), runtime.settings.seed)
     candidates = [document.text for document in pool]
     rows = pick(runtime, profile, candidates, [document.text for document in done], size)
-    return [pool[row] for row in rows]
+    return _shuffled([pool[row] for row in rows], runtime.settings.seed)
 
 
 def pick(

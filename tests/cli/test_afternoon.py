@@ -197,6 +197,24 @@ def test_within_prefers_the_faster_of_two_that_it_cannot_tell_apart(within, time
     assert routes["embedding"]["chosen"]
 
 
+def test_within_weighs_the_larger_embedder_alone_and_as_a_partner(
+    within, timed, monkeypatch, copy_of
+):
+    timed(100)
+    larger = copy_of("embedder")
+    edit_json(larger / "config.json", layer_norm_eps=1e-5)
+    monkeypatch.chdir(larger.parent)
+    monkeypatch.setattr("setsc.pipeline.specs.LARGER_EMBEDDER", larger.name)
+    rated = {r["name"] for r in json.loads(within("2h").stdout)["routes"] if r["micro_f1"]}
+    assert {
+        "embedding",
+        larger.name,
+        f"exact with {larger.name}",
+        f"cascade with {larger.name}",
+    } <= rated
+    assert larger.name not in within("1s").stdout  # It could not be in time, so it is not fetched.
+
+
 def test_within_teaches_a_student_where_that_fits_the_comparison(within, timed, monkeypatch):
     timed(100)
     monkeypatch.setattr("setsc.routes.within._LEAST_BUDGET", 450)

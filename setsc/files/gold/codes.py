@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from setsc.errors import SetscError, UsageError
+from setsc.errors import Faults, UsageError
 from setsc.files.gold import parsing
 from setsc.files.read.documents import Corpus, Document
 from setsc.labels import Label
@@ -82,9 +82,11 @@ def _codes(labels: Sequence[Label]) -> dict[int, str]:
 def _check_places(
     rows: Sequence[list[int]], column: str, documents: Sequence[Document], count: int
 ) -> None:
-    for document, row in zip(documents, rows, strict=True):
-        if row and (max(row) >= count or len(set(row)) < len(row)):
-            raise SetscError(
-                f"{document.place}: {column!r} holds {row[:12]}, which is neither a 0 or 1 for "
-                f"each of the {count} labels nor their places from 0 to {count - 1}. {_FROM_ONE}"
-            )
+    faults = [
+        f"{document.place}: {column!r} holds {row[:12]}, which is neither a 0 or 1 for "
+        f"each of the {count} labels nor their places from 0 to {count - 1}. {_FROM_ONE}"
+        for document, row in zip(documents, rows, strict=True)
+        if row and (max(row) >= count or len(set(row)) < len(row))
+    ]
+    if faults:
+        raise Faults(faults)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from setsc.errors import SetscError
+from setsc.errors import Faults
 from setsc.files.read.documents import Document
 from setsc.labels import Label, groups_of, lineages, places_of_new
 
@@ -75,33 +75,45 @@ class Labelled:
         return replace(self, labels=tuple(labels), targets=targets)
 
     def settled(self, new_labels: Sequence[str] = (), may_break: bool = False) -> "Labelled":
-        """With what the label list implies filled in. Gold that breaks a group is refused, unless
-        it `may_break` one."""
-        targets = self.targets.copy()
+        """With what the label list implies filled in.
+
+        Gold that breaks a group is refused, unless it `may_break` one.
+        """
+        if not may_break and (faults := self.broken_groups(new_labels)):
+            raise Faults(faults)
+        targets = self._with_parents(new_labels)
         new = places_of_new(self.labels, new_labels)
-        for column in new:
-            targets[targets[:, column] == 0, column] = np.nan
-        for child, *parents in lineages(self.labels):
-            targets[np.ix_(targets[:, child] == 1, parents)] = 1
-        for group, members in groups_of(self.labels).items():
-            if not may_break:
-                self._check_group(group, members, targets[:, members])
+        for members in groups_of(self.labels).values():
             if set(members).isdisjoint(new):  # A yes to one member is then a no to the others.
                 block = np.ix_((targets[:, members] == 1).sum(axis=1) == 1, members)
                 targets[block] = targets[block] == 1
         return replace(self, targets=targets)
 
-    def _check_group(self, group: str, members: list[int], targets: np.ndarray) -> None:
-        names = np.array([self.labels[member].name for member in members])
-        needs_one = bool(self.labels[members[0]].one_of)
-        broken = (targets == 1).sum(axis=1) > 1
-        if needs_one:
-            has_text = np.array([bool(text.strip()) for text in self.texts], bool)
-            broken |= has_text & (targets == 0).all(axis=1)
-        if broken.any():
-            row = int(broken.argmax())
-            raise SetscError(
+    def broken_groups(self, new_labels: Sequence[str] = ()) -> list[str]:
+        """A sentence for each row and group that do not agree."""
+        every = self._with_parents(new_labels)
+        has_text = np.array([bool(text.strip()) for text in self.texts], bool)
+        faults = []
+        for group, members in groups_of(self.labels).items():
+            targets = every[:, members]
+            names = np.array([self.labels[member].name for member in members])
+            needs_one = bool(self.labels[members[0]].one_of)
+            broken = (targets == 1).sum(axis=1) > 1
+            if needs_one:
+                broken |= has_text & (targets == 0).all(axis=1)
+            faults += [
                 f"{self.documents[row].place}: the group {group!r} takes "
                 f"{'exactly' if needs_one else 'at most'} one of {', '.join(names[:12])}, and this "
                 f"row has {' and '.join(names[targets[row] == 1]) or 'none'}. Correct it."
-            )
+                for row in np.flatnonzero(broken).tolist()
+            ]
+        return faults
+
+    def _with_parents(self, new_labels: Sequence[str]) -> np.ndarray:
+        """The targets, with each child's parents, and with a new label's absence unknown."""
+        targets = self.targets.copy()
+        for column in places_of_new(self.labels, new_labels):
+            targets[targets[:, column] == 0, column] = np.nan
+        for child, *parents in lineages(self.labels):
+            targets[np.ix_(targets[:, child] == 1, parents)] = 1
+        return targets

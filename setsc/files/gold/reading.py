@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from setsc.errors import SetscError
+from setsc.errors import Faults, SetscError
 from setsc.files.gold import codes, exports, parsing
 from setsc.files.gold.finding import ColumnFinder, FlagColumns, GoldOptions, ListColumns
 from setsc.files.gold.joining import joined
@@ -41,7 +41,17 @@ def read_labelled(
         targets = np.array([reader.listed(document, answers) for document, answers in rows])
         if not options.are_corrections:
             _take_silence_for_no(corpus, targets)
-    reader.refuse_unknown()
+    if faults := reader.faults:
+        # A row with a misspelt name may only seem to break a group.
+        faulty = reader.faulty_places
+        sound = [row for row, document in enumerate(documents) if document.place not in faulty]
+        if not options.are_corrections:
+            faults += (
+                Labelled.of(documents, labels, targets)
+                .take(sound)
+                .broken_groups(options.new_labels)
+            )
+        raise Faults(faults)
 
     documents, targets = joined(corpus, export, documents, targets, isinstance(gold, FlagColumns))
     done = np.flatnonzero(~np.isnan(targets).all(axis=1))

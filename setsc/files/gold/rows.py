@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from setsc.errors import SetscError, suggestion
+from setsc.errors import Faults, suggestion
 from setsc.files.gold import parsing
 from setsc.files.gold.exports import Export, majority
 from setsc.files.gold.parsing import FLAGS
@@ -14,9 +14,9 @@ from setsc.files.read.columns import cell
 from setsc.files.read.documents import Document
 from setsc.files.table import SHEET_GOLD, as_text, is_empty
 from setsc.labels import Label, LabelNames, fold, is_otherwise
+from setsc.wording import some
 
-_UNKNOWN_LISTED = 30
-_ROWS_LISTED = 3
+_ROWS_LISTED = 30
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Answer:
 
 
 class RowReader:
-    """Turns a row's gold into 1, 0 or NaN for each label, and gathers the names it cannot place."""
+    """Turns a row's gold into 1, 0 or NaN for each label, and gathers what it cannot read."""
 
     def __init__(self, labels: Sequence[Label], otherwise: str | None, export: Export) -> None:
         self.names = LabelNames(labels)
@@ -38,15 +38,17 @@ class RowReader:
         self.export = export
         self.parents = [self.names.find(label.parent) for label in labels if label.parent]
         self.unknown: dict[str, list[Document]] = {}
+        self.bad_cells: list[str] = []
 
     def flags(self, document: Document, label_of: Mapping[str, str]) -> np.ndarray:
         said: dict[int, list[bool | None]] = {}
         for column, name in label_of.items():
             text = as_text(cell(document.cells, column)).strip()
             if text.lower() not in FLAGS:
-                raise SetscError(
+                self.bad_cells.append(
                     f"{document.place}: the column {column!r} holds {text[:40]!r}. Write 0, 1 or ?."
                 )
+                text = "?"
             for place in self._places([name], document):
                 said.setdefault(place, []).append(FLAGS[text.lower()])
         row = np.zeros(self.count)
@@ -76,19 +78,29 @@ class RowReader:
         was_choice = any(answer.column == "accept" for answer in answers)
         return self.export.as_answered(document, row, was_choice)
 
-    def refuse_unknown(self) -> None:
-        faults: list[str] = []
-        for name, documents in list(self.unknown.items())[:_UNKNOWN_LISTED]:
-            place = documents[0].where if faults else documents[0].place
-            place += "".join(f", {document.line}" for document in documents[1:_ROWS_LISTED])
-            if len(documents) > _ROWS_LISTED:
-                place += f" and {len(documents) - _ROWS_LISTED} more"
-            near = suggestion(name, self.names.exact, 0.6 if len(self.unknown) > 1 else 0)
-            faults.append(f"{place}: {name!r} is not one of the labels.{near}")
-        if len(self.unknown) > _UNKNOWN_LISTED:
-            faults.append(f"Nor are {len(self.unknown) - _UNKNOWN_LISTED} more names.")
-        if faults:
-            raise SetscError(f"{' '.join(faults)} Correct each, or add it to the list.")
+    @property
+    def faults(self) -> list[str]:
+        found: list[str] = []
+        for name, documents in self.unknown.items():
+            first, *others = documents
+            place = first.place
+            if others:
+                place += f", {some([str(document.line) for document in others], _ROWS_LISTED)}"
+            cutoff = 0.6 if len(self.unknown) > 1 else 0
+            near = (
+                suggestion(name, self.names.exact, cutoff)
+                if len(found) < Faults.MOST_LISTED
+                else ""
+            )
+            found.append(
+                f"{place}: {name!r} is not one of the labels.{near} Correct it, or add it to the "
+                "list."
+            )
+        return found + self.bad_cells
+
+    @property
+    def faulty_places(self) -> set[str]:
+        return {document.place for documents in self.unknown.values() for document in documents}
 
     def _from_scores(self, scores: Mapping[str, Any], document: Document) -> np.ndarray:
         row = np.full(self.count, np.nan)

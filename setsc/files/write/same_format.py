@@ -42,7 +42,7 @@ def check_spelling(layout: Layout, names: Sequence[str]) -> None:
         except UnicodeError:
             raise UsageError(
                 f"{layout.path} is in {layout.encoding}, which cannot spell {name!r}. Save it as "
-                "UTF-8, or leave out --keep-format."
+                "UTF-8 or as xlsx."
             ) from None
 
 

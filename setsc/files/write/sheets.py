@@ -1,13 +1,22 @@
 """The sheet on which a person labels rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from setsc.errors import SetscError
 from setsc.files.read.columns import cell
 from setsc.files.read.documents import Corpus, Document
 from setsc.files.read.sources import open_file
-from setsc.files.table import SHEET_GOLD, SHEET_MARK, ReadOptions, is_empty
+from setsc.files.table import (
+    GUIDE_NONE,
+    SHEET_GOLD,
+    SHEET_GUIDE,
+    SHEET_MARK,
+    Guide,
+    ReadOptions,
+    is_empty,
+)
 from setsc.files.write.writers import open_writer
 from setsc.labels import Label, fold
 
@@ -27,23 +36,28 @@ def write_sheet(
     first = [*corpus.id_columns[:1], *corpus.text_columns, SHEET_GOLD]
     surveyed = corpus.survey().types
     types = {name: surveyed.get(name, {str}) for name in (*first, *surveyed, *added)}
-    with open_writer(path, types, corpus.text_columns, {"How to label": _guide(labels)}) as writer:
-        for document in rows:
-            writer.write({name: cell(document.cells, name) for name in types} | added)
+    records = ({name: cell(document.cells, name) for name in types} | added for document in rows)
+    write_records(path, types, corpus.text_columns, records, labels)
 
 
-def _guide(labels: Sequence[Label]) -> list[list[str]]:
-    rows = [[label.name, label.description, _rules(label)] for label in labels]
-    return [[HOW_TO_LABEL], [], *rows]
+def write_records(
+    path: Path,
+    types: Mapping[str, Any],
+    text_columns: Sequence[str],
+    records: Iterable[dict[str, Any]],
+    labels: Sequence[Label],
+) -> None:
+    with open_writer(path, types, text_columns, _guide(labels)) as writer:
+        for record in records:
+            writer.write(record)
 
 
-def _rules(label: Label) -> str:
-    rules = {
-        "implies": label.parent,
-        "exactly one of": label.one_of,
-        "at most one of": label.at_most_one_of,
-    }
-    return "; ".join(f"{rule} {name}" for rule, name in rules.items() if name)
+def _guide(labels: Sequence[Label]) -> Guide:
+    fields = ["name", "description", "parent", "one_of", "at_most_one_of"]
+    rows = [[getattr(label, field) for field in fields] for label in labels]
+    if not rows:
+        return Guide(SHEET_GUIDE, [[HOW_TO_LABEL]], [], SHEET_GOLD)
+    return Guide(SHEET_GUIDE, [[HOW_TO_LABEL], fields], [*rows, list(GUIDE_NONE)], SHEET_GOLD)
 
 
 def is_untouched_sheet(path: Path) -> bool:

@@ -3,7 +3,7 @@
 import logging
 import pickle
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -13,9 +13,10 @@ import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.styles import Alignment, Font
 from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.datavalidation import DataValidation
 
 from setsc.errors import SetscError
-from setsc.files.table import as_text
+from setsc.files.table import Guide, as_text
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class WorkbookWriter:
         columns: Sequence[str],
         wide: Sequence[str],
         spool: IO[bytes],
-        guides: Mapping[str, Sequence[Sequence[str]]],
+        guide: Guide | None,
     ) -> None:
         self.path = path
         self.columns = columns
@@ -47,7 +48,7 @@ class WorkbookWriter:
         self.spool = spool
         self.widths = [len(name) + 2 for name in columns]  # With room for the filter's button.
         self.rows = 0
-        self.guides = guides
+        self.guide = guide
 
     def write(self, record: dict[str, Any]) -> None:
         self.rows += 1
@@ -78,14 +79,29 @@ class WorkbookWriter:
         for _row in range(self.rows):
             values = zip(pickle.load(self.spool), wrapped, strict=True)
             sheet.append([cells.new(sheet, value, wrap) for value, wrap in values])
-        for title, rows in self.guides.items():
-            sheet = book.create_sheet(title)
-            sheet.column_dimensions["A"].width = 30
-            sheet.column_dimensions["B"].width = 60
-            for row in rows:
-                sheet.append([cells.new(sheet, value) for value in row])
+        if self.guide:
+            self._offer_choices(sheet, self.guide)
+            page = book.create_sheet(self.guide.title)
+            page.column_dimensions["A"].width = 30
+            page.column_dimensions["B"].width = 60
+            for row in (*self.guide.heading, *self.guide.choices):
+                page.append([cells.new(page, value) for value in row])
         book.save(self.path)
         cells.report()
+
+    def _offer_choices(self, sheet: Any, guide: Guide) -> None:
+        """A drop-down that refuses nothing, so that several names can still be typed."""
+        if not guide.choices:
+            return
+        first = len(guide.heading) + 1
+        last = len(guide.heading) + len(guide.choices)
+        source = f"'{guide.title}'!$A${first}:$A${last}"
+        rule = DataValidation(
+            type="list", formula1=source, allow_blank=True, showErrorMessage=False
+        )
+        letter = get_column_letter(self.columns.index(guide.for_column) + 1)
+        rule.add(f"{letter}2:{letter}{self.rows + 1}")
+        sheet.data_validations.append(rule)
 
 
 class Cells:
@@ -106,10 +122,11 @@ class Cells:
     def fill(self, cell: Any, value: Any) -> Any:
         if _is_native(value):
             cell.value = value
-        elif text := as_text(value).encode(errors="replace").decode():
-            text = _TO_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
-            self.shortened += len(text) > _MAX_CELL
-            cell.value, cell.data_type = text[:_MAX_CELL], "s"  # Never a formula.
+        elif text := escaped(as_text(value)):
+            if len(text) > _MAX_CELL:
+                self.shortened += 1
+            cell.value = text[:_MAX_CELL]
+            cell.data_type = "s"  # Never a formula.
         return cell
 
     def report(self) -> None:
@@ -119,6 +136,12 @@ class Cells:
                 self.shortened,
                 f"{_MAX_CELL:,}",
             )
+
+
+def escaped(text: str) -> str:
+    """With what XML cannot hold spelt as the format spells it."""
+    valid = text.encode(errors="replace").decode()
+    return _TO_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", valid)
 
 
 def _is_native(value: Any) -> bool:

@@ -11,7 +11,7 @@ from typing import IO, Any, Protocol
 
 from setsc.errors import UsageError
 from setsc.files.formulas import FormulaGuard
-from setsc.files.table import as_text
+from setsc.files.table import Guide, as_text
 from setsc.files.write.atomic import replacing
 
 JSON_FORMATS = (".jsonl", ".ndjson", ".json")
@@ -77,11 +77,11 @@ def open_writer(
     path: Path,
     types: Mapping[str, Any],
     wide: Sequence[str] = (),
-    guides: Mapping[str, Any] | None = None,
+    guide: Guide | None = None,
 ) -> Iterator[Writer]:
     """`types` has the columns in order, as a survey gives them; `wide` ones hold long text.
 
-    A workbook also gets the `guides`, each a sheet's rows under its name.
+    Only a workbook has room for the `guide`.
     """
     kind = format_of(path)
     columns = list(types)
@@ -91,7 +91,7 @@ def open_writer(
             from setsc.files.write.workbooks import WorkbookWriter
 
             with tempfile.TemporaryFile() as spool:
-                yield (writer := WorkbookWriter(draft, columns, wide, spool, guides or {}))
+                yield (writer := WorkbookWriter(draft, columns, wide, spool, guide))
                 writer.close()
         elif kind == ".parquet":
             from setsc.files.write.parquet import ParquetWriter

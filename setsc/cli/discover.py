@@ -1,0 +1,110 @@
+"""`setsc discover`"""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from setsc.cli import inputs, next_steps, options
+from setsc.cli.options import INPUT, LABELS, Reading
+from setsc.cli.progress import TerminalProgress
+from setsc.cli.terminal import out, say
+from setsc.errors import UsageError
+from setsc.files.write.atomic import check_output
+from setsc.files.write.writers import open_writer, to_json
+from setsc.pipeline.adopting import adopt
+from setsc.runtime import Runtime
+from setsc.settings import Settings
+from setsc.visible import visible
+from setsc.workflows import discover as workflow
+from setsc.workflows.discover import Theme
+
+_SHOWN_WHEN_RANKED = 10
+_TABLES = (".csv", ".tsv", ".xlsx", ".json")
+
+
+def discover(
+    *,
+    source: Annotated[str, typer.Argument(metavar="FILE", help="The documents.")],
+    reading: Reading,
+    since: Annotated[
+        str | None,
+        INPUT("--since", metavar="OLD", help="Put first what has grown since this file."),
+    ] = None,
+    profile_file: Annotated[
+        Path | None, LABELS("--profile", metavar="FILE", help="Put first what its labels miss.")
+    ] = None,
+    output: Annotated[Path | None, options.output_option("Draft a table of labels here.")] = None,
+    as_json: options.AsJson = False,
+    settings: Annotated[Settings, ("model", "clean", "device", "dtype", "no_cache", "seed")],
+) -> None:
+    """Show a corpus's themes, to draft a label list or to see what is new."""
+    corpus = inputs.corpus([source], reading)
+    old = inputs.beside(since, reading, corpus) if since else None
+    saved = inputs.saved_profile(profile_file)
+    if output:
+        _check_draft(output)
+    for file in filter(None, (corpus, old)):
+        file.announce()
+    documents = workflow.sample_of(corpus, settings.seed)
+    earlier = workflow.sample_of(old, settings.seed) if old else []
+    with Runtime(settings, TerminalProgress()) as runtime:
+        profile = saved and adopt(saved, None, Settings(dtype=settings.dtype), runtime.hardware)
+        result = workflow.discover(runtime, documents, profile, earlier)
+
+    if as_json:
+        themes = list(map(_record, result.themes))
+        print(to_json({"documents": result.documents, "themes": themes}))
+    else:
+        for theme in result.themes[: _SHOWN_WHEN_RANKED if saved or old else None]:
+            _show(theme)
+    say(f"Found {len(result.themes)} themes in a sample of {result.documents:,} documents.")
+    if old and not any(theme.grew for theme in result.themes):
+        say("None has grown by more than chance.")
+    if output:
+        _write_draft(output, result.themes)
+        say(
+            f"Wrote {output}. Keep the themes that you want, and give each a name and a "
+            "description."
+        )
+        say(f"Then run: {next_steps.after_discover(source, reading, output)}")
+
+
+def _check_draft(path: Path) -> None:
+    if path.suffix.lower() not in _TABLES:
+        raise UsageError(f"{path}: a table of labels must end in {', '.join(_TABLES)}.")
+    if path.exists():
+        raise UsageError(f"{path} is there already, and may be your own list. Use another name.")
+    check_output(path)
+
+
+def _record(theme: Theme) -> dict[str, object]:
+    record = asdict(theme)
+    del record["members"]
+    return {key: value for key, value in record.items() if value is not None}
+
+
+def _show(theme: Theme) -> None:
+    facts = [f"{theme.share:.1%}"]
+    if theme.earlier_share is not None:
+        facts.append(f"{'up from' if theme.grew else 'before:'} {theme.earlier_share:.1%}")
+    if theme.missed is not None:
+        facts.append(f"{theme.missed:.0%} missed by the labels")
+    say(f"{', '.join(theme.keywords)} ({', '.join(facts)})", "bold", out)
+    for example in theme.examples:
+        line = Text(visible(f"  {example.id}: {example.text}"))
+        out.print(line, no_wrap=True, overflow="ellipsis")
+
+
+def _write_draft(path: Path, themes: Sequence[Theme]) -> None:
+    taken = set()
+    with open_writer(path, {"name": {str}, "description": {str}}) as writer:
+        for number, theme in enumerate(themes, 1):
+            name = " ".join(theme.keywords[:2]) or "theme"
+            if name in taken or len(theme.keywords) < 2:
+                name = f"{name} {number}"
+            taken.add(name)
+            writer.write({"name": name, "description": ", ".join(theme.keywords) or name})

@@ -1,0 +1,1 @@
+"""The two servers: the labelling page, and the service."""

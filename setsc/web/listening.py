@@ -1,0 +1,50 @@
+"""Running an application on a socket until the process is told to stop."""
+
+import os
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from setsc.errors import SetscError, first_line
+
+LOOPBACK = "127.0.0.1"
+
+
+def bound(host: str, port: int) -> socket.socket:
+    """It refuses connections until `run` has started. Port 0 is any that is free."""
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(
+            host, port, type=socket.SOCK_STREAM
+        )[0]
+        listener = socket.socket(family, kind, protocol)
+        if os.name != "nt":  # There it would let two programs share the port.
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except OSError as error:
+        raise SetscError(
+            f"Cannot listen on {host}, port {port} ({first_line(error)}). Choose another with "
+            "--port."
+        ) from None
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def run(app: ASGIApp, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    """Ctrl-C or SIGTERM ends it, once the requests in hand are answered."""
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)
+            on_ready()
+
+    # No line is logged for a request, since its address could hold a secret.
+    config = uvicorn.Config(app, log_level="critical", access_log=False, ws="none", lifespan="off")
+    with listener, suppress(KeyboardInterrupt):
+        Server(config).run([listener])
