@@ -52,7 +52,7 @@ def has_train(data_dir: Path | None, benchmark: str) -> bool:
 
 
 def spec_of(model: object, prompt: object = "default", **settings: Any) -> ScorerSpec:
-    asked = Settings([str(model)], [str(prompt)], **settings)
+    asked = Settings([str(model)], prompt=[str(prompt)], **settings)
     return make_specs(asked, Runtime(asked).hardware)[0]
 
 

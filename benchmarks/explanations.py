@@ -22,7 +22,7 @@ def main() -> None:
     ]
     data = data.take(usable[:DOCUMENTS])
     for model in options.models:
-        with Runtime(Settings([model], ["news"], max_tokens=MAX_TOKENS)) as runtime:
+        with Runtime(Settings([model], prompt=["news"], max_tokens=MAX_TOKENS)) as runtime:
             random = np.random.default_rng(0)
             drops = []
             for text, gold in zip(data.texts, data.gold, strict=True):

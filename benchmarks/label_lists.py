@@ -17,7 +17,9 @@ def main() -> None:
     data_dir = parser(__doc__).parse_args().data_dir
     dev, test = (split(data_dir, "reuters", part) for part in ("dev", "test"))
     linked = [replace(x, parent="grain") if x.name in ("wheat", "corn") else x for x in dev.labels]
-    with Runtime(Settings(["deberta"], ["news"], read_once=True, method="pooled")) as runtime:
+    with Runtime(
+        Settings(["deberta"], prompt=["news"], read_once=True, method="pooled")
+    ) as runtime:
 
         def chosen(rows: Labelled) -> np.ndarray:
             profile = calibrate(runtime, runtime.start(rows.labels), rows).profile

@@ -20,7 +20,7 @@ if __name__ == "__main__":
     for shortcut, name, limit, both in RUNS:
         dev = split(data_dir, name, "dev")
         test = split(data_dir, name, "test").take(range(limit))
-        usual = Settings(["deberta"], [benchmarks()[name].prompt], method="pooled", **both)
+        usual = Settings(["deberta"], prompt=[benchmarks()[name].prompt], method="pooled", **both)
         given = []
         for settings in (usual, replace(usual, **shortcut)):
             with Runtime(settings) as runtime:

@@ -50,7 +50,7 @@ def main() -> None:
     corpus = split(options.data_dir, "reuters", options.part)
     headlines = [" ".join(text.split()[:10]) for text in corpus.texts]
     labels = range(len(dev.labels))
-    with Runtime(Settings(["minilm"], ["default"], few_shot=True, long="cut")) as runtime:
+    with Runtime(Settings(["minilm"], prompt=["default"], few_shot=True, long="cut")) as runtime:
         cases = {
             ("A hidden label", 5): [hidden(runtime, dev, corpus, n) for n in labels],
             ("A new topic, in stories", 3): [

@@ -76,6 +76,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         within: str | float | None = None,
         new_label: str | Sequence[str] | None = None,
         otherwise: str | None = None,
+        endpoint: str | None = None,
     ) -> None:
         self.labels = labels
         self.model = model
@@ -105,6 +106,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.within = within
         self.new_label = new_label
         self.otherwise = otherwise
+        self.endpoint = endpoint
         self._fitted: Profile | None = None
 
     def fit(

@@ -18,6 +18,7 @@ from setsc.labels import Label
 from setsc.models import hub
 from setsc.models.devices import Hardware
 from setsc.pipeline import adopting, predicting
+from setsc.pipeline.endpoints import identified
 from setsc.profile import Profile
 from setsc.settings import Settings
 
@@ -55,15 +56,20 @@ class Runtime:
 
     def check(self, saved: Profile | None) -> None:
         """Find the mistakes that need not wait for torch to start, and a missing GPU."""
-        if not saved:
+        if not saved and not self.settings.endpoint:
             for name in self.settings.model:
                 if name != "auto":
                     hub.find(name)
         if self.settings.device not in ("auto", "cpu"):
             _ = self.hardware
 
-    def start(self, labels: Sequence[Label] | None, saved: Profile | None = None) -> Profile:
-        """The saved profile, set to this machine, or else an uncalibrated one."""
+    def start(
+        self, labels: Sequence[Label] | None, saved: Profile | None = None, is_dry: bool = False
+    ) -> Profile:
+        """The saved profile, set to this machine, or else an uncalibrated one.
+
+        A server is asked which model it has, unless the run `is_dry`.
+        """
         if fault := self.hardware.gpu_fault:
             log.warning("The GPU is not used. %s", fault)
         if saved:
@@ -73,7 +79,7 @@ class Runtime:
         else:
             raise UsageError("Give the Classifier its labels, or call fit first.")
         profile.constraints.check(self.settings.decision)
-        return profile
+        return identified(profile) if profile.is_remote and not is_dry else profile
 
     def predict(
         self, profile: Profile, texts: Sequence[str], title: str = "Labelling"

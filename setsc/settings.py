@@ -13,6 +13,7 @@ from setsc.calibration.goal import Decision, Goal, Method, Objective
 from setsc.errors import UsageError
 from setsc.models.devices import check_device
 from setsc.scoring.prompts import load_prompt
+from setsc.scoring.remote.connection import check_url
 from setsc.scoring.spec import Long, Mode
 
 
@@ -37,6 +38,15 @@ class Settings:
             "LLaDA on a big GPU, otherwise deberta. Repeat it for an ensemble.",
         ),
     ] = ()
+    endpoint: Annotated[
+        str | None,
+        Flag(
+            "Model",
+            "URL",
+            "Score on this server, such as http://localhost:8000/v1. --model is its name for the "
+            "model.",
+        ),
+    ] = None
     prompt: Annotated[
         Sequence[str],
         Flag("Model", "NAME|FILE|TEXT", "A template (see `setsc prompts`), file, or {label} text."),
@@ -139,6 +149,13 @@ class Settings:
             kind, flag = get_args(field.type)
             _check(field.name, getattr(self, field.name), kind, flag)
         check_device(self.device)
+        if self.endpoint is not None:
+            check_url(self.endpoint)
+            if self.workers or self.scheduler or self.int8 or self.read_once:
+                raise UsageError(
+                    "--workers, --scheduler, --int8 and --read-once are for local models. Omit "
+                    "them with --endpoint."
+                )
         for prompt in self.prompt:  # A mistake in the last should not wait for the first's scores.
             load_prompt(prompt)
         _ = self.goal, self.decision, self.seconds_allowed

@@ -1,10 +1,14 @@
 import ast
 import os
+import shutil
 import subprocess
 import sys
 from graphlib import TopologicalSorter
 
+import httpx
+
 import setsc
+from tests.servers import running
 from tests.support import ROOT, json_lines
 
 
@@ -30,7 +34,7 @@ def test_the_wheel_runs_outside_the_checkout(tiny, tmp_path):
     for name in ("py.typed", "evaluation/benchmarks.toml", "reports/templates/page.html"):
         assert (package / name).is_file()
     # Only the installed copy has this template, so the run proves which copy it used.
-    (package / "prompts/topic.toml").rename(package / "prompts/installed.toml")
+    shutil.copy(package / "prompts/topic.toml", package / "prompts/installed.toml")
     asked = [
         "classify",
         "--text",
@@ -50,6 +54,16 @@ def test_the_wheel_runs_outside_the_checkout(tiny, tmp_path):
         check=True,
     )
     assert list(json_lines(done.stdout)[0]["probabilities"]) == ["a"]
+
+    installed = {
+        "program": [tmp_path / "site/bin/setsc"],
+        "env": os.environ | {"PYTHONPATH": str(package.parent)},
+    }
+    with running("serve", *asked[3:], "--port", 0, **installed) as (_, address):
+        assert httpx.post(f"{address}/classify", json={"texts": ["Hi"]}).is_success
+    (tmp_path / "dev.csv").write_text("text,your_labels\nHi,\n")
+    with running("label", "dev.csv", "-l", "a", "--no-browser", **installed) as (_, address):
+        assert all(httpx.get(address + name).is_success for name in ("", "page.js", "page.css"))
 
 
 def test_calibration_and_evaluation_need_no_torch():

@@ -22,6 +22,7 @@ from setsc.cli import (
     label,
     prompts,
     sample,
+    serve,
 )
 from setsc.cli.command import command
 from setsc.cli.eval import evaluate
@@ -55,6 +56,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "label": label.label,
     "calibrate": calibrate.calibrate,
     "eval": evaluate,
+    "serve": serve.serve,
     "explain": explain.explain,
     "diagnose": diagnose.diagnose,
     "distill": distill.distill,

@@ -115,6 +115,7 @@ def calibrate(
         examples or (),
         limit,
         output,
+        settings.endpoint if result.profile.is_remote else None,
     )
     _suggest(call, result, has_had_second_round=not dev.random[~dev.sought].all())
     if dev.unreadable:
@@ -154,7 +155,9 @@ def _suggest(call: next_steps.Calibration, result: Calibrated, has_had_second_ro
     if call.unlabelled.corpus:
         say(f"Wrote {call.profile}. Use it with: {call.label_the_corpus()}")
     else:
-        trial = next_steps.label_these([call.dev[0].name], call.reading, call.profile)
+        trial = next_steps.label_these(
+            [call.dev[0].name], call.reading, call.profile, call.endpoint
+        )
         say(f"Wrote {call.profile}. Try it on these rows, and then on your other files: {trial}")
     if not call.settings.few_shot and not call.settings.within:
         say("Hint: --few-shot also learns from the dev labels, and is usually more accurate.")

@@ -92,7 +92,7 @@ def classify(
     survey = corpus.survey(limit)
     splits = [grouping(corpus.name, list(survey.types), each, corpus.first(limit)) for each in by]
 
-    with started(settings, labels, saved, corpus) as (runtime, profile):
+    with started(settings, labels, saved, corpus, is_dry=dry_run) as (runtime, profile):
         if dry_run:
             found = forecast(runtime.runner, profile, (each.text for each in corpus.first(limit)))
             show_forecast(found, profile, runtime.hardware)

@@ -11,6 +11,8 @@ from setsc.wording import duration, size_text
 
 def show_forecast(forecast: Forecast, profile: Profile, hardware: Hardware) -> None:
     time = "unknown until the weights are here and fit"
+    if any(spec.is_remote for spec in profile.specs):
+        time = "unknown, since a dry run sends nothing"
     seconds = forecast.seconds or 0
     if seconds:
         time = f"about {duration(seconds)} in all with nothing cached, from a short timed sample"
@@ -32,6 +34,11 @@ def show_forecast(forecast: Forecast, profile: Profile, hardware: Hardware) -> N
             "Time": time,
             "Prompt": "",
         }
+        if each.spec.is_remote:
+            del facts["Download"], facts["Memory"], facts["Prompt"]
+            facts["Model"] = f"{each.spec.model}, on the server"
+            facts["Tokens"] = f"about {each.work.tokens:,}, at four characters each"
+            facts |= {"Requests": f"{each.work.requests:,}", "Prompt": ""}
         out.print()
         for name, fact in facts.items():
             say(f"{name + ':':<11}{fact}".rstrip(), console=out)

@@ -23,6 +23,7 @@ def after_sample(
     sheets: Sequence[str | Path],
     profile_file: Path | None,
     profile: Profile | None,
+    endpoint: str | None,
 ) -> str:
     """In a second round, the first one's profile supplies the labels and the choices."""
     words = [*map(str, sheets), *(_labels(labelling) or _each("--labels", [profile_file]))]
@@ -34,7 +35,7 @@ def after_sample(
         words += ["--within", "30m"]
     else:
         words.append("--few-shot")
-    words += _each("--compare", [profile_file])
+    words += _each("--endpoint", [endpoint]) + _each("--compare", [profile_file])
     return _line("calibrate", *words, "-o", _unused("profile.json"))
 
 
@@ -51,6 +52,7 @@ class Calibration:
     examples: Sequence[str]
     limit: int | None
     profile: Path
+    endpoint: str | None  # if the profile needs it
 
     @property
     def can_draw_more(self) -> bool:
@@ -67,13 +69,13 @@ class Calibration:
         )
 
     def second_round(self) -> str:
-        return self._sample("--profile", str(self.profile))
+        return self._sample(*_profile(self.profile, self.endpoint))
 
     def more_random_rows(self) -> str:
         return self._sample()
 
     def label_the_corpus(self) -> str:
-        words = [*self._corpus, "--profile", str(self.profile)]
+        words = [*self._corpus, *_profile(self.profile, self.endpoint)]
         words += _each("--corrections", self._sheets)
         words += ["-o", _unused("labelled.xlsx")]
         if str(self.unlabelled.corpus).lower().endswith(".xlsx"):
@@ -121,9 +123,15 @@ def after_discover(source: str, reading: Reading, labels: Path) -> str:
     return _line("sample", *words, "--labels", str(labels), "-o", _unused("dev.xlsx"))
 
 
-def label_these(sources: Sequence[str], reading: Reading, profile: Path) -> str:
+def label_these(
+    sources: Sequence[str], reading: Reading, profile: Path, endpoint: str | None = None
+) -> str:
     words = [*sources, *_each("--sheet", [reading.split]), *_how_to_read(reading)]
-    return _line("classify", *words, "--profile", str(profile), "-o", _unused("labelled.xlsx"))
+    return _line("classify", *words, *_profile(profile, endpoint), "-o", _unused("labelled.xlsx"))
+
+
+def _profile(path: Path, endpoint: str | None) -> list[str]:
+    return ["--profile", str(path), *_each("--endpoint", [endpoint])]
 
 
 def _labels(labelling: Labelling) -> list[str]:

@@ -22,6 +22,7 @@ def started(
     saved: Profile | None = None,
     corpus: Corpus | None = None,
     prompts: bool = True,
+    is_dry: bool = False,
 ) -> Iterator[tuple[Runtime, Profile]]:
     """`prompts` is false where they are still to be chosen."""
     with Runtime(settings, TerminalProgress()) as runtime:
@@ -30,7 +31,7 @@ def started(
             corpus.announce()
         count = len(saved.labels if saved else labels or ())
         log.debug("Starting, with %s.", counted(count, "label"))
-        profile = runtime.start(labels, saved)
+        profile = runtime.start(labels, saved, is_dry)
         name_models(runtime, profile, prompts)
         yield runtime, profile
 
@@ -38,6 +39,8 @@ def started(
 def name_models(runtime: Runtime, profile: Profile, prompts: bool = True) -> None:
     for spec in profile.specs:
         details = [runtime.hardware.device, str(spec.precision)]
+        if spec.is_remote:
+            details = ["on the server"]
         if spec.joint:
             details.append(spec.mode)
         if spec.read_once:

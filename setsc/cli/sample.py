@@ -39,7 +39,7 @@ def sample(
         ),
     ] = None,
     output: Annotated[Path, options.output_option("The sheet to fill in, such as dev.xlsx.")],
-    settings: Annotated[Settings, ("model", "device", "dtype", "no_cache", "seed")],
+    settings: Annotated[Settings, ("model", "endpoint", "device", "dtype", "no_cache", "seed")],
 ) -> None:
     """Draw rows to label in a spreadsheet, for `calibrate`."""
     labels = inputs.labels(labelling, reading, settings)
@@ -69,5 +69,7 @@ def sample(
             f"{next_steps.label_sheets([output], reading, labelling, profile_file)}"
         )
     sheets = [*(skip or ()), output]
-    later = next_steps.after_sample(sources or (), reading, labelling, sheets, profile_file, saved)
+    later = next_steps.after_sample(
+        sources or (), reading, labelling, sheets, profile_file, saved, settings.endpoint
+    )
     say(f"Then run: {later}")

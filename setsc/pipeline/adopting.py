@@ -13,6 +13,7 @@ from setsc.models.devices import Hardware
 from setsc.models.fingerprint import fingerprint
 from setsc.pipeline.specs import embedder_for, in_eight_bits, make_specs
 from setsc.profile import Profile, plain
+from setsc.scoring.kinds.endpoint import Endpoint
 from setsc.scoring.prompts import Prompt, load_prompt
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
@@ -66,7 +67,13 @@ def adopt(
     for name in settings.model:
         if name != "auto":
             moved |= _same_weights(profile, name)
-    here = profile.with_specs(lambda spec: _in_precision(moved.get(spec, spec), settings, hardware))
+
+    def for_this_run(spec: ScorerSpec) -> ScorerSpec:
+        if isinstance(spec, Endpoint):
+            return replace(spec, url=settings.endpoint)
+        return _in_precision(moved.get(spec, spec), settings, hardware)
+
+    here = profile.with_specs(for_this_run)
     return replace(here, otherwise=otherwise)
 
 
@@ -103,6 +110,8 @@ def _refuse_conflicts(profile: Profile, settings: Settings) -> None:
         conflicts.append("another --shortlist")
     if settings.read_once and not all(spec.shares_document for spec in scorers):
         conflicts.append("no --read-once")
+    if settings.endpoint and not profile.is_remote:
+        conflicts.append("no --endpoint")
     if settings.clean and not profile.clean:
         conflicts.append("no --clean")
     if conflicts:
@@ -115,8 +124,10 @@ def _is_asked_with(spec: ScorerSpec, prompt: Prompt) -> bool:
 
 
 def _same_weights(profile: Profile, name: str) -> dict[ScorerSpec, ScorerSpec]:
-    if named := [spec for spec in profile.specs if spec.model == hub.full_name(name)]:
+    if named := [spec for spec in profile.specs if spec.model in (name, hub.full_name(name))]:
         return {spec: spec for spec in named}  # At the profile's revision, not the latest.
+    if profile.is_remote:
+        raise _conflict([f"--model {profile.scorers[0].model}"])
     found = hub.find(name)
     hub.fetch_weights(found)
     content = found.revision if found.is_local else fingerprint(found.folder)

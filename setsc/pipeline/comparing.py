@@ -12,7 +12,9 @@ from setsc.evaluation.results import Rating
 from setsc.jobs.digests import text_digest
 from setsc.jobs.runner import Runner
 from setsc.labels import LabelNames
+from setsc.pipeline.adopting import adopt
 from setsc.pipeline.dev_sets import Dev
+from setsc.pipeline.endpoints import identified
 from setsc.pipeline.predicting import as_read, predict, scoring_task
 from setsc.pipeline.refitting import Refit
 from setsc.profile import Profile
@@ -63,6 +65,12 @@ def _unseen_decisions(
             has_unrecorded = True
         else:
             fresh.append(row)
+    if not fresh and not has_unrecorded:
+        return chosen
+    endpoint = settings.endpoint if old.is_remote else None
+    old = identified(
+        adopt(old, None, Settings(dtype=settings.dtype, endpoint=endpoint), runner.host.hardware)
+    )
     if has_unrecorded:
         return _refitted(runner, settings, old, new, shared)
     if old.rated_thresholds is not None:

@@ -9,8 +9,10 @@ from setsc.models import hub
 from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Hardware
 from setsc.scoring.kinds import LOCAL_KINDS
+from setsc.scoring.kinds.endpoint import Endpoint
 from setsc.scoring.kinds.language import MaskSlotModel
 from setsc.scoring.prompts import load_prompt
+from setsc.scoring.remote.protocols import is_system_one
 from setsc.scoring.spec import DEFAULT_MAX_TOKENS, EmbedderSpec, ScorerSpec, Spec
 from setsc.settings import Settings
 
@@ -40,8 +42,11 @@ def choose_model(name: str, settings: Settings, hardware: Hardware) -> str:
 
 
 def make_specs(settings: Settings, hardware: Hardware) -> tuple[ScorerSpec, ...]:
-    names = [choose_model(name, settings, hardware) for name in settings.model or ["auto"]]
-    specs = tuple(dict.fromkeys(_spec(hub.find(name), settings, hardware) for name in names))
+    names = list(settings.model or ["auto"])
+    remote = [_endpoint(names.pop(0), settings)] if settings.endpoint else []
+    checkpoints = (hub.find(choose_model(name, settings, hardware)) for name in names)
+    local = [_spec(checkpoint, settings, hardware) for checkpoint in checkpoints]
+    specs = tuple(dict.fromkeys([*remote, *local]))
     if settings.mode not in (None, "per-label") and not any(spec.joint for spec in specs):
         raise UsageError(
             f"--mode {settings.mode} needs a model with a mask slot (LLaDA, Dream or a masked "
@@ -96,6 +101,21 @@ def read_once(spec: Spec) -> Spec:
             "model or --model deberta."
         )
     return replace(spec, read_once=not spec.always_shares_document)
+
+
+def _endpoint(name: str, settings: Settings) -> ScorerSpec:
+    """Its revision is found when the server is first asked."""
+    if name == "auto" and not is_system_one(settings.endpoint or ""):
+        raise UsageError("--endpoint needs --model, with the name by which the server knows it.")
+    return Endpoint(
+        model="default" if name == "auto" else name,
+        revision="",
+        dtype="float32",
+        prompt=load_prompt(settings.prompt[0] if settings.prompt else "default"),
+        max_tokens=int(settings.max_tokens or DEFAULT_MAX_TOKENS),
+        long=settings.long or "cut",
+        url=settings.endpoint,
+    )
 
 
 def _spec(checkpoint: Checkpoint, settings: Settings, hardware: Hardware) -> ScorerSpec:

@@ -74,6 +74,10 @@ class Profile:
         """The large models, if there are any."""
         return [spec for spec in self.scorers if isinstance(spec, PairSpec)]
 
+    @property
+    def is_remote(self) -> bool:
+        return any(spec.is_remote for spec in self.scorers)
+
     @cached_property
     def constraints(self) -> Constraints:
         return Constraints(self.labels)

@@ -85,7 +85,8 @@ def _work(runner: Runner, profile: Profile, spec: ScorerSpec, texts: Sequence[st
     work = workload(runner, spec, texts, labels)
     # A document that is read once costs most of its tokens however few labels are asked.
     tokens = work.tokens if spec.shares_document else round(work.tokens * share)
-    return Workload(round(work.pairs * share), tokens, work.cut)
+    requests = min(work.requests, round(work.pairs * share))
+    return Workload(round(work.pairs * share), tokens, work.cut, requests)
 
 
 def forecast(runner: Runner, profile: Profile, texts: Iterable[str]) -> Forecast:
@@ -111,5 +112,7 @@ def forecast(runner: Runner, profile: Profile, texts: Iterable[str]) -> Forecast
         models.append(ModelForecast(spec, download, backend.is_ready, backend.memory, prompt, work))
     room = runner.host.hardware.memory
     can_run = all(model.has_weights and model.memory <= room for model in models)
+    if any(spec.is_remote for spec in profile.specs):
+        can_run = False  # A dry run sends nothing.
     seconds = seconds_for(runner, profile, sample) if can_run else None
     return Forecast(documents, models, seconds, sample.texts)

@@ -1,7 +1,7 @@
 """What the rest of setsc may ask of a scorer, whatever stands behind it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Protocol
 
 import numpy as np
@@ -80,9 +80,10 @@ class Workload:
     pairs: int = 0
     tokens: int = 0  # that pass through the model
     cut: int = 0  # documents
+    requests: int = 0  # to a server
 
     def __add__(self, other: "Workload") -> "Workload":
-        return Workload(self.pairs + other.pairs, self.tokens + other.tokens, self.cut + other.cut)
+        return Workload(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
 class Backend(Protocol):

@@ -10,7 +10,6 @@ from setsc.evaluation.metrics import measure
 from setsc.evaluation.results import Calibrated, RouteRating
 from setsc.files.gold.labelled import Labelled
 from setsc.pipeline import hints
-from setsc.pipeline.adopting import adopt
 from setsc.pipeline.comparing import changes_since, shared_labels
 from setsc.pipeline.dev_sets import CorpusSample, dev_of
 from setsc.pipeline.fitting import Fits, check_plan, fit_from_scratch, warn_of_thin_evidence
@@ -19,7 +18,6 @@ from setsc.routes.route import Task
 from setsc.routes.shortcuts import shortcut_costs
 from setsc.routes.within import best_route
 from setsc.runtime import Runtime
-from setsc.settings import Settings
 
 
 def calibrate(
@@ -34,7 +32,6 @@ def calibrate(
         return _calibrated(runtime, plain, labelled, corpus)
     shared_labels(earlier, plain)  # Refuse before anything is scored.
     result = _calibrated(runtime, plain, labelled, corpus)
-    earlier = adopt(earlier, None, Settings(dtype=runtime.settings.dtype), runtime.hardware)
     return replace(result, changes=changes_since(runtime.runner, runtime.settings, earlier, result))
 
 

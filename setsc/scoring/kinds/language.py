@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class LanguageModel(LocalSpec, PairSpec):
+    answers_questions = True
+
     @property
     def wording(self) -> str:
         return self.prompt.question

@@ -1,0 +1,63 @@
+"""`setsc serve`"""
+
+import os
+from dataclasses import replace
+from typing import Annotated
+
+from setsc.cli import inputs, options
+from setsc.cli.opening import name_models
+from setsc.cli.options import DECIDING, OUTPUT, SCORING, Labelling, Reading
+from setsc.cli.terminal import out, say
+from setsc.errors import UsageError
+from setsc.labels import Label
+from setsc.runtime import Runtime
+from setsc.scoring.remote.connection import is_loopback
+from setsc.settings import Settings
+from setsc.workflows.serve import Service
+
+_KEY = "SETSC_SERVER_KEY"
+# With no labels of its own, the server still needs some to load and warm the model.
+_STAND_INS = (Label("first", "a question"), Label("second", "a complaint"))
+
+
+def serve(
+    *,
+    labelling: Labelling,
+    profile_file: options.ProfileFile = None,
+    host: Annotated[
+        str, OUTPUT("--host", metavar="ADDRESS", help=f"127.0.0.1 by default. Others need {_KEY}.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, options.port_option("8000 by default, and 0 for any that is free.")
+    ] = 8000,
+    settings: Annotated[Settings, (*DECIDING, *SCORING, "otherwise")],
+) -> None:
+    """Label texts over HTTP, with the model kept loaded."""
+    from setsc.web import listening
+    from setsc.web.service import service_app
+
+    key = os.environ.get(_KEY, "").strip() or None
+    if not key and not is_loopback(host):
+        raise UsageError(f"On {host!r} other machines could reach the server. Set {_KEY} first.")
+    labels = inputs.labels(labelling, Reading(), settings)
+    saved = inputs.saved_profile(profile_file)
+    has_labels = bool(labels or saved)
+    if not has_labels and settings.shortlist:
+        raise UsageError("--shortlist needs the labels at the start. Give --labels or --profile.")
+    if not has_labels:
+        labels = _STAND_INS
+    inputs.need_labels(labels, saved, settings)
+    # Without the cache, nothing that a request sent outlasts its batch.
+    with (
+        listening.bound(host, port) as listener,
+        Runtime(replace(settings, no_cache=True)) as runtime,
+    ):
+        runtime.check(saved)
+        profile = runtime.start(labels, saved)
+        name_models(runtime, profile)
+        service = Service(runtime, profile, has_labels)
+        service.warm()
+        address = listening.address_of(listener)
+        listening.run(
+            service_app(service, key), listener, lambda: say(f"Ready at {address}", console=out)
+        )

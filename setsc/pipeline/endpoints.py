@@ -1,0 +1,95 @@
+"""Which model stands behind a server's name, told by its answers to some fixed questions.
+
+A name can come to mean another model, whose scores must not mix with the former's. The answers
+vary a little from call to call, so the first that were seen stand as the model's revision.
+"""
+
+import hashlib
+import logging
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from setsc.errors import SetscError
+from setsc.profile import Profile
+from setsc.scoring.kinds.endpoint import Endpoint
+from setsc.scoring.prompts import load_prompt
+from setsc.scoring.remote.connection import ServerError
+from setsc.scoring.self_check import OBVIOUS
+from setsc.scoring.spec import DEFAULT_MAX_TOKENS, ScorerSpec
+from setsc.storage import cache_folder
+
+log = logging.getLogger(__name__)
+
+_FORM = "answers-1"
+_ROUNDING = 0.3
+_RELATIVE_ROUNDING = 0.05
+
+
+def identified(profile: Profile) -> Profile:
+    """With each server's model recognised. No text of the user's is sent."""
+    return profile.with_specs(_identified)
+
+
+def _identified(spec: ScorerSpec) -> ScorerSpec:
+    if not isinstance(spec, Endpoint):
+        return spec
+    now = _revision_now(spec)
+    if not spec.revision:
+        return replace(spec, revision=_known_as(spec.model, now))
+    if not _are_alike(spec.revision, now):
+        raise SetscError(
+            f"{spec.model!r} on this server does not answer as it did when the profile was made, "
+            "so it seems to be another model. Restore that one, or calibrate again."
+        )
+    return spec
+
+
+def _revision_now(spec: Endpoint) -> str:
+    """Each text is asked about its own topic, and about another."""
+    plain = replace(spec, prompt=load_prompt(), max_tokens=DEFAULT_MAX_TOKENS)
+    own = np.eye(len(OBVIOUS), dtype=bool)
+    wanted = own | np.roll(own, 1, axis=1)
+    replies = plain.backend().replies(list(OBVIOUS.values()), list(OBVIOUS), wanted)
+    in_order = [reply for _, reply in sorted(replies, key=lambda each: each[0])]
+    scores = [score for reply in in_order for score in reply.scores]
+    if all(score is None for score in scores):
+        raise ServerError(
+            f"{spec.model!r} does not begin its answers with yes or no. If it thinks first, turn "
+            "that off on the server. Otherwise use an instruction-tuned model."
+        )
+    listed = ",".join(f"{score or 0:.2f}" for score in scores)
+    return f"{_FORM}:{_digest(in_order[0].model)}:{listed}"
+
+
+def _are_alike(first: str, second: str) -> bool:
+    name, _, ours = first.rpartition(":")
+    other_name, _, theirs = second.rpartition(":")
+    if name != other_name:
+        return False
+    then, now = np.array([ours.split(","), theirs.split(",")], float)
+    return bool(np.allclose(then, now, atol=_ROUNDING, rtol=_RELATIVE_ROUNDING))
+
+
+def _known_as(model: str, now: str) -> str:
+    """The revision under which this model's scores are cached, if it has been seen before."""
+    note = cache_folder() / "endpoints-v1" / _digest(model)
+    seen = []
+    with suppress(OSError, ValueError):
+        seen = note.read_text().split()
+        for revision in seen:
+            if _are_alike(revision, now):
+                return revision
+    if seen:
+        log.warning(
+            "%r now answers as another model would, so no earlier score of it is used.", model
+        )
+    with suppress(OSError):  # Forgetting only costs requests.
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text("\n".join([*seen, now]))
+    return now
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:12]

@@ -1,0 +1,163 @@
+"""A model on the user's own server. It has no weights here."""
+
+import logging
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from setsc.errors import UsageError
+from setsc.scoring.remote.protocols import Dialect, Reply, dialect_of
+from setsc.scoring.scorer import Placement, Scored, Span, Workload
+from setsc.scoring.spec import PairSpec
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 8  # requests
+_CHARACTERS_A_TOKEN = 4  # for counting
+_OVERLAP = 0.25
+
+Call = tuple[int, list[int]]  # a document's row, and the columns that one request asks about
+
+
+@dataclass(frozen=True)
+class Endpoint(PairSpec):
+    """Its revision is its answers to some fixed questions; see pipeline/endpoints.py."""
+
+    kind = "endpoint"
+    is_remote = True
+    answers_questions = True
+
+    # It comes from this run's flag and is never saved, so no profile can send texts anywhere.
+    url: str | None = field(default=None, repr=False)
+
+    @property
+    def wording(self) -> str:
+        return self.prompt.question
+
+    def key_parts(self) -> list[object]:
+        return [self.model, self.wording, self.prompt.layout, self.prompt.answers]
+
+    def backend(self) -> "RemoteBackend":
+        return RemoteBackend(self)
+
+
+class RemoteBackend:
+    is_ready = True
+    memory = 0
+
+    def __init__(self, spec: Endpoint) -> None:
+        self.spec = spec
+
+    @cached_property
+    def dialect(self) -> Dialect:
+        if not self.spec.url:
+            raise UsageError(
+                f"The profile scores with {self.spec.model!r} on a server. Give its address with "
+                "--endpoint URL, if the texts may be sent there."
+            )
+        return dialect_of(self.spec.url, self.spec.model, self.spec.prompt)
+
+    @property
+    def _room(self) -> int:
+        return self.spec.max_tokens * self.dialect.characters_a_token
+
+    def download_size(self) -> int:
+        return 0
+
+    def download(self) -> None:
+        pass
+
+    def fingerprint(self) -> str | None:
+        return None
+
+    def windows(self, texts: Sequence[str]) -> list[list[Span]]:
+        room = self._room
+        step = round(room * (1 - _OVERLAP))
+        found = []
+        for text in texts:
+            last = max(len(text) - room, 0)
+            starts = [*range(0, last, step), last]
+            found.append([(start, min(start + room, len(text))) for start in starts])
+        return found
+
+    def characters_read(self, text: str, labels: Sequence[str]) -> int:
+        return min(len(text), self._room)
+
+    def workload(self, texts: Sequence[str], labels: Sequence[str]) -> Workload:
+        each = math.ceil(len(labels) / self.dialect.questions_a_request)
+        asking = sum(len(self.rendered("", [label])) for label in labels)
+        characters = sum(each * self.characters_read(text, labels) + asking for text in texts)
+        return Workload(
+            pairs=len(texts) * len(labels),
+            tokens=characters // _CHARACTERS_A_TOKEN,
+            cut=sum(len(text) > self._room for text in texts),
+            requests=len(texts) * each,
+        )
+
+    def rendered(self, text: str, labels: Sequence[str]) -> str:
+        return self.dialect.rendered(text[: min(self._room, 500)], self.spec.sentence(labels[0]))
+
+    def scorer(self, placement: Placement) -> "RemoteBackend":
+        return self
+
+    def score(
+        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray, states: bool
+    ) -> Iterator[Scored]:
+        for (row, columns), reply in self.replies(documents, labels, wanted):
+            if None in reply.scores:
+                log.warning(
+                    "For some pairs, %s would answer neither yes nor no. They get a score of 0, "
+                    "which is a probability of one half before calibration.",
+                    self.spec.model,
+                )
+            yield Scored(
+                documents=np.full(len(columns), row),
+                labels=np.array(columns),
+                scores=np.array([score or 0.0 for score in reply.scores], np.float32),
+                cut=np.full(len(columns), len(documents[row]) > self._room),
+            )
+
+    def replies(
+        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray
+    ) -> Iterator[tuple[Call, Reply]]:
+        """As they arrive. A failure is raised once those in flight have been given."""
+        dialect = self.dialect
+        given_up = threading.Event()
+        waiting = _calls(wanted, dialect.questions_a_request)
+        running: dict[Future[Reply], Call] = {}
+        failure = None
+        pool = ThreadPoolExecutor(_AT_ONCE)
+        try:
+            while True:
+                for row, columns in islice(waiting, 0 if failure else _AT_ONCE - len(running)):
+                    text = documents[row][: self._room].encode(errors="replace").decode()
+                    questions = [self.spec.sentence(labels[column]) for column in columns]
+                    running[pool.submit(dialect.ask, text, questions, given_up)] = (row, columns)
+                if not running:
+                    break
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    call = running.pop(future)
+                    if error := future.exception():
+                        failure = failure or error
+                        given_up.set()
+                    else:
+                        yield call, future.result()
+        finally:
+            given_up.set()
+            pool.shutdown(wait=False)
+        if failure:
+            raise failure
+
+
+def _calls(wanted: np.ndarray, most: int) -> Iterator[Call]:
+    """A document's questions go together, so that the server's prefix cache can serve them."""
+    for row, marks in enumerate(wanted):
+        columns = np.flatnonzero(marks).tolist()
+        for start in range(0, len(columns), most):
+            yield row, columns[start : start + most]

@@ -1,0 +1,1 @@
+"""Asking a model on the user's own server."""

@@ -1,0 +1,110 @@
+"""From a request's labels or questions to probabilities, calibrated where the profile has them."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from starlette.requests import ClientDisconnect, Request
+
+from setsc.calibration.evidence import logit
+from setsc.errors import SetscError
+from setsc.labels import Label, LabelNames, tidy
+from setsc.profile import Profile
+from setsc.scoring.prompts import Prompt, load_prompt
+from setsc.scoring.remote.connection import ServerError
+from setsc.web.metrics import Metrics
+from setsc.web.replies import Refuse
+from setsc.web.schemas import MOST_LABEL_CHARACTERS, MOST_LABELS
+from setsc.workflows.serve import Answered, Busy, Service
+
+log = logging.getLogger(__name__)
+
+VERBATIM = load_prompt("{label}")
+
+
+@dataclass(frozen=True)
+class Asked:
+    """One of the served labels, by its place, or else a phrase to put to the model."""
+
+    own: int | None = None
+    phrase: str = ""
+    wording: Prompt | None = None  # None is the served model's own
+
+
+class Asker:
+    def __init__(self, service: Service, metrics: Metrics) -> None:
+        self.service = service
+        self.metrics = metrics
+        self.labels = service.own.labels if service.own else ()
+        self.names = LabelNames(self.labels)
+        self._descriptions = {label.description: place for place, label in enumerate(self.labels)}
+
+    def place_of(self, words: str) -> int | None:
+        """That of the served label with this name or description."""
+        place = self.names.find(words)
+        return self._descriptions.get(tidy(words)) if place is None else place
+
+    def is_calibrated(self, asked: Sequence[Asked]) -> bool:
+        return self.service.base.calibrated and all(each.own is not None for each in asked)
+
+    async def probabilities(
+        self, request: Request, texts: Sequence[str], asked: Sequence[Asked], field: str
+    ) -> np.ndarray:
+        """[texts, asked]. `field` is the part of the request that they came from."""
+        if len(asked) > MOST_LABELS or any(len(a.phrase) > MOST_LABEL_CHARACTERS for a in asked):
+            raise Refuse(
+                413,
+                f"{field}: the limits are {MOST_LABELS}, of {MOST_LABEL_CHARACTERS:,} characters "
+                "each.",
+            )
+        found = np.zeros((len(texts), len(asked)))
+        own = {column: each.own for column, each in enumerate(asked) if each.own is not None}
+        if own and self.service.own:
+            answered = await self.answered(request, self.service.own, texts, field)
+            found[:, list(own)] = answered.probabilities[:, list(own.values())]
+        by_wording: dict[Prompt | None, list[int]] = {}
+        for column, each in enumerate(asked):
+            if each.own is None:
+                by_wording.setdefault(each.wording, []).append(column)
+        for wording, columns in by_wording.items():
+            labels = tuple(Label(str(column), tidy(asked[column].phrase)) for column in columns)
+            profile = self.service.for_labels(labels, wording)
+            found[:, columns] = (await self.answered(request, profile, texts, field)).probabilities
+        return found
+
+    async def answered(
+        self, request: Request, profile: Profile, texts: Sequence[str], field: str
+    ) -> Answered:
+        try:
+            answer = asyncio.wrap_future(self.service.submit(profile, texts))
+        except Busy:
+            raise Refuse(503, "The queue is full. Try again shortly.") from None
+        gone = asyncio.ensure_future(
+            request.receive()
+        )  # All that can follow the body is a hang-up.
+        either: list[asyncio.Future[Any]] = [answer, gone]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        gone.cancel()
+        if answer.cancel():
+            raise ClientDisconnect
+        try:
+            found = answer.result()
+        except ServerError as error:
+            raise Refuse(502, "The model's own server failed.") from error
+        except SetscError as error:
+            raise Refuse(422, f"{field}: {error}") from None
+        except Exception as error:  # Its message might quote a text, so only its kind is logged.
+            log.warning("A request failed with %s. Please report it.", type(error).__name__)
+            raise Refuse(500, "setsc failed unexpectedly.") from None
+        if profile is self.service.own:
+            self.metrics.decided(found.predictions)
+        return found
+
+
+def one_of(probabilities: np.ndarray) -> np.ndarray:
+    """Each label's chance of being the one, if exactly one applies. Rows sum to 1."""
+    odds = np.exp(logit(probabilities, 1e-12))
+    return odds / odds.sum(axis=-1, keepdims=True)
