@@ -27,6 +27,7 @@ from setsc.pipeline.specs import make_specs
 from setsc.reports.pages import markdown_table
 from setsc.reports.sections import points
 from setsc.runtime import Runtime
+from setsc.scoring.prompts import Prompt
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
 
@@ -52,7 +53,9 @@ def has_train(data_dir: Path | None, benchmark: str) -> bool:
 
 
 def spec_of(model: object, prompt: object = "default", **settings: Any) -> ScorerSpec:
-    asked = Settings([str(model)], prompt=[str(prompt)], **settings)
+    asked = Settings(
+        [str(model)], prompt=[prompt if isinstance(prompt, Prompt) else str(prompt)], **settings
+    )
     return make_specs(asked, Runtime(asked).hardware)[0]
 
 

@@ -1,61 +1,80 @@
-"""A whole MiniLM few-shot prediction against sentence-transformers' `encode`, and start-up time."""
+"""A whole one-pass prediction against other runtimes' encoding alone, and start-up time."""
 
 import compileall
 import subprocess
 import sys
+import tempfile
 import time
-from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import SETSC, parser, print_table, spec_of, split, timed
+from benchmarks.peers import Peers
 from benchmarks.speed_nli import typical
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows.calibrate import calibrate
 
-CASES = {"short": ("goemotions", 300), "long": ("reuters", 60)}
-_BATCH_SIZES = (8, 32, 128)
-_REPEATS = 2
+# The model, the slice, how many documents, and the peers' batch sizes to try.
+CASES = {
+    "minilm-short": ("minilm", "goemotions", 500, (16, 64)),
+    "minilm-long": ("minilm", "reuters", 80, (2, 8)),
+    "e5-short": ("e5-base", "goemotions", 120, (8, 32)),
+}
+PRECISIONS = {
+    "float32": {"dtype": "float32"},
+    "8 bits": {"int8": True},
+    "default": {},
+}
+_REPEATS = 3
 
 
-def predict(profile: Profile, texts: list[str]) -> None:
-    with Runtime(Settings(device="cpu", no_cache=True)) as runtime:
+def predict(runtime: Runtime, profile: Profile, texts: list[str]) -> None:
+    with runtime.job():  # with an empty cache
         list(runtime.predict(profile, texts).predictions(profile))
 
 
-def embedding(data_dir: object) -> None:
-    import torch
-    from sentence_transformers import SentenceTransformer
+def one_case(data_dir: Path | None, case: str, scratch: Path) -> list[list[str]]:
+    model, benchmark, count, batch_sizes = CASES[case]
+    dev = split(data_dir, benchmark, "dev")
+    texts = typical(split(data_dir, benchmark, "test").texts, count)
+    with Runtime(Settings([model], device="cpu", few_shot=True, long="cut")) as runtime:
+        fitted = calibrate(runtime, runtime.start(dev.labels), dev).profile
+    runtime = Runtime(Settings(device="cpu", no_cache=True))
+    sides = {}
+    for precision, flags in PRECISIONS.items():
+        spec = spec_of(model, fitted.scorers[0].prompt, device="cpu", **flags)
+        profile = fitted.with_specs(lambda _, spec=spec: spec)
+        sides["setsc", precision, 0] = partial(predict, runtime, profile, texts)
+    exact = spec_of(model, device="cpu", dtype="float32")
+    peers = Peers(exact, dev.texts, scratch)
+    ours = runtime.runner.vectors(exact, texts[:8])
+    for (peer, precision), run in peers.runs.items():
+        if precision == "float32":
+            np.testing.assert_allclose(peers.encode(run, texts[:8], 4), ours, atol=1e-3)
+        for size in batch_sizes:
+            sides[peer, precision, size] = partial(peers.encode, run, texts, size)
 
-    spec = spec_of("minilm", device="cpu")
+    rates: dict[tuple[str, str], float] = {}
+    for _ in range(_REPEATS):
+        for (name, precision, _size), work in sides.items():
+            time.sleep(0.3)  # The last side's threads are still spinning.
+            rate = count / timed(work).seconds
+            rates[name, precision] = max(rate, rates.get((name, precision), 0))
     rows = []
-    theirs = [
-        SentenceTransformer(str(spec.checkpoint().folder), device="cpu").to(getattr(torch, dtype))
-        for dtype in {"float32", spec.dtype}
-    ]
-    for name, (benchmark, count) in CASES.items():
-        dev = split(data_dir, benchmark, "dev")
-        texts = typical(split(data_dir, benchmark, "test").texts, count)
-        with Runtime(Settings(["minilm"], device="cpu", few_shot=True)) as runtime:
-            full = calibrate(runtime, runtime.start(dev.labels), dev).profile
-        small = replace(full.scorers[0], int8=True, int8_arithmetic=True)
-        sides = [
-            partial(predict, profile, texts)
-            for profile in (full, replace(full, scorers=(small,), embedder=small))
-        ]
-        sides += [
-            partial(m.encode, texts, batch_size=size) for m in theirs for size in _BATCH_SIZES
-        ]
-        ours, eight, *others = np.min(
-            [[timed(side).seconds for side in sides] for _ in range(_REPEATS)], axis=0
+    for precision in PRECISIONS:
+        own = rates["setsc", precision]
+        theirs = [rates.get((peer, precision)) for peer in ("ONNX Runtime", "OpenVINO")]
+        compared = (
+            [*(f"{rate:.0f}" for rate in theirs), f"{own / max(theirs):.2f}"]
+            if all(theirs)
+            else [""] * 3
         )
-        rows.append(
-            [name, f"{count / ours:.0f}", *(f"{min(others) / each:.2f}" for each in (ours, eight))]
-        )
-    print_table(["Documents", "Documents/s", "Against encode", "With --int8"], rows)
+        rows.append([case, precision, f"{own:.0f}", *compared])
+    return rows
 
 
 def seconds_to(command: list[str]) -> tuple[float, float]:
@@ -81,6 +100,14 @@ def start_up() -> None:
 
 
 if __name__ == "__main__":
-    options = parser(__doc__).parse_args()
-    embedding(options.data_dir)
+    arguments = parser(__doc__)
+    arguments.add_argument("--cases", nargs="+", default=list(CASES))
+    options = arguments.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        table = [
+            row for case in options.cases for row in one_case(options.data_dir, case, Path(folder))
+        ]
+    print_table(
+        ["Case", "Precision", "setsc", "ONNX Runtime", "OpenVINO", "Against the faster"], table, 2
+    )
     start_up()

@@ -4,17 +4,22 @@ A label counts as found if a theme near the top is at least half that label.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from benchmarks.common import parser, print_table, split
+from setsc.calibration.evidence import scorer_name
+from setsc.calibration.goal import Goal
+from setsc.calibration.selection import Fitter
 from setsc.files.gold.labelled import Labelled
+from setsc.pipeline.dev_sets import dev_of
+from setsc.pipeline.embedding import FittingView
 from setsc.runtime import Runtime
 from setsc.settings import Settings
-from setsc.workflows.calibrate import calibrate
-from setsc.workflows.discover import Discovered, Example, discover
+from setsc.workflows.discover import CHARACTERS_EACH, Discovered, Example, discover
 
-NEW_SHARE = 0.03
+NEW_SHARE = 0.05
 
 
 def rank_of(found: Discovered, has_label: np.ndarray) -> int:
@@ -28,7 +33,12 @@ def examples(texts: Sequence[str]) -> list[Example]:
 
 def hidden(runtime: Runtime, dev: Labelled, corpus: Labelled, label: int) -> int:
     others = [each for each in dev.labels if each != dev.labels[label]]
-    profile = calibrate(runtime, runtime.start(others), dev).profile
+    plain = runtime.start(others)
+    rows = dev_of(plain, dev)
+    (embedder,) = plain.scorers
+    evidence = FittingView(runtime.runner, embedder, plain.phrases, rows.texts).of(rows.texts)
+    fit = Fitter(plain.phrases, Goal()).fit("few-shot", evidence.cheap(scorer_name(0)), rows.gold)
+    profile = replace(plain, calibrator=fit.calibrator, embedder=embedder, calibrated=True)
     return rank_of(discover(runtime, examples(corpus.texts), profile), corpus.gold[:, label])
 
 
@@ -50,7 +60,10 @@ def main() -> None:
     corpus = split(options.data_dir, "reuters", options.part)
     headlines = [" ".join(text.split()[:10]) for text in corpus.texts]
     labels = range(len(dev.labels))
-    with Runtime(Settings(["minilm"], prompt=["default"], few_shot=True, long="cut")) as runtime:
+    with Runtime(Settings(["minilm"])) as runtime:
+        # Each list of labels would otherwise need the model to read the stories again.
+        (embedder,) = runtime.start(dev.labels).scorers
+        runtime.runner.tokens(embedder, [text.strip()[:CHARACTERS_EACH] for text in corpus.texts])
         cases = {
             ("A hidden label", 5): [hidden(runtime, dev, corpus, n) for n in labels],
             ("A new topic, in stories", 3): [

@@ -10,6 +10,7 @@ from setsc.calibration.evidence import Gold
 from setsc.calibration.thresholds import FEW_POSITIVES
 
 _Z = 1.96
+_ONE_SIDED_Z = 1.645
 _FEWEST_FOR_A_SLOPE = 3  # rows with the label, and rows without it
 _UNLIKE_Z = 3.5
 _UNLIKE_GAP = 0.03
@@ -53,7 +54,7 @@ class Slope:
 
     @property
     def is_clear(self) -> bool:
-        return self.value > _Z * self.error
+        return self.value > _ONE_SIDED_Z * self.error
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,6 @@ def _slope(p: np.ndarray, truth: np.ndarray) -> Slope:
 
 
 def _variance_of_mean(p: np.ndarray) -> float:
-    """A few rows may agree by luck, so one more is added, with the most variance possible."""
+    """A few rows may agree by luck, so one more is added, with half the most variance possible."""
     mean = p.mean()
-    return float((((p - mean) ** 2).sum() + mean * (1 - mean)) / len(p) ** 2)
+    return float((((p - mean) ** 2).sum() + mean * (1 - mean) / 2) / len(p) ** 2)

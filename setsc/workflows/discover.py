@@ -1,12 +1,11 @@
 """A corpus's themes: clusters of its embeddings. They find topics, and not moods."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from setsc.calibration.difference import LEVEL, Sums, difference
+from setsc.calibration.difference import LEVEL
 from setsc.calibration.few_shot.ridge import unit
 from setsc.errors import SetscError
 from setsc.files.read.cleaning import cleaned
@@ -15,21 +14,21 @@ from setsc.models import hub
 from setsc.pipeline.predicting import predict
 from setsc.pipeline.specs import LARGER_EMBEDDER, embedder_named, small_embedder
 from setsc.profile import Profile, plain
+from setsc.reports import clusters
 from setsc.runtime import Runtime
 from setsc.sampling import seeded_sample
 from setsc.scoring.spec import EmbedderSpec
 from setsc.wording import excerpt
 
 THEMES = 30
-_MISSED_THEMES = 8
-_SMALLEST_THEME = 8  # documents, on average
+_SPOTS = 6
+_SIZES_TRIED = 50
 _FEWEST_DOCUMENTS = 10
 _MOST_DOCUMENTS = 3000  # of each file
 # These two keep a run under a minute on two cores. A text's start is enough to tell its topic.
-_CHARACTERS_EACH = 400
+CHARACTERS_EACH = 400
 _CHARACTERS_IN_ALL = 800_000
 _CHARACTERS_KEPT = 5000  # before any cleaning
-_KEYWORDS = 6
 _EXAMPLES = 3
 
 
@@ -47,7 +46,7 @@ class Theme:
     members: list[int]  # places in the sample
     missed: float | None = None  # the share of its documents that the profile's labels miss
     earlier_share: float | None = None
-    grew: bool | None = None  # by more than chance, allowing for the number of themes
+    grew: bool | None = None  # by more than chance, allowing for the search
 
 
 @dataclass(frozen=True)
@@ -84,53 +83,72 @@ def discover(
     with runtime.runner.progress.task("Reading", len(texts) + len(old_texts)):
         is_missed = _missed(runtime, profile, embedder, texts) if profile else None
         every = runtime.runner.vectors(embedder, [*texts, *old_texts], counted=True)
-    every = unit(every - every.mean(axis=0))
-    clusters = _clusters(every, None if earlier else is_missed, settings.seed)
-    now, before = np.split(clusters, [len(texts)])
-    keywords = _keywords(texts, now)
-
+    points = unit(every - every.mean(axis=0))
+    is_new = np.arange(len(points)) < len(texts)
+    groups = _groups(points, is_new, is_missed, settings.seed)
+    members = [group[is_new[group]] for group in groups]
     themes = []
-    merits = []
-    for number in np.unique(now).tolist():
-        members = np.flatnonzero(now == number)
-        centre = every[members].mean(axis=0)
-        nearest_first = members[np.argsort(-every[members] @ centre)].tolist()
-        typical = list({texts[row]: row for row in reversed(nearest_first)}.values())
-        typical = sorted(typical, key=nearest_first.index)[:_EXAMPLES]
-        examples = [
-            Example(documents[row].id, excerpt(documents[row].text, _CHARACTERS_EACH))
-            for row in typical
-        ]
-        theme = Theme(keywords[number], len(members) / len(texts), examples, members.tolist())
-        merit = (0.0, theme.share)
+    for group, rows, words in zip(groups, members, clusters.keywords(texts, members), strict=True):
+        theme = Theme(
+            words, len(rows) / len(texts), _typical(documents, points, rows), rows.tolist()
+        )
         if is_missed is not None:
-            theme = replace(theme, missed=float(is_missed[members].mean()))
-            # Of those that are missed alike, a tight one is more likely a topic than a remainder.
-            merit = (float(is_missed[members].mean()), _weight(every[members]))
+            theme = replace(theme, missed=float(is_missed[rows].mean()))
         if earlier:
-            growth = difference(
-                Sums.of((now == number)[:, None]), Sums.of((before == number)[:, None])
-            )
-            has_risen = bool(growth.gap[0] > 0)
-            p_value = float(growth.p_value[0])
-            grew = has_risen and p_value < LEVEL / (clusters.max() + 1)
-            theme = replace(theme, earlier_share=float((before == number).mean()), grew=bool(grew))
-            merit = (float(has_risen), -p_value if has_risen else p_value)
+            earlier_share = (len(group) - len(rows)) / len(old_texts)
+            theme = replace(theme, earlier_share=earlier_share, grew=_has_grown(group, is_new))
         themes.append(theme)
-        merits.append(merit)
-    order = sorted(range(len(themes)), key=merits.__getitem__, reverse=True)
-    return Discovered([themes[index] for index in order], len(texts))
+    return Discovered(themes, len(texts))
 
 
-def _weight(points: np.ndarray) -> float:
-    """The sum of each point's mean cosine with the others."""
-    total = points.sum(axis=0)
-    return float(total @ total - len(points)) / max(len(points) - 1, 1)
+def _groups(
+    points: np.ndarray, is_new: np.ndarray, is_missed: np.ndarray | None, seed: int
+) -> list[np.ndarray]:
+    """First the spots that are new or missed, and then clusters of all the rest."""
+    has_earlier = not is_new.all()
+    groups = []
+    if has_earlier:
+        likeness = clusters.likeness_of(points)
+        groups = clusters.hot_spots(likeness, clusters.novelty(likeness, is_new), _SPOTS)
+        groups.sort(key=lambda group: not _has_grown(group, is_new))
+    elif is_missed is not None:
+        surprise = is_missed - min(is_missed.mean(), 0.5)
+        spots = clusters.hot_spots(clusters.likeness_of(points), surprise, _SPOTS)
+        groups = [spot[is_missed[spot]] for spot in spots]
+    rest = np.setdiff1d(np.arange(len(points)), [row for group in groups for row in group])
+    numbers = clusters.k_means(points[rest], THEMES - len(groups), seed)
+    others = [rest[numbers == number] for number in np.unique(numbers)]
+
+    def merit(group: np.ndarray) -> tuple[float, int]:
+        if has_earlier:
+            return is_new[group].mean(), len(group)
+        return (0 if is_missed is None else is_missed[group].mean()), len(group)
+
+    return groups + sorted((g for g in others if is_new[g].any()), key=merit, reverse=True)
+
+
+def _has_grown(group: np.ndarray, is_new: np.ndarray) -> bool:
+    """Any text could have been a spot's centre, with any size, so the test allows for them all."""
+    from scipy.special import bdtrc
+
+    around = is_new[group[1:]]
+    chance = bdtrc(around.sum() - 1, len(around), is_new.mean())
+    return bool(chance < LEVEL / (is_new.sum() * _SIZES_TRIED))
+
+
+def _typical(documents: Sequence[Example], points: np.ndarray, rows: np.ndarray) -> list[Example]:
+    """Those nearest to the theme's centre, each text once."""
+    centre = points[rows].mean(axis=0)
+    by_text: dict[str, Example] = {}
+    for row in rows[np.argsort(-points[rows] @ centre)].tolist():
+        text = excerpt(documents[row].text, CHARACTERS_EACH)
+        by_text.setdefault(text, Example(documents[row].id, text))
+    return list(by_text.values())[:_EXAMPLES]
 
 
 def _starts(documents: Sequence[Example], room: int, clean: bool) -> list[str]:
     texts = (cleaned(each.text) if clean else each.text for each in documents)
-    starts = [text.strip()[:_CHARACTERS_EACH] or "." for text in texts]
+    starts = [text.strip()[:CHARACTERS_EACH] or "." for text in texts]
     return starts[: 1 + np.searchsorted(np.cumsum(list(map(len, starts))), room)]
 
 
@@ -160,42 +178,3 @@ def _missed(
     if is_quick and profile.calibrated and free:
         return likeliest < 0.5
     return likeliest <= np.quantile(likeliest, 0.2)
-
-
-def _clusters(points: np.ndarray, is_missed: np.ndarray | None, seed: int) -> np.ndarray:
-    """The missed texts are clustered apart, or a small topic would be lost in a large one."""
-    if is_missed is None:
-        return _k_means(points, THEMES, seed)
-    clusters = np.zeros(len(points), int)
-    clusters[is_missed] = _k_means(points[is_missed], _MISSED_THEMES, seed)
-    covered = _k_means(points[~is_missed], THEMES - _MISSED_THEMES, seed)
-    clusters[~is_missed] = _MISSED_THEMES + covered
-    return clusters
-
-
-def _k_means(points: np.ndarray, most: int, seed: int) -> np.ndarray:
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-
-    count = min(most, len(points) // _SMALLEST_THEME)
-    if count < 2:
-        return np.zeros(len(points), int)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # of equal texts
-        return KMeans(count, n_init=4, random_state=seed).fit_predict(points)
-
-
-def _keywords(texts: Sequence[str], clusters: np.ndarray) -> dict[int, list[str]]:
-    """The words that are in many of a cluster's texts, and in few of the others."""
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    counter = CountVectorizer(binary=True, stop_words="english", token_pattern=r"[^\W\d_]{3,30}")
-    # The first text keeps the vocabulary from being empty, which scikit-learn refuses.
-    counts = counter.fit_transform(["theme", *texts])[1:]
-    words = counter.get_feature_names_out()
-    overall = np.asarray(counts.mean(axis=0)).ravel() + 1 / len(texts)
-    found = {}
-    for number in np.unique(clusters).tolist():
-        inside = np.asarray(counts[clusters == number].mean(axis=0)).ravel()
-        merit = inside * np.log1p(inside / overall)
-        found[number] = [str(words[n]) for n in np.argsort(-merit)[:_KEYWORDS] if merit[n]]
-    return found
