@@ -51,10 +51,16 @@ def one_case(data_dir: Path | None, case: str, scratch: Path) -> list[list[str]]
         sides["setsc", precision, 0] = partial(predict, runtime, profile, texts)
     exact = spec_of(model, device="cpu", dtype="float32")
     peers = Peers(exact, dev.texts, scratch)
-    ours = runtime.runner.vectors(exact, texts[:8])
+    some = texts[:32]
+    truth = runtime.runner.vectors(exact, some)
+    small = runtime.runner.vectors(spec_of(model, device="cpu", int8=True), some)
+    print(f"{case}, setsc, 8 bits: mean cosine with float32 {(small * truth).sum(1).mean():.4f}")
     for (peer, precision), run in peers.runs.items():
+        cosine = (peers.encode(run, some, 8) * truth).sum(1).mean()
         if precision == "float32":
-            np.testing.assert_allclose(peers.encode(run, texts[:8], 4), ours, atol=1e-3)
+            assert cosine > 0.9999, f"{peer} gives other vectors."
+        else:
+            print(f"{case}, {peer}, 8 bits: mean cosine with float32 {cosine:.4f}")
         for size in batch_sizes:
             sides[peer, precision, size] = partial(peers.encode, run, texts, size)
 

@@ -13,6 +13,7 @@ from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Precision
 from setsc.models.distances import Distances, bucket_rows
 from setsc.models.eight_bits import quantize
+from setsc.models.packed_weights import pack_weights
 from setsc.models.packing import (
     Embeddings,
     Packed,
@@ -109,6 +110,7 @@ class _Encoder:
         self.layers = [Layer(parts, name, suffix) for name in names]
         for layer in self.layers:
             quantize(layer, precision)
+            pack_weights(layer)
 
     def run(self, batch: Packed, starts_only: bool, watched: int) -> tuple[Tensor, Tensor]:
         """The last layer's output, and the `watched` layer's input."""

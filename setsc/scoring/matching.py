@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from setsc.models.packed_weights import linear_of
 from setsc.scoring.words import Tokens, WordAnswers, WordQuery
 
 
@@ -20,7 +21,7 @@ class _Matcher:
         self.middle_centre = send(query.middle_centre)
         self.last_centre = send(query.last_centre)
         sought = send(np.vstack([query.label_tokens, query.anchors]))
-        self.sought = self._directions(sought, self.middle_centre)
+        self.cosines = linear_of(self._directions(sought, self.middle_centre))
         self.labels = F.normalize(send(query.label_vectors)).to(dtype)
         self.label_sizes = query.label_sizes
 
@@ -28,7 +29,7 @@ class _Matcher:
         return F.normalize(states - centre).to(self.dtype)
 
     def __call__(self, middle: Tensor, last: Tensor, spans: Sequence[slice]) -> WordAnswers:
-        by_middle = F.linear(self._directions(middle, self.middle_centre), self.sought)
+        by_middle = self.cosines(self._directions(middle, self.middle_centre))
         by_last = F.linear(self._directions(last, self.last_centre), self.labels)
         sizes = self.label_sizes
         of_tokens, of_anchors = np.split(_best(by_middle, spans), [sizes.sum()], axis=1)
