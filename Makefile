@@ -47,6 +47,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.speed_diffusion $(ARGS)
 	$(BIN)/python -m benchmarks.speed_nli $(FROM)
 	$(BIN)/python -m benchmarks.speed_small $(FROM)
+	$(BIN)/python -m benchmarks.serving $(FROM)
 
 results: $(READY)
 	$(BIN)/python -m benchmarks.results $(FROM) $(ARGS)

@@ -6,9 +6,14 @@ from setsc.evaluation.benchmarks import benchmarks
 # Whole, the Jigsaw slice takes the CPU default half an hour more on two plain cores.
 CUT = "--max-tokens 64 --limit 600"
 RUNS = {
-    "goemotions": ["--model deberta", "--model minilm"],
-    "reuters": ["--model deberta --read-once", "--model minilm"],
-    "jigsaw": [f"--model deberta {CUT}", "--model minilm"],
+    "goemotions": [
+        "--model deberta",
+        "--model deberta --model e5-base",
+        "--model e5-base",
+        "--model minilm",
+    ],
+    "reuters": ["--model deberta --read-once", "--model e5-base", "--model minilm"],
+    "jigsaw": [f"--model deberta {CUT}", "--model e5-base", "--model minilm"],
     "ecthr": ["--model minilm"],
     "aapd": ["--model minilm"],
     "eurlex": ["--model minilm"],
