@@ -60,7 +60,7 @@ def main() -> None:
     profiles = {}
     points = {}
     for name in options.routes:
-        with Runtime(ROUTES.get(name, LARGE)) as runtime:
+        with Runtime(ROUTES.get(name, ROUTES["Cascade"])) as runtime:
             profile = calibrate(runtime, runtime.start(dev.labels), dev).profile
             if name == "Student":
                 profile = distill(runtime, profile, "minilm", train.texts[:LESSONS], None).profile

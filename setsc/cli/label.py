@@ -60,6 +60,7 @@ def label(
     elif output:
         raise UsageError("-o is for settling two people's sheets. One sheet is saved in place.")
 
+    sheet.announce()
     with sole_labeller(sheet.files[0]):
         session = Session(SheetStore(sheet), labels, opinions)
         assert sheet.layout

@@ -12,7 +12,7 @@ from setsc.calibration.few_shot.texts import check_example_count
 from setsc.calibration.goal import Goal
 from setsc.calibration.residuals import residuals_of
 from setsc.calibration.selection import Fitter, Rated
-from setsc.calibration.thresholds import FEW_POSITIVES, Decisions
+from setsc.calibration.thresholds import Decisions
 from setsc.errors import UsageError
 from setsc.evaluation.advice import advised
 from setsc.evaluation.comparison import f1_change, predicts_better
@@ -31,7 +31,6 @@ from setsc.pipeline.specs import embedder_for
 from setsc.profile import Profile
 from setsc.scoring.spec import EmbedderSpec
 from setsc.settings import Settings
-from setsc.wording import some
 
 log = logging.getLogger(__name__)
 
@@ -235,33 +234,3 @@ def audited(profile: Profile, held_out: Decisions, dev: Dev) -> Profile:
         residuals={name: found for name, found in residuals if found},
         held_out=dict(sorted(zip(map(text_digest, rated.labelled.texts), given, strict=True))),
     )
-
-
-def warn_of_thin_evidence(fits: Fits) -> None:
-    names = fits.chosen.profile.names
-    gold = fits.dev.gold
-    positives = gold.truth[~gold.sought].sum(axis=0)
-    support = {names[column]: positives[column] for column in gold.labels_known.nonzero()[0]}
-    if not gold.random[gold.typical].all():
-        log.warning("Dev has too few random rows, so its figures need not hold for the corpus.")
-    if absent := [name for name, count in support.items() if not count]:
-        log.info(
-            "Hint: no dev row has %s. If a label came after dev was labelled, give --new-label %r.",
-            some(absent),
-            absent[0],
-        )
-    if rare := [f"{name} ({count})" for name, count in support.items() if count < FEW_POSITIVES]:
-        log.warning("Too few positives in dev to trust the figures for: %s.", some(rare))
-    if fits.unlike_corpus:
-        log.warning(
-            "Dev is too unlike the corpus to be a random sample of it, in: %s. Shares and figures "
-            "will be off. Give rows that you sought out to --examples, and keep only random ones "
-            "in dev.",
-            some([names[label] for label in fits.unlike_corpus], 8),
-        )
-    if unsupported := fits.chosen.unsupported:
-        log.warning(
-            "The dev data cannot support the precision or recall target for: %s. Lower the "
-            "target, or label more examples.",
-            some([f"{names[label]} ({why})" for label, why in unsupported.items()]),
-        )

@@ -153,7 +153,8 @@ def predict(
         evidence, matrices = gather(runner, profile, [texts[r] for r in rows], profile.reads_states)
         masked[rows] = profile.constraints.probabilities(profile.calibrator.probabilities(evidence))
         scores[rows] = matrices[0].scores
-        cut[rows] = np.any([m.cut for m in matrices], axis=0)
+        if not profile.embeds_in_windows:
+            cut[rows] = np.any([matrix.cut for matrix in matrices], axis=0)
         passages |= {rows[row]: best for row, best in matrices[0].passages.items()}
     chosen = decide(masked, profile.thresholds, decision, profile.constraints)
     return Outcome(scores, cut, passages, masked, chosen)

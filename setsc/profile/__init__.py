@@ -115,6 +115,12 @@ class Profile:
         return any(isinstance(model, Probe) for model in learned)
 
     @property
+    def embeds_in_windows(self) -> bool:
+        """Whether an embedder alone decides, and reads all of a long text to do so."""
+        is_whole = self.reads_whole and self.embedder and self.embedder.long == "max"
+        return bool(is_whole) and not self.pair_scorers
+
+    @property
     def word_model(self) -> WordModel | None:
         learned = (model for stage in self.stages for model in stage.learned.values())
         return next((model for model in learned if isinstance(model, WordModel)), None)

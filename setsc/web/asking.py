@@ -92,8 +92,9 @@ class Asker:
             raise ClientDisconnect
         try:
             found = answer.result()
-        except ServerError as error:
-            raise Refuse(502, "The model's own server failed.") from error
+        except ServerError:
+            log.warning("The model's server failed a request.")  # What it said might quote a text.
+            raise Refuse(502, "The model's own server failed.") from None
         except SetscError as error:
             raise Refuse(422, f"{field}: {error}") from None
         except Exception as error:  # Its message might quote a text, so only its kind is logged.

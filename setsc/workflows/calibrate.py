@@ -10,9 +10,10 @@ from setsc.evaluation.metrics import measure
 from setsc.evaluation.results import Calibrated, RouteRating
 from setsc.files.gold.labelled import Labelled
 from setsc.pipeline import hints
+from setsc.pipeline.cautions import warn_of_thin_evidence
 from setsc.pipeline.comparing import changes_since, shared_labels
 from setsc.pipeline.dev_sets import CorpusSample, dev_of
-from setsc.pipeline.fitting import Fits, check_plan, fit_from_scratch, warn_of_thin_evidence
+from setsc.pipeline.fitting import Fits, check_plan, fit_from_scratch
 from setsc.profile import Profile
 from setsc.routes.route import Task
 from setsc.routes.shortcuts import shortcut_costs

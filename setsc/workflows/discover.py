@@ -177,4 +177,4 @@ def _missed(
     likeliest = outcome.probabilities[:, free or slice(None)].max(axis=1)
     if is_quick and profile.calibrated and free:
         return likeliest < 0.5
-    return likeliest <= np.quantile(likeliest, 0.2)
+    return likeliest <= np.quantile(likeliest, 1 / 3)

@@ -17,8 +17,9 @@ from setsc.files.gold.labelled import Labelled
 from setsc.jobs.digests import text_digest
 from setsc.labels import Label
 from setsc.pipeline import hints
+from setsc.pipeline.cautions import warn_of_thin_evidence
 from setsc.pipeline.dev_sets import CorpusSample, gold_of
-from setsc.pipeline.fitting import Fits, fit_from_scratch, fit_methods, warn_of_thin_evidence
+from setsc.pipeline.fitting import Fits, fit_from_scratch, fit_methods
 from setsc.pipeline.predicting import Outcome, as_read
 from setsc.profile import Profile
 from setsc.runtime import Runtime

@@ -14,6 +14,7 @@ from setsc.labels import Label
 from setsc.profile import Profile, plain
 from setsc.runtime import Runtime
 from setsc.scoring.prompts import Prompt
+from setsc.scoring.remote.connection import Refused, ServerError
 
 MOST_WAITING = 2048  # texts
 _PAIRS_A_BATCH = 2048
@@ -106,11 +107,12 @@ class Service:
                 outcome = runtime.predict(profile, texts)
             predictions = list(outcome.predictions(profile))
         except Exception as error:  # Whatever it is, the others must still get their answers.
-            if len(batch) == 1:
-                batch[0].answer.set_exception(error)
-                return
+            is_server_down = isinstance(error, ServerError) and not isinstance(error, Refused)
             for request in batch:
-                self._answer([request])
+                if len(batch) == 1 or is_server_down:
+                    request.answer.set_exception(error)
+                else:
+                    self._answer([request])
             return
         probabilities = outcome.probabilities
         start = 0

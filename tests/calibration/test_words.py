@@ -159,6 +159,7 @@ def test_a_long_document_is_read_whole_where_that_helps_unless_a_flag_says_other
 
     f1, whole = fitted()
     assert (whole["scorers"][0]["long"], whole["embedder"]["long"]) == ("cut", "max")
+    assert as_json("eval", "d.csv", "--profile", "profile.json")["truncated"] == 0
     cut_f1, cut = fitted("--long", "cut")
     assert cut["embedder"]["long"] == "cut"
     assert f1 > 0.9 > cut_f1

@@ -1,0 +1,39 @@
+"""What the user should know about a dev set before trusting its fit."""
+
+import logging
+
+from setsc.calibration.thresholds import FEW_POSITIVES
+from setsc.pipeline.fitting import Fits
+from setsc.wording import some
+
+log = logging.getLogger(__name__)
+
+
+def warn_of_thin_evidence(fits: Fits) -> None:
+    names = fits.chosen.profile.names
+    gold = fits.dev.gold
+    positives = gold.truth[~gold.sought].sum(axis=0)
+    support = {names[column]: positives[column] for column in gold.labels_known.nonzero()[0]}
+    if not gold.random[gold.typical].all():
+        log.warning("Dev has too few random rows, so its figures need not hold for the corpus.")
+    if absent := [name for name, count in support.items() if not count]:
+        log.info(
+            "Hint: no dev row has %s. If a label came after dev was labelled, give --new-label %r.",
+            some(absent),
+            absent[0],
+        )
+    if rare := [f"{name} ({count})" for name, count in support.items() if count < FEW_POSITIVES]:
+        log.warning("Too few positives in dev to trust the figures for: %s.", some(rare))
+    if fits.unlike_corpus:
+        log.warning(
+            "Dev is too unlike the corpus to be a random sample of it, in: %s. Shares and figures "
+            "will be off. Give rows that you sought out to --examples, and keep only random ones "
+            "in dev.",
+            some([names[label] for label in fits.unlike_corpus], 8),
+        )
+    if unsupported := fits.chosen.unsupported:
+        log.warning(
+            "The dev data cannot support the precision or recall target for: %s. Lower the "
+            "target, or label more examples.",
+            some([f"{names[label]} ({why})" for label, why in unsupported.items()]),
+        )
