@@ -153,7 +153,7 @@ def test_scorers_work_with_one_or_two_labels(make, labelled, dev, count, scoring
 
 
 def test_fit_takes_a_corpus(make, labelled, dev, caplog):
-    caplog.set_level("INFO", "setsc")
+    caplog.set_level("DEBUG", "setsc")
     corpus = (f"{n} {labelled[n % 3]}" for n in range(30))
     assert make(labelled, "embedder", few_shot=True).fit(*dev, corpus=corpus).score(*dev) > 0.9
     assert "30 texts of the corpus" in caplog.text

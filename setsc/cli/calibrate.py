@@ -12,7 +12,7 @@ from setsc.cli.opening import name_models, started
 from setsc.cli.options import FITTING, SCORING, Labelling, Reading, Unlabelled
 from setsc.cli.terminal import hide_routine, out, say, show, table
 from setsc.errors import UsageError
-from setsc.evaluation.advice import MORE_EXAMPLES, MORE_RANDOM_ROWS
+from setsc.evaluation.advice import MORE_RANDOM_ROWS
 from setsc.evaluation.labellers import overlap
 from setsc.evaluation.results import Calibrated
 from setsc.files.gold.finding import GoldOptions
@@ -123,7 +123,7 @@ def calibrate(
 
 
 def _show(result: Calibrated, verbose: bool) -> None:
-    say(f"{lead(result.measures)} These figures are from rows held out of the fit.", "bold", out)
+    say(f"{lead(result.measures)} All figures are from held-out rows.", "bold", out)
     if verbose:
         out.print()
         for section in calibration_sections(result):
@@ -140,18 +140,13 @@ def _show(result: Calibrated, verbose: bool) -> None:
 
 def _suggest(call: next_steps.Calibration, result: Calibrated, has_had_second_round: bool) -> None:
     advice = {label.advice for label in result.trust.values()} - {""}
-    if advice - {MORE_EXAMPLES, MORE_RANDOM_ROWS}:
-        say(f"After editing descriptions or gold: {call.again()}")
+    if advice - {MORE_RANDOM_ROWS}:
+        say(f"After editing descriptions or gold, or to add --examples: {call.again()}")
     if advice and call.can_draw_more:
         if advice - {MORE_RANDOM_ROWS} and not has_had_second_round:
             say(f"For the rows that would teach it most: {call.second_round()}")
         elif MORE_RANDOM_ROWS in advice:
             say(f"For more random rows: {call.more_random_rows()}")
-    elif MORE_EXAMPLES in advice:
-        say(
-            "To add examples that you know, save them as a labelled file, and give it to "
-            "--examples."
-        )
     if call.unlabelled.corpus:
         say(f"Wrote {call.profile}. Use it with: {call.label_the_corpus()}")
     else:

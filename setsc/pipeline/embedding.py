@@ -23,17 +23,22 @@ _SUPPLYING_CHARACTERS = 200_000
 
 def for_prediction(
     runner: Runner, profile: Profile, texts: Sequence[str], counted: bool
-) -> tuple[Evidence, ScoreMatrix]:
+) -> tuple[Evidence, ScoreMatrix | None]:
     """From one pass of the profile's embedder."""
     spec = profile.embedder
     assert spec
+    is_whole = spec.long == "max" and profile.reads_whole
+    meets_labels = spec in profile.scorers or profile.shortlist or profile.is_cascade
+    if not (meets_labels or profile.word_request or is_whole):
+        vectors = runner.vectors(spec, texts)
+        return Evidence({}, vectors=vectors, grams=count_grams(texts)), None
     found = runner.scores(spec, texts, profile.phrases, None, counted, words=profile.word_request)
     evidence = Evidence({}, similar=found.scores)
     if found.words:
         numbers = profile.word_model.numbers if profile.word_model else np.zeros(0, int)
         evidence = replace(evidence, words=Words(found.words.scores, found.words.matches, numbers))
     if profile.reads_texts:
-        is_cut_apart = spec.long == "max" and not profile.reads_whole
+        is_cut_apart = spec.long == "max" and not is_whole
         vectors = runner.vectors(spec, texts) if is_cut_apart else found.vectors
         evidence = replace(evidence, vectors=vectors, grams=count_grams(texts))
     return evidence, found

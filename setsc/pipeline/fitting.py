@@ -158,7 +158,7 @@ def _unlabelled(
     texts = [text for text in as_read(plain, corpus.besides(dev.labelled.texts)) if text.strip()]
     if len(texts) < _FEWEST_UNLABELLED:
         return None
-    log.info("Learning from %s texts of the corpus too.", f"{len(texts):,}")
+    log.debug("Learning from %s texts of the corpus too.", f"{len(texts):,}")
     return Unlabelled(view.of(texts), plain.phrases)
 
 

@@ -14,7 +14,7 @@ from setsc.profile import Profile
 from setsc.routes.candidates import USUAL_CASCADE, candidate_routes
 from setsc.routes.route import SECONDS_A_FIT, OnePass, Route, Student, Task
 from setsc.scoring.prompts import Prompt
-from setsc.wording import duration
+from setsc.wording import counted, duration
 
 log = logging.getLogger(__name__)
 
@@ -91,8 +91,8 @@ def _affordable(task: Task, routes: list[Route], budget: float) -> list[Route]:
         taken.append(route)
         spent += seconds
         has_prompt = has_prompt or is_large
-    names = ", ".join(route.name for route in taken)
-    log.info("Comparing %s will take about %s.", names, duration(spent))
+    log.debug("Routes: %s.", ", ".join(route.name for route in taken))
+    log.info("Rating %s will take about %s.", counted(len(taken), "route"), duration(spent))
     return taken
 
 

@@ -21,9 +21,12 @@ def profile(on_cpu, model):
 
 @pytest.mark.parametrize("more", [[], ["--few-shot"], ["--corpus", "test.csv", "--within", "5m"]])
 def test_eleven_labels_take_thirty_lines_at_most(on_cpu, tiny, more):
-    asked = [EXAMPLES / "dev.csv", "--labels", EXAMPLES / "labels.txt", "--limit", 60]
+    shutil.copytree(EXAMPLES, "examples")
+    shutil.copytree(tiny("embedder"), "model")
+    on_cpu("classify", "--text", "The first use checks the model.", "-l", "a", "--model", "model")
+    asked = ["examples/dev.csv", "--labels", "examples/labels.txt", "--limit", 60]
     asked += flags(["spam", "security", "press"])
-    result = on_cpu("calibrate", *asked, "--model", tiny("embedder"), *more)
+    result = on_cpu("calibrate", *asked, "--model", "model", *more)
     lines = (result.stdout + result.stderr).splitlines()
     assert sum(math.ceil(max(len(line), 1) / 120) for line in lines) <= 30
     assert len(re.findall("good|fair|poor|unknown", result.stdout)) >= 11

@@ -130,9 +130,9 @@ def test_a_summary_by_month(classify, model, tickets):
     asked = ["--threshold", 0, "--summary", "s.csv", "--by", "opened:month"]
     classify(tickets, "-l", "billing", *model, *asked)
     assert list(csv.reader(Path("s.csv").read_text().splitlines())) == [
-        ["opened", "label", "documents", "count", "share"],
-        ["2026-01", "billing", "2", "2", "1"],
-        ["2026-02", "billing", "2", "2", "1"],
+        ["opened", "label", "documents", "count", "share", "direction"],
+        ["2026-01", "billing", "2", "2", "1", "unclear"],
+        ["2026-02", "billing", "2", "2", "1", "unclear"],
     ]
 
 
