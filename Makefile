@@ -26,8 +26,9 @@ demo: $(READY)
 	$(BIN)/setsc classify examples/test.csv --profile out/profile.json -o out/labelled.xlsx \
 		--report out/report
 
+# Many tests start a process, which without bytecode would compile torch every time.
 test: $(READY)
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n 2 $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """`--endpoint` on real Ollama and llama.cpp servers, against the same model run by setsc itself.
 
 It needs `ollama` and `llama-server` on the PATH. Both are started on loopback, and then ended.
+From conda-forge, install each in an environment of its own: in a shared one, Ollama crashes.
 """
 
 import json

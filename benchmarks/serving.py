@@ -22,8 +22,8 @@ from setsc.workflows.calibrate import calibrate
 
 CLIENTS = 32
 LABELS = 11
-CASES = {"minilm": 3000, "deberta": 128}  # how many texts give some seconds' work
-ALONE = 60
+CASES = {"minilm": 960, "deberta": 32}  # how many texts give some seconds' work
+ALONE = 24
 
 
 @contextmanager
@@ -107,7 +107,7 @@ def main() -> None:
         with server(profile) as (process, port), Runtime(Settings(no_cache=True)) as runtime:
             classify_rate(runtime, profile, some[:8])
             rates = [
-                (served_rate(port, some), classify_rate(runtime, profile, some)) for _ in range(2)
+                (served_rate(port, some), classify_rate(runtime, profile, some)) for _ in range(3)
             ]
             served, direct = np.max(rates, axis=0)
             alone, added = added_wait(runtime, profile, port, some[:ALONE])

@@ -10,6 +10,7 @@ from setsc.cli.options import DECIDING, OUTPUT, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say
 from setsc.errors import UsageError
 from setsc.labels import Label
+from setsc.models.devices import share_one_heap
 from setsc.runtime import Runtime
 from setsc.scoring.remote.connection import is_loopback
 from setsc.settings import Settings
@@ -52,6 +53,7 @@ def serve(
         listening.bound(host, port) as listener,
         Runtime(replace(settings, no_cache=True)) as runtime,
     ):
+        share_one_heap()
         runtime.check(saved)
         profile = runtime.start(labels, saved)
         name_models(runtime, profile)

@@ -130,6 +130,13 @@ def keep_freed_memory() -> None:
         libc.mallopt(mmap_max, 0)
 
 
+def share_one_heap() -> None:
+    """glibc gives each new thread a heap of its own, on which `keep_freed_memory` has less hold."""
+    if platform.libc_ver()[0] == "glibc":
+        arena_max = -8
+        ctypes.CDLL(None).mallopt(arena_max, 1)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """CUDA has an exception class for it; MPS and the CPU only say so."""
     wordings = "out of memory|(can't|cannot) allocate memory|not enough memory|paging file is too"

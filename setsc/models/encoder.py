@@ -26,6 +26,9 @@ from setsc.models.packing import (
 from setsc.models.pooling import pool, pooling_modes
 from setsc.models.weights import Shards
 
+# oneDNN takes some milliseconds to make kernels for each new number of tokens, so we keep them few.
+_CPU_STEP = 16
+
 
 class _Parts:
     """Modules made from a checkpoint's tensors."""
@@ -112,6 +115,10 @@ class _Encoder:
             quantize(layer, precision)
             pack_weights(layer)
 
+    def packed(self, requests: Sequence[Request]) -> Packed:
+        step = _CPU_STEP if self.device.type == "cpu" else 1
+        return pack(requests, self.device, step=step)
+
     def run(self, batch: Packed, starts_only: bool, watched: int) -> tuple[Tensor, Tensor]:
         """The last layer's output, and the `watched` layer's input."""
         x = self.first_type
@@ -146,7 +153,7 @@ class Deberta(_Encoder):
             layer.distances = Distances(queries * 3**-0.5, keys, rows.to(device))
 
     def read(self, requests: Sequence[Request], tokens: Sequence[int] | None) -> Reading:
-        batch = pack(requests, self.device)
+        batch = self.packed(requests)
         x, states = self.run(batch, starts_only=True, watched=probed_layer(len(self.layers)))
         logits = self.classifier(F.gelu(self.pooler(x)))[: len(requests), None, self.classes]
         return Reading(logits.float(), batch.question_states(states))
@@ -162,7 +169,7 @@ class Bert(_Encoder):
         self.modes = pooling_modes(checkpoint)
 
     def embed(self, requests: Sequence[Request]) -> Embeddings:
-        batch = pack(requests, self.device)
+        batch = self.packed(requests)
         x, middle = self.run(batch, starts_only=False, watched=middle_layer(len(self.layers)))
         steps = torch.arange(batch.longest, device=self.device)
         real = steps < batch.bounds.diff()[:, None]

@@ -82,9 +82,12 @@ class Packed:
         return None if self.questions is None else mean_at(x, self.questions)
 
 
-def pack(requests: Sequence[Request], device: torch.device, causal: bool = False) -> Packed:
+def pack(
+    requests: Sequence[Request], device: torch.device, causal: bool = False, step: int = 1
+) -> Packed:
     """Where shapes must be few, a last sequence of filler rounds up the number of tokens."""
-    if spare := -sum(len(request.ids) for request in requests) % shape_step(device.type):
+    step = max(step, shape_step(device.type))
+    if spare := -sum(len(request.ids) for request in requests) % step:
         requests = [*requests, Request([0] * spare)]
     lengths = [len(request.ids) for request in requests]
     bounds = np.cumsum([0, *lengths])

@@ -19,6 +19,7 @@ from setsc.scoring.remote.connection import Refused, ServerError
 MOST_WAITING = 2048  # texts
 _PAIRS_A_BATCH = 2048
 _LABEL_LISTS_KEPT = 64
+_LINGER_SECONDS = 0.015  # since the last request arrived
 
 
 class Busy(Exception):
@@ -76,15 +77,21 @@ class Service:
         return request.answer
 
     def _work(self) -> None:
+        callers = 0
         while True:
-            batch = self._next_batch()
+            batch = self._next_batch(expected=callers)
             if wanted := [each for each in batch if each.answer.set_running_or_notify_cancel()]:
                 self._answer(wanted)
+            callers = len(batch) + len(self._queue) if len(batch) > 1 else 0
 
-    def _next_batch(self) -> list[_Request]:
+    def _next_batch(self, expected: int) -> list[_Request]:
         """The oldest request, and those for the same profile that fit beside it."""
         with self._changed:
             self._changed.wait_for(lambda: self._queue)
+            # Callers who were just answered are about to ask again. Without this pause they
+            # would settle into two half batches. A lone caller never waits.
+            while len(self._queue) < expected and self._changed.wait(_LINGER_SECONDS):
+                pass
             batch = [self._queue.popleft()]
             profile = batch[0].profile
             texts = len(batch[0].texts)
