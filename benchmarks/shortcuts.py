@@ -1,4 +1,4 @@
-"""What the cascade and 8 bits do to the CPU default's F1, on test documents."""
+"""What 8 bits do to the CPU default's F1, on test documents."""
 
 from dataclasses import replace
 
@@ -10,7 +10,6 @@ from setsc.workflows.eval import evaluate
 
 # The shortcut, the benchmark, its test rows, and the settings that both sides have.
 RUNS = [
-    ({"cascade": 0.2}, "goemotions", 1500, {}),
     ({"int8": True}, "reuters", 200, {"read_once": True}),
 ]
 

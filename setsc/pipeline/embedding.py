@@ -30,8 +30,7 @@ def for_prediction(
     is_whole = spec.long == "max" and profile.reads_whole
     meets_labels = spec in profile.scorers or profile.shortlist or profile.is_cascade
     if not (meets_labels or profile.word_request or is_whole):
-        vectors = runner.vectors(spec, texts)
-        return Evidence({}, vectors=vectors, grams=count_grams(texts)), None
+        return Evidence({}, vectors=runner.vectors(spec, texts), grams=count_grams(texts)), None
     found = runner.scores(spec, texts, profile.phrases, None, counted, words=profile.word_request)
     evidence = Evidence({}, similar=found.scores)
     if found.words:

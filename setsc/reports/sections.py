@@ -14,7 +14,7 @@ from setsc.wording import counted, duration, some
 
 _F1_COLUMNS = ("Micro-F1", "Macro-F1")
 _LABEL_TERMS = (
-    "Support is the number of rows to which a person gave the label. Precision is the percentage "
+    "Support is the number of rows that truly have the label. Precision is the percentage "
     "of the labels given that were right, and recall the percentage of the true ones that were "
     "found, each with its 95% interval. F1 combines the two. A label is good if both reach 80, "
     "poor if either is under 50, and unknown if it has under 5 examples."
