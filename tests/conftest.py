@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
-from setsc.cli import app
+from setsc.cli import app, terminal
 from tests.support import json_lines, make_runner, write_csv
 from tests.tiny_models import write_tiny
 
@@ -30,6 +30,8 @@ settings.load_profile("seeded")
 def own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("SETSC_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("COLUMNS", "120")
+    for console in (terminal.out, terminal.err):  # They may have read the width before that.
+        monkeypatch.setattr(console, "_width", 120)
     monkeypatch.chdir(tmp_path)
 
 
