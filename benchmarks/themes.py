@@ -15,9 +15,10 @@ from setsc.calibration.selection import Fitter
 from setsc.files.gold.labelled import Labelled
 from setsc.pipeline.dev_sets import dev_of
 from setsc.pipeline.embedding import FittingView
+from setsc.reports.highlights import Example
 from setsc.runtime import Runtime
 from setsc.settings import Settings
-from setsc.workflows.discover import CHARACTERS_EACH, Discovered, Example, discover
+from setsc.workflows.discover import CHARACTERS_EACH, Discovered, discover
 
 NEW_SHARE = 0.05
 

@@ -15,7 +15,7 @@ from setsc.jobs.runner import Runner
 from setsc.pipeline.embedding import FittingView
 from setsc.pipeline.predicting import as_read
 from setsc.profile import Profile
-from setsc.sampling import seeded_sample
+from setsc.sampling import seeded_sample, shuffled
 from setsc.scoring.spec import EmbedderSpec
 from setsc.settings import Settings
 from setsc.wording import counted, some
@@ -42,7 +42,7 @@ class CorpusSample:
                 yield text[:_KEPT_CHARACTERS]
 
         drawn = seeded_sample(counting(), size, seed)
-        return cls([drawn[i] for i in np.random.default_rng(seed).permutation(len(drawn))], count)
+        return cls(shuffled(drawn, seed), count)
 
     def besides(self, dev: Sequence[str]) -> list[str]:
         """Its different texts, without those that are in dev."""

@@ -11,7 +11,7 @@ from setsc.models import hub
 from setsc.models.checkpoint import Checkpoint
 from setsc.models.fingerprint import fingerprint
 from setsc.scoring.frames import Framer
-from setsc.scoring.scorer import PairScorer, Placement, Span, Workload
+from setsc.scoring.scorer import PairScorer, Placement, Span, Workload, window_starts
 from setsc.scoring.spec import ScorerSpec
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from setsc.scoring.per_label import PerLabelScorer
 
 _SLACK = 4  # A passage tokenised alone can come out a little longer than it was in place.
-_OVERLAP = 0.25
 _SHOWN_TOKENS = 120
 
 
@@ -92,16 +91,13 @@ class LocalBackend:
     def windows(self, texts: Sequence[str]) -> list[list[Span]]:
         room = self.framer.common_room
         size = max(1, room - _SLACK)
-        step = max(1, round(size * (1 - _OVERLAP)))
         found = []
         for text, encoding in zip(texts, self.framer.tokenizer.encode_all(texts), strict=True):
             offsets = encoding.offsets
             if len(offsets) <= max(room, 1):
                 found.append([(0, len(text))])
                 continue
-            # The last window is moved back to full size: a short stub would lack context.
-            last = len(offsets) - size
-            starts = [*range(0, last, step), last]
+            starts = window_starts(len(offsets), size)
             found.append([(offsets[start][0], offsets[start + size - 1][1]) for start in starts])
         return found
 

@@ -11,6 +11,15 @@ from setsc.scoring.words import Tokens, WordAnswers, WordQuery
 
 Span = tuple[int, int]  # of characters
 
+_OVERLAP = 0.25
+
+
+def window_starts(length: int, size: int) -> list[int]:
+    """The last window is moved back to full size: a short stub would lack context."""
+    step = max(1, round(size * (1 - _OVERLAP)))
+    last = max(length - size, 0)
+    return [*range(0, last, step), last]
+
 
 @dataclass(frozen=True)
 class Scored:

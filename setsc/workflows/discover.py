@@ -15,8 +15,9 @@ from setsc.pipeline.predicting import predict
 from setsc.pipeline.specs import LARGER_EMBEDDER, embedder_named, small_embedder
 from setsc.profile import Profile, plain
 from setsc.reports import clusters
+from setsc.reports.highlights import Example
 from setsc.runtime import Runtime
-from setsc.sampling import seeded_sample
+from setsc.sampling import seeded_sample, shuffled
 from setsc.scoring.spec import EmbedderSpec
 from setsc.wording import excerpt
 
@@ -30,12 +31,6 @@ CHARACTERS_EACH = 400
 _CHARACTERS_IN_ALL = 800_000
 _CHARACTERS_KEPT = 5000  # before any cleaning
 _EXAMPLES = 3
-
-
-@dataclass(frozen=True)
-class Example:
-    id: str
-    text: str
 
 
 @dataclass(frozen=True)
@@ -64,7 +59,7 @@ def sample_of(corpus: Corpus, seed: int) -> list[Example]:
             f"Themes need at least {_FEWEST_DOCUMENTS} documents with text, and {corpus.name} has "
             f"{len(drawn)}. Check --text-column, or give a larger file."
         )
-    return [drawn[place] for place in np.random.default_rng(seed).permutation(len(drawn))]
+    return shuffled(drawn, seed)
 
 
 def discover(

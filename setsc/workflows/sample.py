@@ -13,18 +13,14 @@ from setsc.pipeline.predicting import as_read
 from setsc.pipeline.specs import embedder_for
 from setsc.profile import Profile
 from setsc.runtime import Runtime
-from setsc.sampling import seeded_sample
+from setsc.sampling import seeded_sample, shuffled
 
 _SAME = 0.01  # Within this cosine distance of a labelled text, there is nothing new.
 
 
 def at_random(corpus: Corpus, done: Sequence[Document], size: int, seed: int) -> list[Document]:
     """Shuffled, so that whoever stops halfway has still labelled a random sample."""
-    return _shuffled(_drawn(corpus, done, size, seed), seed)
-
-
-def _shuffled(rows: Sequence[Document], seed: int) -> list[Document]:
-    return [rows[place] for place in np.random.default_rng(seed).permutation(len(rows))]
+    return shuffled(_drawn(corpus, done, size, seed), seed)
 
 
 def _drawn(corpus: Corpus, done: Sequence[Document], size: int, seed: int) -> list[Document]:
@@ -48,7 +44,7 @@ def most_instructive(
     pool = _drawn(corpus, done, max(CORPUS_SAMPLE, size), runtime.settings.seed)
     candidates = [document.text for document in pool]
     rows = pick(runtime, profile, candidates, [document.text for document in done], size)
-    return _shuffled([pool[row] for row in rows], runtime.settings.seed)
+    return shuffled([pool[row] for row in rows], runtime.settings.seed)
 
 
 def pick(

@@ -13,14 +13,13 @@ import numpy as np
 
 from setsc.errors import UsageError
 from setsc.scoring.remote.protocols import Dialect, Reply, dialect_of
-from setsc.scoring.scorer import Placement, Scored, Span, Workload
+from setsc.scoring.scorer import Placement, Scored, Span, Workload, window_starts
 from setsc.scoring.spec import PairSpec
 
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 8  # requests
 _CHARACTERS_A_TOKEN = 4  # for counting
-_OVERLAP = 0.25
 
 Call = tuple[int, list[int]]  # a document's row, and the columns that one request asks about
 
@@ -78,11 +77,9 @@ class RemoteBackend:
 
     def windows(self, texts: Sequence[str]) -> list[list[Span]]:
         room = self._room
-        step = round(room * (1 - _OVERLAP))
         found = []
         for text in texts:
-            last = max(len(text) - room, 0)
-            starts = [*range(0, last, step), last]
+            starts = window_starts(len(text), room)
             found.append([(start, min(start + room, len(text))) for start in starts])
         return found
 
