@@ -17,7 +17,7 @@ class StoredWords:
 
     def __init__(self, cache: ScoreCache, spec: EmbedderSpec) -> None:
         self.cache = cache
-        self.dtype = spec.dtype
+        self.precision = spec.precision
         self.scorer = f"{spec.key} {FORM}"
         self._found: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -33,9 +33,8 @@ class StoredWords:
             if tokens := self.read_tokens(rest[start : start + _TEXTS_AT_ONCE]):
                 from setsc.scoring.matching import answers_from
 
-                self.add(
-                    query, list(tokens), answers_from(query, list(tokens.values()), self.dtype)
-                )
+                answers = answers_from(query, list(tokens.values()), self.precision)
+                self.add(query, list(tokens), answers)
         return set(self._found)
 
     def add(self, query: WordQuery, keys: Sequence[bytes], answers: WordAnswers) -> None:

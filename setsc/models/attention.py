@@ -17,6 +17,8 @@ from setsc.models.packing import Packed, Run
 # What to add to a run's attention scores, given its queries, its keys and the queries' tokens.
 Bias = Callable[[Run, Tensor, Tensor, slice | Tensor], Tensor]
 
+_KEY_STEP = 16
+
 
 def allowed_kernels() -> AbstractContextManager[object]:
     """All but cuDNN's, which builds a plan for each new shape, as nearly every run is."""
@@ -60,6 +62,30 @@ def attend(
             mask = added if mask is None else added.masked_fill_(~mask, -torch.inf)
         run.view(mixed, rows).copy_(fused(queries, keys, values, mask, causal and mask is None))
     return mixed
+
+
+def attend_in_steps(q: Tensor, k: Tensor, v: Tensor, batch: Packed) -> Tensor:
+    """Full attention within each sequence, in the way that a CPU is quickest at in float32.
+
+    Its softmax takes keys 16 at a time, and those left over one by one. So each sequence's keys run
+    on into its neighbour's, up to a whole step, and a mask hides those.
+    """
+    mixed = torch.empty_like(q, memory_format=torch.contiguous_format)
+    for run in batch.runs:
+        length = (run.tokens.stop - run.tokens.start) // run.count
+        spare = -length % _KEY_STEP
+        hidden = F.pad(q.new_zeros(1, length), (0, spare), value=-torch.inf)
+        keys, values = (_running_on(x, run, length, spare) for x in (k, v))
+        run.view(mixed).copy_(fused(run.view(q), keys, values, hidden, False))
+    return mixed
+
+
+def _running_on(packed: Tensor, run: Run, length: int, spare: int) -> Tensor:
+    """Like the run's view, with `spare` more tokens in each sequence. Zeros follow the last."""
+    own = packed[run.tokens.start : run.tokens.stop + spare]
+    if (lacking := run.tokens.stop + spare - len(packed)) > 0:
+        own = F.pad(own, (0, 0, 0, 0, 0, lacking))
+    return own.unfold(0, length + spare, length).transpose(2, 3)
 
 
 def fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool) -> Tensor:

@@ -18,11 +18,22 @@ class Precision:
     dtype: Dtype
     int8: bool = False
     int8_arithmetic: bool = False  # the activations are 8-bit too
+    int8_throughout: bool = False  # and so are those of each MLP's down projection
+
+    @property
+    def fixes_kernels(self) -> bool:
+        """Whether stored profiles need the steps in floats to go through torch's plain kernels.
+
+        Another kernel rounds otherwise, and 8-bit activations enlarge that into other scores.
+        """
+        return self.int8_arithmetic and not self.int8_throughout
 
     def __str__(self) -> str:
         if not self.int8:
             return self.dtype
-        return f"{self.dtype} with 8-bit {'arithmetic' if self.int8_arithmetic else 'weights'}"
+        if not self.int8_arithmetic:
+            return f"{self.dtype} with 8-bit weights"
+        return f"{self.dtype} with 8-bit arithmetic{' throughout' if self.int8_throughout else ''}"
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,9 @@ def quantize(module: nn.Module, precision: Precision) -> None:
             quantize(child, precision)
         elif not precision.int8_arithmetic:
             setattr(module, name, Int8Weights(child))
-        # An MLP's down projection meets outliers, which 8-bit activations serve badly.
-        elif child.weight.shape[0] >= child.weight.shape[1]:
-            setattr(module, name, Int8Arithmetic(child))
+        # An MLP's down projection meets outliers, which not every model bears in 8 bits.
+        elif precision.int8_throughout or child.weight.shape[0] >= child.weight.shape[1]:
+            setattr(module, name, Int8Arithmetic(child.weight, child.bias))
 
 
 def _by_row(weight: Tensor, largest: float) -> tuple[Tensor, Tensor]:
@@ -54,20 +54,22 @@ class Int8Weights(nn.Module):
 class Int8Arithmetic(nn.Module):
     """Each token has its own scale, so a score does not depend on the rest of the batch."""
 
-    def __init__(self, linear: nn.Linear) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         super().__init__()
         # CPUs without VNNI add pairs of products in 16 bits, which larger weights would saturate.
-        weight, scale = _by_row(linear.weight, 63)
+        weight, scale = _by_row(weight, 63)
         self.product = (cpu_kernel() if weight.is_cpu else in_floats)(weight, scale)
-        self.bias = scale * 0 if linear.bias is None else linear.bias.float()
+        self.bias = scale * 0 if bias is None else bias.float()
 
     def forward(self, x: Tensor) -> Tensor:
         rows = x.flatten(0, -2).float()
-        scale = rows.abs().amax(1, keepdim=True).clamp_(min=_TINY) / 127
-        sums = self.product((rows / scale).add_(128.5).to(torch.uint8))
-        return (
-            torch.addcmul(self.bias, sums, scale, out=sums).to(x.dtype).unflatten(0, x.shape[:-1])
-        )
+        largest = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True))
+        scale = largest.clamp_(min=_TINY) / 127
+        levels = (rows / scale).add_(128.5)
+        # torch converts floats straight to unsigned bytes one by one, which is far slower.
+        sums = self.product(levels.to(torch.int16).to(torch.uint8))
+        torch.addcmul(self.bias, sums, scale, out=sums)
+        return sums.to(x.dtype).unflatten(0, x.shape[:-1])
 
 
 def in_floats(weight: Tensor, scale: Tensor) -> Product:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from setsc.models.architecture import nli_classes
-from setsc.models.attention import attend
+from setsc.models.attention import attend, attend_in_steps
 from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Precision
 from setsc.models.distances import Distances, bucket_rows
@@ -74,6 +74,7 @@ class Layer(nn.Module):
         self.down = parts.linear(f"{name}.output.dense")
         self.mlp_norm = parts.norm(f"{name}.output")
         self.distances: Distances | None = None
+        self.attends_in_steps = False
 
     def project(self, x: Tensor) -> tuple[Tensor, ...]:
         q, k, v = self.qkv(x).unflatten(-1, (3, self.heads, -1)).unbind(1)
@@ -90,8 +91,11 @@ class Layer(nn.Module):
         if self.distances:  # A score is then a sum of three products, and scaled to match.
             q = q.mul_(3**-0.5)
             bias = partial(self.distances, batch.positions)
-        mixed = attend(q, k, v, batch, False, slots, bias).flatten(1)
-        x = self.attention_norm(self.attention_out(mixed).add_(x))
+        if self.attends_in_steps:
+            mixed = attend_in_steps(q, k, v, batch)
+        else:
+            mixed = attend(q, k, v, batch, False, slots, bias)
+        x = self.attention_norm(self.attention_out(mixed.flatten(1)).add_(x))
         return self.mlp_norm(self.down(F.gelu(self.up(x))).add_(x))
 
 
@@ -113,7 +117,8 @@ class _Encoder:
         self.layers = [Layer(parts, name, suffix) for name in names]
         for layer in self.layers:
             quantize(layer, precision)
-            pack_weights(layer)
+            if not precision.fixes_kernels:
+                pack_weights(layer)
 
     def packed(self, requests: Sequence[Request]) -> Packed:
         step = _CPU_STEP if self.device.type == "cpu" else 1
@@ -167,6 +172,9 @@ class Bert(_Encoder):
         types = parts.stored("embeddings.token_type_embeddings.weight")
         self.first_type = types[0].to(device, self.dtype)
         self.modes = pooling_modes(checkpoint)
+        is_quicker = device.type == "cpu" and self.dtype == torch.float32
+        for layer in self.layers:
+            layer.attends_in_steps = is_quicker and not precision.fixes_kernels
 
     def embed(self, requests: Sequence[Request]) -> Embeddings:
         batch = self.packed(requests)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from setsc.errors import UsageError
 from setsc.models import hub
 from setsc.models.checkpoint import Checkpoint
-from setsc.models.devices import Hardware
+from setsc.models.devices import Dtype, Hardware
 from setsc.scoring.kinds import LOCAL_KINDS
 from setsc.scoring.kinds.endpoint import Endpoint
 from setsc.scoring.kinds.language import MaskSlotModel
@@ -91,7 +91,13 @@ def is_default_embedder(spec: ScorerSpec) -> bool:
 
 
 def in_eight_bits(spec: Spec, hardware: Hardware) -> Spec:
-    return replace(spec, int8=True, int8_arithmetic=hardware.is_cpu and spec.bears_int8_arithmetic)
+    arithmetic = hardware.is_cpu and spec.bears_int8_arithmetic
+    throughout = arithmetic and isinstance(spec, EmbedderSpec)
+    return replace(spec, int8=True, int8_arithmetic=arithmetic, int8_throughout=throughout)
+
+
+def without_eight_bits(spec: Spec) -> Spec:
+    return replace(spec, int8=False, int8_arithmetic=False, int8_throughout=False)
 
 
 def read_once(spec: Spec) -> Spec:
@@ -120,15 +126,11 @@ def _endpoint(name: str, settings: Settings) -> ScorerSpec:
 
 def _spec(checkpoint: Checkpoint, settings: Settings, hardware: Hardware) -> ScorerSpec:
     kind = LOCAL_KINDS[checkpoint.kind]
-    dtype = settings.dtype
-    if dtype == "auto":
-        # 8-bit weights are quicker in bfloat16, whose sums need not be scaled first.
-        dtype = "bfloat16" if settings.int8 and hardware.native_bfloat16 else hardware.dtype
     prompt = settings.prompt[0] if settings.prompt else kind.usual_prompt(checkpoint)
     spec = kind(
         model=checkpoint.name,
         revision=checkpoint.revision,
-        dtype=dtype,
+        dtype=_dtype(kind, settings, hardware),
         prompt=load_prompt(prompt),
         max_tokens=int(settings.max_tokens or DEFAULT_MAX_TOKENS),
         seed=int(settings.seed),
@@ -140,3 +142,13 @@ def _spec(checkpoint: Checkpoint, settings: Settings, hardware: Hardware) -> Sco
     if settings.int8:
         spec = in_eight_bits(spec, hardware)
     return read_once(spec) if settings.read_once else spec
+
+
+def _dtype(kind: type[ScorerSpec], settings: Settings, hardware: Hardware) -> Dtype:
+    if settings.dtype != "auto":
+        return settings.dtype
+    if settings.int8 and hardware.is_cpu and issubclass(kind, EmbedderSpec):
+        return "float32"  # No product is left in floats, and the steps between are quickest so.
+    if settings.int8 and hardware.native_bfloat16:
+        return "bfloat16"  # Its sums of 8-bit weights need not be scaled first.
+    return hardware.dtype

@@ -70,6 +70,7 @@ def _scorer(spec: schema.Scorer) -> ScorerSpec:
         int8=spec.int8,
         prefix=spec.prefix,
         int8_arithmetic=spec.int8_arithmetic,
+        int8_throughout=spec.int8_throughout,
         read_once=spec.read_once,
     )
 

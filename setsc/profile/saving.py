@@ -68,6 +68,7 @@ def _scorer(spec: ScorerSpec) -> schema.Scorer:
         int8=spec.int8,
         prefix=spec.prefix,
         int8_arithmetic=spec.int8_arithmetic,
+        int8_throughout=spec.int8_throughout,
         read_once=spec.read_once,
     )
 

@@ -51,6 +51,7 @@ class Scorer(Record):
     int8: bool = False
     prefix: str = ""
     int8_arithmetic: bool = False
+    int8_throughout: bool = False
     read_once: bool = False
 
 

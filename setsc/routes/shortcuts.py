@@ -8,6 +8,7 @@ from setsc.evaluation.comparison import ShortcutCost, agreement, f1_change
 from setsc.jobs.runner import Runner
 from setsc.pipeline.dev_sets import Dev
 from setsc.pipeline.fitting import Fits, Fitted, fit_methods
+from setsc.pipeline.specs import without_eight_bits
 from setsc.profile import Profile
 from setsc.routes.cost import speed_up
 from setsc.sampling import seeded_sample
@@ -57,7 +58,7 @@ def _of_reading_once(runner: Runner, settings: Settings, plain: Profile, dev: De
 def _of_eight_bits(runner: Runner, settings: Settings, plain: Profile, fits: Fits) -> ShortcutCost:
     """The corpus is left out of both sides, so that 8 bits are the only difference."""
     method = fits.exact.profile.method
-    in_full = plain.with_specs(lambda spec: replace(spec, int8=False, int8_arithmetic=False))
+    in_full = plain.with_specs(without_eight_bits)
     full = fit_methods(runner, settings, in_full, fits.dev).by_method[method]
     small = fit_methods(runner, settings, plain, fits.dev).by_method[method]
     return _cost(runner, small, full, fits.dev)

@@ -56,7 +56,7 @@ class SentenceEmbedder:
             for start, part in zip(reading.starts, own, strict=True)
         ]
         if query:
-            words = matching.answers(query, middle, last, spans, self.framer.spec.dtype)
+            words = matching.answers(query, middle, last, spans, self.framer.spec.precision)
             found = replace(found, words=words)
         if keep_tokens:
             tokens = [

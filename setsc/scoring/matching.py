@@ -8,21 +8,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from setsc.models.devices import Precision
+from setsc.models.eight_bits import Int8Arithmetic
 from setsc.models.packed_weights import linear_of
 from setsc.scoring.words import Tokens, WordAnswers, WordQuery
 
 
 class _Matcher:
-    def __init__(self, query: WordQuery, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, query: WordQuery, device: torch.device, precision: Precision) -> None:
         def send(array: np.ndarray) -> Tensor:
             return torch.tensor(array, device=device).float()
 
-        self.dtype = dtype
+        self.dtype = torch.bfloat16 if precision.dtype == "bfloat16" else torch.float32
         self.middle_centre = send(query.middle_centre)
         self.last_centre = send(query.last_centre)
         sought = send(np.vstack([query.label_tokens, query.anchors]))
-        self.cosines = linear_of(self._directions(sought, self.middle_centre))
-        self.labels = F.normalize(send(query.label_vectors)).to(dtype)
+        product = Int8Arithmetic if precision.int8_throughout else linear_of
+        self.cosines = product(self._directions(sought, self.middle_centre))
+        self.labels = F.normalize(send(query.label_vectors)).to(self.dtype)
         self.label_sizes = query.label_sizes
 
     def _directions(self, states: Tensor, centre: Tensor) -> Tensor:
@@ -46,17 +49,16 @@ def _best(cosines: Tensor, spans: Sequence[slice]) -> np.ndarray:
 
 
 def answers(
-    query: WordQuery, middle: Tensor, last: Tensor, spans: Sequence[slice], dtype: str
+    query: WordQuery, middle: Tensor, last: Tensor, spans: Sequence[slice], precision: Precision
 ) -> WordAnswers:
-    """Each span is one text's tokens among the states. `dtype` is the model's."""
-    arithmetic = torch.bfloat16 if dtype == "bfloat16" else torch.float32
-    return _matcher(query, middle.device, arithmetic)(middle, last, spans)
+    """Each span is one text's tokens among the states. The precision is the model's."""
+    return _matcher(query, middle.device, precision)(middle, last, spans)
 
 
 @torch.inference_mode()
-def answers_from(query: WordQuery, texts: Sequence[Tokens], dtype: str) -> WordAnswers:
+def answers_from(query: WordQuery, texts: Sequence[Tokens], precision: Precision) -> WordAnswers:
     """The same, from tokens that were kept."""
     bounds = np.cumsum([0, *(len(tokens.ids) for tokens in texts)]).tolist()
     middle = torch.from_numpy(np.vstack([tokens.middle for tokens in texts]))
     last = torch.from_numpy(np.vstack([tokens.last for tokens in texts]))
-    return answers(query, middle, last, list(map(slice, bounds, bounds[1:])), dtype)
+    return answers(query, middle, last, list(map(slice, bounds, bounds[1:])), precision)

@@ -48,6 +48,7 @@ class ScorerSpec(ABC):
     prefix: str = ""  # what an embedding model expects before each text
     int8_arithmetic: bool = False
     read_once: bool = False  # set only where it changes the scores
+    int8_throughout: bool = False
 
     @property
     @abstractmethod
@@ -77,7 +78,7 @@ class ScorerSpec(ABC):
 
     @property
     def precision(self) -> Precision:
-        return Precision(self.dtype, self.int8, self.int8_arithmetic)
+        return Precision(self.dtype, self.int8, self.int8_arithmetic, self.int8_throughout)
 
     @property
     def shares_document(self) -> bool:
@@ -101,6 +102,8 @@ class ScorerSpec(ABC):
         # A later option counts only when it is on, so that earlier keys stay as they were.
         if self.int8_arithmetic:
             parts.append("int8 arithmetic")
+        if self.int8_throughout:
+            parts.append("int8 throughout")
         if self.read_once:
             parts += ["read once", SHORT_DOCUMENT]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
