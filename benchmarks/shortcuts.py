@@ -1,4 +1,4 @@
-"""What 8 bits do to the CPU default's F1, on test documents."""
+"""What 8 bits do to F1, on test documents."""
 
 from dataclasses import replace
 
@@ -8,23 +8,37 @@ from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows.eval import evaluate
 
-# The shortcut, the benchmark, its test rows, and the settings that both sides have.
-RUNS = [
-    ({"int8": True}, "reuters", 200, {"read_once": True}),
-]
+# For each model: the settings that both sides have, the benchmarks, and how many test rows.
+FEW_SHOT = Settings(few_shot=True, long="cut")
+RUNS = {
+    "minilm": (FEW_SHOT, ["goemotions", "reuters", "jigsaw", "aapd"], None),
+    "e5-base": (FEW_SHOT, ["goemotions", "jigsaw"], None),
+    "deberta": (Settings(method="pooled", read_once=True), ["reuters"], 200),
+}
+
+
+def one_run(data_dir, usual: Settings, name: str, limit: int | None) -> list[str]:
+    dev = split(data_dir, name, "dev")
+    test = split(data_dir, name, "test")
+    test = test.take(range(limit or len(test.texts)))
+    usual = replace(usual, prompt=[benchmarks()[name].prompt])
+    given = []
+    for settings in (usual, replace(usual, int8=True)):
+        with Runtime(settings) as runtime:
+            result = evaluate(runtime, runtime.start(dev.labels), test, dev)
+            given.append(result.decisions.chosen)
+    scores = ("{:.1f} / {:.1f}".format(*points_of(test, chosen)) for chosen in given)
+    return [*scores, f"{(given[0] != given[1]).mean():.1%}"]
+
 
 if __name__ == "__main__":
-    data_dir = parser(__doc__).parse_args().data_dir
+    arguments = parser(__doc__)
+    arguments.add_argument("--models", nargs="+", default=list(RUNS))
+    options = arguments.parse_args()
     rows = []
-    for shortcut, name, limit, both in RUNS:
-        dev = split(data_dir, name, "dev")
-        test = split(data_dir, name, "test").take(range(limit))
-        usual = Settings(["deberta"], prompt=[benchmarks()[name].prompt], method="pooled", **both)
-        given = []
-        for settings in (usual, replace(usual, **shortcut)):
-            with Runtime(settings) as runtime:
-                result = evaluate(runtime, runtime.start(dev.labels), test, dev)
-                given.append(result.decisions.chosen)
-        scores = ("{:.1f} / {:.1f}".format(*points_of(test, chosen)) for chosen in given)
-        rows.append([*shortcut, name, *scores, f"{(given[0] != given[1]).mean():.1%}"])
-    print_table(["Shortcut", "Benchmark", "Without", "With", "Decisions changed"], rows, 2)
+    for model in options.models:
+        both, names, limit = RUNS[model]
+        for name in names:
+            found = one_run(options.data_dir, replace(both, model=[model]), name, limit)
+            rows.append([model, name, *found])
+    print_table(["Model", "Benchmark", "Without", "With", "Decisions changed"], rows, 2)

@@ -4,6 +4,7 @@ import numpy as np
 
 from setsc.calibration.audit import Trust
 from setsc.calibration.cascade import Cascade
+from setsc.calibration.few_shot.key_words import KeyWords
 from setsc.calibration.few_shot.probe import Probe
 from setsc.calibration.few_shot.texts import TextModel
 from setsc.calibration.few_shot.themes import Themes
@@ -125,6 +126,7 @@ def _words(model: schema.Words) -> WordModel:
         anchors=model.anchors,
         centre=model.centre,
         weights=model.weights,
+        key_words=KeyWords(model.key_words.weights, model.key_words.offsets),
     )
 
 

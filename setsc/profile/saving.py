@@ -117,6 +117,7 @@ def _words(model: WordModel) -> schema.Words:
         anchors=model.anchors,
         centre=model.centre,
         weights=model.weights,
+        key_words=schema.KeyWords(weights=model.key_words.weights, offsets=model.key_words.offsets),
     )
 
 

@@ -106,6 +106,11 @@ class Probe(Record):
     own: np.ndarray
 
 
+class KeyWords(Record):
+    weights: np.ndarray
+    offsets: np.ndarray
+
+
 class Words(Record):
     kind: Literal["words"] = "words"
     rates: np.ndarray
@@ -113,6 +118,7 @@ class Words(Record):
     anchors: np.ndarray
     centre: np.ndarray
     weights: np.ndarray
+    key_words: KeyWords
 
 
 class Pooled(Record):

@@ -1,4 +1,4 @@
-"""Features learned from single words: a ridge on each document's best match with some anchors.
+"""Features learned from single words, through each document's best match with some anchors.
 
 An anchor is the state of one token in one labelled text. It matches its own text perfectly, so a
 row that is held out never supplies one.
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from setsc.calibration.evidence import AnchorPool, Evidence, Gold, Words
+from setsc.calibration.few_shot.key_words import KeyWords, fit_key_words
 from setsc.calibration.few_shot.ridge import ridge, three_forms, unit
 from setsc.calibration.few_shot.texts import PENALTY
 from setsc.calibration.pooled import WORDS, Features, Learned
@@ -25,12 +26,14 @@ class WordModel:
     numbers: np.ndarray  # the anchors' places in their pool
     anchors: np.ndarray  # [anchors, size]
     centre: np.ndarray  # the examples' mean feature for each anchor
-    weights: np.ndarray  # [anchors, labels]
+    weights: np.ndarray  # the ridge's, as [anchors, labels]
+    key_words: KeyWords
 
     def features(self, evidence: Evidence) -> Features:
         assert evidence.words
-        lift = unit(_squared(evidence.words, self.numbers) - self.centre) @ self.weights
-        return three_forms("anchors", lift, self.rates)
+        cosines = _cosines(evidence.words, self.numbers)
+        by_ridge = unit(np.square(cosines) - self.centre) @ self.weights
+        return _features(by_ridge, self.key_words.lift(cosines), self.rates)
 
     def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
         count = len(self.anchors)
@@ -66,19 +69,26 @@ def fit_words(words: Words, gold: Gold) -> tuple[WordModel, Features]:
     assert pool and keys is not None
     rates = gold.rates
 
-    def fit(suppliers: np.ndarray) -> tuple[WordModel, np.ndarray]:
-        numbers = anchors_from(pool, suppliers)
-        features = _squared(words, numbers)
-        centre = features.mean(axis=0)
-        points = unit(features - centre)
-        duals, held_out = ridge(points @ points.T, gold.targets - rates, gold.groups, PENALTY)
-        weights = points.T @ duals.astype(np.float32)
-        return WordModel(rates, numbers, pool.states[numbers], centre, weights), held_out
+    residuals = gold.targets - rates
 
-    lift = np.zeros(gold.targets.shape)
+    def fit(left_out: np.ndarray) -> tuple[WordModel, np.ndarray, np.ndarray]:
+        """With what the ridge and the key words say of the rows that are left out."""
+        numbers = anchors_from(pool, np.setdiff1d(keys, keys[left_out]))
+        cosines = _cosines(words, numbers)
+        squares = np.square(cosines)
+        centre = squares.mean(axis=0)
+        points = unit(squares - centre)
+        duals, held_out = ridge(points @ points.T, residuals, gold.groups, PENALTY)
+        weights = points.T @ duals.astype(np.float32)
+        key_words = fit_key_words(cosines[~left_out], residuals[~left_out])
+        model = WordModel(rates, numbers, pool.states[numbers], centre, weights, key_words)
+        return model, held_out[left_out], key_words.lift(cosines[left_out])
+
+    by_ridge = np.zeros(residuals.shape)
+    by_key_words = np.zeros(residuals.shape)
     for fold in gold.folds():
-        lift[fold] = fit(np.setdiff1d(keys, keys[fold]))[1][fold]
-    return fit(keys)[0], three_forms("anchors", lift, rates)
+        _, by_ridge[fold], by_key_words[fold] = fit(fold)
+    return fit(np.zeros(len(keys), bool))[0], _features(by_ridge, by_key_words, rates)
 
 
 def from_words(evidence: Evidence, gold: Gold) -> Learned:
@@ -88,8 +98,12 @@ def from_words(evidence: Evidence, gold: Gold) -> Learned:
     return {}
 
 
-def _squared(words: Words, numbers: np.ndarray) -> np.ndarray:
+def _features(by_ridge: np.ndarray, by_key_words: np.ndarray, rates: np.ndarray) -> Features:
+    return three_forms("anchors", by_ridge, rates) | three_forms("key_words", by_key_words, rates)
+
+
+def _cosines(words: Words, numbers: np.ndarray) -> np.ndarray:
     matches = words.matches
     if len(numbers) < len(words.numbers):
         matches = matches.take(np.searchsorted(words.numbers, numbers), axis=1)
-    return np.square(matches * np.float32(1 / 255))
+    return matches * np.float32(1 / 255)
