@@ -102,7 +102,7 @@ def fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool) ->
     if causal:
         mask = torch.ones_like(added[0, 0], dtype=torch.bool).tril()
     if mask is not None:
-        added = added.masked_fill(~mask, -torch.inf) if mask.dtype == torch.bool else mask
+        added = added.masked_fill(~mask, -torch.inf) if mask.dtype == torch.bool else added + mask
     more = (1 << (count - 1).bit_length()) - count
     added = F.pad(added, (0, -k.shape[2] % step), value=-torch.inf)
     q, k, v, added = (

@@ -2,18 +2,18 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from setsc.calibration.evidence import FOLDS, Gold
+from setsc.calibration.evidence import FOLDS, Evidence, Gold
 from setsc.calibration.few_shot.grams import alike, first_places
 from setsc.errors import SetscError
 from setsc.files.gold.labelled import Labelled
 from setsc.jobs.digests import text_digest
 from setsc.jobs.runner import Runner
 from setsc.pipeline.embedding import FittingView
-from setsc.pipeline.predicting import as_read
+from setsc.pipeline.predicting import as_read, gather, scoring_task
 from setsc.profile import Profile
 from setsc.sampling import seeded_sample, shuffled
 from setsc.scoring.spec import EmbedderSpec
@@ -139,3 +139,13 @@ def view_of_dev(
 ) -> FittingView:
     """Dev supplies anchors only to a few-shot fit."""
     return FittingView(runner, embedder, phrases, dev.suppliers if settings.few_shot else ())
+
+
+def evidence_of_dev(
+    runner: Runner, profile: Profile, view: FittingView | None, dev: Dev, states: bool
+) -> Evidence:
+    """With every pair scored, as a fit needs. The view goes first, so that one pass serves both."""
+    embedded = view.of(dev.texts) if view else Evidence({})
+    with scoring_task(runner, profile, "Scoring dev", len(dev.texts)):
+        scored = gather(runner, profile.uncalibrated(), dev.texts, states)[0]
+    return replace(embedded, scores=scored.scores, states=scored.states)

@@ -23,9 +23,9 @@ from setsc.jobs.planning import workload
 from setsc.jobs.runner import Runner
 from setsc.labels import places_of_new
 from setsc.pipeline import hints
-from setsc.pipeline.dev_sets import CorpusSample, Dev, dev_of, view_of_dev
+from setsc.pipeline.dev_sets import CorpusSample, Dev, dev_of, evidence_of_dev, view_of_dev
 from setsc.pipeline.embedding import FittingView
-from setsc.pipeline.predicting import as_read, gather, scoring_task
+from setsc.pipeline.predicting import as_read
 from setsc.pipeline.prompt_search import with_best_prompts
 from setsc.pipeline.specs import embedder_for
 from setsc.profile import Profile
@@ -122,16 +122,14 @@ def fit_methods(
     if not embedder and (settings.few_shot or settings.cascade):
         embedder = embedder_for(plain.scorers, settings, runner.host.hardware)
     embedding = replace(plain, embedder=embedder, reads_whole=True)
-    evidence = Evidence({})
+    view = None
     if embedder:
         view = view_of_dev(runner, settings, embedder, plain.phrases, dev)
-        evidence = view.of(dev.texts)
         if corpus and settings.few_shot:
             fitter = replace(fitter, corpus=_unlabelled(view, plain, dev, corpus))
-    with scoring_task(runner, plain, "Scoring dev", len(dev.texts)):
-        # The states are kept whether or not this fit needs them, so that no refit scores again.
-        scored = gather(runner, plain, dev.texts, states=True)[0]
-    evidence = replace(evidence, scores=scored.scores, states=scored.states)
+    # The states are kept whether or not this fit needs them, so that no refit scores again.
+    evidence = evidence_of_dev(runner, plain, view, dev, states=True)
+    scored = Evidence(evidence.scores, evidence.states)
 
     def fit(base: Profile, method: str, seen: Evidence) -> Fitted:
         return fitted(base, method, fitter.rate(method, seen, dev.gold), dev, settings)

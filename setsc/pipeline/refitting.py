@@ -1,16 +1,12 @@
 """A saved profile's recipe, fitted again, so that it can be rated on rows that it once learned."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from setsc.calibration.evidence import Evidence
 from setsc.calibration.selection import Fit, Fitter
 from setsc.calibration.thresholds import Decisions
 from setsc.jobs.runner import Runner
-from setsc.pipeline.dev_sets import Dev
+from setsc.pipeline.dev_sets import Dev, evidence_of_dev
 from setsc.pipeline.embedding import FittingView
-from setsc.pipeline.predicting import gather, scoring_task
 from setsc.profile import Profile
 from setsc.settings import Settings
 
@@ -22,7 +18,6 @@ def fitter_of(profile: Profile, settings: Settings) -> Fitter:
 
 class Refit:
     def __init__(self, runner: Runner, settings: Settings, profile: Profile, dev: Dev) -> None:
-        self.runner = runner
         self.profile = profile
         self.dev = dev
         self.fitter = fitter_of(profile, settings)
@@ -31,7 +26,7 @@ class Refit:
             suppliers = dev.suppliers if profile.word_model else ()
             has_words = bool(profile.word_request)
             self.view = FittingView(runner, profile.embedder, profile.phrases, suppliers, has_words)
-        self.evidence = self._evidence(dev.texts)
+        self.evidence = evidence_of_dev(runner, profile, self.view, dev, profile.reads_states)
         self._fits: dict[bytes, Fit] = {}
 
     def on(self, rows: np.ndarray) -> Fit:
@@ -49,11 +44,3 @@ class Refit:
         if self.profile.reads_texts:
             return "few-shot"
         return "pooled" if self.profile.stages else "temperature"
-
-    def _evidence(self, texts: Sequence[str]) -> Evidence:
-        """With every pair scored, as a fit needs."""
-        runner = self.runner
-        profile = self.profile
-        with scoring_task(runner, profile, "Scoring dev", len(texts)):
-            evidence = gather(runner, profile.uncalibrated(), texts, profile.reads_states)[0]
-        return self.view.of(texts, evidence) if self.view else evidence

@@ -31,6 +31,8 @@ TWO = [Label("a", "a"), Label("b", "b")]
         ("llada", OLD_CPU, Precision("float32", True)),
         ("deberta", T4, Precision("float16", True)),
         ("deberta", NEW_CPU, Precision("bfloat16", True, int8_arithmetic=True)),
+        ("embedder", NEW_CPU, Precision("float32", True, True, int8_throughout=True)),
+        ("embedder", A100, Precision("bfloat16", True)),
     ],
 )
 def test_what_int8_means(tiny, name, hardware, expected):
