@@ -31,16 +31,16 @@ class Peers:
         from onnxruntime import quantization
 
         self.framer = spec.framer(spec.checkpoint())
-        plain, dynamic, static = (
-            str(scratch / f"{name}.onnx") for name in ("plain", "dynamic", "static")
+        plain, dynamic, compressed = (
+            str(scratch / f"{name}.onnx") for name in ("plain", "dynamic", "compressed")
         )
-        feeds = [feed for _, feed in self._batches(sample[:16], 4)]
+        _, feed = self._batches(sample[:4], 4)[0]
         axes = {name: {0: "texts", 1: "tokens"} for name in ("ids", "mask", "states")}
         logging.disable(logging.WARNING)
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
                 _States(spec.checkpoint().folder),
-                tuple(map(torch.from_numpy, feeds[0].values())),
+                tuple(map(torch.from_numpy, feed.values())),
                 plain,
                 input_names=["ids", "mask"],
                 output_names=["states"],
@@ -48,21 +48,15 @@ class Peers:
                 dynamo=False,
             )
 
-        class Calibration(quantization.CalibrationDataReader):
-            def get_next(self) -> Feed | None:
-                return feeds.pop() if feeds else None
-
-        linear = {"op_types_to_quantize": ["MatMul"], "extra_options": {"MatMulConstBOnly": True}}
-        quantization.quantize_dynamic(plain, dynamic, **linear)
-        unsigned = quantization.QuantType.QUInt8
-        quantization.quantize_static(
-            plain, static, Calibration(), activation_type=unsigned, **linear
+        quantization.quantize_dynamic(
+            plain, dynamic, ["MatMul"], extra_options={"MatMulConstBOnly": True}
         )
+        _store_weights_in_8_bits(plain, compressed)
         self.runs = {
             ("ONNX Runtime", "float32"): _onnx_runtime(plain),
             ("OpenVINO", "float32"): _openvino(plain),
             ("ONNX Runtime", "8 bits"): _onnx_runtime(dynamic),
-            ("OpenVINO", "8 bits"): _openvino(static),
+            ("OpenVINO", "8 bits"): _openvino(compressed),
         }
 
     def encode(self, run: Run, texts: Sequence[str], batch_size: int) -> np.ndarray:
@@ -89,6 +83,35 @@ class Peers:
         return batches
 
 
+def _store_weights_in_8_bits(source: str, target: str) -> None:
+    """In the form that OpenVINO multiplies in integers, with scales for each token."""
+    import onnx
+    from onnx.helper import make_node
+    from onnx.numpy_helper import from_array, to_array
+
+    model = onnx.load(source)
+    graph = model.graph
+    multiplied = {node.input[1] for node in graph.node if node.op_type == "MatMul"}
+    for stored in [each for each in graph.initializer if each.name in multiplied]:
+        name = stored.name
+        weight = to_array(stored)
+        scale = np.abs(weight).max(axis=0, keepdims=True) / 127 + 1e-12
+        levels = (np.rint(weight / scale) + 128).astype(np.uint8)
+        parts = {"levels": levels, "zero": np.full(scale.shape, 128, np.uint8), "scale": scale}
+        graph.initializer.remove(stored)
+        graph.initializer.extend(from_array(x, f"{name} {part}") for part, x in parts.items())
+        floats = onnx.TensorProto.FLOAT
+        unpacking = [
+            make_node("Cast", [f"{name} levels"], [f"{name} float levels"], to=floats),
+            make_node("Cast", [f"{name} zero"], [f"{name} float zero"], to=floats),
+            make_node("Sub", [f"{name} float levels", f"{name} float zero"], [f"{name} signed"]),
+            make_node("Mul", [f"{name} signed", f"{name} scale"], [name]),
+        ]
+        for place, node in enumerate(unpacking):
+            graph.node.insert(place, node)
+    onnx.save(model, target)
+
+
 def _onnx_runtime(path: str) -> Run:
     import onnxruntime
 
@@ -100,5 +123,6 @@ def _onnx_runtime(path: str) -> Run:
 def _openvino(path: str) -> Run:
     import openvino
 
-    model = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128}
+    model = openvino.Core().compile_model(path, "CPU", settings)
     return lambda feed: model(feed)[0]

@@ -15,26 +15,32 @@ from benchmarks.peers import Peers
 from benchmarks.speed_nli import typical
 from setsc.profile import Profile
 from setsc.runtime import Runtime
+from setsc.scoring.spec import EmbedderSpec
 from setsc.settings import Settings
 from setsc.workflows.calibrate import calibrate
 
 # The model, the slice, how many documents, and the peers' batch sizes to try.
 CASES = {
     "minilm-short": ("minilm", "goemotions", 500, (16, 64)),
-    "minilm-long": ("minilm", "reuters", 80, (2, 8)),
-    "e5-short": ("e5-base", "goemotions", 120, (8, 32)),
+    "minilm-long": ("minilm", "reuters", 50, (2, 8)),
+    "e5-short": ("e5-base", "goemotions", 80, (8, 32)),
 }
 PRECISIONS = {
     "float32": {"dtype": "float32"},
     "8 bits": {"int8": True},
     "default": {},
 }
-_REPEATS = 3
+_REPEATS = 5
 
 
 def predict(runtime: Runtime, profile: Profile, texts: list[str]) -> None:
     with runtime.job():  # with an empty cache
         list(runtime.predict(profile, texts).predictions(profile))
+
+
+def encode(runtime: Runtime, spec: EmbedderSpec, texts: list[str]) -> None:
+    with runtime.job():
+        runtime.runner.vectors(spec, texts)
 
 
 def one_case(data_dir: Path | None, case: str, scratch: Path) -> list[list[str]]:
@@ -49,6 +55,7 @@ def one_case(data_dir: Path | None, case: str, scratch: Path) -> list[list[str]]
         spec = spec_of(model, fitted.scorers[0].prompt, device="cpu", **flags)
         profile = fitted.with_specs(lambda _, spec=spec: spec)
         sides["setsc", precision, 0] = partial(predict, runtime, profile, texts)
+        sides["setsc, encoding", precision, 0] = partial(encode, runtime, spec, texts)
     exact = spec_of(model, device="cpu", dtype="float32")
     peers = Peers(exact, dev.texts, scratch)
     some = texts[:32]
@@ -79,7 +86,8 @@ def one_case(data_dir: Path | None, case: str, scratch: Path) -> list[list[str]]
             if all(theirs)
             else [""] * 3
         )
-        rows.append([case, precision, f"{own:.0f}", *compared])
+        encoding = rates["setsc, encoding", precision]
+        rows.append([case, precision, f"{own:.0f}", f"{encoding:.0f}", *compared])
     return rows
 
 
@@ -113,7 +121,6 @@ if __name__ == "__main__":
         table = [
             row for case in options.cases for row in one_case(options.data_dir, case, Path(folder))
         ]
-    print_table(
-        ["Case", "Precision", "setsc", "ONNX Runtime", "OpenVINO", "Against the faster"], table, 2
-    )
+    timed_sides = ["setsc", "Its encoding", "ONNX Runtime", "OpenVINO"]
+    print_table(["Case", "Precision", *timed_sides, "Against the faster"], table, 2)
     start_up()

@@ -71,6 +71,8 @@ def test_format_3_is_format_2_with_a_record_of_the_fit(path):
 
 def only_keys_of(stored, saved):
     """Any key that format 2 lacked must be at its empty default."""
+    if isinstance(stored, list):
+        return [only_keys_of(*items) for items in zip(stored, saved, strict=True)]
     if not isinstance(stored, dict):
         return saved
     assert not any(saved[key] for key in saved.keys() - stored.keys())
