@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -38,9 +39,17 @@ def predict(runtime: Runtime, profile: Profile, texts: list[str]) -> None:
         list(runtime.predict(profile, texts).predictions(profile))
 
 
-def encode(runtime: Runtime, spec: EmbedderSpec, texts: list[str]) -> None:
+def encode(runtime: Runtime, spec: EmbedderSpec, texts: list[str]) -> np.ndarray:
     with runtime.job():
-        runtime.runner.vectors(spec, texts)
+        return runtime.runner.vectors(spec, texts)
+
+
+def describe_8_bits(name: str, encoder: Callable, texts: list[str], exact: np.ndarray) -> None:
+    together = encoder(texts)
+    alone = np.vstack([encoder([text]) for text in texts])
+    cosine = (together * exact).sum(axis=1).mean()
+    moved = (np.abs(together - alone).max(axis=1) > 1e-5).mean()
+    print(f"{name}, 8 bits: cosine with float32 {cosine:.4f}; {moved:.0%} depend on their batch")
 
 
 def one_case(data_dir: Path | None, case: str, scratch: Path) -> list[list[str]]:
@@ -60,14 +69,14 @@ def one_case(data_dir: Path | None, case: str, scratch: Path) -> list[list[str]]
     peers = Peers(exact, dev.texts, scratch)
     some = texts[:32]
     truth = runtime.runner.vectors(exact, some)
-    small = runtime.runner.vectors(spec_of(model, device="cpu", int8=True), some)
-    print(f"{case}, setsc, 8 bits: mean cosine with float32 {(small * truth).sum(1).mean():.4f}")
+    small = spec_of(model, device="cpu", int8=True)
+    describe_8_bits(f"{case}, setsc", partial(encode, runtime, small), some, truth)
     for (peer, precision), run in peers.runs.items():
-        cosine = (peers.encode(run, some, 8) * truth).sum(1).mean()
+        encoder = partial(peers.encode, run, batch_size=8)
         if precision == "float32":
-            assert cosine > 0.9999, f"{peer} gives other vectors."
+            assert (encoder(some) * truth).sum(1).mean() > 0.9999, f"{peer} gives other vectors."
         else:
-            print(f"{case}, {peer}, 8 bits: mean cosine with float32 {cosine:.4f}")
+            describe_8_bits(f"{case}, {peer}", encoder, some, truth)
         for size in batch_sizes:
             sides[peer, precision, size] = partial(peers.encode, run, texts, size)
 

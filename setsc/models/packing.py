@@ -43,6 +43,20 @@ class Embeddings:
     last: Tensor
     starts: list[int]  # of each sequence among the tokens
 
+    @classmethod
+    def joined(cls, parts: Sequence["Embeddings"]) -> "Embeddings":
+        starts = []
+        tokens = 0
+        for part in parts:
+            starts += [tokens + start for start in part.starts]
+            tokens += len(part.last)
+        return cls(
+            vectors=torch.cat([part.vectors for part in parts]),
+            middle=torch.cat([part.middle for part in parts]),
+            last=torch.cat([part.last for part in parts]),
+            starts=starts,
+        )
+
 
 class Embeds(Protocol):
     def embed(self, requests: Sequence[Request]) -> Embeddings: ...

@@ -34,6 +34,7 @@ class Pretrained:
     def __init__(self, checkpoint: Checkpoint, device: torch.device, precision: Precision) -> None:
         self.checkpoint = checkpoint
         self.device = device
+        self.precision = precision
         options = {"dtype": getattr(torch, precision.dtype)}
         if is_apple_gpu(device.type):  # transformers gives views to MPS's fused attention.
             options["attn_implementation"] = "eager"
@@ -91,6 +92,12 @@ class EmbeddingModel(Pretrained):
     unused = ("pooler.",)
 
     def embed(self, requests: Sequence[Request]) -> Embeddings:
+        if not self.precision.int8_throughout:
+            return self._embed_padded(requests)
+        # A batch's shape changes the rounding, which 8 bits enlarge until the neighbours show.
+        return Embeddings.joined([self._embed_padded([request]) for request in requests])
+
+    def _embed_padded(self, requests: Sequence[Request]) -> Embeddings:
         inputs = self.inputs(requests)
         output = self.model(**inputs, output_hidden_states=True)
         last = output.last_hidden_state

@@ -11,6 +11,7 @@ import torch
 from setsc.models.devices import Precision
 from setsc.models.eight_bits import Int8Arithmetic
 from setsc.models.encoder import Bert
+from setsc.models.pretrained import EmbeddingModel
 from setsc.pipeline.embedding import FittingView
 from setsc.profile.format import load_profile
 from setsc.scoring.kinds.embedding import Embedding
@@ -41,7 +42,12 @@ def test_each_token_is_rounded_to_the_nearest_level_of_its_own_scale():
     torch.testing.assert_close(found, levels.round() * scales)
 
 
-def test_the_new_arithmetic_is_near_full_precision_whatever_else_is_in_the_batch(tiny):
+@pytest.mark.parametrize("loader", [Bert, EmbeddingModel])
+def test_the_new_arithmetic_is_near_full_precision_whatever_else_is_in_the_batch(
+    tiny, monkeypatch, loader
+):
+    monkeypatch.setattr(Embedding, "loader", staticmethod(lambda _: loader))
+
     def read(texts, **flags):
         spec = spec_for(tiny("embedder"), **flags)
         return FittingView(make_runner(cache=False), spec, LABELS).of(texts)
