@@ -1,6 +1,7 @@
 """Every route's accuracy against its speed on GoEmotions, as a table and as docs/routes.svg."""
 
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -22,27 +23,38 @@ ROUTES = {
     "DeBERTa with e5-base": replace(LARGE, model=["deberta", "e5-base"]),
     "Cascade": replace(LARGE, cascade=0.2),
     "Cascade with e5-base": replace(LARGE, model=["deberta", "e5-base"], cascade=0.2),
-    "Read once": replace(LARGE, read_once=True),
-    "8 bits": replace(LARGE, int8=True),
+    "DeBERTa, read once": replace(LARGE, read_once=True),
+    "DeBERTa in 8 bits": replace(LARGE, int8=True),
 }
 LESSONS = 1000
+ROUNDS = 5
+MARKERS = "osD^v<>PX"
 
 
 def rate(profile: Profile, texts: list[str]) -> float:
     """Documents a second, with nothing cached and the model loaded."""
-    some = typical(texts, 400 if not profile.pair_scorers else 24 if profile.is_cascade else 10)
+    some = typical(texts, 600 if not profile.pair_scorers else 64 if profile.is_cascade else 24)
     with Runtime(Settings(no_cache=True)) as runtime:
         runtime.predict(profile.uncalibrated(), ["Loading is left out."])
         runtime.predict(profile, ["So are the labels."])
         return len(some) / timed(lambda: runtime.predict(profile, some)).seconds
 
 
+def best_rates(profiles: dict[str, Profile], texts: list[str]) -> dict[str, float]:
+    """The routes take turns, so that a slow spell of the machine does not fall on one alone."""
+    best = dict.fromkeys(profiles, 0.0)
+    for _ in range(ROUNDS):
+        for name, profile in profiles.items():
+            best[name] = max(best[name], rate(profile, texts))
+    return best
+
+
 def draw(found: dict[str, tuple[float, float]]) -> None:
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "setsc", "font.family": "sans-serif"}
-    figure, axes = plt.subplots(figsize=(7.5, 4), layout="constrained")
-    for name, point in found.items():
-        axes.plot(*point, "o", color="#1f62ad")
-        axes.annotate(name, point, xytext=(6, -3), textcoords="offset points", fontsize=9)
+    figure, axes = plt.subplots(figsize=(8.5, 4), layout="constrained")
+    for (name, point), marker in zip(found.items(), cycle(MARKERS)):
+        axes.plot(*point, marker, markersize=8, label=name)
+    figure.legend(loc="outside right upper", frameon=False)
     axes.set(xscale="log", xlabel="Documents a second", ylabel="Mean of micro and macro F1")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.margins(0.15)
@@ -66,7 +78,7 @@ def main() -> None:
                 profile = distill(runtime, profile, "minilm", train.texts[:LESSONS], None).profile
             profiles[name] = profile
             points[name] = points_of(test, runtime.predict(profile, test.texts).chosen)
-    rates = {name: rate(profile, test.texts) for name, profile in profiles.items()}
+    rates = best_rates(profiles, test.texts)
     rows = [[name, "{:.1f} / {:.1f}".format(*points[name]), f"{rates[name]:.1f}"] for name in rates]
     print_table(["Route", "F1", "Documents/s"], rows)
     draw({name: (rates[name], points[name].mean()) for name in rates})
