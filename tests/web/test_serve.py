@@ -153,15 +153,25 @@ def test_a_compressed_body_counts_as_it_unpacks(served, spaces, status):
 
 
 def test_sigterm_finishes_the_requests_in_hand(tiny):
+    both_sent = threading.Barrier(3, timeout=30)
+
+    def trace(event, _details):
+        if event == "http11.send_request_body.complete":
+            both_sent.wait()
+
     with (
         running("serve", "--model", tiny("deberta"), *CPU) as (process, address),
+        httpx.Client(base_url=address, headers=BEARER, timeout=30) as client,
         ThreadPoolExecutor() as pool,
     ):
         texts = [f"Private words {n}. " * 8 for n in range(200)]
+        bodies = [{"texts": texts, "labels": [*"abcd", name]} for name in "xy"]
         replies = [
-            pool.submit(post, address, "/classify", texts=texts, labels=[*"abcd", name])
-            for name in "xy"
+            pool.submit(client.post, "/classify", json=body, extensions={"trace": trace})
+            for body in bodies
         ]
+        # The gauge alone is not enough: it also reads 200 before the first request is taken up.
+        both_sent.wait()
         while "setsc_waiting_texts 200" not in httpx.get(f"{address}/metrics").text:
             assert not all(reply.done() for reply in replies)
         process.terminate()
