@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from setsc.cli import app, terminal
+from tests.chat_server import KEY, chat_server
 from tests.support import json_lines, make_runner, write_csv
 from tests.tiny_models import write_tiny
 
@@ -60,6 +61,15 @@ def tiny_default_embedder(tiny, monkeypatch):
 @pytest.fixture
 def runner():
     with closing(make_runner("cpu")) as made:
+        yield made
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A mock for --endpoint, whose key is set."""
+    monkeypatch.setenv("SETSC_API_KEY", KEY)
+    monkeypatch.setattr("setsc.scoring.remote.connection._FIRST_WAIT", 0.001)
+    with chat_server() as made:
         yield made
 
 

@@ -4,16 +4,19 @@ Never regenerate a file of stored/: add a folder for the new version. The first 
 score from the stored cache, and the second from the stored weights.
 """
 
+import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import httpx
 import pytest
 
 from setsc import Classifier
 from setsc.jobs.cache import default_path
 from setsc.profile.format import load_profile
+from tests.servers import running
 from tests.support import json_lines, spec_for
 
 STORED = Path(__file__).parent.parent / "stored"
@@ -23,6 +26,8 @@ PROFILES = sorted(
     for path in STORED.rglob("*.jsonl")
     if path.with_suffix(".json").exists()
 )
+ON_A_SERVER = STORED / "v3/endpoint.json"
+PROFILES.remove(ON_A_SERVER)
 WITH_WEIGHTS = [path for path in PROFILES if path.parent != STORED / "v1"]
 
 
@@ -33,6 +38,12 @@ def name(path):
 def weights(profile):
     folders = {KINDS / "models" / Path(spec.model).name for spec in load_profile(profile).specs}
     return [part for folder in folders for part in ("--model", folder)]
+
+
+def restore_cache(profile):
+    default_path().parent.mkdir()
+    with closing(sqlite3.connect(default_path())) as db:
+        db.executescript(profile.with_name("scores.sql").read_text())
 
 
 def check(classify, profile, used, *more, gap=1e-5):
@@ -56,9 +67,7 @@ def check(classify, profile, used, *more, gap=1e-5):
 
 @pytest.mark.parametrize("profile", PROFILES, ids=name)
 def test_a_stored_profile_and_cache_give_the_stored_predictions(classify, profile, monkeypatch):
-    default_path().parent.mkdir()
-    with closing(sqlite3.connect(default_path())) as db:
-        db.executescript(profile.with_name("scores.sql").read_text())
+    restore_cache(profile)
     monkeypatch.delattr("setsc.scoring.local.LocalBackend._loaded")
     # Windows are cut by the tokenizer, which is in the model's folder.
     check(classify, profile, profile, *(weights(profile) if "long" in profile.stem else []))
@@ -73,6 +82,32 @@ def test_the_stored_weights_give_them_too_after_saving_anew(classify, profile):
         assert sum(move > 1e-3 for move in moves) <= len(moves) / 4
     else:
         check(classify, profile, "new.json", gap=1e-3)
+
+
+@pytest.mark.parametrize("is_cached", [True, False])
+def test_a_stored_profile_knows_its_servers_model_again(classify, server, is_cached):
+    if is_cached:
+        restore_cache(ON_A_SERVER)
+    check(classify, ON_A_SERVER, ON_A_SERVER, "--endpoint", server.url)
+    assert any("commande" in str(body) for body in server.asked) != is_cached
+
+
+def test_format_3_is_pinned_with_its_words():
+    for stem in ("key-words", "long-read-whole", "long-windows", "int8-embedding", "student"):
+        assert '"key_words"' in (STORED / f"v3/{stem}.json").read_text()
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+def test_stored_sheets_keep_their_answers_and_can_be_finished(as_json, tiny, kind):
+    dev, more = (shutil.copy(STORED / f"v3/sheets/{name}.{kind}", ".") for name in ("dev", "more"))
+    labels = ["--labels", dev if kind == "xlsx" else STORED / "v3/key-words.json"]
+    with running("label", dev, *labels, "--no-browser") as (_, address):
+        assert httpx.get(f"{address}sheet").json()["empty"] == [10, 11]
+        assert httpx.get(f"{address}rows/2").json()["text"].startswith('=" ')
+        assert httpx.put(f"{address}rows/11", json={"was": "", "labels": [0]}).is_success
+    found = as_json("calibrate", dev, more, *labels, "--model", tiny("embedder"))
+    assert (found["documents"], found["fitted_on"]) == (10, 16)
+    assert [row["support"] for row in found["labels"]] == [8, 6, 2]
 
 
 def test_cache_keys_are_the_released_ones(tiny):
