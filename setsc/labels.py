@@ -10,6 +10,7 @@ from numbers import Integral
 from setsc.errors import SetscError, UsageError, suggestion
 
 MAX_LABELS = 10_000
+NO_LABEL = ("none", "(none)", "-")  # what a sheet may say where no label applies
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,14 @@ class LabelNames:
 
     def knows(self, name: str) -> bool:
         return self.find(name) is not None
+
+    @property
+    def no_label(self) -> str:
+        """The word for it in a sheet, which must not be a label's name."""
+        for word in NO_LABEL:
+            if not self.knows(word):
+                return word
+        raise UsageError("The labels leave no word for a row with no label. Rename 'none'.")
 
 
 def is_otherwise(name: str, otherwise: str | None) -> bool:

@@ -18,6 +18,7 @@ from setsc.evaluation.results import Calibrated
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.write.atomic import check_output
 from setsc.files.write.writers import to_json
+from setsc.jobs.digests import row_keys
 from setsc.pipeline.adopting import save_profile
 from setsc.reports.as_json import calibration_json
 from setsc.reports.sections import (
@@ -84,7 +85,7 @@ def calibrate(
     dev = inputs.dev_sample(parts[: len(sheets)], limit, settings.seed, "--limit")
     for part in parts[len(sheets) :]:
         dev = dev.with_examples(part)
-    shared = overlap(parts[: len(sheets)])
+    shared = overlap(parts[: len(sheets)], row_keys(sheets)) if len(sheets) > 1 else None
     if shared:
         say(overlap_in_short(shared))
         if shared.unsettled:

@@ -4,7 +4,6 @@ import secrets
 import threading
 import webbrowser
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -15,18 +14,19 @@ from setsc.cli.options import OUTPUT, Labelling, Reading
 from setsc.cli.terminal import out, say, show
 from setsc.errors import SetscError, UsageError
 from setsc.evaluation.labellers import overlap
+from setsc.files.edit.store import EDITABLE, SheetStore, layout_to_edit, sole_labeller
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.read.documents import Corpus
-from setsc.files.read.label_files import has_guide
+from setsc.files.read.label_files import listed_in
 from setsc.files.write.atomic import check_output
-from setsc.files.write.in_place import EDITABLE
 from setsc.files.write.same_format import check_spelling
-from setsc.files.write.sheet_store import SheetStore, sole_labeller
-from setsc.labels import Label
+from setsc.jobs.digests import row_keys
+from setsc.labels import Label, LabelNames, make_labels
 from setsc.reports.sections import overlap_section
 from setsc.settings import Settings
 from setsc.wording import counted
-from setsc.workflows.label import Session, opinions_of, write_merged
+from setsc.workflows.label import Session, keep_new_labels
+from setsc.workflows.settling import Settling
 
 
 def label(
@@ -45,47 +45,71 @@ def label(
 ) -> None:
     """Label a sheet in your browser, or settle the rows on which two people differ."""
     files = inputs.dev_files(list(dict.fromkeys(sheets)), reading)
-    if labelling == Labelling() and has_guide(files[0].parts[0].table):
-        labelling = replace(labelling, labels=Path(sheets[0]))
-    labels = inputs.labels(labelling, reading, Settings())
-    if not labels:
-        raise UsageError("Give the labels with -l or with --labels FILE.")
-    sheet = files[0]
-    opinions = None
+    labels = _labels(files, labelling, reading)
     if len(files) > 1:
         output = output or Path("settled.xlsx")
         check_output(output, inputs.files_read(labelling, Settings(), *files))
-        opinions = _compared(files, labels, output)
-        (sheet,) = inputs.dev_files([str(output)], reading)
     elif output:
         raise UsageError("-o is for settling two people's sheets. One sheet is saved in place.")
 
-    sheet.announce()
-    with sole_labeller(sheet.files[0]):
-        session = Session(SheetStore(sheet), labels, opinions)
-        assert sheet.layout
-        check_spelling(sheet.layout, [each.name for each in labels])
+    with sole_labeller(output or Path(sheets[0])):
+        if output:
+            session = _settling(files, labels, output, reading)
+        else:
+            session = _labelling(files[0], labels)
         if session.walk:
             _serve(session, port, not no_browser)
-    done = len(session.walk) - len(session.empty_places)
-    say(f"{done} of {counted(len(session.walk), 'row')} are answered in {sheet.name}.")
-    say(f"Next: {next_steps.after_label(session.store.path, reading, labelling)}")
+    path = session.store.path
+    done = len(session.walk) - len(session.open_places)
+    if session.walk:
+        say(f"{done} of {counted(len(session.walk), 'row')} are answered in {path}.")
+    else:
+        say(f"There is nothing to settle. {path} has every labelled row.")
+    if not labelling.labels and listed_in(files[0]):
+        labelling = Labelling(labels=path if path.suffix.lower() == ".xlsx" else Path(sheets[0]))
+    say(f"Next: {next_steps.after_label(path, reading, labelling)}")
 
 
-def _compared(
-    files: Sequence[Corpus], labels: Sequence[Label], output: Path
-) -> dict[str, dict[str, list[str]]]:
-    """Show the agreement, and begin the settled sheet unless an earlier run has."""
+def _labels(files: Sequence[Corpus], labelling: Labelling, reading: Reading) -> Sequence[Label]:
+    """`--labels` takes the place of the workbooks' own lists, and -l adds to them."""
+    lists = [] if labelling.labels else list(map(listed_in, files))
+    found: list[Label] = []
+    for more in [*lists, inputs.labels(labelling, reading, Settings())]:
+        known = LabelNames(found)
+        found += [each for each in more or () if not found or not known.knows(each.name)]
+    if not found:
+        raise UsageError("Give the labels with -l or with --labels FILE.")
+    return make_labels((files[0].name, vars(each)) for each in found)
+
+
+def _labelling(sheet: Corpus, labels: Sequence[Label]) -> Session:
+    sheet.announce()
+    check_spelling(layout_to_edit(sheet), [each.name for each in labels])
+    session = Session(SheetStore(sheet), labels)  # A sheet that is refused must stay as it is.
+    if keep_new_labels(sheet, labels):
+        return Session(SheetStore(Corpus([sheet.name], sheet.options)), labels)
+    return session
+
+
+def _settling(
+    files: Sequence[Corpus], labels: Sequence[Label], output: Path, reading: Reading
+) -> Session:
+    """Show the agreement, and bring the settled sheet up to date."""
     if output.suffix.lower() not in EDITABLE:
         raise UsageError(f"{output} must end in .xlsx, .csv or .tsv.")
     answered = inputs.labelled(files, labels, GoldOptions())
-    shared = overlap(answered)
+    keys = row_keys(files)
+    shared = overlap(answered, keys)
     if not shared:
         raise SetscError("No row is labelled in two of these sheets. Label them one at a time.")
     show(overlap_section(shared))
-    if not output.exists():
-        write_merged(output, files, answered, shared)
-    return opinions_of(answered, shared)
+
+    def settled() -> Corpus:
+        return inputs.beside(str(output), reading, files[0])
+
+    settling = Settling(files, answered, keys)
+    settling.write(output, settled() if output.exists() else None)
+    return Session(SheetStore(settled()), labels, settling.disputes(settled(), shared))
 
 
 def _serve(session: Session, port: int, opens_browser: bool) -> None:
@@ -102,4 +126,4 @@ def _serve(session: Session, port: int, opens_browser: bool) -> None:
         if opens_browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-    listening.run(labelling_app(session, secret, listener.getsockname()[1]), listener, announce)
+    listening.run(labelling_app(session, secret), listener, announce)

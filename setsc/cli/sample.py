@@ -8,10 +8,10 @@ from setsc.cli.opening import started
 from setsc.cli.options import INPUT, Labelling, Reading
 from setsc.cli.terminal import say
 from setsc.errors import SetscError, UsageError
+from setsc.files.edit.store import EDITABLE
 from setsc.files.table import SHEET_GOLD
 from setsc.files.write.atomic import check_output
-from setsc.files.write.in_place import EDITABLE
-from setsc.files.write.sheets import HOW_TO_LABEL, is_untouched_sheet, write_sheet
+from setsc.files.write.sheets import how_to_label, is_untouched_sheet, write_sheet
 from setsc.files.write.writers import format_of
 from setsc.settings import Settings
 from setsc.wording import counted
@@ -62,7 +62,7 @@ def sample(
         rows = at_random(corpus, done, limit or inputs.DEV_SIZE, settings.seed)
     write_sheet(output, corpus, rows, labels or (), are_random=not saved)
 
-    say(f"Wrote {counted(len(rows), 'row')} to {output}. {HOW_TO_LABEL}")
+    say(f"Wrote {counted(len(rows), 'row')} to {output}. {how_to_label(labels or ())}")
     if labels and output.suffix.lower() in EDITABLE:
         say(
             "Or label it in a browser: "

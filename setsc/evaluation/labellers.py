@@ -1,14 +1,13 @@
 """How far the people who labelled the same rows agree. No model can be shown to do better."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from setsc.files.gold.labelled import Labelled
-from setsc.jobs.digests import sheet_key
 
 
 @dataclass(frozen=True)
@@ -18,8 +17,8 @@ class Overlap:
     kappas: dict[str, float | None]  # Cohen's, by label; None where all gave one answer throughout
 
 
-def overlap(sheets: Sequence[Labelled]) -> Overlap | None:
-    """With more than two sheets, every two people's answers to a row count as one pair."""
+def overlap(sheets: Sequence[Labelled], keys: Mapping[str, str]) -> Overlap | None:
+    """`keys` tells each row by its place. Every two people's answers to one count as a pair."""
     labels = Labelled.joined(sheets).labels
     by_row: defaultdict[str, dict[int, np.ndarray]] = defaultdict(dict)
     for person, sheet in enumerate(sheets):
@@ -27,7 +26,7 @@ def overlap(sheets: Sequence[Labelled]) -> Overlap | None:
             sheet.documents, sheet.relabelled(labels).targets, strict=True
         ):
             if document.text.strip():
-                by_row[sheet_key(document)][person] = targets
+                by_row[keys[document.place]][person] = targets
     shared = {key: list(answers.values()) for key, answers in by_row.items() if len(answers) > 1}
     if not shared:
         return None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from setsc.wording import counted, some
 
@@ -23,6 +23,7 @@ class Layout:
     other_sheets: Sequence[str] = ()
     delimiter: str | None = None
     encoding: str = "utf-8"
+    parse: Callable[[IO[str]], Iterator[Any]] | None = None  # a text file's records, from its text
 
 
 @contextmanager

@@ -1,6 +1,9 @@
 """Short hashes by which a text is known again, in another file or in a profile."""
 
-from setsc.files.read.documents import Document
+from collections import Counter
+from collections.abc import Sequence
+
+from setsc.files.read.documents import Corpus, Document
 from setsc.jobs.cache import digest
 
 _COMPARED_CHARACTERS = 30_000  # A sheet's cell holds little more.
@@ -13,3 +16,20 @@ def text_digest(text: str) -> str:
 def sheet_key(document: Document) -> str:
     """Equal for a document in the corpus and its row in a sheet, whose ids may be row numbers."""
     return text_digest(document.text[:_COMPARED_CHARACTERS])
+
+
+def row_keys(sheets: Sequence[Corpus]) -> dict[str, str]:
+    """By a row's place, a key that is equal for its copies in the other sheets.
+
+    Rows with one text are told apart by their ids or, where a sheet has none, by their order.
+    """
+    have_ids = all(sheet.id_columns for sheet in sheets)
+    keys = {}
+    for sheet in sheets:
+        seen: Counter[str] = Counter()
+        for document in sheet:
+            own_id = document.id.lstrip("0") if have_ids else ""  # A spreadsheet makes 7 of 007.
+            alike = f"{sheet_key(document)} {own_id}"
+            seen[alike] += 1
+            keys[document.place] = text_digest(f"{alike} {seen[alike]}")
+    return keys

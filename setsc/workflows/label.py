@@ -1,22 +1,25 @@
 """A person's pass over a sheet, or over the rows on which several people's sheets differ."""
 
+import difflib
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from setsc.errors import SetscError, UsageError
-from setsc.evaluation.labellers import Overlap
+from setsc.errors import Faults, SetscError
+from setsc.files.edit.store import SheetStore, answer_in
 from setsc.files.gold import parsing
-from setsc.files.gold.labelled import Labelled
 from setsc.files.read.documents import Corpus
-from setsc.files.table import SHEET_GOLD
-from setsc.files.write.sheet_store import SheetStore
-from setsc.files.write.sheets import write_records
-from setsc.jobs.digests import sheet_key
-from setsc.labels import Label, LabelNames, fold, groups_of, lineages
+from setsc.files.read.label_files import listed_in
+from setsc.files.table import SHEET_GUIDE
+from setsc.labels import Label, LabelNames, groups_of, lineages, name_key
+from setsc.wording import counted, some
+from setsc.workflows.settling import Opinions
+
+log = logging.getLogger(__name__)
 
 UNSURE = "?"
+_A_SLIP = 0.8  # A name that is this like a label's is taken for its misspelling.
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,12 @@ class Answer:
     is_unsure: bool = False
     is_empty: bool = False
     strays: list[str] = field(default_factory=list)  # typed names that are not among the labels
+    fault: str | None = None  # the group that it breaks, and how
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it is still to be given, or to be mended."""
+        return self.is_empty or bool(self.strays or self.fault)
 
 
 class Session:
@@ -34,23 +43,19 @@ class Session:
         self,
         store: SheetStore,
         labels: Sequence[Label],
-        opinions: Mapping[str, Mapping[str, list[str]]] | None = None,
+        disputes: Mapping[int, Opinions] | None = None,
     ) -> None:
-        """`opinions` has the rows to settle, by key, with each sheet's labels for them."""
+        """`disputes` has the rows to settle, by line."""
         self.store = store
         self.labels = labels
-        self.opinions = opinions or {}
-        self._names = LabelNames(labels)
+        self.disputes = disputes or {}
+        self.names = LabelNames(labels)
         self._lineages = lineages(labels)
+        self._groups = groups_of(labels)
         self._answers = list(map(self._parsed, store.answers))
-        self.walk = list(range(len(store.documents)))
-        if opinions is not None:
-            keys = list(map(sheet_key, store.documents))
-            if not opinions.keys() <= set(keys):
-                raise UsageError(
-                    f"{store.path} holds other work than these sheets'. Give -o another name."
-                )
-            self.walk = [row for row, key in enumerate(keys) if key in opinions]
+        self._refuse_texts_that_ran_over()
+        lines = (document.line for document in store.documents)
+        self.walk = [row for row, line in enumerate(lines) if disputes is None or line in disputes]
 
     def answer(self, place: int) -> Answer:
         return self._answers[self.walk[place]]
@@ -59,8 +64,8 @@ class Session:
         return self.store.answers[self.walk[place]]
 
     @property
-    def empty_places(self) -> list[int]:
-        return [place for place, row in enumerate(self.walk) if self._answers[row].is_empty]
+    def open_places(self) -> list[int]:
+        return [place for place, row in enumerate(self.walk) if self._answers[row].is_open]
 
     @property
     def counts(self) -> list[int]:
@@ -68,19 +73,25 @@ class Session:
         counts = Counter(label for answer in self._answers for label in answer.labels)
         return [counts[label] for label in range(len(self.labels))]
 
-    def spelling(self, labels: Sequence[int]) -> str:
-        """The cell for these labels and their parents. Labels that break a group are refused."""
+    def spelling(self, place: int, labels: Sequence[int], dropped: Sequence[str] = ()) -> str:
+        """The cell for these labels and their parents. Labels that break a group are refused.
+
+        A name in the row that is not in the list stays beside them, unless it is `dropped` or is
+        a misspelling of one of them.
+        """
         chosen = self._with_parents(labels)
-        for group, members in groups_of(self.labels).items():
-            count = len(set(members).intersection(chosen))
-            needs_one = bool(self.labels[members[0]].one_of)
-            if count > 1 or (needs_one and not count):
-                names = ", ".join(self.labels[member].name for member in members[:12])
-                raise SetscError(
-                    f"Choose {'one' if needs_one else 'at most one'} for {group}: {names}."
-                )
-        nothing = next(word for word in parsing.NO_LABEL if not self._names.knows(word))
-        return "; ".join(self.labels[label].name for label in chosen) or nothing
+        if fault := self._broken_group(chosen):
+            raise SetscError(fault)
+        if not chosen:
+            return self.names.no_label
+        strays = (name for name in self.answer(place).strays if name not in dropped)
+        kept = [name for name in strays if self.resembled_by(name) not in chosen]
+        return "; ".join([*(self.labels[label].name for label in chosen), *kept])
+
+    def resembled_by(self, stray: str) -> int | None:
+        places = {name_key(label.name): place for place, label in enumerate(self.labels)}
+        nearest = difflib.get_close_matches(name_key(stray), places, 1, _A_SLIP)
+        return places[nearest[0]] if nearest else None
 
     def save(self, place: int, cell: str, was: str) -> None:
         """`was` is what the page last saw there."""
@@ -93,47 +104,56 @@ class Session:
     def _with_parents(self, labels: Sequence[int]) -> list[int]:
         return sorted({implied for label in labels for implied in self._lineages[label]})
 
+    def _broken_group(self, chosen: Sequence[int]) -> str | None:
+        for group, members in self._groups.items():
+            count = len(set(members).intersection(chosen))
+            needs_one = bool(self.labels[members[0]].one_of)
+            if count > 1 or (needs_one and not count):
+                names = ", ".join(self.labels[member].name for member in members[:12])
+                return f"Choose {'one' if needs_one else 'at most one'} for {group}: {names}."
+        return None
+
     def _parsed(self, cell: str) -> Answer:
         if not cell or cell == UNSURE:
             return Answer(is_unsure=bool(cell), is_empty=not cell)
-        places = {name: self._names.find(name) for name in parsing.split(cell, self._names) if name}
-        known = [place for place in places.values() if place is not None]
+        places = {name: self.names.find(name) for name in parsing.split(cell, self.names) if name}
+        known = self._with_parents([place for place in places.values() if place is not None])
         strays = [name for name, place in places.items() if place is None]
-        return Answer(self._with_parents(known), strays=strays)
+        return Answer(known, strays=strays, fault=self._broken_group(known))
+
+    def _refuse_texts_that_ran_over(self) -> None:
+        rows = zip(self.store.documents, self.store.overflowing, self._answers, strict=True)
+        faults = [
+            f"{document.place}: the row has more cells than the header, so {answer.strays[0]!r} "
+            "may be part of its text. Put quotation marks around the text, and double those in it."
+            for document, is_overflowing, answer in rows
+            if is_overflowing and answer.strays
+        ]
+        if faults:
+            raise Faults(faults)
 
 
-def opinions_of(sheets: Sequence[Labelled], shared: Overlap) -> dict[str, dict[str, list[str]]]:
-    found: dict[str, dict[str, list[str]]] = {key: {} for key in shared.unsettled}
-    for sheet in sheets:
-        for row, document in enumerate(sheet.documents):
-            if (key := sheet_key(document)) in found:
-                found[key][document.source] = _names(sheet, row)
-    return found
+def keep_new_labels(sheet: Corpus, labels: Sequence[Label]) -> bool:
+    """Add to a workbook's own list the labels that it lacks. True if that changed the file."""
+    layout = sheet.layout
+    if not layout or SHEET_GUIDE not in layout.other_sheets:
+        return False
+    from setsc.files.edit.guide import lengthen_list
 
-
-def write_merged(
-    path: Path, files: Sequence[Corpus], sheets: Sequence[Labelled], shared: Overlap
-) -> None:
-    """Every labelled row once. Those on which the sheets differ are left empty, to be settled."""
-    first = files[0]
-    types = {name: seen for file in files for name, seen in file.survey().types.items()}
-    types = {SHEET_GOLD if fold(name) == fold(SHEET_GOLD) else name: types[name] for name in types}
-    unsettled = set(shared.unsettled)
-    records = []
-    taken: set[str] = set()
-    for sheet in sheets:
-        keys = list(map(sheet_key, sheet.documents))
-        for row, (document, key) in enumerate(zip(sheet.documents, keys, strict=True)):
-            if key not in taken:
-                answer = "" if key in unsettled else "; ".join(_names(sheet, row)) or "none"
-                records.append(document.cells | {SHEET_GOLD: answer})
-        taken.update(keys)
-    write_records(path, types | {SHEET_GOLD: {str}}, first.text_columns, records, sheets[0].labels)
-
-
-def _names(sheet: Labelled, row: int) -> list[str]:
-    return [
-        label.name
-        for label, target in zip(sheet.labels, sheet.targets[row], strict=True)
-        if target == 1
-    ]
+    listed = listed_in(sheet) or ()
+    known = LabelNames(listed)
+    added = [label for label in labels if not any(map(known.knows, (label.name, *label.was)))]
+    if not added:
+        return False
+    answered = sum(bool(answer_in(document)) for document in sheet)
+    names = some([label.name for label in added])
+    if listed and answered:
+        log.warning(
+            "%s had %s answered before it had %s. They now count as no for that. Go through "
+            "them again, or give `setsc calibrate` --new-label.",
+            *(sheet.name, counted(answered, "row"), names),
+        )
+    if not lengthen_list(sheet, listed, added):
+        log.warning("%s cannot keep %s in its list, so give --labels each time.", sheet.name, names)
+        return False
+    return True

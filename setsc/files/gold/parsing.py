@@ -11,9 +11,8 @@ from functools import lru_cache
 from typing import Any
 
 from setsc.files.table import as_text, is_empty
-from setsc.labels import LabelNames, name_key, tidy
+from setsc.labels import NO_LABEL, LabelNames, name_key, tidy
 
-NO_LABEL = ("none", "(none)", "-")
 FLAGS: dict[str, bool | None] = {
     **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x"), True),
     **dict.fromkeys(("checked", "selected", "✓", "✔"), True),

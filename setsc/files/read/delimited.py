@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 from setsc.files.formulas import is_our_output, unguarded
 from setsc.files.layout import Layout
@@ -54,10 +55,13 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
     width = len(header.cells) or len(columns)
     warned = list[int]()
 
+    def parse(stream: IO[str]) -> Iterator[Record]:
+        for record in _records(lines_of(stream), delimiter, padded):
+            yield replace(record, cells=list(map(unguarded, record.cells))) if ours else record
+
     def records() -> Iterator[Record]:
         with open_text(path, encoding) as stream:
-            for record in _records(lines_of(stream), delimiter, padded):
-                yield replace(record, cells=list(map(unguarded, record.cells))) if ours else record
+            yield from parse(stream)
 
     def row(record: Record) -> Row:
         cells = [c.strip() for c in record.cells] if padded else record.cells
@@ -82,7 +86,7 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
     notes = [encoding_note(encoding, options), header.note("line")]
     # A lone column is read with a separator that it lacks, and written with the usual one.
     separator = usual if is_one_column else delimiter
-    layout = Layout(path, header.line, records, delimiter=separator, encoding=encoding)
+    layout = Layout(path, header.line, records, delimiter=separator, encoding=encoding, parse=parse)
     return Table(
         str(path), lambda: header.rows(records(), row), columns, notes=notes, layout=layout
     )

@@ -70,6 +70,7 @@ class Corpus:
         if not names and not texts:
             raise UsageError('Give a file, a folder, "-" for standard input, or --text "…".')
         self.name = ", ".join(names) or "--text"
+        self.options = options
         self.files: list[Path] = []
         self.parts = [plain_part(sources.given_texts(texts))] if texts else []
         self._states: dict[Path, object] = {}

@@ -9,6 +9,7 @@ from pathlib import Path
 from setsc.errors import SetscError, suggestion
 from setsc.files.read.decoding import file_encoding, flaw, open_text, read_whole
 from setsc.files.read.delimited import read_delimited
+from setsc.files.read.documents import Corpus
 from setsc.files.read.sources import extension, open_file
 from setsc.files.table import GUIDE_NONE, SHEET_GUIDE, ReadOptions, Table, as_text
 from setsc.labels import Label, fold, make_labels
@@ -38,7 +39,7 @@ def read_labels(path: Path, encoding: str | None = None) -> tuple[Label, ...]:
 def _entries(path: Path, options: ReadOptions) -> Entries:
     if extension(path) in (".csv", ".tsv", ".xlsx", ".xlsm", ".xls"):
         table = open_file(path, path.name, options)
-        if has_guide(table):
+        if _has_guide(table):
             guide = open_file(path, path.name, replace(options, split=SHEET_GUIDE, header_row=2))
             return _table_entries(guide)[:-1]  # The last stands for no label.
         if not _is_a_plain_list(table):
@@ -56,16 +57,21 @@ def _entries(path: Path, options: ReadOptions) -> Entries:
     return _line_entries(path, text)
 
 
-def has_guide(table: Table) -> bool:
+def listed_in(sheet: Corpus) -> tuple[Label, ...] | None:
+    """The labels of a workbook from `setsc sample`."""
+    return read_labels(sheet.files[0]) if _has_guide(sheet.parts[0].table) else None
+
+
+def _has_guide(table: Table) -> bool:
     """Whether this is a workbook from `setsc sample` that lists its labels."""
     layout = table.layout
     if not layout or SHEET_GUIDE not in (layout.sheet, *layout.other_sheets):
         return False
-    from setsc.files.read.spreadsheet import open_workbook
+    from setsc.files.read.spreadsheet import open_workbook, sheet_records
 
     with open_workbook(layout.path, computed=True) as book:
-        filled = [row[:2] for row in book[SHEET_GUIDE].values if any(row)]
-    return filled[-1:] == [GUIDE_NONE]
+        filled = [each.cells for each in sheet_records(book[SHEET_GUIDE]) if not each.is_blank]
+    return bool(filled) and filled[-1][1:2] == [GUIDE_NONE]
 
 
 def _starts_with_a_header(text: str) -> bool:

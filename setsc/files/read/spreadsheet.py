@@ -1,10 +1,12 @@
 """Reading Excel workbooks."""
 
+import io
 import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,8 +23,9 @@ from setsc.files.read.header import Header, Record, find_header, likely_header, 
 from setsc.files.table import ReadOptions, Row, Table, as_text, is_empty
 from setsc.labels import fold
 
-# XML cannot hold control characters, so the format writes them as _x001B_.
-_ESCAPED = re.compile(r"_x([0-9A-Fa-f]{4})_")
+# XML cannot hold control characters, so the format writes them as _x001B_. Some programs write an
+# emoji so too, as the two halves that it has in UTF-16.
+_ESCAPED = re.compile(r"(?:_x[0-9A-Fa-f]{4}_)+")
 _ABOUT_THE_DATA = re.compile(r"code ?book|read ?me|instruction|dictionary|legend|how to", re.I)
 _REFERS_TO_CELLS = re.compile(r"\b[A-Z]{1,3}\$?\d+\b|\w\[|\[@")
 
@@ -196,10 +199,21 @@ def sheet_records(sheet: Any, formulas: Any = None) -> Iterator[Record]:
         yield Record(line, cells)
 
 
+def records_in(sheet: Any, xml: str) -> Iterator[Record]:
+    """Those that the sheet would have with this XML. Its workbook may be closed."""
+    stand_in = copy(sheet)
+    stand_in._get_source = lambda: io.BytesIO(xml.encode())
+    return sheet_records(stand_in)
+
+
 def _value(cell: Any) -> Any:
     value = cell.value
     if isinstance(value, str):
-        return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
+        return _ESCAPED.sub(_unescaped, value)
     if type(value) is int and re.fullmatch("00+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))  # 7, shown as 007
     return value
+
+
+def _unescaped(run: re.Match[str]) -> str:
+    return bytes.fromhex(re.sub("[_x]", "", run[0])).decode("utf-16-be", "replace")

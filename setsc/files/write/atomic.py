@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, count
@@ -26,6 +27,8 @@ def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
         if not path.parent.is_dir():
             raise SetscError(f"Cannot write {path}: there is no folder {path.parent}. Create it.")
         if path.exists():
+            if not path.stat().st_mode & stat.S_IWUSR or not os.access(path, os.W_OK):
+                raise SetscError(f"{path} is read-only. Make it writable, or use another file.")
             # This changes nothing, but Windows refuses it for a file that Excel has open.
             path.rename(path)
         draft = _draft(path.resolve())

@@ -18,12 +18,14 @@ from setsc.files.table import (
     is_empty,
 )
 from setsc.files.write.writers import open_writer
-from setsc.labels import Label, fold
+from setsc.labels import Label, LabelNames, fold
 
-HOW_TO_LABEL = (
-    f"In the column {SHEET_GOLD}, type each row's labels with ; between them, or none if no label "
-    "applies. A row left empty is not used."
-)
+
+def how_to_label(labels: Sequence[Label]) -> str:
+    return (
+        f"In the column {SHEET_GOLD}, type each row's labels with ; between them, or "
+        f"{LabelNames(labels).no_label} if no label applies. A row left empty is not used."
+    )
 
 
 def write_sheet(
@@ -47,17 +49,19 @@ def write_records(
     records: Iterable[dict[str, Any]],
     labels: Sequence[Label],
 ) -> None:
-    with open_writer(path, types, text_columns, _guide(labels)) as writer:
+    with open_writer(path, types, text_columns, guide_of(labels)) as writer:
         for record in records:
             writer.write(record)
 
 
-def _guide(labels: Sequence[Label]) -> Guide:
+def guide_of(labels: Sequence[Label]) -> Guide:
+    heading = [[how_to_label(labels)]]
+    if not labels:
+        return Guide(SHEET_GUIDE, heading, [], SHEET_GOLD)
     fields = ["name", "description", "parent", "one_of", "at_most_one_of"]
-    rows = [[getattr(label, field) for field in fields] for label in labels]
-    if not rows:
-        return Guide(SHEET_GUIDE, [[HOW_TO_LABEL]], [], SHEET_GOLD)
-    return Guide(SHEET_GUIDE, [[HOW_TO_LABEL], fields], [*rows, list(GUIDE_NONE)], SHEET_GOLD)
+    choices = [[getattr(label, field) for field in fields] for label in labels]
+    choices.append([LabelNames(labels).no_label, GUIDE_NONE])
+    return Guide(SHEET_GUIDE, [*heading, fields], choices, SHEET_GOLD)
 
 
 def is_untouched_sheet(path: Path) -> bool:

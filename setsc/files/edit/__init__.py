@@ -1,0 +1,1 @@
+"""Saving answers into a sheet in place. All else in the file stays as it was."""

@@ -1,0 +1,191 @@
+"""A sheet as the only store of a person's answers. Each is saved whole, or not at all."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+from setsc.errors import Faults, SetscError, UsageError
+from setsc.files.edit.delimited import DelimitedEditor
+from setsc.files.layout import Layout
+from setsc.files.read.columns import cell
+from setsc.files.read.documents import Corpus, Document
+from setsc.files.read.sources import open_file
+from setsc.files.table import SHEET_GOLD, as_text
+from setsc.files.write.atomic import check_output, replacing
+from setsc.labels import fold
+from setsc.storage import cache_folder
+
+EDITABLE = (".xlsx", ".csv", ".tsv")
+MOST_ROWS = 20_000
+_REMEDY = "Open it in a spreadsheet, check it, and save it as xlsx."
+
+Rows = Mapping[int, list[Any]]  # cells, by line
+
+
+class Editor(Protocol):
+    """Rows go by their line in the file as it was found. `changes` has the source of some anew."""
+
+    def obstacle(self, line: int) -> str | None:
+        """Why this row's answer cannot be replaced, and the remedy."""
+
+    def answered(self, line: int, answer: str) -> str:
+        """The row's source, with this answer."""
+
+    def content(self, changes: Mapping[int, str]) -> bytes: ...
+
+    def read_back(self, changes: Mapping[int, str], line: int) -> Rows:
+        """All that a change to this line can have touched, as the file's reader parses it."""
+
+
+class SheetStore:
+    def __init__(self, sheet: Corpus) -> None:
+        layout = layout_to_edit(sheet)
+        self.path = layout.path
+        self._saved = self.path.read_bytes()
+        self.documents = _documents(sheet)
+        self.answers = [answer_in(document) for document in self.documents]
+        self._first_answers = list(self.answers)
+        self._column = list(map(fold, sheet.columns)).index(fold(SHEET_GOLD))
+        self._editor = _editor_of(layout, self._saved, self._column)
+        self._changes: dict[int, str] = {}
+        records = {record.line: record.cells for record in layout.records()}
+        self._rehearse(sheet, records)
+        # In such a row, a separator within the text may have pushed its end into the answer.
+        width = len(records[layout.header_line]) if layout.delimiter else float("inf")
+        self.overflowing = [len(records[each.line]) > width for each in self.documents]
+
+    def save(self, row: int, answer: str) -> None:
+        if not self.path.is_file() or self.path.read_bytes() != self._saved:
+            raise SetscError(
+                f"{self.path} was changed by another program, so this answer was not saved. Stop "
+                "`setsc label`, and start it again to go on from the file as it is now."
+            )
+        check_free(self.path)
+        line = self.documents[row].line
+        changes = self._changes | {line: self._editor.answered(line, answer)}
+        if answer == self._first_answers[row]:  # The row then gets its own bytes back.
+            del changes[line]
+        before = self._editor.read_back(self._changes, line)
+        if not self._differs_only_by(before, self._editor.read_back(changes, line), {line: answer}):
+            raise SetscError(
+                f"{self.documents[row].place}: this answer would not be read back as it was "
+                f"given, so it was not saved. {_REMEDY}"
+            )
+        content = self._editor.content(changes)
+        with replacing(self.path) as draft:
+            draft.write_bytes(content)
+        self._changes = changes
+        self._saved = content
+        self.answers[row] = answer
+
+    def _rehearse(self, sheet: Corpus, before: Rows) -> None:
+        """Answer every row in a copy, and read that as the next command will read the sheet."""
+        for document in self.documents:
+            if obstacle := self._editor.obstacle(document.line):
+                raise SetscError(f"{document.place}: the cell for {SHEET_GOLD} {obstacle}.")
+        answers = {each.line: f'="a, b"; {each.line}' for each in self.documents}
+        changes = {line: self._editor.answered(line, answer) for line, answer in answers.items()}
+        with scratch_copy(self.path, self._editor.content(changes)) as copy:
+            try:
+                layout = open_file(copy, copy.name, sheet.options).layout
+                after = [record.cells for record in layout.records()] if layout else []
+            except SetscError:
+                after = []
+        is_whole = len(after) == len(before)
+        by_line = dict(zip(before, after, strict=False))
+        if not is_whole or not self._differs_only_by(before, by_line, answers):
+            raise SetscError(f"Answers cannot be saved into {self.path} without harm. {_REMEDY}")
+
+    def _differs_only_by(self, before: Rows, after: Rows, answers: Mapping[int, str]) -> bool:
+        def is_right(line: int) -> bool:
+            if line not in answers:
+                return after[line] == before[line]
+            answer, rest = _parted(after[line], self._column)
+            return (answer, rest) == (answers[line], _parted(before[line], self._column)[1])
+
+        return before.keys() == after.keys() and all(map(is_right, before))
+
+
+def _parted(cells: Sequence[Any], column: int) -> tuple[str, dict[int, Any]]:
+    """A row's answer, and its other cells that hold something."""
+    filled = {place: value for place, value in enumerate(cells) if value not in (None, "")}
+    return as_text(filled.pop(column, "")).strip(), filled
+
+
+def _editor_of(layout: Layout, content: bytes, column: int) -> Editor:
+    if not layout.sheet:
+        return DelimitedEditor(layout, content, column)
+    from setsc.files.edit.workbook import WorkbookEditor
+
+    return WorkbookEditor(layout, content, column)
+
+
+@contextmanager
+def scratch_copy(path: Path, content: bytes) -> Iterator[Path]:
+    """A private file of the same name, which the readers will take for the same kind."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, path.name)
+        copy.write_bytes(content)
+        yield copy
+
+
+def answer_in(document: Document) -> str:
+    return as_text(cell(document.cells, SHEET_GOLD)).strip()
+
+
+def layout_to_edit(sheet: Corpus) -> Layout:
+    layout = sheet.layout
+    if not layout or layout.path.suffix.lower() not in EDITABLE:
+        raise UsageError(f"{sheet.name} cannot be labelled in place. Save it as xlsx, CSV or TSV.")
+    if not sheet.is_sheet:
+        raise UsageError(
+            f"{sheet.name} has no column {SHEET_GOLD}. `setsc sample` makes a sheet that has."
+        )
+    check_free(layout.path)
+    return layout
+
+
+def check_free(path: Path) -> None:
+    """Excel and LibreOffice leave a mark beside a file, and would later save over it."""
+    for name in (f"~${path.name}", f".~lock.{path.name}#"):
+        if path.with_name(name).exists():
+            raise SetscError(
+                f"{path} is open in a spreadsheet, so nothing is saved to it. Close it there and "
+                f"try again. If it is not open, delete the file {name} beside it."
+            )
+    check_output(path)
+
+
+def _documents(sheet: Corpus) -> list[Document]:
+    documents = list(sheet.first(MOST_ROWS + 1))
+    if len(documents) > MOST_ROWS:
+        raise SetscError(
+            f"{sheet.name} has over {MOST_ROWS:,} rows. Draw fewer with `setsc sample`."
+        )
+    if faults := [document.complaint for document in documents if document.error]:
+        raise Faults(faults)
+    if not (documents := [document for document in documents if document.text.strip()]):
+        raise SetscError(f"{sheet.name} has no documents with text. Check --text-column.")
+    return documents
+
+
+@contextmanager
+def sole_labeller(path: Path) -> Iterator[None]:
+    """The system releases the lock when the process ends, however it ends."""
+    from filelock import FileLock, Timeout
+
+    name = hashlib.sha256(bytes(path.resolve())).hexdigest()
+    lock = FileLock(cache_folder() / "labelling" / name, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise SetscError(
+            f"{path} is open in another `setsc label`. Use that one, or stop it."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()

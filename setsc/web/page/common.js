@@ -1,0 +1,74 @@
+// Talking to the server, and telling a deliberate key from one that came too soon.
+// Users' text only ever goes into textContent, so none of it can become markup.
+
+const SEEN_AFTER = 400; // milliseconds. A double tap, or a word's next letter, comes sooner.
+
+export const element = (id) => document.getElementById(id);
+export const fromTemplate = (id) => element(id).content.firstElementChild.cloneNode(true);
+
+// A failure of the server's stays in view until a save succeeds. Any other is only a notice.
+class Failure extends Error {}
+
+export async function ask(path, change) {
+  const headers = { "Content-Type": "application/json" };
+  let reply;
+  try {
+    reply = await fetch(path, change && { method: "PUT", headers, body: JSON.stringify(change) });
+  } catch {
+    throw new Failure("setsc has stopped, so nothing more is saved. Your earlier answers are safe. Run `setsc label` again.");
+  }
+  if (!reply.ok) {
+    const fault = await reply.json().catch(() => ({ detail: "Open the address that `setsc label` printed last." }));
+    throw new Failure(change ? `Not saved. ${fault.detail}` : fault.detail);
+  }
+  if (change) element("problem").textContent = "";
+  return reply.json();
+}
+
+let queue = Promise.resolve();
+let pending = 0;
+let stirredAt = 0; // when the row appeared, or a key was last ignored
+let wasIgnored = false;
+
+export function inTurn(action) {
+  pending += 1;
+  element("notice").textContent = "";
+  queue = queue.then(action).catch((error) => {
+    element(error instanceof Failure ? "problem" : "notice").textContent = error.message;
+  }).finally(() => {
+    pending -= 1;
+  });
+}
+
+export function rowAppeared() {
+  stirredAt = performance.now();
+}
+
+// Whether an input may count for the row in view. One that `needsLook` waits until the row can
+// have been seen. Once a key is ignored, so are those that follow it without a pause.
+export function isDeliberate(needsLook) {
+  const isEarly = performance.now() - stirredAt < SEEN_AFTER;
+  wasIgnored = pending > 0 || (isEarly && (needsLook || wasIgnored));
+  if (wasIgnored) {
+    stirredAt = performance.now();
+    element("notice").textContent = "That came just as the document changed, so it was ignored.";
+  }
+  return !wasIgnored;
+}
+
+// On a layout without Latin letters, a key counts as what it is on an English one.
+export function keyOf(event) {
+  const place = /^(?:Key|Digit)(.)$/.exec(event.code)?.[1] ?? { Slash: "/" }[event.code];
+  const isLatin = /^[ -~]+$/.test(event.key);
+  return (isLatin ? event.key : place ?? event.key).toLowerCase();
+}
+
+// A long text scrolls first, and the page once that is at its end.
+export function scrollsText(key) {
+  const direction = { pagedown: 1, pageup: -1 }[key];
+  if (!direction) return false;
+  const text = element("text");
+  const before = text.scrollTop;
+  text.scrollTop += direction * 0.9 * text.clientHeight;
+  return text.scrollTop !== before;
+}
