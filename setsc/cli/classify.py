@@ -14,12 +14,13 @@ from setsc.cli.options import DECIDING, INPUT, OUTPUT, SCORING, Labelling, Readi
 from setsc.cli.printing import Printer
 from setsc.cli.terminal import say
 from setsc.errors import UsageError
+from setsc.files.read.ids import IdCheck
 from setsc.files.write.atomic import check_output
 from setsc.files.write.predictions import Extras, prediction_file
 from setsc.files.write.same_format import check_spelling, kept_layout
 from setsc.files.write.writers import format_of
 from setsc.reports.corpus import corpus_page
-from setsc.reports.periods import grouping
+from setsc.reports.groups import trial_of
 from setsc.reports.summary_file import write_summary
 from setsc.routes.cost import forecast
 from setsc.settings import Settings
@@ -89,8 +90,11 @@ def classify(
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
     _check_outputs([output, summary_file], None if dry_run else report, taken)
     layout = kept_layout(corpus.layout, output, keep_format)
-    survey = corpus.survey(limit)
-    splits = [grouping(corpus.name, list(survey.types), each, corpus.first(limit)) for each in by]
+    ids = IdCheck(corpus.parts, offers_a_column=True)
+    trials = [trial_of(each, corpus.columns) for each in by]
+    survey = corpus.survey(limit, [ids, *trials])
+    splits = [trial.verdict(corpus.name, list(survey.types)) for trial in trials]
+    ids.report()
 
     with started(settings, labels, saved, corpus, is_dry=dry_run) as (runtime, profile):
         if dry_run:

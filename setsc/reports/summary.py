@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from setsc.files.read.documents import Document
 from setsc.files.write.predictions import Prediction
-from setsc.reports.periods import Grouping
+from setsc.reports.groups import Grouping
 from setsc.reports.tally import Tally
 from setsc.wording import counted
 

@@ -13,8 +13,8 @@ from setsc.pipeline.corrections import Corrections
 from setsc.pipeline.predicting import predict, scoring_task
 from setsc.profile import Profile
 from setsc.reports.corpus import Classified
+from setsc.reports.groups import Grouping
 from setsc.reports.highlights import Highlights
-from setsc.reports.periods import Grouping
 from setsc.reports.summary import Summary
 from setsc.runtime import Runtime
 

@@ -1,6 +1,7 @@
 """Small inputs as real tools and people write them. The texts are model-written."""
 
 import json
+import re
 from pathlib import Path
 
 import openpyxl
@@ -12,7 +13,7 @@ from setsc.errors import SetscError
 from setsc.files.read.cleaning import cleaned, needs_cleaning
 from setsc.files.read.documents import Corpus
 from setsc.files.table import MAX_ROW_CHARACTERS, ReadOptions
-from setsc.reports.periods import grouping
+from setsc.reports.groups import trial_of
 from tests.support import CASES, read_csv
 
 FIVE = ["Charged twice", "It crashes", "Lovely design", "Nice colours", "Cannot log in"]
@@ -141,16 +142,79 @@ def test_an_input_that_is_rewritten_is_an_error():
         list(documents)
 
 
-def test_an_id_column_of_another_name_gets_a_hint(caplog):
-    caplog.set_level("INFO", "setsc")
-    texts("a.csv", "tweet_id,text\n5,one\n")
-    assert "--id-column 'tweet_id'" in caplog.text
+def test_only_a_column_of_distinct_values_is_offered_as_the_id_and_only_once(setsc, on_cpu, model):
+    Path("a.csv").write_text("product_id,tweet_id,text\n1,5,one\n1,6,two\n")
+    assert "--id-column 'tweet_id'" in on_cpu("classify", "a.csv", "-l", "a", *model).stderr
+    assert "--id-column" not in setsc("sample", "a.csv", "-o", "dev.csv").stderr
+
+
+def test_every_copy_of_a_text_column_is_read_in_the_sheet_too(setsc):
+    found = texts(CASES / "repeated-comment.csv", text_columns=["Comment"])
+    assert found[0].endswith(
+        "this?\n\n05/Jan/26 9:30 AM;u100;I was charged twice on my last invoice."
+    )
+    setsc("sample", CASES / "repeated-comment.csv", "--text-column", "Comment", "-o", "dev.csv")
+    assert sorted(texts("dev.csv")) == sorted(found)
+    named = ["Comment", "Comment (2)"]
+    assert texts(CASES / "repeated-comment.csv", text_columns=named) == found
+
+
+@pytest.mark.parametrize(
+    ("name", "by", "said"),
+    [
+        ("repeated-group.csv", "Component/s", "2 columns called 'Component/s'"),
+        ("row-per-message.csv", "Author", "9 rows have 3 ids in 'Ticket ID'.* shares are of rows"),
+        (
+            "date-excel-swapped.xlsx",
+            "opened:month",
+            r"mixes \d date cells with dates that are text",
+        ),
+        ("group-several.jsonl", "tags", "'tags' holds several values in 2 rows"),
+        ("report-footer.csv", "Origin", "after a gap, the table goes on at line 10 with 5 more"),
+        ("joined.csv", "semicolon", "several values in 1 row, such as A;B"),
+        ("joined.csv", "comma", "several values in 1 row, such as A, B"),
+        ("joined.csv", "name", None),
+        ("group-spelling.csv", "region", None),
+    ],
+)
+def test_what_may_be_misread_gets_a_warning(on_cpu, model, name, by, said):
+    Path("joined.csv").write_text(
+        'text,semicolon,comma,name\nx,A;B,"A, B","Li, Ann"\ny,A,A,Li\nz,B,B,"Ng, Bo"\n'
+    )
+    source = name if Path(name).exists() else CASES / name
+    stderr = on_cpu("classify", source, "-l", "a", *model, "--summary", "s.csv", "--by", by).stderr
+    assert re.search(said, stderr) if said else "several" not in stderr and "gap" not in stderr
+
+
+def test_spellings_of_a_value_are_one_group_under_the_commonest(classify, model):
+    rows = ["x,zürich  nord", "x,Zu\u0308rich Nord", "x,Zürich Nord", "x,Zürich Nord ", "x,Bern"]
+    Path("a.csv").write_text("\n".join(["text,region", *rows]))
+    classify("a.csv", "-l", "a", *model, "--summary", "s.csv", "--by", "region")
+    found = [(row["region"], row["documents"]) for row in read_csv(Path("s.csv"))]
+    assert found == [("Bern", "1"), ("Zürich Nord", "4")]
+
+
+def test_an_empty_record_keeps_its_place():
+    assert texts(CASES / "empty-record.jsonl") == ["I was charged twice.", "", "The app crashes."]
+    assert texts("a.json", '[{"text": null}, {}, {"text": "a"}]') == ["", "", "a"]
+    pq.write_table(pa.table({"text": [None, "a"]}), "a.parquet")
+    assert texts("a.parquet") == ["", "a"]
+
+
+def test_an_emoji_that_a_workbook_spells_in_halves():
+    book = openpyxl.Workbook()
+    for row in ("text", "Late _xD83D__xDE21_"):
+        book.active.append([row])
+    book.save("a.xlsx")
+    assert texts("a.xlsx") == ["Late 😡"]
 
 
 def periods(values, by="when:month"):
     Path("a.jsonl").write_text("\n".join(json.dumps({"text": "x", "when": v}) for v in values))
     corpus = Corpus(["a.jsonl"], ReadOptions())
-    return list(map(grouping("a.jsonl", corpus.columns, by, corpus).of, corpus))
+    trial = trial_of(by, corpus.columns)
+    corpus.survey(watchers=[trial])
+    return list(map(trial.verdict("a.jsonl", corpus.columns).of, corpus))
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,9 @@
 """Which of a table's columns is the text, and which the id."""
 
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice, takewhile
 from typing import Any
 
 from setsc.errors import SetscError, UsageError, suggestion
@@ -45,19 +44,18 @@ def part_of(table: Table, options: ReadOptions) -> Part:
         if not columns:
             return Part(table, [], [], None)
     texts = [named_column(table.name, columns, n, "--text-column") for n in options.text_columns]
-    texts = texts or [_text_column(table.name, columns)]
+    texts = _with_copies(texts, columns) or _text_columns(table.name, columns)
     doubts = []
     _check_calculated(table, texts)
+    id_column: str | None
     if options.id_column:
-        id_column: str | None = named_column(table.name, columns, options.id_column, "--id-column")
+        id_column = named_column(table.name, columns, options.id_column, "--id-column")
+        warn_of_copies(table.name, columns, id_column, "--id-column")
     else:
         id_column = obvious_column(table.name, columns, ID_NAMES, "--id-column")
     rivals = [name for name in columns if stem(name) in options.known_names and name not in texts]
     if rivals and not options.text_columns:
         doubts.append(f"the text could also be {_listing(rivals)}. Choose with --text-column.")
-    ids = [name for name in columns if re.search(r"(?i:[ _-]id$)|[a-z]I[dD]$", name)]
-    if ids and not id_column:
-        doubts.append(f"rows are numbered from 1. For your own ids, add --id-column {ids[0]!r}.")
     had_a_choice = len(columns) > 1 or len(table.notes) > 1
     notes = [f"text from {_listing(texts)} (--text-column)"] if had_a_choice else []
     return Part(table, columns, texts, id_column, notes, doubts)
@@ -74,19 +72,42 @@ def _check_calculated(table: Table, text_columns: Sequence[str]) -> None:
         log.warning("%s Until then, each is read as it was typed.", fault)
 
 
-def _text_column(source: str, columns: Sequence[str]) -> str:
+def _copies_of(column: str, columns: Sequence[str]) -> list[str]:
+    """The later columns with the same header, as Jira writes one for each comment."""
+    numbered = (f"{column} ({number})" for number in count(2))
+    return list(takewhile(columns.__contains__, numbered))
+
+
+def _with_copies(named: Sequence[str], columns: Sequence[str]) -> list[str]:
+    """A name stands for all its copies, unless some of them are named too."""
+    found = []
+    for column in named:
+        copies = _copies_of(column, columns)
+        found += [column, *copies] if set(copies).isdisjoint(named) else [column]
+    return found
+
+
+def warn_of_copies(source: str, columns: Sequence[str], column: str, flag: str) -> None:
+    if copies := _copies_of(column, columns):
+        log.warning(
+            "%s has %d columns called %r, and %s reads only the first. For another, give %s %r.",
+            *(source, 1 + len(copies), column, flag, flag, copies[0]),
+        )
+
+
+def _text_columns(source: str, columns: Sequence[str]) -> list[str]:
     folded = list(map(fold, columns))
     if fold(SHEET_GOLD) in folded[1:]:  # `setsc sample` puts the text first, after any id.
-        shown = columns[: folded.index(fold(SHEET_GOLD))]
+        shown = list(columns[: folded.index(fold(SHEET_GOLD))])
         shown = [name for name in shown if not any(fold(name) in group for group in ID_NAMES)]
-        if len(shown) == 1:
-            return shown[0]
+        if shown and shown[1:] == _copies_of(shown[0], shown):
+            return shown
     if text := obvious_column(source, columns, TEXT_NAMES, "--text-column"):
-        return text
+        return [text]
     others = [name for name in columns if fold(name) != "id"]
     # A lone column is the text, unless its "header" is plainly the first document.
     if len(others) == 1 and len(others[0].split()) <= 3:
-        return others[0]
+        return others
     raise UsageError(
         f"{source}: no column is clearly the text. Name it with --text-column, or give "
         f"--header-row (0 if there is no header). The columns: {_listing(columns)}."

@@ -33,14 +33,21 @@ def reading(name: object) -> Iterator[None]:
         ) from None
 
 
-def _open(path: Path) -> Any:
-    with path.open("rb") as stream:
-        is_gzip = stream.read(2) == b"\x1f\x8b"
-    return gzip.open(path) if is_gzip else path.open("rb")
+def extension(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[Any]:
+    with reading(path):
+        with path.open("rb") as stream:
+            is_gzip = stream.read(2) == b"\x1f\x8b"
+        with gzip.open(path) if is_gzip else path.open("rb") as stream:
+            yield stream
 
 
 def file_encoding(path: Path, options: ReadOptions) -> str:
-    with reading(path), _open(path) as stream:
+    with open_bytes(path) as stream:
         return encoding_of(iter(lambda: stream.read(1 << 12), b""), str(path), options)
 
 
@@ -104,7 +111,7 @@ def decoded(stream: IO[bytes], encoding: str) -> io.TextIOWrapper:
 
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
-    with reading(path), decoded(_open(path), encoding) as stream:
+    with open_bytes(path) as raw, decoded(raw, encoding) as stream:
         yield stream
 
 

@@ -2,12 +2,12 @@
 
 import logging
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from setsc.errors import SetscError, UsageError
 from setsc.files.layout import Layout
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 SURVEY_SAMPLE = 200
 _SAMPLED_CHARACTERS = 20_000
 _FILES_ANNOUNCED = 3
+_FEW_GAPS = 3
+_LONGEST_FOOTER = 20  # rows
 _NUMBER = re.compile(r"\s*[-+−]?\d[\d.,]*\s*")
 
 
@@ -61,6 +63,10 @@ class Survey:
     types: dict[str, Any] = field(default_factory=dict)  # by column, in order
     text_columns: Sequence[str] = ()
     sample: Sequence[str] = ()  # of the texts, from the whole input
+
+
+class Watcher(Protocol):
+    def add(self, document: Document) -> None: ...
 
 
 class Corpus:
@@ -187,7 +193,8 @@ class Corpus:
                     "scores so far are in the cache."
                 )
 
-    def survey(self, limit: int | None = None) -> Survey:
+    def survey(self, limit: int | None = None, watchers: Sequence[Watcher] = ()) -> Survey:
+        """The `watchers` see each readable document on the way, and so need no pass themselves."""
         survey = Survey(0, {name: set() for name in self.columns}, self.text_columns)
         if any(part.table.name == sources.STANDARD_INPUT for part in self.parts):
             return replace(survey, documents=None)
@@ -199,6 +206,8 @@ class Corpus:
                     seen = survey.types.setdefault(name, set())
                     if value is not None:
                         seen.add(_kind(value))
+                for watcher in () if document.error else watchers:
+                    watcher.add(document)
                 yield document.text[:_SAMPLED_CHARACTERS]
 
         survey.sample = seeded_sample(texts(), SURVEY_SAMPLE, seed=0)
@@ -212,22 +221,34 @@ def _rows_of(table: Table) -> Iterator[Row]:
     """Those that are documents or pauses. The rest are counted at the end."""
     passed: Counter[str] = Counter()
     blanks = 0  # since the last document; those at the end are not worth a word
+    documents = 0
+    gaps: deque[tuple[int, int]] = deque(maxlen=_FEW_GAPS + 1)  # documents above, and next line
     for row in table.rows():
-        is_blank = table.unit not in ("text", "message") and all(map(is_empty, row.cells.values()))
         if row.pause:
             yield row
-        elif row.passed_over and row.passed_over != BLANK:
-            passed[row.passed_over] += 1
-        elif is_blank and not row.error:
+        elif row.passed_over == BLANK:
             blanks += 1
+        elif row.passed_over:
+            passed[row.passed_over] += 1
         else:
+            if blanks and documents and table.layout:
+                gaps.append((documents, row.line))
             passed[BLANK] += blanks
             blanks = 0
+            documents += 1
             yield row
     for what, count in passed.items():
         if count:
-            rows = counted(count, f"{what} row")
+            rows = counted(count, f"{what} {'message' if table.unit == 'message' else 'row'}")
             log.info("%s: passed over %s, which the output will not have.", table.name, rows)
+    if len(gaps) > _FEW_GAPS:  # Gaps are then the file's habit, and only its very end is in doubt.
+        gaps = deque(gap for gap in [gaps[-1]] if 1 < documents - gap[0] <= _LONGEST_FOOTER)
+    for above, line in gaps:
+        log.warning(
+            "%s: after a gap, the table goes on at %s %d with %s. They are read as documents, so "
+            "delete any that are notes or totals.",
+            *(table.name, table.unit, line, counted(documents - above, "more row")),
+        )
 
 
 @dataclass
@@ -279,7 +300,7 @@ def _document(part: Part, row: Row, number: int) -> Document:
     table = part.table
     error = row.error
     values = [cell(row.cells, name) for name in part.text_columns]
-    if not error and not table.columns:
+    if not error and not table.columns and row.cells:
         keys = {fold(key) for key in row.cells}
         if not any(fold(name) in keys for name in part.text_columns):
             error = f"it has no {' or '.join(map(repr, part.text_columns))} field; add one"

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from setsc.errors import SetscError, suggestion
-from setsc.files.read.decoding import file_encoding, flaw, open_text, read_whole
+from setsc.files.read.decoding import extension, file_encoding, flaw, open_text, read_whole
 from setsc.files.read.delimited import read_delimited
 from setsc.files.read.documents import Corpus
-from setsc.files.read.sources import extension, open_file
+from setsc.files.read.sources import open_file
 from setsc.files.table import GUIDE_NONE, SHEET_GUIDE, ReadOptions, Table, as_text
 from setsc.labels import Label, fold, make_labels
 

@@ -18,6 +18,7 @@ from setsc.files.read.decoding import (
     decoded,
     encoding_note,
     encoding_of,
+    extension,
     file_encoding,
     flaw,
     lines_of,
@@ -38,10 +39,6 @@ _TABLES = (*_DELIMITERS, *_JSON, ".xlsx", ".xlsm", ".parquet")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 _MANY_LINES = 10
 _PAUSE_SECONDS = 0.2
-
-
-def extension(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def is_plain_folder(path: Path) -> bool:

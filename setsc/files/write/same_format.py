@@ -12,8 +12,7 @@ from typing import Any
 from setsc.errors import UsageError
 from setsc.files.formulas import FormulaGuard
 from setsc.files.layout import Add, Layout, in_step
-from setsc.files.read.decoding import open_text
-from setsc.files.read.sources import extension
+from setsc.files.read.decoding import extension, open_text
 from setsc.files.write.atomic import replacing
 
 log = logging.getLogger(__name__)

@@ -42,6 +42,13 @@ _FRAGILE = {
     "xl/metadata.xml": "dynamic arrays",
     "connections.xml": "data connections",
     "vbaProject": "macros",
+    "docMetadata/": "a sensitivity label",
+    "customXml/": "custom XML data",
+    "_xmlsignatures/": "a digital signature",
+    "xl/model/": "a data model",
+    "/activeX/": "ActiveX controls",
+    "webextensions/": "add-ins",
+    "/namedSheetViews/": "sheet views",
 }
 
 
@@ -50,12 +57,14 @@ def extended_workbook(layout: Layout, draft: Path, headers: Sequence[str]) -> It
     with zipfile.ZipFile(layout.path) as archive:
         parts = archive.infolist()
     unpacked = sum(part.file_size for part in parts if part.filename.endswith(".xml"))
+    names = " ".join(part.filename for part in parts)
+    _warn_of_losses(layout.path, [what for mark, what in _FRAGILE.items() if mark in names])
     if unpacked > MOST_UNPACKED_BYTES:
         with _values_alone(layout, draft) as add_values:
             yield add_values
         return
 
-    book = _load_whole(layout.path, " ".join(part.filename for part in parts))
+    book = _load_whole(layout.path)
     sheet = book[layout.sheet]
     ours = _new_columns(sheet, layout, len(headers))
     _clear_the_way(sheet, ours, layout.header_line)
@@ -77,20 +86,24 @@ def extended_workbook(layout: Layout, draft: Path, headers: Sequence[str]) -> It
     cells.report()
 
 
-def _load_whole(path: Path, part_names: str) -> Any:
+def _warn_of_losses(path: Path, fragile: Sequence[str]) -> None:
+    if fragile:
+        lost = ", ".join(dict.fromkeys(fragile))
+        log.warning("%s has %s, which may be lost or changed in the output.", path, lost)
+
+
+def _load_whole(path: Path) -> Any:
     """The workbook in memory, with a warning of what will not survive that."""
     with warnings.catch_warnings(record=True) as notices:
         warnings.simplefilter("always")
         book = openpyxl.load_workbook(path, rich_text=True)
-    fragile = [what for mark, what in _FRAGILE.items() if mark in part_names]
+    fragile = []
     for notice in notices:
         if found := re.match("(.+) extension is not supported", str(notice.message)):
             fragile.append(found[1].lower())
         elif "marked as a date" in str(notice.message):
             fragile.append("dates beyond the calendar")
-    if fragile:
-        lost = ", ".join(dict.fromkeys(fragile))
-        log.warning("%s has %s, which may be lost or changed in the output.", path, lost)
+    _warn_of_losses(path, fragile)
 
     every_cell = [cell for sheet in book.worksheets for cell in sheet._cells.values()]
     if any(cell.data_type == "f" for cell in every_cell):

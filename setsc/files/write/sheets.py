@@ -7,6 +7,7 @@ from typing import Any
 from setsc.errors import SetscError
 from setsc.files.read.columns import cell
 from setsc.files.read.documents import Corpus, Document
+from setsc.files.read.ids import IdCheck
 from setsc.files.read.sources import open_file
 from setsc.files.table import (
     GUIDE_NONE,
@@ -36,7 +37,9 @@ def write_sheet(
         added[SHEET_MARK] = "chosen, not random"
     # The text and the empty column come first, side by side, for whoever does the labelling.
     first = [*corpus.id_columns[:1], *corpus.text_columns, SHEET_GOLD]
-    surveyed = corpus.survey().types
+    ids = IdCheck(corpus.parts, offers_a_column=False)
+    surveyed = corpus.survey(watchers=[ids]).types
+    ids.report()
     types = {name: surveyed.get(name, {str}) for name in (*first, *surveyed, *added)}
     records = ({name: cell(document.cells, name) for name in types} | added for document in rows)
     write_records(path, types, corpus.text_columns, records, labels)

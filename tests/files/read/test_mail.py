@@ -1,3 +1,4 @@
+import gzip
 from email.message import EmailMessage
 from pathlib import Path
 
@@ -54,11 +55,50 @@ def test_html_charsets_and_attachments(caplog):
     assert "attachments of 1 message are named, but not read" in caplog.text
 
 
-def test_text_with_no_charset_is_decoded_and_an_unknown_one_is_an_error():
-    Path("a.eml").write_bytes("Subject: Hi\n\nDéjà vu".encode())
-    assert documents("a.eml")[0].text == "Hi\n\nDéjà vu"
-    Path("b.eml").write_bytes(b"Content-Type: text/plain; charset=nonsense\n\nHi")
-    assert "message 1: it is not readable mail" in documents("b.eml")[0].error
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        ("apple", "Hi, see this screenshot:\n\nYou charged me twice. Refund me."),
+        ("applehtml", "Hi:\n\nYou charged me twice."),
+        ("imgfirst", "You charged me twice. Sent from my iPhone"),
+        ("signedfwd", "FYI\n\nForwarded message\n\nS\n\ninner refund"),
+        ("fwd64", "FYI\n\nForwarded message\n\nS\n\ninner refund"),
+        ("latin1_smart", "I can’t pay €20 – help"),
+        ("gb2312_gbk", "退款 朱镕基 請"),
+        ("sjis", "返金①㈱"),
+        ("w874", "คืนเงิน"),
+        ("emptycs", "refund"),
+        ("unk8", "plain ascii refund"),
+        ("badfrom", "refund"),
+    ],
+)
+def test_the_whole_body_is_read(name, body):
+    (document,) = documents(CASES / f"odd-mail/{name}.eml")
+    assert (document.text, document.cells["attachments"]) == (f"S\n\n{body}", "")
+
+
+@pytest.mark.parametrize(
+    ("raw", "text"),
+    [
+        ("Subject: Déjà\n\nvu à".encode(), "Déjà\n\nvu à"),
+        (b"Subject: Re: =?iso-8859-1?q?can=92t?=\n pay\n\nHi", "Re: can’t pay\n\nHi"),
+        (b"Subject: =?utf-8?b?x?=\nDate: soon\n\nHi", "=?utf-8?b?x?=\n\nHi"),
+        (b"Content-Type: text/plain; charset=nonsense\n\nHi", "Hi"),
+        (b"Content-Type: text/plain; charset=utf-7\n\n+IKw-5", "€5"),
+    ],
+)
+def test_odd_headers_and_charsets(raw, text):
+    Path("a.eml").write_bytes(raw)
+    assert documents("a.eml")[0].text == text
+
+
+def test_a_compressed_mailbox_without_what_was_deleted(caplog):
+    caplog.set_level("INFO", "setsc")
+    marks = ("Status: 0001", "Status: 0009", "Status2: 00200000", "Status2: 00800000")
+    box = "".join(f"From - Mon\nX-Mozilla-{mark}\n\nText {n}\n\n" for n, mark in enumerate(marks))
+    Path("inbox.mbox.gz").write_bytes(gzip.compress(box.encode()))
+    assert [document.text for document in documents("inbox.mbox.gz")] == ["Text 0", "Text 3"]
+    assert "passed over 2 deleted messages" in caplog.text
 
 
 def test_what_is_no_mbox_is_refused():

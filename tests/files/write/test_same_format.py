@@ -171,3 +171,14 @@ def test_an_unreadable_row_and_an_unspellable_name_are_named(run):
     Path("in.csv").write_bytes("text\nGrüße\n".encode("cp1252"))
     asked = ["in.csv", "-o", "out.csv", "--keep-format", "--otherwise", "其他"]
     assert "cannot spell '其他'" in run(*asked, code=2)
+
+
+def test_a_sensitivity_label_is_named_among_what_is_lost(on_cpu, model):
+    Path("in.xlsx").write_bytes((CASES / "excel-table.xlsx").read_bytes())
+    with zipfile.ZipFile("in.xlsx", "a") as archive:
+        for part in ("docMetadata/LabelInfo.xml", "customXml/item1.xml"):
+            archive.writestr(part, "<a/>")
+    said = on_cpu(
+        "classify", "in.xlsx", "-l", "a", *model, "-o", "out.xlsx", "--keep-format"
+    ).stderr
+    assert "has a sensitivity label, custom XML data, which may be lost" in said

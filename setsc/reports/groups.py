@@ -3,22 +3,23 @@
 import datetime
 import logging
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from setsc.errors import SetscError, UsageError
-from setsc.files.read.columns import cell, named_column
+from setsc.files.read.columns import cell, named_column, warn_of_copies
 from setsc.files.read.documents import Document
 from setsc.files.table import as_text
+from setsc.reports.dates import date_of, has_day_and_month_in_doubt, is_undated
 from setsc.wording import counted
 
 log = logging.getLogger(__name__)
 
 _PERIOD_LENGTHS = {"year": 4, "month": 7, "day": 10}  # of its name, as in 2026-03
-_FULL_YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d\d?)\2(\d\d?)(?!\d)")
-_THREE_NUMBERS = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)(?!\d)")
-_SINCE_1970 = re.compile(r"\d{10}(\d{3}|\.\d+)?")  # seconds or milliseconds
+_SEVERAL_VALUES = re.compile(r"[;|\n]|^\[.*,")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Grouping:
     column: str
     period: str | None = None
     order: str = "mdy"  # of a date's day, month and year
+    usual: Mapping[str, str] = field(default_factory=dict)  # for each rarer spelling of a value
 
     def value(self, document: Document) -> str:
         return as_text(cell(document.cells, self.column)).strip()
@@ -34,10 +36,10 @@ class Grouping:
         """The document's group, which is empty if it has no value or no date."""
         value = self.value(document)
         if not self.period:
-            return value
-        if _is_undated(value):
+            return self.usual.get(value, value)
+        if is_undated(value):
             return ""
-        day = _date(value, self.order)
+        day = date_of(value, self.order)
         if not day:
             raise SetscError(
                 f"{document.place}: {value[:40]!r} in {self.column!r} is not a date such as "
@@ -47,42 +49,87 @@ class Grouping:
         return day.isoformat()[: _PERIOD_LENGTHS[self.period]]
 
 
-def grouping(
-    source: str, columns: Sequence[str], by: str, documents: Iterable[Document]
-) -> Grouping:
-    """`by` is a column's name. For dates it goes on with the period, and perhaps their order."""
+def trial_of(by: str, columns: Sequence[str]) -> "_ValueTrial | _OrderTrial":
+    """It sees every document before any is scored, so that a bad one does not fail hours in.
+
+    `by` is a column's name. For dates it goes on with the period, and perhaps their order.
+    """
     asked = re.fullmatch(r"(.*?):(year|month|day)(?::(dmy|mdy|ymd))?", by)
     if by in columns or not asked:
-        return Grouping(named_column(source, columns, by, "--by"))
-    column = named_column(source, columns, asked[1], "--by")
+        return _ValueTrial(Grouping(by))
     orders = [asked[3]] if asked[3] else ["dmy", "mdy", "ymd"]
-    trial = _OrderTrial([Grouping(column, asked[2], order) for order in orders])
-    # Every date is tried now, so that a bad one does not fail hours in.
-    for document in documents:
-        if not document.error:
-            trial.add(document)
-    return trial.verdict(source, by)
+    return _OrderTrial(by, [Grouping(asked[1], asked[2], order) for order in orders])
+
+
+def _as_named(grouping: Grouping, source: str, columns: Sequence[str]) -> Grouping:
+    column = named_column(source, columns, grouping.column, "--by")
+    warn_of_copies(source, columns, column, "--by")
+    return replace(grouping, column=column)
+
+
+class _ValueTrial:
+    def __init__(self, grouping: Grouping) -> None:
+        self.grouping = grouping
+        self.counts: Counter[str] = Counter()
+
+    def add(self, document: Document) -> None:
+        self.counts[self.grouping.value(document)] += 1
+
+    def verdict(self, source: str, columns: Sequence[str]) -> Grouping:
+        grouping = _as_named(self.grouping, source, columns)
+        spellings = defaultdict(list)
+        for value, _ in self.counts.most_common():
+            spellings[" ".join(unicodedata.normalize("NFKC", value).casefold().split())].append(
+                value
+            )
+        usual = {rarer: first for first, *others in spellings.values() for rarer in others}
+        if usual:
+            rarer, first = next(iter(usual.items()))
+            log.info("%s: spellings such as %r and %r make one group.", source, first, rarer)
+        if several := [value for value in self.counts if self._holds_several(value)]:
+            log.warning(
+                "%s: %r holds several values in %s, such as %s. Each such cell is a group of its "
+                "own, and counts for none of its values. Give --by a column with one value a row.",
+                source,
+                grouping.column,
+                counted(sum(self.counts[value] for value in several), "row"),
+                several[0][:60],
+            )
+        return replace(grouping, usual=usual)
+
+    def _holds_several(self, value: str) -> bool:
+        """A comma may be part of a name, so there the pieces must also be values on their own."""
+        pieces = [piece.strip() for piece in value.split(",")]
+        are_values = len(pieces) > 1 and all(piece in self.counts for piece in pieces)
+        return are_values or bool(_SEVERAL_VALUES.search(value))
 
 
 class _OrderTrial:
     """Reads each date in every order that is still possible. The first of these is preferred."""
 
-    def __init__(self, candidates: list[Grouping]) -> None:
+    def __init__(self, by: str, candidates: list[Grouping]) -> None:
+        self.by = by
         self.candidates = candidates
         self.is_given = len(candidates) == 1
         self.differing: dict[tuple[str, str], Document] = {}  # by two orders, a date they split
         self.dated = 0
         self.undated = 0
         self.first_word: Document | None = None  # the first with a word in place of its date
+        self.date_cells = 0
+        self.first_typed: Document | None = None  # the first whose date is text, such as 13/02/2026
 
     def add(self, document: Document) -> None:
         value = self.candidates[0].value(document)
-        if _is_undated(value):
+        if is_undated(value):
             self.undated += 1
             if value and not self.first_word:
                 self.first_word = document
             return
         self.dated += 1
+        if isinstance(cell(document.cells, self.candidates[0].column), datetime.date):
+            self.date_cells += 1
+        elif not self.first_typed and has_day_and_month_in_doubt(value):
+            self.first_typed = document
         groups = {}
         for candidate in list(self.candidates):
             try:
@@ -96,8 +143,17 @@ class _OrderTrial:
             if groups[first] != groups[second]:
                 self.differing.setdefault((first, second), document)
 
-    def verdict(self, source: str, by: str) -> Grouping:
-        chosen = self.candidates[0]
+    def verdict(self, source: str, columns: Sequence[str]) -> Grouping:
+        by = self.by
+        chosen = _as_named(self.candidates[0], source, columns)
+        if self.date_cells and self.first_typed:
+            log.warning(
+                "%s: %r mixes %s with dates that are text, such as %r in %s. A spreadsheet does "
+                "that when it takes the day for the month, and those cells are then wrong. Use "
+                "the export as it was before a spreadsheet opened it.",
+                *(source, chosen.column, counted(self.date_cells, "date cell")),
+                *(chosen.value(self.first_typed)[:40], self.first_typed.where),
+            )
         if self.first_word and not self.dated:
             raise SetscError(
                 f"{self.first_word.place}: {chosen.column!r} holds no date, here or in any other "
@@ -130,36 +186,3 @@ class _OrderTrial:
                 counted(self.undated, "row"),
             )
         return chosen
-
-
-def _is_undated(value: str) -> bool:
-    """Empty, a word such as N/A, or the zeros by which a database says the same."""
-    return not re.search("[1-9]", value)
-
-
-def _date(text: str, order: str) -> datetime.date | None:
-    try:
-        if _SINCE_1970.fullmatch(text):
-            return datetime.datetime.fromtimestamp(int(text[:10]), datetime.UTC).date()
-        if (found := _FULL_YEAR_FIRST.match(text)) and (found[2] or len(found[0]) == 8):
-            return datetime.date(*map(int, found.group(1, 3, 4)))
-        if found := _THREE_NUMBERS.match(text):
-            parts = dict(zip(order, found.group(1, 3, 4), strict=True))
-            form = "%d %m %Y" if len(parts["y"]) == 4 else "%d %m %y"
-            return datetime.datetime.strptime("{d} {m} {y}".format(**parts), form).date()
-        return _date_in_words(text, order)
-    except (ValueError, OverflowError):
-        return None
-
-
-def _date_in_words(text: str, order: str) -> datetime.date | None:
-    if len(text) > 60 or not re.search("[A-Za-z]{3}", text):
-        return None
-    from dateutil.parser import parse
-
-    # It fills in what is missing, which two different defaults bring to light.
-    defaults = (datetime.datetime(2001, 1, 1), datetime.datetime(2003, 3, 3))
-    days = {
-        parse(text, default=d, ignoretz=True, yearfirst=order == "ymd").date() for d in defaults
-    }
-    return days.pop() if len(days) == 1 else None
