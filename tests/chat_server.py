@@ -21,13 +21,13 @@ class Mock(BaseHTTPRequestHandler):
         p = self.server.sure if label in document else 0.05
         top = {"Yes": p / 2, " yes": p / 2, "no": 0.99 - p, "Maybe": 0.005}
         status, headers, content = self.server.fault(body, document) or (200, {}, completion(top))
-        if self.headers["Authorization"] != f"Bearer {KEY}":
-            status, content = 401, {"error": self.headers["Authorization"]}
+        if self.headers["Authorization"] != f"Bearer {self.server.key}":
+            status, content = 401, self.headers["Authorization"].replace("/", "\\/").encode()
         self.send_response(status)
         for header in headers.items():
             self.send_header(*header)
         self.end_headers()
-        self.wfile.write(json.dumps(content).encode())
+        self.wfile.write(content if isinstance(content, bytes) else json.dumps(content).encode())
 
     def log_message(self, *_):
         pass
@@ -40,6 +40,7 @@ def completion(top):
 
 class Server(ThreadingHTTPServer):
     request_queue_size = 64
+    key = KEY
     sure = 0.9
 
     def fault(self, body, document):

@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from setsc.cli import app, terminal
+from setsc.scoring.remote.connection import _WAITS
 from tests.chat_server import KEY, chat_server
 from tests.support import json_lines, make_runner, write_csv
 from tests.tiny_models import write_tiny
@@ -68,7 +69,7 @@ def runner():
 def server(monkeypatch):
     """A mock for --endpoint, whose key is set."""
     monkeypatch.setenv("SETSC_API_KEY", KEY)
-    monkeypatch.setattr("setsc.scoring.remote.connection._FIRST_WAIT", 0.001)
+    monkeypatch.setattr("setsc.scoring.remote.connection._WAITS", [wait / 1000 for wait in _WAITS])
     with chat_server() as made:
         yield made
 

@@ -119,7 +119,7 @@ def calibrate(
         settings.endpoint if result.profile.is_remote else None,
     )
     _suggest(call, result, has_had_second_round=not dev.random[~dev.sought].all())
-    if dev.unreadable:
+    if dev.unreadable or runtime.runner.progress.unscored:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
 

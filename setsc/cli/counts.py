@@ -58,7 +58,7 @@ def _qualify(result: Classified, estimating: bool) -> None:
         log.warning("%s", summary.about_blanks)
     if summary.unreadable:
         rows = counted(summary.unreadable, "row")
-        log.warning("%s could not be read; see `error` in the output.", rows)
+        log.warning("%s could not be read or scored; see `error` in the output.", rows)
     if not result.profile.calibrated:
         say("The probabilities are uncalibrated. `setsc calibrate` fits them to your examples.")
     elif estimating and not result.shares.are_estimated:

@@ -113,7 +113,7 @@ def evaluate(
         result = workflow.evaluate(runtime, start, test, dev, sample, benchmark)
         name_models(runtime, result.profile)
     _present(result, as_json, report, f"setsc on {source}")
-    if test.unreadable or (dev and dev.unreadable):
+    if test.unreadable or (dev and dev.unreadable) or runtime.runner.progress.unscored:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
 

@@ -68,12 +68,16 @@ def explain(
                 print(to_json({"id": document.id, "labels": given, "explanations": explanations}))
                 continue
             out.print()
-            say(f"Document {document.id}" + ("" if found else " has no text."), "bold", out)
+            say(
+                f"Document {document.id}" + ("" if document.text.strip() else " has no text."),
+                "bold",
+                out,
+            )
             for explanation in found:
                 _show(as_read(profile, [document.text])[0], explanation)
     if not limit and next(documents, None):
         say(f"Explained the first {_USUAL_LIMIT} documents; --limit N explains more.")
-    if unreadable:
+    if unreadable or runtime.runner.progress.unscored:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
 

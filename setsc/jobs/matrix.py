@@ -8,6 +8,14 @@ from setsc.scoring.words import WordAnswers
 
 
 @dataclass(frozen=True)
+class Failure:
+    """A server gave one document no score for these labels."""
+
+    labels: list[int]
+    reason: str
+
+
+@dataclass(frozen=True)
 class ScoreMatrix:
     scores: np.ndarray  # [documents, labels], NaN where a pair was not scored
     cut: np.ndarray  # [documents]
@@ -15,6 +23,7 @@ class ScoreMatrix:
     states: np.ndarray | None = None  # [documents, labels, dimensions], 0 where not scored
     vectors: np.ndarray | None = None  # an embedder's; of a split document, its windows' mean
     words: WordAnswers | None = None  # of a split document, the best in any window
+    failures: dict[int, Failure] = field(default_factory=dict)  # by document
 
 
 class BestOfPassages:
@@ -27,6 +36,7 @@ class BestOfPassages:
         self.states: np.ndarray | None = None
         self.vectors: np.ndarray | None = None
         self.words: WordAnswers | None = None
+        self.failures: dict[int, Failure] = {}
 
     def add(self, rows: list[int], sizes: list[int], texts: list[str], found: ScoreMatrix) -> None:
         """`found` has a row for each of the `texts`, of which each document has `sizes`."""
@@ -34,6 +44,10 @@ class BestOfPassages:
         starts = np.cumsum([0, *sizes[:-1]])
         self.scores[rows] = np.maximum.reduceat(found.scores, starts)
         self.cut[rows] = np.logical_or.reduceat(found.cut, starts)
+        for passage, failure in found.failures.items():
+            row = rows[np.searchsorted(starts, passage, side="right") - 1]
+            earlier = self.failures.get(row, failure).labels
+            self.failures[row] = Failure(sorted({*earlier, *failure.labels}), failure.reason)
         best = np.repeat(starts[:, None], labels, axis=1)
         for index, (start, size) in enumerate(zip(starts, sizes, strict=True)):
             if size > 1:

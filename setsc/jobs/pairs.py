@@ -1,5 +1,6 @@
 """A pair scorer's scores for one block: from the cache where they are, and else from a host."""
 
+import logging
 import time
 from collections.abc import Sequence
 
@@ -7,13 +8,18 @@ import numpy as np
 
 from setsc.jobs.cache import ScoreCache, digest
 from setsc.jobs.hosts import Host
-from setsc.jobs.matrix import ScoreMatrix
+from setsc.jobs.matrix import Failure, ScoreMatrix
 from setsc.jobs.progress import Progress
+from setsc.scoring.remote.connection import ServerError
 from setsc.scoring.scorer import Redacted, Scored
 from setsc.scoring.spec import PairSpec
 from setsc.scoring.states import FORM, expand
 
+log = logging.getLogger(__name__)
+
 _SAVE_EVERY_SECONDS = 0.2
+_NEARLY_ALL = 0.9  # of a run's pairs
+_FEWEST_TO_GIVE_UP = 3  # documents
 
 
 class PairBlock:
@@ -44,6 +50,7 @@ class PairBlock:
         self.states: dict[tuple[int, int], np.ndarray] = {}
         if self.with_states:
             self.states = cache.read_states(self.states_key, self.keys, self.names)
+        self._why_unscored: dict[int, str] = {}  # by row
         self._unsaved_rows: set[int] = set()
         self._unsaved_states: dict[tuple[bytes, str], np.ndarray] = {}
 
@@ -57,7 +64,30 @@ class PairBlock:
         progress.advance((len(self.texts) - unfinished) * share, 0)
         if unfinished:
             self._score(missing, host, progress, unfinished * share)
-        return self._matrix()
+        matrix = self._matrix()
+        if self.spec.is_remote:
+            progress.left_to_a_server += int(self.wanted.sum())
+        if self._why_unscored:
+            self._count_failures(missing, progress)
+        return matrix
+
+    def _count_failures(self, missing: np.ndarray, progress: Progress) -> None:
+        """Cached scores count as answers, or a second run would stop at the refusals alone."""
+        unscored = int((missing & np.isnan(self.scores)).sum())
+        progress.scored -= unscored
+        progress.unscored += unscored
+        progress.failed_documents += len(self._why_unscored)
+        share = progress.unscored / progress.left_to_a_server
+        if share >= _NEARLY_ALL and progress.failed_documents >= _FEWEST_TO_GIVE_UP:
+            raise ServerError(
+                f"{self.spec.model!r} gave no score for {share:.0%} of the pairs. For one of them, "
+                f"{next(iter(self._why_unscored.values()))}. Check --model and --prompt and, if "
+                "the documents are too long for it, lower --max-tokens."
+            )
+        log.warning(
+            "%r gave no score for some pairs. They get no label, and the next run asks again.",
+            self.spec.model,
+        )
 
     def _lacking(self) -> np.ndarray:
         known = ~np.isnan(self.scores)
@@ -92,6 +122,8 @@ class PairBlock:
         self.scores[pairs] = np.where(np.isnan(former), batch.scores, former)
         self.cut[pairs] = batch.cut
         self._unsaved_rows.update(batch.documents.tolist())
+        if batch.why_unscored:
+            self._why_unscored |= dict.fromkeys(batch.documents.tolist(), batch.why_unscored)
         if batch.states is not None:
             for row, column, state in zip(*pairs, batch.states, strict=True):
                 self.states[row, column] = state
@@ -113,12 +145,22 @@ class PairBlock:
         scores = np.where(self.wanted, self.scores[firsts], np.nan)
         cut = (self.cut[firsts] & self.wanted).any(axis=1)
         if not self.states:
-            return ScoreMatrix(scores, cut)
+            return ScoreMatrix(scores, cut, failures=self._failures(scores))
         size = len(next(iter(self.states.values())))
         stored = np.zeros((*self.wanted.shape, size), np.int8)
         for row, column in np.argwhere(self.wanted).tolist():
             stored[row, column] = self.states[self.first_rows[row], self.first_columns[column]]
         return ScoreMatrix(scores, cut, states=expand(stored))
+
+    def _failures(self, scores: np.ndarray) -> dict[int, Failure]:
+        unscored = self.wanted & np.isnan(scores)
+        return {
+            row: Failure(
+                np.flatnonzero(unscored[row]).tolist(), self._why_unscored[self.first_rows[row]]
+            )
+            for row in np.flatnonzero(unscored.any(axis=1)).tolist()
+            if self.first_rows[row] in self._why_unscored
+        }
 
     def _key(self, text: str, wanted: np.ndarray) -> bytes:
         span = str(text.span) if isinstance(text, Redacted) else ""

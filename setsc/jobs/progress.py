@@ -12,6 +12,9 @@ class Progress:
         self.hint: str | None = None  # what to say if the job turns out to be slow
         self.scored = 0  # pairs that a model worked on, over all tasks
         self.reused = 0  # pairs that came from the cache
+        self.left_to_a_server = 0  # pairs, cached or not
+        self.unscored = 0  # those of them that it gave no score
+        self.failed_documents = 0  # that had any of those
         self._begin(None, None, 1)
 
     def _begin(self, title: str | None, documents: int | None, passes: int) -> None:

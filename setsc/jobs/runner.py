@@ -96,9 +96,7 @@ class Runner:
             share = worth * len(rows) / len(passages)
             found = self._block(spec, passages, labels, asked, share, states, words)
             whole.add(rows, sizes, passages, found)
-        return ScoreMatrix(
-            whole.scores, whole.cut, whole.passages, whole.states, whole.vectors, whole.words
-        )
+        return ScoreMatrix(**vars(whole))
 
     def vectors(
         self, spec: EmbedderSpec, texts: Sequence[str], counted: bool = False

@@ -13,7 +13,7 @@ from setsc.files.gold.labelled import Labelled
 from setsc.jobs.digests import text_digest
 from setsc.jobs.runner import Runner
 from setsc.pipeline.embedding import FittingView
-from setsc.pipeline.predicting import as_read, gather, scoring_task
+from setsc.pipeline.predicting import about_failure, as_read, gather, scoring_task
 from setsc.profile import Profile
 from setsc.sampling import seeded_sample, shuffled
 from setsc.scoring.spec import EmbedderSpec
@@ -147,5 +147,9 @@ def evidence_of_dev(
     """With every pair scored, as a fit needs. The view goes first, so that one pass serves both."""
     embedded = view.of(dev.texts) if view else Evidence({})
     with scoring_task(runner, profile, "Scoring dev", len(dev.texts)):
-        scored = gather(runner, profile.uncalibrated(), dev.texts, states)[0]
+        scored, matrices = gather(runner, profile.uncalibrated(), dev.texts, states)
+    for row, failure in matrices[0].failures.items():
+        log.warning(
+            "%s: %s.", dev.labelled.documents[row].place, about_failure(failure, profile.names)
+        )
     return replace(embedded, scores=scored.scores, states=scored.states)

@@ -12,11 +12,12 @@ from setsc.calibration.goal import Decision
 from setsc.calibration.thresholds import Decisions, decide
 from setsc.files.read.cleaning import cleaned
 from setsc.files.write.predictions import Prediction
-from setsc.jobs.matrix import ScoreMatrix
+from setsc.jobs.matrix import Failure, ScoreMatrix
 from setsc.jobs.runner import Runner
 from setsc.pipeline.embedding import for_prediction
 from setsc.profile import Profile
 from setsc.scoring.spec import ScorerSpec
+from setsc.wording import some
 
 _DECIMALS = 6
 
@@ -30,6 +31,7 @@ class Outcome:
     passages: dict[int, list[str]]
     masked: np.ndarray  # the probabilities, NaN where a pair has none
     chosen: np.ndarray
+    errors: dict[int, str]  # by row, the labels that a server gave no score, and why
 
     @property
     def probabilities(self) -> np.ndarray:
@@ -54,19 +56,24 @@ class Outcome:
         raw[np.isnan(self.scores)] = None
         scores = raw.tolist()
         for row, is_empty in enumerate(np.isnan(self.masked).all(axis=1)):
-            if is_empty:
+            if is_empty and row not in self.errors:
                 yield Prediction([], {}, {}, risk=0.0)
                 continue
             given = sorted(np.flatnonzero(self.chosen[row]).tolist(), key=lambda i: -p[row, i])
             yield Prediction(
-                labels=[names[i] for i in given] or nothing,
+                labels=[names[i] for i in given] or ([] if row in self.errors else nothing),
                 probabilities=dict(zip(names, rounded[row], strict=True)),
                 scores=dict(zip(names, scores[row], strict=True)),
                 truncated=bool(self.cut[row]),
                 passages={names[i]: self.passages[row][i] for i in given if row in self.passages},
                 risk=risks[row],
                 known=frozenset(names[i] for i in np.flatnonzero(settled[row]).tolist()),
+                error=self.errors.get(row),
             )
+
+
+def about_failure(failure: Failure, names: Sequence[str]) -> str:
+    return f"no score for {some([names[label] for label in failure.labels], 5)}: {failure.reason}"
 
 
 def slowest(profile: Profile) -> Sequence[ScorerSpec]:
@@ -147,6 +154,7 @@ def predict(
     masked = np.full(shape, np.nan)
     cut = np.zeros(len(texts), bool)
     passages = dict[int, list[str]]()
+    errors = {}
     with_text = ((row, text) for row, text in enumerate(texts) if text.strip())
     runner.progress.advance(sum(not text.strip() for text in texts) * len(slowest(profile)), 0)
     for rows in runner.blocks(with_text, len(profile.labels)):
@@ -156,5 +164,8 @@ def predict(
         if not profile.embeds_in_windows:
             cut[rows] = np.any([matrix.cut for matrix in matrices], axis=0)
         passages |= {rows[row]: best for row, best in matrices[0].passages.items()}
+        for row, failure in matrices[0].failures.items():  # A server is always the first scorer.
+            masked[rows[row], failure.labels] = np.nan
+            errors[rows[row]] = about_failure(failure, profile.names)
     chosen = decide(masked, profile.thresholds, decision, profile.constraints)
-    return Outcome(scores, cut, passages, masked, chosen)
+    return Outcome(scores, cut, passages, masked, chosen, errors)

@@ -30,6 +30,7 @@ class Scored:
     scores: np.ndarray
     cut: np.ndarray  # the model read only the start of the document
     states: np.ndarray | None = None  # in the compact form of states.py
+    why_unscored: str | None = None  # where a server left some of the scores NaN
 
 
 @dataclass(frozen=True)

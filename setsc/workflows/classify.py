@@ -66,7 +66,8 @@ def _results(runtime: Runtime, profile: Profile, job: Job) -> Iterator[tuple[Doc
             with_texts = ((document, document.text) for document in stretch)
             for block in runner.blocks(with_texts, len(profile.labels)):
                 predictions = _predictions(runtime, profile, block, corrections)
-                yield from zip(block, predictions, strict=True)
+                for document, prediction in zip(block, predictions, strict=True):
+                    yield document.with_problem(prediction.error), prediction
     if corrections:
         corrections.warn_of_unmatched()
 

@@ -86,6 +86,8 @@ class _Evaluator:
         in_turn = sorted(profiles, key=lambda method: not profiles[method].reads_states)
         outcomes = {method: self._predict(profiles[method]) for method in in_turn}
         outcome = outcomes[profile.method]
+        for row, error in outcome.errors.items():
+            log.warning("%s: %s.", self.test.documents[row].place, error)
         kept = ~np.isnan(outcome.masked)
         return Evaluated(
             profile=profile,

@@ -1,5 +1,6 @@
 """Which parts of a document carry a label: hide each part in turn, and score again."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,9 @@ from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.scoring.kinds.language import MaskSlotModel
 from setsc.scoring.scorer import redact
+from setsc.wording import excerpt
+
+log = logging.getLogger(__name__)
 
 Unit = Literal["auto", "sentence", "word"]
 
@@ -61,6 +65,9 @@ def explain(runtime: Runtime, profile: Profile, text: str, unit: Unit) -> list[E
     (text,) = as_read(profile, [text])
     profile = replace(profile, clean=False)
     outcome = predict(runner, profile, [text], runtime.settings.decision)
+    if outcome.errors:
+        log.warning("%r cannot be explained, with %s.", excerpt(text, 40), outcome.errors[0])
+        return []
     probabilities = outcome.probabilities[0]
     chosen = outcome.chosen[0]
     ranked = np.argsort(-probabilities, kind="stable")
@@ -75,7 +82,7 @@ def explain(runtime: Runtime, profile: Profile, text: str, unit: Unit) -> list[E
             scores = _log_odds(runner, profile, text, spans, wanted)
     explanations = []
     for column in columns:
-        drops = scores[0, column] - scores[1:, column]
+        drops = np.nan_to_num(scores[0, column] - scores[1:, column])
         parts = [
             Part(text[start:end], start, end, round(float(drop), 4))
             for (start, end), drop in zip(spans, drops, strict=True)

@@ -36,7 +36,10 @@ class Document:
     source: str
     line: int
     unit: str = "row"
-    problem: str | None = None  # why the row could not be read
+    problem: str | None = None  # why the row could not be read, or scored
+
+    def with_problem(self, problem: str | None) -> "Document":
+        return replace(self, problem=problem) if problem else self
 
     @property
     def where(self) -> str:

@@ -21,6 +21,7 @@ class Prediction:
     passages: dict[str, str] = field(default_factory=dict)
     risk: float | None = None  # the expected number of wrong decisions
     known: frozenset[str] = frozenset()  # the labels that the user decided
+    error: str | None = None  # why some of its pairs have no score
 
     @property
     def corrected(self) -> bool:

@@ -1,9 +1,9 @@
 """A model on the user's own server. It has no weights here."""
 
-import logging
+import hashlib
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,16 +12,17 @@ from itertools import islice
 import numpy as np
 
 from setsc.errors import UsageError
+from setsc.scoring.remote.connection import Refused, ServerError
 from setsc.scoring.remote.protocols import Dialect, Reply, dialect_of
 from setsc.scoring.scorer import Placement, Scored, Span, Workload, window_starts
 from setsc.scoring.spec import PairSpec
-
-log = logging.getLogger(__name__)
+from setsc.wording import excerpt
 
 _AT_ONCE = 8  # requests
 _CHARACTERS_A_TOKEN = 4  # for counting
 
 Call = tuple[int, list[int]]  # a document's row, and the columns that one request asks about
+Ask = Callable[[str, Sequence[str], threading.Event], Reply]
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Endpoint(PairSpec):
 
     # It comes from this run's flag and is never saved, so no profile can send texts anywhere.
     url: str | None = field(default=None, repr=False)
+    is_patient: bool = True  # whether to wait for a server that is down
 
     @property
     def wording(self) -> str:
@@ -44,6 +46,10 @@ class Endpoint(PairSpec):
 
     def backend(self) -> "RemoteBackend":
         return RemoteBackend(self)
+
+
+def name_digest(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:12]
 
 
 class RemoteBackend:
@@ -60,7 +66,7 @@ class RemoteBackend:
                 f"The profile scores with {self.spec.model!r} on a server. Give its address with "
                 "--endpoint URL, if the texts may be sent there."
             )
-        return dialect_of(self.spec.url, self.spec.model, self.spec.prompt)
+        return dialect_of(self.spec.url, self.spec.model, self.spec.prompt, self.spec.is_patient)
 
     @property
     def _room(self) -> int:
@@ -106,27 +112,38 @@ class RemoteBackend:
     def score(
         self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray, states: bool
     ) -> Iterator[Scored]:
-        for (row, columns), reply in self.replies(documents, labels, wanted):
-            if None in reply.scores:
-                log.warning(
-                    "For some pairs, %s would answer neither yes nor no. They get a score of 0, "
-                    "which is a probability of one half before calibration.",
-                    self.spec.model,
-                )
+        for (row, columns), reply in self.replies(documents, labels, wanted, self._ask):
+            scores = np.array(reply.scores, np.float32)
             yield Scored(
                 documents=np.full(len(columns), row),
                 labels=np.array(columns),
-                scores=np.array([score or 0.0 for score in reply.scores], np.float32),
+                scores=scores,
                 cut=np.full(len(columns), len(documents[row]) > self._room),
+                why_unscored=reply.why_unscored if np.isnan(scores).any() else None,
             )
 
+    def _ask(self, text: str, questions: Sequence[str], given_up: threading.Event) -> Reply:
+        """A refusal costs only these pairs. Another model's answer stops the job."""
+        try:
+            reply = self.dialect.ask(text, questions, given_up)
+        except Refused as refusal:
+            return Reply([math.nan] * len(questions), why_unscored=refusal.reason)
+        except ServerError as error:
+            raise ServerError(f"{error} It was asked about {excerpt(text, 40)!r}.") from None
+        if name_digest(str(reply.model)) not in self.spec.revision:
+            raise ServerError(
+                f"The server now answers for {self.spec.model!r} with another model, "
+                f"{reply.model!r}, whose scores must not mix with the first one's. Restore that "
+                "one, and run the same command again."
+            )
+        return reply
+
     def replies(
-        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray
+        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray, ask: Ask
     ) -> Iterator[tuple[Call, Reply]]:
         """As they arrive. A failure is raised once those in flight have been given."""
-        dialect = self.dialect
         given_up = threading.Event()
-        waiting = _calls(wanted, dialect.questions_a_request)
+        waiting = _calls(wanted, self.dialect.questions_a_request)
         running: dict[Future[Reply], Call] = {}
         failure = None
         pool = ThreadPoolExecutor(_AT_ONCE)
@@ -135,7 +152,7 @@ class RemoteBackend:
                 for row, columns in islice(waiting, 0 if failure else _AT_ONCE - len(running)):
                     text = documents[row][: self._room].encode(errors="replace").decode()
                     questions = [self.spec.sentence(labels[column]) for column in columns]
-                    running[pool.submit(dialect.ask, text, questions, given_up)] = (row, columns)
+                    running[pool.submit(ask, text, questions, given_up)] = (row, columns)
                 if not running:
                     break
                 for future in wait(running, return_when=FIRST_COMPLETED).done:

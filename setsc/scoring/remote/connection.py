@@ -3,8 +3,11 @@
 import ipaddress
 import os
 import random
+import re
+import socket
 import threading
 import time
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -17,9 +20,9 @@ if TYPE_CHECKING:
     import httpx
 
 KEY = "SETSC_API_KEY"
-_TRIES = 7
-_TRIES_TO_CONNECT = 3
-_FIRST_WAIT = 0.5
+# Together they outlast a limit for each minute, and a server's restart.
+_WAITS = (0.5, 1, 2, 4, 8, 16, 30, 30, 30, 30, 30)
+_TRIES_TO_CONNECT = 3  # for a caller that is not patient
 _LONGEST_WAIT = 600.0
 _TIMEOUT = 300.0  # A server may have to load its model first.
 _RESUME = "Then run the same command again: what was scored is cached."
@@ -30,11 +33,12 @@ class ServerError(SetscError):
 
 
 class Refused(ServerError):
-    """The server found fault with the request."""
+    """The server found fault with one request, and may well answer others."""
 
-    def __init__(self, message: str, said: str = "") -> None:
+    def __init__(self, message: str, reason: str, said: str = "") -> None:
         super().__init__(message)
-        self.said = said
+        self.reason = reason  # in short, for the document's row
+        self.said = said  # the reply as it came, which may hold the key
 
 
 def check_url(url: str) -> None:
@@ -46,6 +50,11 @@ def check_url(url: str) -> None:
         is_valid = False
     if not is_valid:
         raise UsageError("--endpoint takes a server's base, such as http://localhost:8000/v1.")
+    if "api-version" in parts.query:
+        raise UsageError(
+            "--endpoint takes no query. For Azure, give the address that ends in /openai/v1, "
+            "which needs no api-version, and the deployment's name as --model."
+        )
     if parts.username or parts.password or parts.query:
         raise UsageError(f"--endpoint takes no user name, password or query. Put a key in {KEY}.")
 
@@ -57,9 +66,18 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def _is_this_machine(host: str) -> bool:
+    """Servers often print 0.0.0.0 as their address, and a request to that stays here."""
+    host = host.removesuffix(".").removeprefix("::ffff:")
+    is_named_so = host.endswith(".localhost") or host == socket.gethostname().lower()
+    return is_named_so or host in ("0.0.0.0", "::") or is_loopback(host)
+
+
 class Connection:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, is_patient: bool) -> None:
+        """A patient one waits for a server that is down to come back."""
         self.url = url
+        self._is_patient = is_patient
         self._key = os.environ.get(KEY, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise UsageError(f"{KEY} holds a character that no key has. Set it again.")
@@ -69,67 +87,85 @@ class Connection:
     def _client(self) -> "httpx.Client":
         import httpx
 
-        return httpx.Client(
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-            timeout=httpx.Timeout(_TIMEOUT, connect=10),
-            # A proxy would take the texts off this machine.
-            trust_env=not is_loopback(urlsplit(self.url).hostname or ""),
-        )
+        try:
+            return httpx.Client(
+                headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+                timeout=httpx.Timeout(_TIMEOUT, connect=10),
+                # A proxy would take the texts off this machine.
+                trust_env=not _is_this_machine(urlsplit(self.url).hostname or ""),
+            )
+        except (ValueError, httpx.InvalidURL):  # Its message would show the proxy's password.
+            raise ServerError(
+                "The proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used. Give it as "
+                "http://HOST:PORT or socks5://HOST:PORT, or unset it."
+            ) from None
 
     def post(self, body: dict[str, Any], given_up: threading.Event) -> Any:
         """The reply's JSON. `given_up` cuts a wait short."""
         import httpx
 
-        for attempt in range(1, _TRIES + 1):
+        for attempt, usual_wait in enumerate([*_WAITS, 0], 1):
             if given_up.wait(max(self._quiet_until - time.monotonic(), 0)):
                 raise ServerError("The job has ended.")
-            wait = _FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(0.75, 1)
+            wait = usual_wait * random.uniform(0.75, 1)
             try:
                 reply = self._client.post(self.url, json=body)
             except httpx.HTTPError as error:
                 trouble = f"cannot be reached ({self._hidden(first_line(error))})"
-                if attempt >= _TRIES_TO_CONNECT and isinstance(error, httpx.ConnectError):
+                is_down = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+                if is_down and not self._is_patient and attempt >= _TRIES_TO_CONNECT:
                     break
             else:
-                if reply.status_code not in (408, 429) and reply.status_code < 500:
-                    return self._content(reply, body)
+                if reply.is_success:
+                    with suppress(ValueError):
+                        return reply.json()
+                self._raise_if_lasting(reply, body["model"])
                 trouble = f"keeps answering {reply.status_code} ({self._complaint(reply)})"
+                if reply.is_success:
+                    trouble = "keeps breaking off its replies"
                 wait = max(wait, _asked_wait(reply.headers.get("Retry-After", "")))
             if wait > _LONGEST_WAIT:
                 trouble = f"asks for a wait of {duration(wait)}"
                 break
-            if attempt < _TRIES:
-                self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
+            self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
         raise ServerError(f"{self.url} {trouble}. Check the server. {_RESUME}")
 
-    def _content(self, reply: "httpx.Response", body: dict[str, Any]) -> Any:
+    def _raise_if_lasting(self, reply: "httpx.Response", model: str) -> None:
+        status = reply.status_code
+        is_cut_short = reply.is_success and reply.text.lstrip()[:1] in ("", "{")
+        if is_cut_short or status in (408, 429) or status >= 500:
+            return
         if reply.is_success:
-            try:
-                return reply.json()
-            except ValueError:
-                raise ServerError(
-                    f"{self.url} does not answer in JSON. Check --endpoint."
-                ) from None
-        if reply.status_code in (401, 403):
-            what = "does not accept the key in" if self._key else "wants a key. Put it in"
-            raise ServerError(f"{self.url} {what} {KEY}.")
+            raise ServerError(f"{self.url} does not answer in JSON. Check --endpoint.")
         said = self._complaint(reply)
-        if reply.status_code == 404 or reply.is_redirect:
+        key_advice = f"Check the key in {KEY}" if self._key else f"Put any key in {KEY}"
+        if status in (401, 402, 407):
+            raise ServerError(f"{self.url} answered {status} ({said}). {key_advice}.")
+        if status == 404 or reply.is_redirect:
             raise ServerError(
-                f"{self.url} does not know the model {body['model']!r}, or that path ({said}). "
-                "Check --model, and that --endpoint ends in /v1 or /v1/systemone."
+                f"{self.url} does not know the model {model!r}, or that path ({said}). Check "
+                "--model, and that --endpoint ends in /v1 or /v1/systemone."
             )
+        advice = key_advice if status == 403 else "Check --model"
         raise Refused(
-            f"{self.url} refused a request ({said}). Check --model and, if a document is too long "
-            "for it, lower --max-tokens.",
-            said,
+            f"{self.url} refused a request with {status} ({said}). {advice}.",
+            reason=f"the server refused it with {status} ({said})",
+            said=reply.text,
         )
 
     def _complaint(self, reply: "httpx.Response") -> str:
         return excerpt(" ".join(self._hidden(reply.text).split()), 300) or reply.reason_phrase
 
     def _hidden(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if self._key else text
+        """Without the key, however JSON, a URL or HTML would spell its signs."""
+        if not self._key:
+            return text
+        return re.sub("".join(map(_spellings, self._key)), "[key]", text, flags=re.IGNORECASE)
+
+
+def _spellings(sign: str) -> str:
+    code = ord(sign)
+    return rf"(?:\\{{0,3}}{re.escape(sign)}|(?:\\{{1,3}}u00|%|&#x){code:x};?|&#{code};)"
 
 
 def _asked_wait(header: str) -> float:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from setsc.scoring.prompts import Prompt, load_prompt
-from setsc.scoring.remote.connection import Connection, Refused, ServerError
+from setsc.scoring.remote.connection import Connection, Refused
 
 _TOP = 20
 _NOT_COMPUTED = -1000  # OpenAI gives -9999 for a token that is too unlikely to rate.
@@ -23,15 +23,16 @@ _OPTIONS: dict[str, Any] = {
     "chat_template_kwargs": {"enable_thinking": False},
 }
 _INSTEAD: dict[str, dict[str, int]] = {
-    "max_tokens": {"max_completion_tokens": 1},
+    "max_tokens": {"max_completion_tokens": 16},  # OpenAI's newer models refuse under 4.
     "top_logprobs": {"top_logprobs": 5},
 }
 
 
 @dataclass(frozen=True)
 class Reply:
-    scores: list[float | None]  # None where the model would say neither yes nor no
-    model: str  # as the server names it
+    scores: list[float]  # NaN where there is none
+    model: str | None = None  # as the server names it, unless it refused
+    why_unscored: str = "the model answered neither yes nor no"
 
 
 class Dialect(Protocol):
@@ -47,13 +48,12 @@ def is_system_one(url: str) -> bool:
     return url.rstrip("/").endswith("/systemone")
 
 
-def dialect_of(url: str, model: str, prompt: Prompt) -> Dialect:
+def dialect_of(url: str, model: str, prompt: Prompt, is_patient: bool) -> Dialect:
     url = url.rstrip("/")
     if is_system_one(url):
-        return SystemOne(Connection(url), model)
-    return Chat(
-        Connection(url.removesuffix("/chat/completions") + "/chat/completions"), model, prompt
-    )
+        return SystemOne(Connection(url, is_patient), model)
+    url = url.removesuffix("/chat/completions") + "/chat/completions"
+    return Chat(Connection(url, is_patient), model, prompt)
 
 
 class Chat:
@@ -68,6 +68,7 @@ class Chat:
         is_plain = prompt.layout == load_prompt().layout
         self.layout = load_prompt("chat").layout if is_plain else prompt.layout
         self._refused: set[str] = set()
+        self._has_worked = False  # After that, a refusal is of a document and not of an option.
 
     def rendered(self, text: str, question: str) -> str:
         before, after = (
@@ -81,20 +82,26 @@ class Chat:
         try:
             listed = reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
             top = [(each["token"].strip().casefold(), float(each["logprob"])) for each in listed]
-            top = [(token, logprob) for token, logprob in top if logprob > _NOT_COMPUTED]
-            least = min(logprob for _, logprob in top)
         except (LookupError, TypeError, ValueError, AttributeError):
-            raise ServerError(
+            raise Refused(
                 f"{self.connection.url} gives no log-probabilities for {self.model!r}, and setsc "
                 "needs them. Upgrade the server, or use a model that answers without thinking "
-                "first."
+                "first.",
+                reason="the server gave no log-probabilities, as when a filter stops its answer",
             ) from None
+        model = str(reply.get("model"))
+        if any(math.isnan(logprob) or logprob == math.inf for _, logprob in top):
+            return Reply([math.nan], model, "the server's log-probabilities are no numbers")
+        top = [(token, logprob) for token, logprob in top if logprob > _NOT_COMPUTED]
         yes, no = ([logprob for token, logprob in top if token == word] for word in self.words)
+        if not yes and not no:
+            return Reply([math.nan], model)
         # A word that is not listed is no likelier than the last that is, or than all that is left.
+        least = min(logprob for _, logprob in top)
         left = 1 - sum(math.exp(min(logprob, 0)) for _, logprob in top)
         absent = [min(least, math.log(max(left, 1e-7)))]
         score = np.logaddexp.reduce(yes or absent) - np.logaddexp.reduce(no or absent)
-        return Reply([float(score) if yes or no else None], str(reply.get("model")))
+        return Reply([float(score)], model)
 
     def _completion(self, message: str, given_up: threading.Event) -> Any:
         while True:
@@ -107,12 +114,21 @@ class Chat:
             for name, value in _OPTIONS.items():
                 body |= _INSTEAD.get(name, {}) if name in refused else {name: value}
             try:
-                return self.connection.post(body, given_up)
+                reply = self.connection.post(body, given_up)
             except Refused as error:
-                named = {name for name in _OPTIONS if name in error.said} - refused
-                if not named:
+                if not self._has_worked:
+                    self._refused |= _options_named(error.said, set(_OPTIONS) - refused)
+                if self._refused == refused:
                     raise
-                self._refused |= named
+            else:
+                self._has_worked = True
+                return reply
+
+
+def _options_named(complaint: str, sent: set[str]) -> set[str]:
+    """vLLM names only `chat_template` when a Mistral tokenizer cannot take its kwargs."""
+    named = {name for name in sent if name in complaint}
+    return named or {name for name in sent if name.removesuffix("_kwargs") in complaint}
 
 
 class SystemOne:
@@ -135,13 +151,15 @@ class SystemOne:
         )
         try:
             answers = [float(reply["answers"][name]["noul"]) for name in asked]
-            is_whole = all(0 <= p <= 1 for p in answers)
         except (LookupError, TypeError, ValueError):
-            is_whole = False
-        if not is_whole:
-            raise ServerError(
+            raise Refused(
                 f"{self.connection.url} does not give a probability for each question. Check that "
-                "it is a System One server."
-            )
-        scores = [math.log(max(p, _SURE) / max(1 - p, _SURE)) for p in answers]
-        return Reply(list(scores), str(reply.get("model")))
+                "it is a System One server.",
+                reason="the server did not answer each question",
+            ) from None
+        scores = [_log_odds(p) if 0 <= p <= 1 else math.nan for p in answers]
+        return Reply(scores, str(reply.get("model")), "the server's answer is no probability")
+
+
+def _log_odds(p: float) -> float:
+    return math.log(max(p, _SURE) / max(1 - p, _SURE))
