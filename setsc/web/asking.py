@@ -63,8 +63,8 @@ class Asker:
         found = np.zeros((len(texts), len(asked)))
         own = {column: each.own for column, each in enumerate(asked) if each.own is not None}
         if own and self.service.own:
-            answered = await self.answered(request, self.service.own, texts, field)
-            found[:, list(own)] = answered.probabilities[:, list(own.values())]
+            served = await self.all_scored(request, self.service.own, texts, field)
+            found[:, list(own)] = served[:, list(own.values())]
         by_wording: dict[Prompt | None, list[int]] = {}
         for column, each in enumerate(asked):
             if each.own is None:
@@ -72,8 +72,17 @@ class Asker:
         for wording, columns in by_wording.items():
             labels = tuple(Label(str(column), tidy(asked[column].phrase)) for column in columns)
             profile = self.service.for_labels(labels, wording)
-            found[:, columns] = (await self.answered(request, profile, texts, field)).probabilities
+            found[:, columns] = await self.all_scored(request, profile, texts, field)
         return found
+
+    async def all_scored(
+        self, request: Request, profile: Profile, texts: Sequence[str], field: str
+    ) -> np.ndarray:
+        """The probabilities, for a reply that has no place for a text's error."""
+        answered = await self.answered(request, profile, texts, field)
+        if any(prediction.error for prediction in answered.predictions):
+            raise Refuse(502, "The model's own server gave no score for one of the texts.")
+        return answered.probabilities
 
     async def answered(
         self, request: Request, profile: Profile, texts: Sequence[str], field: str

@@ -11,6 +11,8 @@ from starlette.types import ASGIApp
 from setsc.errors import SetscError, first_line
 
 LOOPBACK = "127.0.0.1"
+# Longer than proxies keep a connection, or one could send a request just as we close it.
+_IDLE_SECONDS = 620
 
 
 def bound(host: str, port: int) -> socket.socket:
@@ -45,6 +47,13 @@ def run(app: ASGIApp, listener: socket.socket, on_ready: Callable[[], None]) -> 
             on_ready()
 
     # No line is logged for a request, since its address could hold a secret.
-    config = uvicorn.Config(app, log_level="critical", access_log=False, ws="none", lifespan="off")
+    config = uvicorn.Config(
+        app,
+        log_level="critical",
+        access_log=False,
+        ws="none",
+        lifespan="off",
+        timeout_keep_alive=_IDLE_SECONDS,
+    )
     with listener, suppress(KeyboardInterrupt):
         Server(config).run([listener])

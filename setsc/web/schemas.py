@@ -40,6 +40,7 @@ class Prediction(BaseModel):
     risk: float
     truncated: bool = False
     passages: dict[str, str] = {}
+    error: str | None = None
 
 
 class ClassifyReply(BaseModel):

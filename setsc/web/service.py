@@ -45,7 +45,11 @@ def service_app(service: Service, key: str | None) -> FastAPI:
         profile = _profile_for(service, body.labels)
         answered = await asker.answered(request, profile, body.texts, "labels")
         predictions = [
-            as_object(Document(str(number), "", {}, "", number), prediction, Extras(risk=True))
+            as_object(
+                Document(str(number), "", {}, "", number, "text", prediction.error),
+                prediction,
+                Extras(risk=True),
+            )
             for number, prediction in enumerate(answered.predictions, 1)
         ]
         return json_reply({"predictions": predictions})
@@ -61,6 +65,7 @@ def service_app(service: Service, key: str | None) -> FastAPI:
         return json_reply(await _system_one(asker, body, request))
 
     @app.get("/health")
+    @app.head("/health", include_in_schema=False)
     async def health() -> dict[str, str]:
         return {"status": "ready"}
 
@@ -104,9 +109,9 @@ async def _inference(asker: Asker, body: schemas.InferenceRequest, request: Requ
 
     if candidates:
         scores = await asker.probabilities(request, texts, list(map(asked, names)), field)
-        scores = scores if options.multi_label else one_of(scores)
+        scores = scores if options.multi_label or len(names) == 1 else one_of(scores)
     else:
-        scores = (await asker.answered(request, asker.service.base, texts, "inputs")).probabilities
+        scores = await asker.all_scored(request, asker.service.base, texts, "inputs")
     ranked = [
         [
             {"label": names[n], "score": row[n]}

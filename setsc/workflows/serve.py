@@ -1,6 +1,11 @@
-"""One runtime that answers many callers. What arrives while the model works is the next batch."""
+"""One runtime that answers many callers. What arrives while the model works is the next batch.
+
+A batch is sized to take about half a second. A larger request goes in parts, and waits its turn
+again after each, so that it holds up no other and can be cancelled.
+"""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -13,11 +18,15 @@ from setsc.files.write.predictions import Prediction
 from setsc.labels import Label
 from setsc.profile import Profile, plain
 from setsc.runtime import Runtime
+from setsc.scoring.kinds.endpoint import Endpoint
 from setsc.scoring.prompts import Prompt
-from setsc.scoring.remote.connection import Refused, ServerError
+from setsc.scoring.remote.connection import ServerError
+from setsc.scoring.spec import ScorerSpec
 
 MOST_WAITING = 2048  # texts
-_PAIRS_A_BATCH = 2048
+_SECONDS_A_BATCH = 0.5
+_FEWEST_PAIRS = 64
+_MOST_PAIRS = 2048
 _LABEL_LISTS_KEPT = 64
 _LINGER_SECONDS = 0.015  # since the last request arrived
 
@@ -32,21 +41,36 @@ class Answered:
     probabilities: np.ndarray  # [texts, labels], not rounded
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Request:
     profile: Profile
     texts: Sequence[str]
     answer: Future[Answered] = field(default_factory=Future)
+    taken: int = 0  # of its texts, into batches
+    parts: list[Answered] = field(default_factory=list)
+
+    @property
+    def left(self) -> int:
+        return len(self.texts) - self.taken
+
+
+_Batch = list[tuple[_Request, Sequence[str]]]
+
+
+def _impatient(spec: ScorerSpec) -> ScorerSpec:
+    """A caller would rather hear at once that the model's server is down."""
+    return replace(spec, is_patient=False) if isinstance(spec, Endpoint) else spec
 
 
 class Service:
     def __init__(self, runtime: Runtime, profile: Profile, has_labels: bool) -> None:
         """Without `has_labels`, the profile only says how to score the labels of a request."""
         self.runtime = runtime
-        self.own = profile if has_labels else None
-        self.base = profile
+        self.base = profile.with_specs(_impatient)
+        self.own = self.base if has_labels else None
         self.waiting = 0  # texts
         self.for_labels = lru_cache(_LABEL_LISTS_KEPT)(self._for_labels)
+        self._pairs_a_batch = _FEWEST_PAIRS
         self._queue: deque[_Request] = deque()
         self._changed = threading.Condition()
         threading.Thread(target=self._work, daemon=True).start()
@@ -66,7 +90,7 @@ class Service:
         return plain(labels, scorers, clean=base.clean, otherwise=base.otherwise)
 
     def submit(self, profile: Profile, texts: Sequence[str]) -> Future[Answered]:
-        """A request that is cancelled before its turn costs nothing."""
+        """A request that is cancelled gets no further turn."""
         request = _Request(profile, texts)
         with self._changed:
             if self.waiting + len(texts) > MOST_WAITING:
@@ -80,50 +104,64 @@ class Service:
         callers = 0
         while True:
             batch = self._next_batch(expected=callers)
-            if wanted := [each for each in batch if each.answer.set_running_or_notify_cancel()]:
-                self._answer(wanted)
-            callers = len(batch) + len(self._queue) if len(batch) > 1 else 0
+            if batch:
+                self._answer(batch)
+            with self._changed:
+                callers = len(batch) + len(self._queue) if len(batch) > 1 else 0
+                self._queue.extend(request for request, _ in batch if request.left)
 
-    def _next_batch(self, expected: int) -> list[_Request]:
-        """The oldest request, and those for the same profile that fit beside it."""
+    def _next_batch(self, expected: int) -> _Batch:
+        """Texts of the oldest request, and of those for the same profile that fit beside them."""
         with self._changed:
             self._changed.wait_for(lambda: self._queue)
             # Callers who were just answered are about to ask again. Without this pause they
             # would settle into two half batches. A lone caller never waits.
             while len(self._queue) < expected and self._changed.wait(_LINGER_SECONDS):
                 pass
-            batch = [self._queue.popleft()]
-            profile = batch[0].profile
-            texts = len(batch[0].texts)
+            profile = self._queue[0].profile
+            room = max(self._pairs_a_batch // len(profile.labels), 1)
+            batch: _Batch = []
             for _turn in range(len(self._queue)):
                 request = self._queue.popleft()
-                pairs = (texts + len(request.texts)) * len(profile.labels)
-                if request.profile is profile and pairs <= _PAIRS_A_BATCH:
-                    batch.append(request)
-                    texts += len(request.texts)
+                if request.answer.done():  # It was cancelled, or a part of it failed.
+                    self.waiting -= request.left
+                elif request.profile is profile and room:
+                    texts = request.texts[request.taken :][:room]
+                    batch.append((request, texts))
+                    request.taken += len(texts)
+                    self.waiting -= len(texts)
+                    room -= len(texts)
                 else:
                     self._queue.append(request)
-            self.waiting -= texts
             return batch
 
-    def _answer(self, batch: list[_Request]) -> None:
-        profile = batch[0].profile
-        texts = [text for request in batch for text in request.texts]
+    def _answer(self, batch: _Batch) -> None:
+        profile = batch[0][0].profile
+        texts = [text for _, part in batch for text in part]
+        started = time.perf_counter()
         try:
             with self.runtime.job() as runtime:
                 outcome = runtime.predict(profile, texts)
             predictions = list(outcome.predictions(profile))
         except Exception as error:  # Whatever it is, the others must still get their answers.
-            is_server_down = isinstance(error, ServerError) and not isinstance(error, Refused)
-            for request in batch:
-                if len(batch) == 1 or is_server_down:
+            for request, part in batch:
+                if len(batch) > 1 and not isinstance(error, ServerError):
+                    self._answer([(request, part)])
+                elif request.answer.set_running_or_notify_cancel():
                     request.answer.set_exception(error)
-                else:
-                    self._answer([request])
             return
+        rate = outcome.chosen.size / (time.perf_counter() - started)
+        self._pairs_a_batch = int(np.clip(rate * _SECONDS_A_BATCH, _FEWEST_PAIRS, _MOST_PAIRS))
         probabilities = outcome.probabilities
         start = 0
-        for request in batch:
-            rows = slice(start, start + len(request.texts))
-            request.answer.set_result(Answered(predictions[rows], probabilities[rows]))
+        for request, part in batch:
+            rows = slice(start, start + len(part))
+            request.parts.append(Answered(predictions[rows], probabilities[rows]))
             start = rows.stop
+            if not request.left and request.answer.set_running_or_notify_cancel():
+                request.answer.set_result(_joined(request.parts))
+
+
+def _joined(parts: Sequence[Answered]) -> Answered:
+    predictions = [prediction for part in parts for prediction in part.predictions]
+    return Answered(predictions, np.concatenate([part.probabilities for part in parts]))

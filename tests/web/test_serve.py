@@ -1,6 +1,9 @@
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 
 import httpx
 import pyarrow
@@ -152,32 +155,48 @@ def test_a_compressed_body_counts_as_it_unpacks(served, spaces, status):
     assert httpx.post(f"{served[0]}/classify", content=body, headers=headers).status_code == status
 
 
-def test_sigterm_finishes_the_requests_in_hand(tiny):
-    both_sent = threading.Barrier(3, timeout=30)
+def test_sigterm_finishes_the_requests_in_hand(server):
+    """The model's server holds its answer back until ours has stopped listening."""
+    asked = threading.Event()
+    released = threading.Event()
 
-    def trace(event, _details):
-        if event == "http11.send_request_body.complete":
-            both_sent.wait()
+    def hold(_, text):
+        if "Private" in text:
+            asked.set()
+            released.wait(120)
 
+    server.fault = hold
     with (
-        running("serve", "--model", tiny("deberta"), *CPU) as (process, address),
-        httpx.Client(base_url=address, headers=BEARER, timeout=30) as client,
+        running("serve", "--model", "m", "--endpoint", server.url, *CPU) as (process, address),
+        httpx.Client(base_url=address, timeout=120) as client,
         ThreadPoolExecutor() as pool,
     ):
-        texts = [f"Private words {n}. " * 8 for n in range(200)]
-        bodies = [{"texts": texts, "labels": [*"abcd", name]} for name in "xy"]
-        replies = [
-            pool.submit(client.post, "/classify", json=body, extensions={"trace": trace})
-            for body in bodies
-        ]
-        # The gauge alone is not enough: it also reads 200 before the first request is taken up.
-        both_sent.wait()
-        while "setsc_waiting_texts 200" not in httpx.get(f"{address}/metrics").text:
-            assert not all(reply.done() for reply in replies)
+        body = {"texts": ["Private words"], "labels": ["words"]}
+        reply = pool.submit(client.post, "/classify", json=body)
+        assert asked.wait(120)
         process.terminate()
-        assert [len(reply.result().json()["predictions"]) for reply in replies] == [200, 200]
+        with suppress(httpx.TransportError):
+            while client.get("/health"):
+                time.sleep(0.05)
+        released.set()
+        assert reply.result().json()["predictions"][0]["labels"] == ["words"]
         assert process.wait() == 0
         assert "Private" not in process.stderr.read()
+
+
+def test_one_candidate_gets_its_own_probability(served):
+    own = post(served[0], "/classify", texts=["Hi"]).json()["predictions"][0]["probabilities"]
+    reply = post(served[0], "/", inputs="Hi", parameters={"candidate_labels": ["refund"]})
+    assert reply.json()[0]["score"] == pytest.approx(own["refund"], abs=1e-5)
+
+
+def test_it_suits_a_proxy(served):
+    with closing(HTTPConnection(served[0].removeprefix("http://"))) as connection:
+        for idle_seconds in (0, 5.5):
+            time.sleep(idle_seconds)
+            connection.request("HEAD", "/health")
+            with connection.getresponse() as reply:
+                assert reply.status == 200
 
 
 @pytest.fixture
@@ -236,6 +255,37 @@ def test_waiting_requests_share_a_batch_and_fail_alone(service, monkeypatch):
     assert len(good.result().predictions) == len(last.result().predictions) == 1
     assert isinstance(bad.exception(), SetscError)
     assert batches[1] == ["good", "bad", "last"]
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_a_large_request_takes_turns_and_can_be_cancelled(service, monkeypatch, is_cancelled):
+    monkeypatch.setattr("setsc.workflows.serve._MOST_PAIRS", 64)
+    batches = []
+    started = threading.Event()
+    released = threading.Event()
+    real = service.runtime.predict
+
+    def watched(profile, texts):
+        batches.append(len(texts))
+        started.set()
+        released.wait()
+        return real(profile, texts)
+
+    monkeypatch.setattr(service.runtime, "predict", watched)
+    many = service.for_labels(tuple(Label(str(n), str(n)) for n in range(32)))
+    texts = [f"Text {n}" for n in range(6)]
+    large = service.submit(many, texts)
+    started.wait()
+    small = service.submit(service.base, ["One"])
+    if is_cancelled:
+        assert large.cancel()
+    released.set()
+    small.result()
+    if not is_cancelled:
+        in_parts = large.result().probabilities
+        assert in_parts == pytest.approx(real(many, texts).probabilities, abs=1e-4)
+    service.submit(service.base, ["Last"]).result()
+    assert (batches, service.waiting) == ([2, 1, 1] if is_cancelled else [2, 1, 2, 2, 1], 0)
 
 
 @pytest.mark.parametrize("path", ["/classify", "/", "/v1/systemone"])
