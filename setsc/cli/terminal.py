@@ -6,10 +6,12 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from rich import box
-from rich.console import Console
+from rich.cells import cell_len
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 _logger = logging.getLogger("setsc")
+_LONGEST_WORD = 60
 
 
 def say(message: str, style: str = "", console: Console = err) -> None:
@@ -90,14 +93,29 @@ def table(
     text_columns: int = 1,
     console: Console = out,
 ) -> None:
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index, name in enumerate(header):
-        grid.add_column(
-            Text(name), justify="left" if index < text_columns else "right", overflow="fold"
-        )
-    for row in rows:
-        grid.add_row(*(Text(visible(cell)) for cell in row))
-    console.print(grid)
+    cells = [[visible(cell) for cell in row] for row in rows]
+    columns = list(zip_longest(header, *cells, fillvalue=""))
+    gaps = 2 * (len(columns) - 1)
+    widths = _widths(columns, console.width - gaps)
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for index, (name, width) in enumerate(zip(header, widths, strict=True)):
+        justify: JustifyMethod = "left" if index < text_columns else "right"
+        grid.add_column(Text(name), justify=justify, width=width, overflow="fold")
+    for row in cells:
+        grid.add_row(*map(Text, row))
+    grid.width = sum(widths) + gaps
+    console.print(grid, crop=False)
+
+
+def _widths(columns: Sequence[Sequence[str]], room: int) -> list[int]:
+    """Cells wrap between words, the names in the first column last. No word is broken."""
+    widths = [max(map(cell_len, column)) for column in columns]
+    words = (" ".join(column).split() for column in columns)
+    least = [min(max(map(cell_len, each), default=1), _LONGEST_WORD) for each in words]
+    for places in (range(1, len(columns)), [0]):
+        while sum(widths) > room and (loose := [p for p in places if widths[p] > least[p]]):
+            widths[max(loose, key=lambda place: widths[place] - least[place])] -= 1
+    return widths
 
 
 def show(section: "Section") -> None:

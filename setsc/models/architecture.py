@@ -52,6 +52,11 @@ def kind_of(config: Config, name: str, has_modules: bool) -> str:
             return "embedding"
         if architecture.endswith("ForMaskedLM"):
             return "masked"
+    elif "model_type" in config:
+        raise SetscError(
+            f"{name}: the architecture {architecture or 'unnamed'} is not supported. It needs the "
+            "code that comes with it, which setsc never runs. Use another model, such as minilm."
+        )
     raise SetscError(
         f"{name}: the architecture {architecture or 'unnamed'} (model_type "
         f"{config.get('model_type')}) is not supported. Use one of {', '.join(FAMILIES)}, or an "
@@ -90,11 +95,18 @@ def is_plain_bert(config: Config) -> bool:
 def _needs_its_own_code(config: Config) -> bool:
     if "model_type" not in config:
         return True
-    if "auto_map" not in config:
+    own_classes = config.get("auto_map") or {}
+    if not own_classes:
         return False
     from transformers import CONFIG_MAPPING
 
-    return config["model_type"] not in CONFIG_MAPPING
+    if config["model_type"] not in CONFIG_MAPPING:
+        return True
+    # A model that transformers has taken in keeps its config's class name there. Any other, such
+    # as gte-Qwen2, only borrows a model_type, and the stock layers would give noise.
+    stock = CONFIG_MAPPING[config["model_type"]].__name__
+    is_taken_in = str(own_classes.get("AutoConfig")).endswith(f".{stock}")
+    return not is_taken_in and any(name.startswith("AutoModel") for name in own_classes)
 
 
 def nli_classes(config: Config, name: str) -> tuple[int, int]:

@@ -150,6 +150,9 @@ def share_one_heap() -> None:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """CUDA has an exception class for it; MPS and the CPU only say so."""
-    wordings = "out of memory|(can't|cannot) allocate memory|not enough memory|paging file is too"
+    wordings = (
+        "out of memory|(can't|cannot) allocate memory|not enough memory|paging file is too"
+        "|_STATUS_ALLOC_FAILED|_ALLOCATION_FAILED"  # cuBLAS's and cuDNN's own
+    )
     said = re.search(wordings, str(error), re.IGNORECASE)
     return isinstance(error, MemoryError) or bool(said) or "OutOfMemory" in type(error).__name__

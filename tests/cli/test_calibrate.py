@@ -161,3 +161,11 @@ def test_a_label_may_have_the_name_of_the_gold_column(as_json, model):
     )
     found = as_json("eval", "d.csv", "-l", "gold", "-l", "oil", *model)
     assert [label["support"] for label in found["labels"]] == [4, 4]
+
+
+@pytest.mark.parametrize("name", ["disappointment", "an_uncommonly_long_name_of_a_label"])
+def test_names_stay_whole_at_80_columns(on_cpu, model, labelled, monkeypatch, name):
+    monkeypatch.setattr("setsc.cli.terminal.out._width", 80)
+    shown = on_cpu("calibrate", "dev.csv", "--labels", "labels.txt", "-l", name, *model).stdout
+    assert f"\n{name}  " in shown
+    assert "Precision" in shown

@@ -167,3 +167,9 @@ def test_windows_says_out_of_memory_in_its_own_words():
 def test_windows_expands_file_patterns_and_not_the_users_words(tmp_path):
     (tmp_path / "a.csv").touch()
     assert expanded(["*.csv", "--text", "*", "-l", "~"]) == ["a.csv", "--text", "*", "-l", "~"]
+
+
+def test_a_failed_allocation_in_cublas_is_a_lack_of_memory():
+    said = "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"
+    assert devices.is_out_of_memory(RuntimeError(said))
+    assert not devices.is_out_of_memory(RuntimeError("CUDA error: CUBLAS_STATUS_NOT_SUPPORTED"))

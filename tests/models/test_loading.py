@@ -211,3 +211,22 @@ def test_hashing_large_weights_shows_signs_of_life(copy_of, monkeypatch, caplog)
     caplog.set_level("INFO", "setsc")
     hub.find(str(copy_of("llada")))
     assert "Hashing model-00001" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"model_type": "qwen2", "auto_map": {"AutoModel": "modeling_qwen.Qwen2Model"}},
+        {"auto_map": {"AutoConfig": "j/b--c.JinaBertConfig", "AutoModel": "j/b--m.JinaBertModel"}},
+    ],
+)
+def test_an_embedder_that_needs_its_own_code_is_refused(copy_of, changes):
+    folder = copy_of("embedder")
+    edit_json(folder / "config.json", **changes)
+    with pytest.raises(SetscError, match="needs the code that comes with it"):
+        hub.find(str(folder))
+
+
+def test_nomics_embedder_gets_its_prefix(copy_of):
+    folder = copy_of("embedder")
+    assert spec_for(folder.rename("nomic-embed-text-v1.5")).prefix == "classification: "

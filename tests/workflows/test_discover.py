@@ -42,7 +42,18 @@ def first_theme(as_json):
 
 @pytest.mark.hub
 def test_what_has_grown_comes_first(first_theme):
-    assert first_theme("--since", "old.csv")["earlier_share"] == 0
+    theme = first_theme("--since", "old.csv")
+    assert (theme["earlier_share"], theme["grew"]) == (0, True)
+
+
+def test_a_planted_theme_is_said_to_have_grown(as_json, tiny):
+    write("old.csv", 0, billing=100, delivery=100)
+    write("new.csv", 1, billing=100, delivery=100)
+    with Path("new.csv").open("a") as file:
+        file.writelines(f"outage{n},THE SITE IS DOWN AGAIN!!! {n},\n" for n in range(40))
+    found = as_json("discover", "new.csv", "--since", "old.csv", "--model", tiny("embedder"))
+    grown = [theme["examples"][0]["id"][:6] for theme in found["themes"] if theme["grew"]]
+    assert grown == ["outage"]
 
 
 @pytest.mark.hub

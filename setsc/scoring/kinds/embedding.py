@@ -15,6 +15,14 @@ if TYPE_CHECKING:
     from setsc.models.loading import Loader
 
 
+# These models were trained with a prefix, but only their cards say so.
+_PREFIXES = {
+    r"(\b|_)e5-(small|base|large)": "query: ",
+    r"nomic-embed-text": "classification: ",
+    r"modernbert-embed": "search_query: ",
+}
+
+
 class Embedding(LocalSpec, EmbedderSpec):
     kind = "embedding"
     bears_int8_arithmetic = True
@@ -25,9 +33,10 @@ class Embedding(LocalSpec, EmbedderSpec):
         prompts = config.get("prompts") or {}
         if default := prompts.get(config.get("default_prompt_name")):
             return default
-        # e5 was trained with this prefix, but only its model card says so.
-        is_e5 = re.search(r"(\b|_)e5-(small|base|large)", checkpoint.name, re.IGNORECASE)
-        return "query: " if is_e5 else ""
+        named = (
+            prefix for name, prefix in _PREFIXES.items() if re.search(name, checkpoint.name, re.I)
+        )
+        return next(named, "")
 
     def backend(self) -> "_Backend":
         return _Backend(self)
