@@ -112,7 +112,7 @@ def test_search_takes_the_exact_match_and_shows_what_it_took(opened):
     expect(page.locator("#labels b")).to_have_text(["2016", "2006", "free trade"])
     expect(page.locator(".highlighted b")).to_have_text("2016")
     press(page, "Enter", *"trade", "ArrowDown", "ArrowDown", "Enter")  # A letter starts it too.
-    expect(page.locator("#chosen")).to_contain_text("free trade; 2016")
+    expect(page.locator("#chosen")).to_contain_text("free trade; 2016 (trade)")
     expect(page.locator("#chosen")).to_be_in_viewport()
     press(page, "/", *"bil")
     page.tap("#save")
@@ -151,7 +151,7 @@ def test_nothing_is_dropped_in_silence(opened):
     press(page, "Enter")
     expect(page.locator("#problem")).to_contain_text("open in a spreadsheet")
     press(page, "2")
-    expect(page.locator("#chosen")).to_contain_text("2006; free trade")
+    expect(page.locator("#chosen")).to_contain_text("2006 (trade policy); free trade")
     expect(page.locator("#problem")).to_contain_text("Not saved")
     Path(".~lock.s.csv#").unlink()
     press(page, "Enter", then=2)

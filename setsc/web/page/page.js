@@ -21,9 +21,14 @@ function savedAnswer() {
   return { labels: new Set(row.labels), dropped: new Set(), instead };
 }
 
+// A name may be only a code, so a short description goes with it.
+function described({ name, description }) {
+  return description === name || description.length > 40 ? name : `${name} (${description})`;
+}
+
 function inWords({ labels, dropped, instead }) {
   if (instead) return instead === "none" ? sheet.no_label : "unsure";
-  const names = [...labels].sort((a, b) => a - b).map((index) => sheet.labels[index].name);
+  const names = [...labels].sort((a, b) => a - b).map((index) => described(sheet.labels[index]));
   const strays = row.strays.filter((name, at) => !dropped.has(name) && !labels.has(row.resembled[at]));
   return [...names, ...strays].join("; ");
 }
