@@ -21,9 +21,9 @@ import psutil
 
 from setsc.calibration.counts import micro_macro
 from setsc.calibration.evidence import Gold
+from setsc.engine.specs import make_specs
 from setsc.evaluation.benchmarks import benchmarks
 from setsc.files.gold.labelled import Labelled
-from setsc.pipeline.specs import make_specs
 from setsc.reports.pages import markdown_table
 from setsc.reports.sections import points
 from setsc.runtime import Runtime

@@ -15,11 +15,11 @@ from benchmarks import common
 from setsc.calibration.evidence import Evidence, Gold, scorer_name
 from setsc.calibration.goal import Goal
 from setsc.calibration.selection import Fit, Fitter
+from setsc.engine.dev_sets import gold_of
+from setsc.engine.embedding import FittingView
+from setsc.engine.predicting import predict
 from setsc.evaluation.benchmarks import DEV_ROWS, benchmarks
 from setsc.files.gold.labelled import Labelled
-from setsc.pipeline.dev_sets import gold_of
-from setsc.pipeline.embedding import FittingView
-from setsc.pipeline.predicting import predict
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.settings import Settings

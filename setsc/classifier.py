@@ -13,16 +13,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from setsc.calibration.counts import micro_macro
 from setsc.calibration.evidence import Gold, logit
 from setsc.calibration.goal import Method, Objective
+from setsc.engine.adopting import save_profile
+from setsc.engine.dev_sets import CorpusSample
+from setsc.engine.predicting import Outcome
+from setsc.engine.specs import is_default_embedder
 from setsc.errors import SetscError, UsageError
 from setsc.files.gold.in_memory import labelled_from, texts_from
 from setsc.files.read.label_files import read_labels
 from setsc.files.write.atomic import check_output
 from setsc.labels import Label, make_labels, without_otherwise
 from setsc.models.devices import Dtype
-from setsc.pipeline.adopting import save_profile
-from setsc.pipeline.dev_sets import CorpusSample
-from setsc.pipeline.predicting import Outcome
-from setsc.pipeline.specs import is_default_embedder
 from setsc.profile import Profile
 from setsc.profile.format import load_profile
 from setsc.runtime import Runtime

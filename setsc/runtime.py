@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
+from setsc.engine import adopting, predicting
+from setsc.engine.endpoints import identified
 from setsc.errors import UsageError
 from setsc.jobs.cache import ScoreCache, default_path
 from setsc.jobs.hosts import Host, LocalHost
@@ -17,8 +19,6 @@ from setsc.jobs.runner import Runner
 from setsc.labels import Label
 from setsc.models import hub
 from setsc.models.devices import Hardware
-from setsc.pipeline import adopting, predicting
-from setsc.pipeline.endpoints import identified
 from setsc.profile import Profile
 from setsc.settings import Settings
 

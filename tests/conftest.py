@@ -55,8 +55,8 @@ def copy_of(tiny, tmp_path):
 
 @pytest.fixture
 def tiny_default_embedder(tiny, monkeypatch):
-    monkeypatch.setattr("setsc.pipeline.specs.DEFAULT_EMBEDDER", str(tiny("embedder")))
-    monkeypatch.setattr("setsc.pipeline.specs.LARGER_EMBEDDER", "./not-to-be-had")
+    monkeypatch.setattr("setsc.engine.specs.DEFAULT_EMBEDDER", str(tiny("embedder")))
+    monkeypatch.setattr("setsc.engine.specs.LARGER_EMBEDDER", "./not-to-be-had")
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from setsc.cli.command import SOME_ROWS_UNREADABLE
 from setsc.cli.opening import name_models, started
 from setsc.cli.options import FITTING, SCORING, Labelling, Reading, Unlabelled
 from setsc.cli.terminal import hide_routine, out, say, show, table
+from setsc.engine.adopting import save_profile
 from setsc.errors import UsageError
 from setsc.evaluation.advice import MORE_RANDOM_ROWS
 from setsc.evaluation.labellers import overlap
@@ -19,7 +20,6 @@ from setsc.files.gold.finding import GoldOptions
 from setsc.files.write.atomic import check_output
 from setsc.files.write.writers import to_json
 from setsc.jobs.digests import row_keys
-from setsc.pipeline.adopting import save_profile
 from setsc.reports.as_json import calibration_json
 from setsc.reports.sections import (
     calibration_sections,

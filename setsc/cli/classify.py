@@ -13,6 +13,7 @@ from setsc.cli.opening import started
 from setsc.cli.options import DECIDING, INPUT, OUTPUT, SCORING, Labelling, Reading
 from setsc.cli.printing import Printer
 from setsc.cli.terminal import say
+from setsc.engine.cost import forecast
 from setsc.errors import UsageError
 from setsc.files.read.ids import IdCheck
 from setsc.files.write.atomic import check_output
@@ -22,7 +23,6 @@ from setsc.files.write.writers import format_of
 from setsc.reports.corpus import corpus_page
 from setsc.reports.groups import trial_of
 from setsc.reports.summary_file import write_summary
-from setsc.routes.cost import forecast
 from setsc.settings import Settings
 from setsc.workflows import classify as workflow
 

@@ -12,10 +12,10 @@ from setsc.cli import inputs, next_steps, options
 from setsc.cli.options import INPUT, LABELS, Reading
 from setsc.cli.progress import TerminalProgress
 from setsc.cli.terminal import out, say
+from setsc.engine.adopting import adopt
 from setsc.errors import UsageError
 from setsc.files.write.atomic import check_output
 from setsc.files.write.writers import open_writer, to_json
-from setsc.pipeline.adopting import adopt
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.visible import visible

@@ -8,11 +8,11 @@ from setsc.cli import inputs, next_steps, options
 from setsc.cli.opening import started
 from setsc.cli.options import INPUT, MODEL, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say, show
+from setsc.engine.adopting import save_profile
+from setsc.engine.specs import DEFAULT_EMBEDDER
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.write.atomic import check_output
 from setsc.files.write.writers import to_json
-from setsc.pipeline.adopting import save_profile
-from setsc.pipeline.specs import DEFAULT_EMBEDDER
 from setsc.reports.sections import shortcut_section
 from setsc.sampling import seeded_sample
 from setsc.settings import Settings

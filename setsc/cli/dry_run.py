@@ -2,10 +2,10 @@
 
 from setsc.cli.progress import FASTER_ROUTES, LONG_RUN_SECONDS, SLOW_RUN_SECONDS
 from setsc.cli.terminal import out, say
+from setsc.engine.cost import Forecast
+from setsc.engine.hints import advise, read_once_hint
 from setsc.models.devices import Hardware
-from setsc.pipeline.hints import advise, read_once_hint
 from setsc.profile import Profile
-from setsc.routes.cost import Forecast
 from setsc.wording import duration, size_text
 
 

@@ -14,8 +14,8 @@ from setsc.cli.command import SOME_ROWS_UNREADABLE
 from setsc.cli.opening import started
 from setsc.cli.options import DECIDING, OUTPUT, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say
+from setsc.engine.predicting import as_read
 from setsc.files.write.writers import to_json
-from setsc.pipeline.predicting import as_read
 from setsc.settings import Settings
 from setsc.visible import visible
 from setsc.wording import excerpt

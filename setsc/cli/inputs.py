@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from setsc.cli.options import Labelling, Reading, Unlabelled
+from setsc.engine.dev_sets import CorpusSample
 from setsc.errors import Faults, SetscError, UsageError
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.gold.labelled import Labelled
@@ -16,7 +17,6 @@ from setsc.files.read.documents import Corpus
 from setsc.files.read.label_files import read_labels
 from setsc.files.table import ReadOptions
 from setsc.labels import Label, make_labels, places_of_new, without_otherwise
-from setsc.pipeline.dev_sets import CorpusSample
 from setsc.profile import Profile
 from setsc.sampling import seeded_sample
 from setsc.settings import Settings

@@ -4,20 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from setsc.engine import hints
+from setsc.engine.cautions import warn_of_thin_evidence
+from setsc.engine.comparing import changes_since, shared_labels
+from setsc.engine.dev_sets import CorpusSample, dev_of
+from setsc.engine.fitting import Fits, check_plan, fit_from_scratch
+from setsc.engine.route import Task
+from setsc.engine.shortcuts import shortcut_costs
+from setsc.engine.within import best_route
 from setsc.errors import UsageError
 from setsc.evaluation.comparison import ShortcutCost
 from setsc.evaluation.metrics import measure
 from setsc.evaluation.results import Calibrated, RouteRating
 from setsc.files.gold.labelled import Labelled
-from setsc.pipeline import hints
-from setsc.pipeline.cautions import warn_of_thin_evidence
-from setsc.pipeline.comparing import changes_since, shared_labels
-from setsc.pipeline.dev_sets import CorpusSample, dev_of
-from setsc.pipeline.fitting import Fits, check_plan, fit_from_scratch
 from setsc.profile import Profile
-from setsc.routes.route import Task
-from setsc.routes.shortcuts import shortcut_costs
-from setsc.routes.within import best_route
 from setsc.runtime import Runtime
 
 

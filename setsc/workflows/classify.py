@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
 
+from setsc.engine import hints
+from setsc.engine.corrections import Corrections
+from setsc.engine.predicting import predict, scoring_task
 from setsc.files.gold.labelled import Labelled
 from setsc.files.read.documents import SURVEY_SAMPLE, Corpus, Document, Survey
 from setsc.files.write.predictions import Prediction, Write
-from setsc.pipeline import hints
-from setsc.pipeline.corrections import Corrections
-from setsc.pipeline.predicting import predict, scoring_task
 from setsc.profile import Profile
 from setsc.reports.corpus import Classified
 from setsc.reports.groups import Grouping

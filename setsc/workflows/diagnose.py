@@ -7,11 +7,11 @@ from itertools import combinations, islice
 
 import numpy as np
 
+from setsc.engine.hints import hints
+from setsc.engine.inspecting import Answers, Inspector, PseudoLikelihood, Slot
+from setsc.engine.predicting import Outcome, as_read
 from setsc.errors import SetscError
 from setsc.jobs.hosts import LocalHost
-from setsc.pipeline.hints import hints
-from setsc.pipeline.inspecting import Answers, Inspector, PseudoLikelihood, Slot
-from setsc.pipeline.predicting import Outcome, as_read
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.scoring import self_check

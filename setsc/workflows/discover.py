@@ -7,12 +7,12 @@ import numpy as np
 
 from setsc.calibration.difference import LEVEL
 from setsc.calibration.few_shot.ridge import unit
+from setsc.engine.predicting import predict
+from setsc.engine.specs import LARGER_EMBEDDER, embedder_named, small_embedder
 from setsc.errors import SetscError
 from setsc.files.read.cleaning import cleaned
 from setsc.files.read.documents import Corpus
 from setsc.models import hub
-from setsc.pipeline.predicting import predict
-from setsc.pipeline.specs import LARGER_EMBEDDER, embedder_named, small_embedder
 from setsc.profile import Profile, plain
 from setsc.reports import clusters
 from setsc.reports.highlights import Example

@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from setsc.calibration.evidence import FOLDS
 from setsc.calibration.few_shot.texts import check_example_count
 from setsc.calibration.thresholds import Decisions
+from setsc.engine.cost import speed_up
+from setsc.engine.dev_sets import CorpusSample, Dev, dev_of
+from setsc.engine.fitting import audited
+from setsc.engine.predicting import as_read
+from setsc.engine.specs import embedder_named
+from setsc.engine.student import Schooling
 from setsc.errors import SetscError
 from setsc.evaluation.comparison import ShortcutCost, f1_change
 from setsc.files.gold.labelled import Labelled
 from setsc.jobs.digests import text_digest
-from setsc.pipeline.dev_sets import CorpusSample, Dev, dev_of
-from setsc.pipeline.fitting import audited
-from setsc.pipeline.predicting import as_read
-from setsc.pipeline.specs import embedder_named
 from setsc.profile import Profile
-from setsc.routes.cost import speed_up
-from setsc.routes.student import Schooling
 from setsc.runtime import Runtime
 from setsc.wording import counted
 

@@ -8,6 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from setsc.calibration.evidence import Gold
+from setsc.engine import hints
+from setsc.engine.cautions import warn_of_thin_evidence
+from setsc.engine.dev_sets import CorpusSample, gold_of
+from setsc.engine.fitting import Fits, fit_from_scratch, fit_methods
+from setsc.engine.predicting import Outcome, as_read
 from setsc.errors import UsageError
 from setsc.evaluation.benchmarks import Benchmark
 from setsc.evaluation.comparison import F1Change, f1_change
@@ -16,11 +21,6 @@ from setsc.evaluation.results import Evaluated, Variant
 from setsc.files.gold.labelled import Labelled
 from setsc.jobs.digests import text_digest
 from setsc.labels import Label
-from setsc.pipeline import hints
-from setsc.pipeline.cautions import warn_of_thin_evidence
-from setsc.pipeline.dev_sets import CorpusSample, gold_of
-from setsc.pipeline.fitting import Fits, fit_from_scratch, fit_methods
-from setsc.pipeline.predicting import Outcome, as_read
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.scoring.prompts import load_prompt

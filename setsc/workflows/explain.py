@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 
 from setsc.calibration.evidence import logit
+from setsc.engine.predicting import as_read, predict, scoring_task, shortlisted
 from setsc.jobs.runner import Runner
-from setsc.pipeline.predicting import as_read, predict, scoring_task, shortlisted
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.scoring.kinds.language import MaskSlotModel

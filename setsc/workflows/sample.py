@@ -5,12 +5,12 @@ from itertools import cycle, islice
 
 import numpy as np
 
+from setsc.engine.dev_sets import CORPUS_SAMPLE
+from setsc.engine.predicting import as_read
+from setsc.engine.specs import embedder_for
 from setsc.errors import SetscError
 from setsc.files.read.documents import Corpus, Document
 from setsc.jobs.digests import sheet_key
-from setsc.pipeline.dev_sets import CORPUS_SAMPLE
-from setsc.pipeline.predicting import as_read
-from setsc.pipeline.specs import embedder_for
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.sampling import seeded_sample, shuffled

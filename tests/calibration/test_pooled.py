@@ -13,8 +13,8 @@ from setsc.calibration.goal import Goal
 from setsc.calibration.pooled import fit_pooled
 from setsc.calibration.regression import regress
 from setsc.calibration.selection import Fitter
+from setsc.engine.fitting import zero_shot_method
 from setsc.evaluation.metrics import calibration_error
-from setsc.pipeline.fitting import zero_shot_method
 
 PHRASES = [f"label {n}" for n in range(8)]
 FITTER = Fitter(PHRASES, Goal())

@@ -14,8 +14,8 @@ from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.few_shot import words
 from setsc.calibration.goal import Goal
 from setsc.calibration.selection import Fitter
+from setsc.engine.embedding import FittingView
 from setsc.models.encoder import Bert
-from setsc.pipeline.embedding import FittingView
 from setsc.scoring.words import NEUTRAL
 from tests.support import LABELS, TEXTS, downloaded, make_runner, spec_for, write_csv
 

@@ -103,7 +103,7 @@ def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
 
 
 def test_the_whole_afternoon_can_be_pasted_and_overwrites_nothing(setsc, export, tiny, monkeypatch):
-    monkeypatch.setattr("setsc.pipeline.specs.choose_model", lambda *_: str(tiny("embedder")))
+    monkeypatch.setattr("setsc.engine.specs.choose_model", lambda *_: str(tiny("embedder")))
     for name in ("profile.json", "more.xlsx", "labelled.xlsx"):
         Path(name).write_text("The user's own.")
     earlier = {}
@@ -155,7 +155,7 @@ def timed(monkeypatch):
         def rate(runner, spec, *_):
             return 1e7 if isinstance(spec, EmbedderSpec) else tokens_a_second
 
-        monkeypatch.setattr("setsc.routes.cost.tokens_a_second", rate)
+        monkeypatch.setattr("setsc.engine.cost.tokens_a_second", rate)
 
     return at
 
@@ -204,7 +204,7 @@ def test_within_weighs_the_larger_embedder_alone_and_as_a_partner(
     larger = copy_of("embedder")
     edit_json(larger / "config.json", layer_norm_eps=1e-5)
     monkeypatch.chdir(larger.parent)
-    monkeypatch.setattr("setsc.pipeline.specs.LARGER_EMBEDDER", larger.name)
+    monkeypatch.setattr("setsc.engine.specs.LARGER_EMBEDDER", larger.name)
     rated = {r["name"] for r in json.loads(within("2h").stdout)["routes"] if r["micro_f1"]}
     assert {
         "embedding",
@@ -217,7 +217,7 @@ def test_within_weighs_the_larger_embedder_alone_and_as_a_partner(
 
 def test_within_teaches_a_student_where_that_fits_the_comparison(within, timed, monkeypatch):
     timed(100)
-    monkeypatch.setattr("setsc.routes.within._LEAST_BUDGET", 450)
+    monkeypatch.setattr("setsc.engine.within._LEAST_BUDGET", 450)
     routes = {route["name"]: route for route in json.loads(within("20s").stdout)["routes"]}
     assert routes["exact"]["micro_f1"] is None
     assert routes["student"]["micro_f1"] > 0.7
@@ -338,7 +338,7 @@ def test_corrections_outrank_a_group_which_outranks_a_threshold(classify, model)
 def test_a_cascade_that_within_chooses_is_an_ordinary_profile(within, timed, monkeypatch, classify):
     timed(100)
     monkeypatch.setattr(
-        "setsc.routes.within._winner",
+        "setsc.engine.within._winner",
         lambda task, entrants, limit: next(e for e in entrants if e.route.name == "cascade"),
     )
     assert json.loads(within("2h").stdout)["method"] == "cascade"

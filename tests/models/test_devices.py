@@ -9,12 +9,12 @@ import torch
 import torch.nn.functional as F
 
 from setsc.cli import expanded
+from setsc.engine.adopting import adopt, plain_profile
 from setsc.errors import SetscError
 from setsc.labels import Label
 from setsc.models import attention, devices, loading, packing, pretrained
 from setsc.models.devices import Hardware, Precision, detect, is_out_of_memory
 from setsc.models.overflow import InBfloat16
-from setsc.pipeline.adopting import adopt, plain_profile
 from setsc.settings import Settings
 from tests.support import LABELS, TEXTS, make_runner, spec_for
 

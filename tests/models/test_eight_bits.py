@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import torch
 
+from setsc.engine.embedding import FittingView
 from setsc.models.devices import Precision
 from setsc.models.eight_bits import Int8Arithmetic
 from setsc.models.encoder import Bert
 from setsc.models.pretrained import EmbeddingModel
-from setsc.pipeline.embedding import FittingView
 from setsc.profile.format import load_profile
 from setsc.scoring.kinds.embedding import Embedding
 from setsc.scoring.prompts import load_prompt

@@ -7,12 +7,12 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from benchmarks.random_checkpoint import FULL_SIZE
+from setsc.engine.specs import choose_model
 from setsc.errors import SetscError
 from setsc.models import eight_bits, hub
 from setsc.models.architecture import nli_classes
 from setsc.models.devices import Hardware, Precision, detect
 from setsc.models.eight_bits import quantize
-from setsc.pipeline.specs import choose_model
 from setsc.scoring import self_check
 from setsc.settings import Settings
 from tests.support import LABELS, TEXTS, downloaded, edit_json, load, spec_for

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from setsc import Classifier, SetscError
-from setsc.pipeline import specs
+from setsc.engine import specs
 from setsc.scoring.remote.connection import _WAITS as WAITS
 from setsc.scoring.remote.connection import Connection
 from tests.chat_server import KEY, chat_server, completion

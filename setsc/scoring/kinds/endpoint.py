@@ -27,7 +27,7 @@ Ask = Callable[[str, Sequence[str], threading.Event], Reply]
 
 @dataclass(frozen=True)
 class Endpoint(PairSpec):
-    """Its revision is its answers to some fixed questions; see pipeline/endpoints.py."""
+    """Its revision is its answers to some fixed questions; see engine/endpoints.py."""
 
     kind = "endpoint"
     is_remote = True

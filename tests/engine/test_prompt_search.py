@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from setsc.calibration.evidence import Gold
+from setsc.engine.prompt_search import search
 from setsc.jobs.matrix import ScoreMatrix
-from setsc.pipeline.prompt_search import search
 from tests.support import LABELS, spec_for
 
 

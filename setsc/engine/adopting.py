@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from setsc.engine.specs import embedder_for, in_eight_bits, make_specs
 from setsc.errors import UsageError
 from setsc.files.write.atomic import write_text
 from setsc.labels import Label, is_otherwise, tidy, without_otherwise
 from setsc.models import hub
 from setsc.models.devices import Hardware
 from setsc.models.fingerprint import fingerprint
-from setsc.pipeline.specs import embedder_for, in_eight_bits, make_specs
 from setsc.profile import Profile, plain
 from setsc.scoring.kinds.endpoint import Endpoint
 from setsc.scoring.prompts import Prompt, load_prompt

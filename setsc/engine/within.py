@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from setsc.calibration.counts import micro_macro
+from setsc.engine.candidates import USUAL_CASCADE, candidate_routes
+from setsc.engine.fitting import Fits
+from setsc.engine.prompt_search import with_best_prompts
+from setsc.engine.route import SECONDS_A_FIT, OnePass, Route, Student, Task
 from setsc.evaluation.comparison import f1_change
 from setsc.evaluation.results import RouteRating, Trial
-from setsc.pipeline.fitting import Fits
-from setsc.pipeline.prompt_search import with_best_prompts
 from setsc.profile import Profile
-from setsc.routes.candidates import USUAL_CASCADE, candidate_routes
-from setsc.routes.route import SECONDS_A_FIT, OnePass, Route, Student, Task
 from setsc.scoring.prompts import Prompt
 from setsc.wording import counted, duration
 

@@ -3,14 +3,14 @@
 import logging
 from dataclasses import replace
 
+from setsc.engine.cost import speed_up
+from setsc.engine.dev_sets import Dev
+from setsc.engine.fitting import Fits, Fitted, fit_methods
+from setsc.engine.specs import without_eight_bits
 from setsc.errors import SetscError
 from setsc.evaluation.comparison import ShortcutCost, agreement, f1_change
 from setsc.jobs.runner import Runner
-from setsc.pipeline.dev_sets import Dev
-from setsc.pipeline.fitting import Fits, Fitted, fit_methods
-from setsc.pipeline.specs import without_eight_bits
 from setsc.profile import Profile
-from setsc.routes.cost import speed_up
 from setsc.sampling import seeded_sample
 from setsc.settings import Settings
 

@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from setsc.calibration.goal import Decision
+from setsc.engine.adopting import adopt
+from setsc.engine.dev_sets import Dev
+from setsc.engine.endpoints import identified
+from setsc.engine.predicting import as_read, predict, scoring_task
+from setsc.engine.refitting import Refit
 from setsc.errors import UsageError
 from setsc.evaluation.comparison import LabelChange, label_changes
 from setsc.evaluation.results import Rating
 from setsc.jobs.digests import text_digest
 from setsc.jobs.runner import Runner
 from setsc.labels import LabelNames
-from setsc.pipeline.adopting import adopt
-from setsc.pipeline.dev_sets import Dev
-from setsc.pipeline.endpoints import identified
-from setsc.pipeline.predicting import as_read, predict, scoring_task
-from setsc.pipeline.refitting import Refit
 from setsc.profile import Profile
 from setsc.settings import Settings
 from setsc.wording import some

@@ -9,10 +9,10 @@ import numpy as np
 from setsc.calibration.evidence import Evidence
 from setsc.calibration.few_shot.grams import count_grams
 from setsc.calibration.few_shot.texts import TextModel
+from setsc.engine.dev_sets import CorpusSample
+from setsc.engine.predicting import as_read
 from setsc.jobs.planning import tokens_a_second, workload
 from setsc.jobs.runner import Runner
-from setsc.pipeline.dev_sets import CorpusSample
-from setsc.pipeline.predicting import as_read
 from setsc.profile import Profile
 from setsc.scoring.scorer import Workload
 from setsc.scoring.spec import ScorerSpec

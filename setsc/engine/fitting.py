@@ -13,6 +13,12 @@ from setsc.calibration.goal import Goal
 from setsc.calibration.residuals import residuals_of
 from setsc.calibration.selection import Fitter, Rated
 from setsc.calibration.thresholds import Decisions
+from setsc.engine import hints
+from setsc.engine.dev_sets import CorpusSample, Dev, dev_of, evidence_of_dev, view_of_dev
+from setsc.engine.embedding import FittingView
+from setsc.engine.predicting import as_read
+from setsc.engine.prompt_search import with_best_prompts
+from setsc.engine.specs import embedder_for
 from setsc.errors import UsageError
 from setsc.evaluation.advice import advised
 from setsc.evaluation.comparison import f1_change, predicts_better
@@ -22,12 +28,6 @@ from setsc.jobs.digests import text_digest
 from setsc.jobs.planning import workload
 from setsc.jobs.runner import Runner
 from setsc.labels import places_of_new
-from setsc.pipeline import hints
-from setsc.pipeline.dev_sets import CorpusSample, Dev, dev_of, evidence_of_dev, view_of_dev
-from setsc.pipeline.embedding import FittingView
-from setsc.pipeline.predicting import as_read
-from setsc.pipeline.prompt_search import with_best_prompts
-from setsc.pipeline.specs import embedder_for
 from setsc.profile import Profile
 from setsc.scoring.spec import EmbedderSpec
 from setsc.settings import Settings

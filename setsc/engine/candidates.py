@@ -3,13 +3,12 @@
 import logging
 from dataclasses import replace
 
+from setsc.engine import cost, specs
+from setsc.engine.fitting import in_windows
+from setsc.engine.route import Cascaded, Direct, OnePass, Route, Student, Task
+from setsc.engine.specs import embedder_for, in_eight_bits, read_once
 from setsc.errors import SetscError
-from setsc.pipeline import specs
-from setsc.pipeline.fitting import in_windows
-from setsc.pipeline.specs import embedder_for, in_eight_bits, read_once
 from setsc.profile import Profile
-from setsc.routes import cost
-from setsc.routes.route import Cascaded, Direct, OnePass, Route, Student, Task
 from setsc.scoring.spec import EmbedderSpec
 from setsc.wording import size_text
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from setsc.calibration.selection import Fit, Fitter
 from setsc.calibration.thresholds import Decisions
+from setsc.engine.dev_sets import Dev, evidence_of_dev
+from setsc.engine.embedding import FittingView
 from setsc.jobs.runner import Runner
-from setsc.pipeline.dev_sets import Dev, evidence_of_dev
-from setsc.pipeline.embedding import FittingView
 from setsc.profile import Profile
 from setsc.settings import Settings
 

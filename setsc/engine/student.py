@@ -14,12 +14,12 @@ from setsc.calibration.few_shot.teaching import fit_from_texts
 from setsc.calibration.pooled import Pooled
 from setsc.calibration.selection import Fit
 from setsc.calibration.thresholds import Decisions, decide
+from setsc.engine.dev_sets import Dev
+from setsc.engine.embedding import FittingView
+from setsc.engine.predicting import gather, scoring_task
+from setsc.engine.refitting import Refit, fitter_of
 from setsc.evaluation.comparison import Agreement, agreement
 from setsc.jobs.runner import Runner
-from setsc.pipeline.dev_sets import Dev
-from setsc.pipeline.embedding import FittingView
-from setsc.pipeline.predicting import gather, scoring_task
-from setsc.pipeline.refitting import Refit, fitter_of
 from setsc.profile import Profile
 from setsc.scoring.spec import EmbedderSpec
 from setsc.settings import Settings

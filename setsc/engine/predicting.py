@@ -10,11 +10,11 @@ from setsc.calibration.cascade import Cascade
 from setsc.calibration.evidence import Evidence, scorer_name
 from setsc.calibration.goal import Decision
 from setsc.calibration.thresholds import Decisions, decide
+from setsc.engine.embedding import for_prediction
 from setsc.files.read.cleaning import cleaned
 from setsc.files.write.predictions import Prediction
 from setsc.jobs.matrix import Failure, ScoreMatrix
 from setsc.jobs.runner import Runner
-from setsc.pipeline.embedding import for_prediction
 from setsc.profile import Profile
 from setsc.scoring.spec import ScorerSpec
 from setsc.wording import some

@@ -3,7 +3,7 @@
 import logging
 
 from setsc.calibration.thresholds import FEW_POSITIVES
-from setsc.pipeline.fitting import Fits
+from setsc.engine.fitting import Fits
 from setsc.wording import some
 
 log = logging.getLogger(__name__)

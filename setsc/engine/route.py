@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from setsc.calibration.selection import Fit, Rated
+from setsc.engine import cost
+from setsc.engine.dev_sets import CorpusSample, Dev
+from setsc.engine.fitting import Fits, fit_methods, fitted
+from setsc.engine.predicting import as_read
+from setsc.engine.student import Schooling
 from setsc.jobs.runner import Runner
-from setsc.pipeline.dev_sets import CorpusSample, Dev
-from setsc.pipeline.fitting import Fits, fit_methods, fitted
-from setsc.pipeline.predicting import as_read
 from setsc.profile import Profile
-from setsc.routes import cost
-from setsc.routes.student import Schooling
 from setsc.settings import Settings
 
 SECONDS_A_FIT = 15.0

@@ -8,12 +8,12 @@ import numpy as np
 
 from setsc.calibration.evidence import FOLDS, Evidence, Gold
 from setsc.calibration.few_shot.grams import alike, first_places
+from setsc.engine.embedding import FittingView
+from setsc.engine.predicting import about_failure, as_read, gather, scoring_task
 from setsc.errors import SetscError
 from setsc.files.gold.labelled import Labelled
 from setsc.jobs.digests import text_digest
 from setsc.jobs.runner import Runner
-from setsc.pipeline.embedding import FittingView
-from setsc.pipeline.predicting import about_failure, as_read, gather, scoring_task
 from setsc.profile import Profile
 from setsc.sampling import seeded_sample, shuffled
 from setsc.scoring.spec import EmbedderSpec

@@ -8,10 +8,10 @@ import numpy as np
 
 from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.pooled import fit_pooled
+from setsc.engine.dev_sets import Dev, view_of_dev
+from setsc.engine.predicting import shortlisted
 from setsc.evaluation.results import Trial
 from setsc.jobs.runner import Runner
-from setsc.pipeline.dev_sets import Dev, view_of_dev
-from setsc.pipeline.predicting import shortlisted
 from setsc.profile import Profile
 from setsc.scoring.prompts import load_prompt
 from setsc.scoring.spec import EmbedderSpec, ScorerSpec

@@ -1,1 +1,0 @@
-"""The steps that workflows share, from settings to label sets."""

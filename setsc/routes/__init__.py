@@ -1,1 +1,0 @@
-"""The ways to label a corpus, what each costs, and the choice among them."""
