@@ -15,12 +15,12 @@ from setsc.calibration.evidence import Gold, logit
 from setsc.calibration.goal import Method, Objective
 from setsc.engine.adopting import save_profile
 from setsc.engine.dev_sets import CorpusSample
-from setsc.engine.predicting import Outcome
 from setsc.engine.specs import is_default_embedder
 from setsc.errors import SetscError, UsageError
 from setsc.files.gold.in_memory import labelled_from, texts_from
 from setsc.files.read.label_files import read_labels
 from setsc.files.write.atomic import check_output
+from setsc.files.write.predictions import Predictions
 from setsc.labels import Label, make_labels, without_otherwise
 from setsc.models.devices import Dtype
 from setsc.profile import Profile
@@ -177,11 +177,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
             given = given["text"]
         single = isinstance(given, str) or not isinstance(given, Iterable)
         profile, outcome = self._predict([given] if single else given)
-        found = list(outcome.predictions(profile))
+        found = list(map(outcome.fields, range(len(outcome.chosen))))
         blank = dict.fromkeys(profile.names, 0.0)  # Every row of a data set has the same fields.
         fields: dict[str, list[Any]] = {
-            "predicted_labels": [prediction.labels for prediction in found],
-            "probabilities": [prediction.probabilities or blank for prediction in found],
+            "predicted_labels": [each["labels"] for each in found],
+            "probabilities": [each["probabilities"] or blank for each in found],
         }
         return {name: values[0] for name, values in fields.items()} if single else fields
 
@@ -232,7 +232,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self._runtime = Runtime(settings)
         return self._runtime.job()
 
-    def _predict(self, texts: Any) -> tuple[Profile, Outcome]:
+    def _predict(self, texts: Any) -> tuple[Profile, Predictions]:
         texts = list(texts_from(texts))
         with self._job(self._settings(fitted=bool(self._fitted))) as runtime:
             profile = self._fitted or runtime.start(self._given_labels())

@@ -12,6 +12,7 @@ from typing import Self
 from setsc.engine import adopting, predicting
 from setsc.engine.endpoints import identified
 from setsc.errors import UsageError
+from setsc.files.write.predictions import Predictions
 from setsc.jobs.cache import ScoreCache, default_path
 from setsc.jobs.hosts import Host, LocalHost
 from setsc.jobs.progress import Progress
@@ -83,7 +84,7 @@ class Runtime:
 
     def predict(
         self, profile: Profile, texts: Sequence[str], title: str = "Labelling"
-    ) -> predicting.Outcome:
+    ) -> Predictions:
         profile.constraints.check(self.settings.decision)
         with predicting.scoring_task(self.runner, profile, title, len(texts)):
             return predicting.predict(self.runner, profile, texts, self.settings.decision)

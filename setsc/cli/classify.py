@@ -18,7 +18,7 @@ from setsc.errors import UsageError
 from setsc.files.read.ids import IdCheck
 from setsc.files.write.atomic import check_output
 from setsc.files.write.predictions import Extras, prediction_file
-from setsc.files.write.same_format import check_spelling, kept_layout
+from setsc.files.write.same_format import check_spelling, kept_format
 from setsc.files.write.writers import format_of
 from setsc.reports.corpus import corpus_page
 from setsc.reports.groups import trial_of
@@ -89,10 +89,10 @@ def classify(
     inputs.need_labels(labels, saved, settings)
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
     _check_outputs([output, summary_file], None if dry_run else report, taken)
-    layout = kept_layout(corpus.layout, output, keep_format)
+    kept = kept_format(corpus, output, keep_format)
     ids = IdCheck(corpus.parts, offers_a_column=True)
     trials = [trial_of(each, corpus.columns) for each in by]
-    survey = corpus.survey(limit, [ids, *trials])
+    survey = (kept or corpus).survey(limit, [ids, *trials])
     splits = [trial.verdict(corpus.name, list(survey.types)) for trial in trials]
     ids.report()
 
@@ -102,12 +102,14 @@ def classify(
             show_forecast(found, profile, runtime.hardware)
             return
         own = inputs.corrections(sheets, profile)
-        job = workflow.Job(corpus, survey, limit, own, splits, wants_examples=bool(report))
+        job = workflow.Job(
+            kept.corpus if kept else corpus, survey, limit, own, splits, wants_examples=bool(report)
+        )
         extras = Extras(scores, profile.scorers[0].long == "max", risk, bool(own))
-        if layout:
-            check_spelling(layout, profile.output_names)
+        if kept:
+            check_spelling(kept.layout, profile.output_names)
         if output:
-            with prediction_file(output, survey, profile.names, extras, layout) as write:
+            with prediction_file(output, survey, profile.names, extras, kept) as write:
                 result = workflow.classify(runtime, profile, job, write)
         else:
             printer = Printer(extras, runtime.runner.progress, bool(summary_file or report))

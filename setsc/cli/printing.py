@@ -1,6 +1,8 @@
 """Predictions on standard output: a table for a terminal, and JSON Lines for a pipe."""
 
 import sys
+from collections.abc import Sequence
+from typing import Any
 
 from rich.table import Table
 from rich.text import Text
@@ -8,7 +10,7 @@ from rich.text import Text
 from setsc.cli.command import silence_output
 from setsc.cli.terminal import out
 from setsc.files.read.documents import Document
-from setsc.files.write.predictions import Extras, Prediction, as_object
+from setsc.files.write.predictions import Extras, Predictions, as_objects
 from setsc.files.write.writers import to_json
 from setsc.jobs.progress import Progress
 from setsc.visible import visible
@@ -22,39 +24,42 @@ class Printer:
         self.must_finish = must_finish
         self.id_width = 0
 
-    def __call__(self, document: Document, prediction: Prediction) -> None:
+    def __call__(self, documents: Sequence[Document], predictions: Predictions) -> None:
         try:
             if sys.stdout.isatty():
-                self._show(document, prediction)
+                for row, document in enumerate(documents):
+                    self._show(document, predictions.fields(row))
             else:
-                print(to_json(as_object(document, prediction, self.extras)), flush=True)
+                for record in as_objects(documents, predictions, self.extras):
+                    print(to_json(record))
+                sys.stdout.flush()
         except BrokenPipeError:
             if not self.must_finish:
                 raise
             silence_output()
 
-    def _show(self, document: Document, prediction: Prediction) -> None:
+    def _show(self, document: Document, fields: dict[str, Any]) -> None:
         """Fixed widths, so that rows can be printed as they arrive."""
         self.progress.hide()
         if not self.id_width:
             self.id_width = min(max(len(document.id) + 2, 4), 20)
             out.print()
             self._row(Text("Id", "bold"), Text("Text", "bold"), Text("Labels", "bold"))
-        p = prediction.probabilities
+        p = fields["probabilities"]
         likeliest = sorted(p, key=lambda name: -p[name])
-        given = ", ".join(f"{n} {p[n]:.2f}" if n in p else n for n in prediction.labels)
+        given = ", ".join(f"{n} {p[n]:.2f}" if n in p else n for n in fields["labels"])
         labels = Text(visible(given), "green")
         if document.error:
             labels = Text(visible(document.error), "red")
         elif not given:
             nearest = "".join(f" ({n} {p[n]:.2f})" for n in likeliest[:1])
             labels = Text(visible(f"none{nearest}"), "dim")
-        if prediction.corrected:
+        if fields["corrected"]:
             labels.append(" (corrected)", "dim")
-        if self.extras.risk and prediction.risk is not None:
-            labels.append(f" (risk {prediction.risk:.2f})", "dim")
+        if self.extras.risk and not document.error:
+            labels.append(f" (risk {fields['risk']:.2f})", "dim")
         if self.extras.scores:
-            raw = ((n, prediction.scores[n]) for n in likeliest)
+            raw = ((n, fields["scores"][n]) for n in likeliest)
             labels.append(
                 "\n" + visible(", ".join(f"{n} {s:+.2f}" for n, s in raw if s is not None)), "dim"
             )

@@ -39,8 +39,7 @@ def prepare(folder: Path | None, names: Sequence[str], inputs: Sequence[Path | N
 
 def write_predictions(folder: Path, result: Evaluated) -> None:
     with prediction_file(folder / PREDICTIONS, Survey(), result.profile.names, Extras()) as write:
-        for document, prediction in zip(result.rows.documents, result.predictions, strict=True):
-            write(document.with_problem(prediction.error), prediction)
+        write(result.rows.documents, result.predictions)
 
 
 def write_measured(

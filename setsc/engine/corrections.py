@@ -24,11 +24,9 @@ class Corrections:
             if document.text.strip():
                 self._rows.setdefault(sheet_key(document), {})[document.id] = targets
 
-    def applied(
-        self, documents: Sequence[Document], chosen: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The label sets, and which of their pairs the user decided."""
-        targets = np.full(chosen.shape, np.nan)
+    def of(self, documents: Sequence[Document]) -> np.ndarray:
+        """For each pair, the user's 1 or 0, or else NaN."""
+        targets = np.full((len(documents), len(self._sheets.labels)), np.nan)
         for row, document in enumerate(documents):
             key = sheet_key(document)
             if by_id := self._rows.get(key):
@@ -37,7 +35,7 @@ class Corrections:
                 self._matched.add(key)
         for child, *parents in self._lineages:
             targets[(targets[:, parents] == 0).any(axis=1), child] = 0
-        return np.where(np.isnan(targets), chosen, targets == 1), ~np.isnan(targets)
+        return targets
 
     def warn_of_unmatched(self) -> None:
         documents = self._sheets.documents

@@ -1,8 +1,8 @@
 """The one path from documents to label sets: scores, then probabilities, then thresholds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,64 +12,16 @@ from setsc.calibration.goal import Decision
 from setsc.calibration.thresholds import Decisions, decide
 from setsc.engine.embedding import for_prediction
 from setsc.files.read.cleaning import cleaned
-from setsc.files.write.predictions import Prediction
+from setsc.files.write.predictions import Predictions
 from setsc.jobs.matrix import Failure, ScoreMatrix
 from setsc.jobs.runner import Runner
 from setsc.profile import Profile
 from setsc.scoring.spec import ScorerSpec
 from setsc.wording import some
 
-_DECIMALS = 6
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """An ensemble's raw scores and passages are its first model's."""
-
-    scores: np.ndarray  # NaN where a pair was not scored
-    cut: np.ndarray
-    passages: dict[int, list[str]]
-    masked: np.ndarray  # the probabilities, NaN where a pair has none
-    chosen: np.ndarray
-    errors: dict[int, str]  # by row, the labels that a server gave no score, and why
-
-    @property
-    def probabilities(self) -> np.ndarray:
-        return np.nan_to_num(self.masked)
-
-    @property
-    def decisions(self) -> Decisions:
-        return Decisions(self.probabilities, self.chosen)
-
-    def predictions(
-        self, profile: Profile, settled: np.ndarray | None = None
-    ) -> Iterator[Prediction]:
-        """`settled` marks the pairs that the user decided."""
-        names = profile.names
-        p = self.probabilities
-        nothing = [profile.otherwise] if profile.otherwise else []
-        settled = np.zeros(p.shape, bool) if settled is None else settled
-        chance_of_error = np.where(self.chosen, 1 - p, p)
-        risks = chance_of_error.sum(axis=1, where=~settled).round(_DECIMALS).tolist()
-        rounded = p.round(_DECIMALS).tolist()
-        raw = self.scores.astype(float).round(_DECIMALS).astype(object)
-        raw[np.isnan(self.scores)] = None
-        scores = raw.tolist()
-        for row, is_empty in enumerate(np.isnan(self.masked).all(axis=1)):
-            if is_empty and row not in self.errors:
-                yield Prediction([], {}, {}, risk=0.0)
-                continue
-            given = sorted(np.flatnonzero(self.chosen[row]).tolist(), key=lambda i: -p[row, i])
-            yield Prediction(
-                labels=[names[i] for i in given] or ([] if row in self.errors else nothing),
-                probabilities=dict(zip(names, rounded[row], strict=True)),
-                scores=dict(zip(names, scores[row], strict=True)),
-                truncated=bool(self.cut[row]),
-                passages={names[i]: self.passages[row][i] for i in given if row in self.passages},
-                risk=risks[row],
-                known=frozenset(names[i] for i in np.flatnonzero(settled[row]).tolist()),
-                error=self.errors.get(row),
-            )
+def decisions_of(predictions: Predictions) -> Decisions:
+    return Decisions(predictions.probabilities, predictions.chosen)
 
 
 def about_failure(failure: Failure, names: Sequence[str]) -> str:
@@ -146,7 +98,7 @@ def gather(
 
 def predict(
     runner: Runner, profile: Profile, texts: Sequence[str], decision: Decision | None = None
-) -> Outcome:
+) -> Predictions:
     """In blocks, since hidden states and text features are far larger than the results."""
     shape = (len(texts), len(profile.labels))
     texts = as_read(profile, texts)
@@ -168,4 +120,14 @@ def predict(
             masked[rows[row], failure.labels] = np.nan
             errors[rows[row]] = about_failure(failure, profile.names)
     chosen = decide(masked, profile.thresholds, decision, profile.constraints)
-    return Outcome(scores, cut, passages, masked, chosen, errors)
+    return Predictions(
+        profile.names,
+        profile.otherwise,
+        scores,
+        masked,
+        chosen,
+        np.zeros(shape, bool),
+        cut,
+        passages,
+        errors,
+    )

@@ -14,7 +14,7 @@ from setsc.evaluation.comparison import F1Change, LabelChange, ShortcutCost
 from setsc.evaluation.labellers import Overlap
 from setsc.evaluation.metrics import Bin, Ceilings, Measures, reliability
 from setsc.files.gold.labelled import Labelled
-from setsc.files.write.predictions import Prediction
+from setsc.files.write.predictions import Predictions
 from setsc.profile import Profile
 
 
@@ -89,7 +89,7 @@ class Variant:
 class Evaluated(Rating):
     """Its rows are the test documents."""
 
-    predictions: list[Prediction]
+    predictions: Predictions
     profiles: dict[str, Profile]  # by method
     against_temperature: dict[str, F1Change]  # by method
     truncated: int

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from setsc.files.read.documents import Document
-from setsc.files.write.predictions import Prediction
 from setsc.wording import excerpt
 
 _EXAMPLES = 3
@@ -28,10 +27,10 @@ class Highlights:
         self._seen: Counter[str] = Counter()
         self._random = random.Random(0)
 
-    def add(self, document: Document, prediction: Prediction) -> None:
-        self.pairs.update(combinations(sorted(prediction.labels[:_LABELS_PAIRED]), 2))
+    def add(self, document: Document, labels: list[str]) -> None:
+        self.pairs.update(combinations(sorted(labels[:_LABELS_PAIRED]), 2))
         example = Example(document.id[:80], excerpt(document.text, _EXCERPT))
-        for name in prediction.labels:
+        for name in labels:
             kept = self.examples[name]
             self._seen[name] += 1
             if any(other.text == example.text for other in kept):

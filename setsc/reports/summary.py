@@ -1,9 +1,12 @@
 """What a run labelled, counted overall and for each group."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from setsc.files.read.documents import Document
-from setsc.files.write.predictions import Prediction
+from setsc.files.write.predictions import Predictions
 from setsc.reports.groups import Grouping
 from setsc.reports.tally import Tally
 from setsc.wording import counted
@@ -20,20 +23,20 @@ class Summary:
         self.unreadable = 0
         self.corrected = 0
 
-    def add(self, document: Document, prediction: Prediction) -> None:
-        if document.error:
-            self.unreadable += 1
-            return
-        tally = Tally.of(prediction, self.names)
-        self.total += tally
-        if prediction.probabilities and not prediction.labels:
-            self.unlabelled += 1
-        if prediction.truncated:
-            self.cut += 1
-        if prediction.corrected:
-            self.corrected += 1
-        if self.splits:
-            cell = tuple(split.of(document) for split in self.splits)
+    def add(self, documents: Sequence[Document], predictions: Predictions) -> None:
+        """Rows with an error are counted, and take no other part."""
+        rows = np.flatnonzero([not document.error for document in documents])
+        self.unreadable += len(documents) - len(rows)
+        self.total += Tally.of(predictions, rows)
+        if not predictions.otherwise:
+            self.unlabelled += int(predictions.gets_no_label[rows].sum())
+        self.cut += int(predictions.cut[rows].sum())
+        self.corrected += int(predictions.corrected[rows].any(axis=1).sum())
+        by_cell = defaultdict(list)
+        for row in rows.tolist() if self.splits else ():
+            by_cell[tuple(split.of(documents[row]) for split in self.splits)].append(row)
+        for cell, members in by_cell.items():
+            tally = Tally.of(predictions, np.array(members))
             self.cells[cell] = self.cells[cell] + tally if cell in self.cells else tally
 
     def groups(self, split: int) -> dict[str, Tally]:

@@ -1,16 +1,15 @@
 """Running totals of predictions, in memory that does not grow with the documents."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from setsc.calibration.difference import Sums
 from setsc.calibration.residuals import Probabilities
-from setsc.files.write.predictions import Prediction
-
-_POWERS = np.array([[1], [2], [3]])
+from setsc.files.write.predictions import Predictions
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,23 @@ class Tally:
         return cls(0, 0, zeros, zeros, zeros, np.zeros((3, labels)))
 
     @classmethod
-    def of(cls, prediction: Prediction, names: Sequence[str]) -> "Tally":
-        chosen = set(prediction.labels)
-        given = np.array([name in chosen for name in names], int)
-        scored = prediction.probabilities
-        is_open = np.array([name in scored and name not in prediction.known for name in names], int)
-        p = np.array([scored.get(name, 0.0) for name in names]) * is_open
-        return cls(1, int(bool(scored)), given, given * (1 - is_open), is_open, p**_POWERS)
+    def of(cls, predictions: Predictions, rows: np.ndarray) -> "Tally":
+        """The name for no label, if there is one, gets the last column."""
+        has_text = predictions.has_text[rows]
+        given = predictions.chosen[rows]
+        is_open = has_text[:, None] & ~predictions.corrected[rows]
+        p = predictions.probabilities[rows] * is_open
+        if predictions.otherwise:
+            given = np.column_stack([given, predictions.gets_no_label[rows]])
+            is_open, p = (np.pad(each, [(0, 0), (0, 1)]) for each in (is_open, p))
+        return cls(
+            documents=len(rows),
+            with_text=int(has_text.sum()),
+            given=given.sum(axis=0),
+            known_yes=(given & ~is_open).sum(axis=0),
+            open=is_open.sum(axis=0),
+            powers=Sums.of(p).powers,
+        )
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*(ours + theirs for ours, theirs in self._beside(other)))

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from setsc.calibration.evidence import logit
 from setsc.errors import SetscError
+from setsc.files.write.predictions import Predictions
 from setsc.labels import Label, LabelNames, tidy
 from setsc.profile import Profile
 from setsc.scoring.prompts import Prompt, load_prompt
@@ -18,7 +19,7 @@ from setsc.scoring.remote.connection import ServerError
 from setsc.web.metrics import Metrics
 from setsc.web.replies import Refuse
 from setsc.web.schemas import MOST_LABEL_CHARACTERS, MOST_LABELS
-from setsc.workflows.serve import Answered, Busy, Service
+from setsc.workflows.serve import Busy, Service
 
 log = logging.getLogger(__name__)
 
@@ -80,13 +81,13 @@ class Asker:
     ) -> np.ndarray:
         """The probabilities, for a reply that has no place for a text's error."""
         answered = await self.answered(request, profile, texts, field)
-        if any(prediction.error for prediction in answered.predictions):
+        if answered.errors:
             raise Refuse(502, "The model's own server gave no score for one of the texts.")
         return answered.probabilities
 
     async def answered(
         self, request: Request, profile: Profile, texts: Sequence[str], field: str
-    ) -> Answered:
+    ) -> Predictions:
         try:
             answer = asyncio.wrap_future(self.service.submit(profile, texts))
         except Busy:
@@ -110,7 +111,7 @@ class Asker:
             log.warning("A request failed with %s. Please report it.", type(error).__name__)
             raise Refuse(500, "setsc failed unexpectedly.") from None
         if profile is self.service.own:
-            self.metrics.decided(found.predictions)
+            self.metrics.decided(found)
         return found
 
 

@@ -1,10 +1,8 @@
 """The service's figures, for Prometheus. None holds anything that a request supplied."""
 
-from collections.abc import Sequence
-
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from setsc.files.write.predictions import Prediction
+from setsc.files.write.predictions import Predictions
 from setsc.workflows.serve import Service
 
 _PATHS = ("/", "/classify", "/v1/systemone", "/health", "/metrics", "/openapi.json")
@@ -36,8 +34,9 @@ class Metrics:
         self._requests.labels(path, status).inc()
         self._seconds.labels(path).observe(seconds)
 
-    def decided(self, predictions: Sequence[Prediction]) -> None:
-        self._documents.inc(len(predictions))
-        for prediction in predictions:
-            for name in prediction.labels:
-                self._given.labels(name).inc()
+    def decided(self, predictions: Predictions) -> None:
+        self._documents.inc(len(predictions.chosen))
+        for name, count in zip(predictions.names, predictions.chosen.sum(axis=0), strict=True):
+            self._given.labels(name).inc(count)
+        if predictions.otherwise:
+            self._given.labels(predictions.otherwise).inc(predictions.gets_no_label.sum())

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from setsc.errors import SetscError
 from setsc.files.read.documents import Document
-from setsc.files.write.predictions import Extras, as_object
+from setsc.files.write.predictions import Extras, as_objects
 from setsc.labels import make_labels, without_otherwise
 from setsc.profile import Profile
 from setsc.web import schemas, system_one
@@ -44,15 +44,8 @@ def service_app(service: Service, key: str | None) -> FastAPI:
         """The objects that `setsc classify --risk` prints."""
         profile = _profile_for(service, body.labels)
         answered = await asker.answered(request, profile, body.texts, "labels")
-        predictions = [
-            as_object(
-                Document(str(number), "", {}, "", number, "text", prediction.error),
-                prediction,
-                Extras(risk=True),
-            )
-            for number, prediction in enumerate(answered.predictions, 1)
-        ]
-        return json_reply({"predictions": predictions})
+        documents = [Document(str(n), "", {}, "", n, "text") for n in range(1, len(body.texts) + 1)]
+        return json_reply({"predictions": list(as_objects(documents, answered, Extras(risk=True)))})
 
     @app.post("/", response_model=list[schemas.Scored] | list[list[schemas.Scored]])
     async def inference(body: schemas.InferenceRequest, request: Request) -> Response:

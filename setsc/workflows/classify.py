@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, groupby
 
 from setsc.engine import hints
@@ -10,7 +10,7 @@ from setsc.engine.corrections import Corrections
 from setsc.engine.predicting import predict, scoring_task
 from setsc.files.gold.labelled import Labelled
 from setsc.files.read.documents import SURVEY_SAMPLE, Corpus, Document, Survey
-from setsc.files.write.predictions import Prediction, Write
+from setsc.files.write.predictions import Predictions, Write
 from setsc.profile import Profile
 from setsc.reports.corpus import Classified
 from setsc.reports.groups import Grouping
@@ -34,16 +34,17 @@ class Job:
 
 
 def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Classified:
-    """`write` gets each document's result, in input order."""
+    """`write` gets each block's results, in input order."""
     summary = Summary(profile.output_names, job.splits)
     highlights = Highlights()
-    for document, prediction in _results(runtime, profile, job):
-        write(document, prediction)
-        summary.add(document, prediction)
-        if job.wants_examples:
-            highlights.add(document, prediction)
-        if document.error and summary.unreadable <= _COMPLAINTS_SHOWN:
-            log.warning("%s", document.complaint)
+    for documents, predictions in _results(runtime, profile, job):
+        write(documents, predictions)
+        complaints = [document.complaint for document in documents if document.error]
+        for complaint in complaints[: max(_COMPLAINTS_SHOWN - summary.unreadable, 0)]:
+            log.warning("%s", complaint)
+        summary.add(documents, predictions)
+        for row, document in enumerate(documents if job.wants_examples else ()):
+            highlights.add(document, predictions.labels(row))
     job.corpus.check_unchanged()
     outdated = profile.outdated_verdicts(runtime.settings.decision)
     progress = runtime.runner.progress
@@ -52,7 +53,9 @@ def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Clas
     )
 
 
-def _results(runtime: Runtime, profile: Profile, job: Job) -> Iterator[tuple[Document, Prediction]]:
+def _results(
+    runtime: Runtime, profile: Profile, job: Job
+) -> Iterator[tuple[list[Document], Predictions]]:
     runner = runtime.runner
     documents = job.corpus.with_pauses(job.limit)
     sample = job.survey.sample
@@ -65,9 +68,14 @@ def _results(runtime: Runtime, profile: Profile, job: Job) -> Iterator[tuple[Doc
         for stretch in _between_pauses(documents):
             with_texts = ((document, document.text) for document in stretch)
             for block in runner.blocks(with_texts, len(profile.labels)):
-                predictions = _predictions(runtime, profile, block, corrections)
-                for document, prediction in zip(block, predictions, strict=True):
-                    yield document.with_problem(prediction.error), prediction
+                texts = [document.text for document in block]
+                found = predict(runner, profile, texts, runtime.settings.decision)
+                if corrections:
+                    found = found.with_corrections(corrections.of(block))
+                yield (
+                    [each.with_problem(found.errors.get(n)) for n, each in enumerate(block)],
+                    found,
+                )
     if corrections:
         corrections.warn_of_unmatched()
 
@@ -88,16 +96,3 @@ def _between_pauses(documents: Iterable[Document | None]) -> Iterator[Iterator[D
     for is_pause, stretch in groupby(documents, key=lambda document: document is None):
         if not is_pause:
             yield filter(None, stretch)
-
-
-def _predictions(
-    runtime: Runtime, profile: Profile, block: Sequence[Document], corrections: Corrections | None
-) -> Iterator[Prediction]:
-    texts = [document.text for document in block]
-    outcome = predict(runtime.runner, profile, texts, runtime.settings.decision)
-    settled = None
-    if corrections:
-        chosen, settled = corrections.applied(block, outcome.chosen)
-        outcome = replace(outcome, chosen=chosen)
-    for document, prediction in zip(block, outcome.predictions(profile, settled), strict=True):
-        yield Prediction([], {}, {}) if document.error else prediction

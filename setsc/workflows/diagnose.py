@@ -9,8 +9,9 @@ import numpy as np
 
 from setsc.engine.hints import hints
 from setsc.engine.inspecting import Answers, Inspector, PseudoLikelihood, Slot
-from setsc.engine.predicting import Outcome, as_read
+from setsc.engine.predicting import as_read
 from setsc.errors import SetscError
+from setsc.files.write.predictions import Predictions
 from setsc.jobs.hosts import LocalHost
 from setsc.profile import Profile
 from setsc.runtime import Runtime
@@ -101,7 +102,7 @@ def _constant_labels(rates: dict[str, float], documents: int) -> Iterator[Findin
         )
 
 
-def _near_duplicates(profile: Profile, outcome: Outcome) -> list[tuple[str, str]]:
+def _near_duplicates(profile: Profile, outcome: Predictions) -> list[tuple[str, str]]:
     """Labels that read alike, or whose scores move together."""
     together = _move_together(outcome)
     words = [" ".join(sorted(phrase.casefold().split())) for phrase in profile.phrases]
@@ -117,7 +118,7 @@ def _near_duplicates(profile: Profile, outcome: Outcome) -> list[tuple[str, str]
     return [(names[first], names[second]) for first, second in islice(alike, _MOST_DUPLICATES)]
 
 
-def _move_together(outcome: Outcome) -> np.ndarray:
+def _move_together(outcome: Predictions) -> np.ndarray:
     """[labels, labels]: whether two scores are correlated, even beyond what all labels share."""
     documents, labels = outcome.scores.shape
     if documents < _ENOUGH_DOCUMENTS or labels < 2:

@@ -10,7 +10,7 @@ from setsc.calibration.thresholds import Decisions
 from setsc.engine.cost import speed_up
 from setsc.engine.dev_sets import CorpusSample, Dev, dev_of
 from setsc.engine.fitting import audited
-from setsc.engine.predicting import as_read
+from setsc.engine.predicting import as_read, decisions_of
 from setsc.engine.specs import embedder_named
 from setsc.engine.student import Schooling
 from setsc.errors import SetscError
@@ -79,4 +79,4 @@ def _on_dev(runtime: Runtime, schooling: Schooling, dev: Dev) -> tuple[Dev, Deci
     dev = dev.take(fresh)
     ours = runtime.predict(schooling.student, dev.labelled.texts, "Scoring dev")
     theirs = runtime.predict(schooling.teacher, dev.labelled.texts, "Scoring dev")
-    return dev, ours.decisions, theirs.decisions
+    return dev, decisions_of(ours), decisions_of(theirs)

@@ -12,13 +12,14 @@ from setsc.engine import hints
 from setsc.engine.cautions import warn_of_thin_evidence
 from setsc.engine.dev_sets import CorpusSample, gold_of
 from setsc.engine.fitting import Fits, fit_from_scratch, fit_methods
-from setsc.engine.predicting import Outcome, as_read
+from setsc.engine.predicting import as_read, decisions_of
 from setsc.errors import UsageError
 from setsc.evaluation.benchmarks import Benchmark
 from setsc.evaluation.comparison import F1Change, f1_change
 from setsc.evaluation.metrics import Measures, measure, shortlist_ceilings
 from setsc.evaluation.results import Evaluated, Variant
 from setsc.files.gold.labelled import Labelled
+from setsc.files.write.predictions import Predictions
 from setsc.jobs.digests import text_digest
 from setsc.labels import Label
 from setsc.profile import Profile
@@ -93,10 +94,10 @@ class _Evaluator:
             profile=profile,
             rows=self.test,
             gold=self.gold,
-            decisions=outcome.decisions,
+            decisions=decisions_of(outcome),
             methods={method: self._measure(outcomes[method]) for method in profiles},
             taught=self.fits.dev.taught if self.fits else np.zeros(len(profile.labels)),
-            predictions=list(outcome.predictions(profile)),
+            predictions=outcome,
             profiles=profiles,
             against_temperature=self._against_temperature({m: outcomes[m] for m in profiles}),
             truncated=int(outcome.cut.sum()),
@@ -115,12 +116,14 @@ class _Evaluator:
             return given
         return {"uncalibrated": self.start.uncalibrated()} | given
 
-    def _against_temperature(self, outcomes: dict[str, Outcome]) -> dict[str, F1Change]:
+    def _against_temperature(self, outcomes: dict[str, Predictions]) -> dict[str, F1Change]:
         if "temperature" not in outcomes:
             return {}
-        baseline = outcomes.pop("temperature").decisions
+        baseline = decisions_of(outcomes.pop("temperature"))
         return {
-            method: f1_change(self.gold, outcome.decisions, baseline, self.runtime.settings.seed)
+            method: f1_change(
+                self.gold, decisions_of(outcome), baseline, self.runtime.settings.seed
+            )
             for method, outcome in outcomes.items()
         }
 
@@ -147,11 +150,11 @@ class _Evaluator:
             profile = fits.chosen.profile
         return Variant(profile, self._measure(self._predict(profile)))
 
-    def _predict(self, profile: Profile) -> Outcome:
+    def _predict(self, profile: Profile) -> Predictions:
         return self.runtime.predict(profile, self.test.texts, "Scoring test")
 
-    def _measure(self, outcome: Outcome) -> Measures:
-        return measure(self.gold, outcome.decisions, self.runtime.settings.seed)
+    def _measure(self, outcome: Predictions) -> Measures:
+        return measure(self.gold, decisions_of(outcome), self.runtime.settings.seed)
 
     def _seen_in_dev(self, profile: Profile) -> int:
         dev = set(profile.dev_digests)

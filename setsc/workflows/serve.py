@@ -14,7 +14,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from setsc.files.write.predictions import Prediction
+from setsc.files.write.predictions import Predictions
 from setsc.labels import Label
 from setsc.profile import Profile, plain
 from setsc.runtime import Runtime
@@ -35,19 +35,13 @@ class Busy(Exception):
     """The queue is full."""
 
 
-@dataclass(frozen=True)
-class Answered:
-    predictions: list[Prediction]
-    probabilities: np.ndarray  # [texts, labels], not rounded
-
-
 @dataclass
 class _Request:
     profile: Profile
     texts: Sequence[str]
-    answer: Future[Answered] = field(default_factory=Future)
+    answer: Future[Predictions] = field(default_factory=Future)
     taken: int = 0  # of its texts, into batches
-    parts: list[Answered] = field(default_factory=list)
+    parts: list[Predictions] = field(default_factory=list)
 
     @property
     def left(self) -> int:
@@ -89,7 +83,7 @@ class Service:
             scorers = tuple(replace(spec, prompt=replace(spec.prompt, **words)) for spec in scorers)
         return plain(labels, scorers, clean=base.clean, otherwise=base.otherwise)
 
-    def submit(self, profile: Profile, texts: Sequence[str]) -> Future[Answered]:
+    def submit(self, profile: Profile, texts: Sequence[str]) -> Future[Predictions]:
         """A request that is cancelled gets no further turn."""
         request = _Request(profile, texts)
         with self._changed:
@@ -141,8 +135,7 @@ class Service:
         started = time.perf_counter()
         try:
             with self.runtime.job() as runtime:
-                outcome = runtime.predict(profile, texts)
-            predictions = list(outcome.predictions(profile))
+                predictions = runtime.predict(profile, texts)
         except Exception as error:  # Whatever it is, the others must still get their answers.
             for request, part in batch:
                 if len(batch) > 1 and not isinstance(error, ServerError):
@@ -150,18 +143,11 @@ class Service:
                 elif request.answer.set_running_or_notify_cancel():
                     request.answer.set_exception(error)
             return
-        rate = outcome.chosen.size / (time.perf_counter() - started)
+        rate = predictions.chosen.size / (time.perf_counter() - started)
         self._pairs_a_batch = int(np.clip(rate * _SECONDS_A_BATCH, _FEWEST_PAIRS, _MOST_PAIRS))
-        probabilities = outcome.probabilities
         start = 0
         for request, part in batch:
-            rows = slice(start, start + len(part))
-            request.parts.append(Answered(predictions[rows], probabilities[rows]))
-            start = rows.stop
+            request.parts.append(predictions.between(start, start + len(part)))
+            start += len(part)
             if not request.left and request.answer.set_running_or_notify_cancel():
-                request.answer.set_result(_joined(request.parts))
-
-
-def _joined(parts: Sequence[Answered]) -> Answered:
-    predictions = [prediction for part in parts for prediction in part.predictions]
-    return Answered(predictions, np.concatenate([part.probabilities for part in parts]))
+                request.answer.set_result(Predictions.joined(request.parts))

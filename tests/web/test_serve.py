@@ -252,7 +252,7 @@ def test_waiting_requests_share_a_batch_and_fail_alone(service, monkeypatch):
     )
     assert (full.status_code, full.headers["Retry-After"]) == (503, "1")
     released.set()
-    assert len(good.result().predictions) == len(last.result().predictions) == 1
+    assert len(good.result().chosen) == len(last.result().chosen) == 1
     assert isinstance(bad.exception(), SetscError)
     assert batches[1] == ["good", "bad", "last"]
 

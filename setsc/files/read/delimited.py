@@ -6,6 +6,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -86,10 +87,11 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
     notes = [encoding_note(encoding, options), header.note("line")]
     # A lone column is read with a separator that it lacks, and written with the usual one.
     separator = usual if is_one_column else delimiter
-    layout = Layout(path, header.line, records, delimiter=separator, encoding=encoding, parse=parse)
-    return Table(
-        str(path), lambda: header.rows(records(), row), columns, notes=notes, layout=layout
+    rows = partial(header.rows, make=row)
+    layout = Layout(
+        path, header.line, records, rows, delimiter=separator, encoding=encoding, parse=parse
     )
+    return Table(str(path), lambda: rows(records()), columns, notes=notes, layout=layout)
 
 
 def _swallowed(cells: list[str], delimiter: str) -> int:

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -153,6 +154,15 @@ class Corpus:
     @property
     def layout(self) -> Layout | None:
         return self.parts[0].table.layout if len(self.parts) == 1 else None
+
+    def through(self, records: Iterator[Any]) -> "Corpus":
+        """The same file, for one pass over records that the caller is reading too."""
+        (part,) = self.parts
+        layout = self.layout
+        assert layout
+        shared = copy(self)
+        shared.parts = [replace(part, table=replace(part.table, rows=lambda: layout.rows(records)))]
+        return shared
 
     def announce(self) -> None:
         """Say what was guessed. Of many files, only the first few and any that are not Unicode."""

@@ -51,6 +51,11 @@ class Record:
         is_indexed = filled[0] > 0 and filled[-1] + 1 >= width and 2 * len(filled) >= width
         return len(self.filled) >= width or is_indexed
 
+    def followed_by(self, values: Sequence[Any], width: int) -> list[Any]:
+        """Its cells and then any values, which start beyond a table of this width."""
+        gap = [None] * (width - len(self.cells)) if values else []
+        return [*self.cells, *gap, *values]
+
     def names_any(self, names: set[str]) -> bool:
         return any(fold(as_text(cell)[:200]) in names for cell in self.cells)
 

@@ -60,8 +60,8 @@ def read_workbook(path: Path, options: ReadOptions) -> Table:
     def records() -> Iterator[Record]:
         return _with_merges_filled(as_stored(), structure.merged, header.line)
 
-    def rows() -> Iterator[Row]:
-        for row in header.rows(records()):
+    def rows(source: Iterator[Record]) -> Iterator[Row]:
+        for row in header.rows(source):
             is_totals = row.line in structure.totals_rows
             yield Row(row.line, {}, passed_over="totals") if is_totals else row
 
@@ -69,11 +69,11 @@ def read_workbook(path: Path, options: ReadOptions) -> Table:
     passed = f", passing over {', '.join(map(repr, others))}" if others else ""
     return Table(
         str(path),
-        rows,
+        lambda: rows(records()),
         header.columns,
         "row",
         notes=[f"sheet {chosen!r}{passed} (--sheet)", header.note("row")],
-        layout=Layout(path, header.line, records, chosen, others),
+        layout=Layout(path, header.line, records, rows, chosen, others),
         uncalculated=_uncalculated_columns(header, top),
     )
 

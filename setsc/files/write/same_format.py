@@ -3,23 +3,30 @@
 import csv
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
 from setsc.errors import UsageError
 from setsc.files.formulas import FormulaGuard
-from setsc.files.layout import Add, Layout, in_step
+from setsc.files.layout import Layout, Put
 from setsc.files.read.decoding import extension, open_text
+from setsc.files.read.documents import Corpus, Survey, Watcher
+from setsc.files.read.header import Record
 from setsc.files.write.atomic import replacing
+from setsc.wording import counted, some
 
 log = logging.getLogger(__name__)
 
+_LINES_THAT_SHOW_THE_DECIMAL_SIGN = 1000
 
-def kept_layout(layout: Layout | None, output: Path | None, keep: bool) -> Layout | None:
-    """The layout to write in. If that is not the input's, say what the output will lack."""
+
+def kept_format(corpus: Corpus, output: Path | None, keep: bool) -> "KeptFormat | None":
+    """If the input's format is not kept, say what the output will lack."""
+    layout = corpus.layout
     source = extension(layout.path).replace(".xlsm", ".xlsx") if layout else None
     is_same = output is not None and source == output.suffix.lower()
     if keep and not is_same:
@@ -31,7 +38,7 @@ def kept_layout(layout: Layout | None, output: Path | None, keep: bool) -> Layou
             log.info("Hint: the output will lack the other sheets; --keep-format keeps them.")
         elif layout.delimiter not in (None, "\t" if source == ".tsv" else ","):
             log.info("Hint: the output will have another separator; --keep-format keeps this one.")
-    return layout if keep else None
+    return KeptFormat(corpus, layout) if keep and layout else None
 
 
 def check_spelling(layout: Layout, names: Sequence[str]) -> None:
@@ -45,48 +52,91 @@ def check_spelling(layout: Layout, names: Sequence[str]) -> None:
             ) from None
 
 
-@contextmanager
-def extended(layout: Layout, path: Path, headers: Sequence[str]) -> Iterator[Add]:
-    with replacing(path) as draft:
-        if layout.sheet:
-            from setsc.files.write.same_workbook import extended_workbook
+class KeptFormat:
+    """It takes the file's records from the survey and from the labelling, and makes no pass."""
 
-            writing = extended_workbook(layout, draft, headers)
-        else:
-            writing = _extended_csv(layout, draft)
-        with writing as add:
-            if layout.header_line:
-                add(layout.header_line, headers)
-            yield add
+    def __init__(self, corpus: Corpus, layout: Layout) -> None:
+        self.layout = layout
+        self._source = corpus
+        self._to_copy, to_label = tee(layout.records())
+        self.corpus = corpus.through(to_label)  # to be labelled once, while the output is written
+        self._width = 0
+        self._damaged: list[str] = []
+        self._decimal_signs: Counter[str] = Counter()
 
+    def survey(self, limit: int | None, watchers: Sequence[Watcher]) -> Survey:
+        records = map(self._measured, self.layout.records())
+        survey = self._source.through(records).survey(limit, watchers)
+        deque(records, maxlen=0)  # The rows beyond the limit are copied too.
+        return survey
 
-@contextmanager
-def _extended_csv(layout: Layout, draft: Path) -> Iterator[Add]:
-    assert layout.delimiter
-    with open_text(layout.path, layout.encoding) as original:
-        mark = "\ufeff" if original.read(4096).startswith("\ufeff") else ""
-        ending = original.newlines if isinstance(original.newlines, str) else "\r\n"
-    decimal_sign = _decimal_sign(layout)
-    guard = FormulaGuard()
+    @contextmanager
+    def extended(
+        self, path: Path, headers: Sequence[str]
+    ) -> Iterator[Callable[[int, Sequence[Any]], None]]:
+        """Yields a function that takes a row's line, and the values to add to it."""
+        with replacing(path) as draft:
+            if self.layout.sheet:
+                from setsc.files.write.same_workbook import extended_workbook
 
-    def shown(value: Any) -> str:
-        if isinstance(value, float):
-            return f"{value:.6f}".rstrip("0").rstrip(".").replace(".", decimal_sign)
-        return guard(value)
+                writing = extended_workbook(self.layout, draft, headers, self._width)
+            else:
+                writing = self._extended_csv(draft)
+            with writing as put:
 
-    with draft.open("w", encoding=layout.encoding, errors="replace", newline="") as stream:
-        stream.write(mark)
-        rows = csv.writer(stream, delimiter=layout.delimiter, lineterminator=ending)
-        with in_step(layout, lambda own, ours: rows.writerow(map(shown, own + ours))) as add:
-            yield add
-    guard.report()
+                def add(line: int, values: Sequence[Any]) -> None:
+                    while (record := next(self._to_copy)).line < line:
+                        put(record, [])
+                    put(record, values)
 
+                if self.layout.header_line:
+                    add(self.layout.header_line, headers)
+                yield add
+                for record in self._to_copy:
+                    put(record, [])
+        if self._damaged:
+            log.warning(
+                "%s: the output has %s changed or blank (line %s). Only the input has that whole.",
+                self.layout.path,
+                counted(len(self._damaged), "unreadable row"),
+                some(self._damaged, 5),
+            )
 
-def _decimal_sign(layout: Layout) -> str:
-    if layout.delimiter == ",":
-        return "."
-    cells = [cell for record in islice(layout.records(), 1000) for cell in record.cells]
-    commas = sum(bool(re.fullmatch(r"-?\d+,\d+", cell)) for cell in cells)
-    points = sum(bool(re.fullmatch(r"-?\d+\.\d+", cell)) for cell in cells)
-    # Excel separates by semicolons where the comma is the decimal sign.
-    return "," if commas > points or (layout.delimiter == ";" and not points) else "."
+    def _measured(self, record: Record) -> Record:
+        self._width = max(self._width, len(record.cells))
+        if record.error:
+            self._damaged.append(str(record.line))
+        if self.layout.delimiter and record.line <= _LINES_THAT_SHOW_THE_DECIMAL_SIGN:
+            numbers = (re.fullmatch(r"-?\d+([.,])\d+", cell) for cell in record.cells)
+            self._decimal_signs.update(number[1] for number in numbers if number)
+        return record
+
+    @property
+    def _decimal_sign(self) -> str:
+        """Excel separates by semicolons where the comma is the decimal sign."""
+        commas, points = self._decimal_signs[","], self._decimal_signs["."]
+        is_comma = commas > points or (self.layout.delimiter == ";" and not points)
+        return "," if is_comma and self.layout.delimiter != "," else "."
+
+    @contextmanager
+    def _extended_csv(self, draft: Path) -> Iterator[Put]:
+        layout = self.layout
+        assert layout.delimiter
+        with open_text(layout.path, layout.encoding) as original:
+            mark = "\ufeff" if original.read(4096).startswith("\ufeff") else ""
+            ending = original.newlines if isinstance(original.newlines, str) else "\r\n"
+        decimal_sign = self._decimal_sign
+        guard = FormulaGuard()
+
+        def shown(value: Any) -> str:
+            if isinstance(value, float):
+                return f"{value:.6f}".rstrip("0").rstrip(".").replace(".", decimal_sign)
+            return guard(value)
+
+        with draft.open("w", encoding=layout.encoding, errors="replace", newline="") as stream:
+            stream.write(mark)
+            rows = csv.writer(stream, delimiter=layout.delimiter, lineterminator=ending)
+            yield lambda record, ours: rows.writerow(
+                map(shown, record.followed_by(ours, self._width))
+            )
+        guard.report()

@@ -19,7 +19,8 @@ from openpyxl.worksheet.dimensions import ColumnDimension
 from openpyxl.worksheet.table import TableColumn
 
 from setsc.errors import UsageError
-from setsc.files.layout import Add, Layout, in_step
+from setsc.files.layout import Layout, Put
+from setsc.files.read.header import Record
 from setsc.files.read.spreadsheet import open_workbook, sheet_records
 from setsc.files.write.workbooks import MAX_COLUMNS, Cells
 
@@ -53,15 +54,17 @@ _FRAGILE = {
 
 
 @contextmanager
-def extended_workbook(layout: Layout, draft: Path, headers: Sequence[str]) -> Iterator[Add]:
+def extended_workbook(
+    layout: Layout, draft: Path, headers: Sequence[str], width: int
+) -> Iterator[Put]:
     with zipfile.ZipFile(layout.path) as archive:
         parts = archive.infolist()
     unpacked = sum(part.file_size for part in parts if part.filename.endswith(".xml"))
     names = " ".join(part.filename for part in parts)
     _warn_of_losses(layout.path, [what for mark, what in _FRAGILE.items() if mark in names])
     if unpacked > MOST_UNPACKED_BYTES:
-        with _values_alone(layout, draft) as add_values:
-            yield add_values
+        with _values_alone(layout, draft, width) as put_values:
+            yield put_values
         return
 
     book = _load_whole(layout.path)
@@ -74,14 +77,15 @@ def extended_workbook(layout: Layout, draft: Path, headers: Sequence[str]) -> It
         sheet.auto_filter.ref = _reaching(sheet.auto_filter.ref, ours[-1])
     cells = Cells()
 
-    def add(line: int, values: Sequence[Any]) -> None:
+    def put(record: Record, values: Sequence[Any]) -> None:
+        line = record.line
         is_header = line == layout.header_line
-        for column, value in zip(ours, values, strict=True):
+        for column, value in zip(ours, values, strict=False):
             cell = sheet.cell(line, column)
             cell._style = copy(sheet.cell(line, ours[0] - 1)._style) if is_header else StyleArray()
             cells.fill(cell, value)
 
-    yield add
+    yield put
     book.save(draft)
     cells.report()
 
@@ -211,7 +215,7 @@ def _outside(area: CellRange, columns: range) -> list[CellRange]:
 
 
 @contextmanager
-def _values_alone(layout: Layout, draft: Path) -> Iterator[Add]:
+def _values_alone(layout: Layout, draft: Path, width: int) -> Iterator[Put]:
     log.warning(
         "%s is too large to keep its styles, tables and formulas, so only its values are written. "
         "Hidden rows and columns will show.",
@@ -229,7 +233,6 @@ def _values_alone(layout: Layout, draft: Path) -> Iterator[Add]:
         for name in layout.other_sheets:
             for record in sheet_records(source[name]):
                 append(name, record.cells)
-    with in_step(layout, lambda own, ours: append(layout.sheet, own + ours)) as add:
-        yield add
+    yield lambda record, ours: append(layout.sheet, record.followed_by(ours, width))
     book.save(draft)
     cells.report()

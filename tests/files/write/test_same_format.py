@@ -10,6 +10,7 @@ from openpyxl.cell.text import InlineFont
 from openpyxl.chart import BarChart, Reference
 from openpyxl.styles import Font
 
+from setsc.files.read import delimited
 from tests.support import CASES, read_csv
 
 
@@ -182,3 +183,20 @@ def test_a_sensitivity_label_is_named_among_what_is_lost(on_cpu, model):
         "classify", "in.xlsx", "-l", "a", *model, "-o", "out.xlsx", "--keep-format"
     ).stderr
     assert "has a sensitivity label, custom XML data, which may be lost" in said
+
+
+def test_the_input_is_read_once_to_survey_it_and_once_to_label_it(classify, model, monkeypatch):
+    rows = (f"Text {n};2026-0{n % 3 + 1}-01;{n % 2}\n" for n in range(60))
+    Path("in.csv").write_text("text;opened;team\n" + "".join(rows))
+    parse = delimited._records
+    passes = []
+
+    def counting(*given):
+        for record in parse(*given):
+            passes.extend(record.cells[:1] if record.line == 61 else [])
+            yield record
+
+    monkeypatch.setattr(delimited, "_records", counting)
+    splits = ["--by", "opened:month", "--by", "team", "--report", "report"]
+    classify("in.csv", "-l", "a", *model, "-o", "out.csv", "--keep-format", *splits)
+    assert passes == ["Text 59"] * 2

@@ -2,6 +2,7 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,7 +14,7 @@ from setsc.errors import SetscError
 from setsc.files.read.documents import Corpus
 from setsc.files.table import ReadOptions
 from setsc.files.write.atomic import check_output, replacing
-from setsc.files.write.predictions import Extras, Prediction, prediction_file
+from setsc.files.write.predictions import Extras, Predictions, prediction_file
 from setsc.files.write.writers import open_writer
 from tests.support import read_csv, write_csv
 
@@ -35,8 +36,11 @@ def write(path, records):
 def relabel(source, target):
     corpus = Corpus([source], ReadOptions())
     with prediction_file(Path(target), corpus.survey(), ["a", "b"], Extras(scores=True)) as put:
+        both = np.ones((1, 2), bool)
+        scores, probabilities = np.array([[[np.nan, 2.5]], [[0.6, 0.9]]])
+        found = Predictions(["a", "b"], None, scores, probabilities, both, ~both, np.zeros(1, bool))
         for document in corpus:
-            put(document, Prediction(["b", "a"], {"a": 0.6, "b": 0.9}, {"a": None, "b": 2.5}))
+            put([document], found)
 
 
 @pytest.mark.parametrize("kind", ["csv", "tsv", "xlsx", "parquet", "jsonl", "json"])
