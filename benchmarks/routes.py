@@ -33,9 +33,10 @@ MARKERS = "osD^v<>PX"
 
 def rate(profile: Profile, texts: list[str]) -> float:
     """Documents a second, with nothing cached and the model loaded."""
-    some = typical(texts, 600 if not profile.pair_scorers else 64 if profile.is_cascade else 24)
+    recipe = profile.recipe
+    some = typical(texts, 600 if not recipe.pair_scorers else 64 if recipe.cascade else 24)
     with Runtime(Settings(no_cache=True)) as runtime:
-        runtime.predict(profile.uncalibrated(), ["Loading is left out."])
+        runtime.predict(Profile(recipe.uncalibrated()), ["Loading is left out."])
         runtime.predict(profile, ["So are the labels."])
         return len(some) / timed(lambda: runtime.predict(profile, some)).seconds
 

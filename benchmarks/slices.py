@@ -12,15 +12,17 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import common
-from setsc.calibration.evidence import Evidence, Gold, scorer_name
+from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.goal import Goal
-from setsc.calibration.selection import Fit, Fitter
+from setsc.calibration.selection import Fit
 from setsc.engine.dev_sets import gold_of
-from setsc.engine.embedding import FittingView
+from setsc.engine.fitting import fitter_of
+from setsc.engine.observing import observe
 from setsc.engine.predicting import predict
+from setsc.engine.readings import Readings
 from setsc.evaluation.benchmarks import DEV_ROWS, benchmarks
 from setsc.files.gold.labelled import Labelled
-from setsc.profile import Profile
+from setsc.profile import Profile, narrowed
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 
@@ -33,9 +35,10 @@ class Slice:
         self.runtime = runtime
         self.train = common.split(data_dir, name, "train")
         self.test = common.split(data_dir, name, "test")
-        self.plain = runtime.start(self.test.labels)
-        self.fitter = Fitter(self.plain.phrases, Goal())
-        (self.embedder,) = self.plain.scorers
+        plain = runtime.start(self.test.labels).recipe
+        (self.embedder,) = plain.scorers
+        self.recipe = plain.in_one_pass(self.embedder)
+        self.fitter = fitter_of(self.recipe, Goal(), seed=0)
         self._kept: set[str] = set()
 
     def draws(self, count: int) -> np.ndarray:
@@ -48,23 +51,15 @@ class Slice:
     def others(self, rows: np.ndarray) -> np.ndarray:
         return np.setdiff1d(np.arange(len(self.train.documents)), rows)
 
-    def view(self, suppliers: np.ndarray) -> FittingView:
-        """With anchors from these train rows."""
-        texts = self.train.take(suppliers).texts
-        return FittingView(self.runtime.runner, self.embedder, self.plain.phrases, texts)
-
-    def evidence(self, view: FittingView, rows: Labelled) -> Evidence:
-        return view.of(self._with_tokens_kept(rows.texts)).cheap(scorer_name(0))
-
     def dev(self, rows: np.ndarray, random_rows: int | None = None) -> tuple[Evidence, Gold]:
         """Only the first `random_rows` count as random."""
         labelled = self.train.take(rows)
         labelled = replace(labelled, random=np.arange(len(rows)) < (random_rows or len(rows)))
-        return self.evidence(self.view(rows), labelled), gold_of(labelled, labelled.texts)
+        readings = Readings(self.runtime.runner, self._with_tokens_kept(labelled.texts))
+        return observe(readings, self.recipe).evidence, gold_of(labelled, labelled.texts)
 
     def profile(self, fit: Fit) -> Profile:
-        fitted = replace(self.plain, calibrator=fit.calibrator, thresholds=fit.thresholds)
-        return replace(fitted, embedder=self.embedder)
+        return Profile(narrowed(self.recipe, fit), fit)
 
     def probabilities(self, fit: Fit, rows: Labelled) -> np.ndarray:
         texts = self._with_tokens_kept(rows.texts)
@@ -78,7 +73,7 @@ class Slice:
         """Each fit has other anchors, for which the model would otherwise run again."""
         fresh = [text for text in texts if text not in self._kept]
         for start in range(0, len(fresh), _TEXTS_AT_ONCE):
-            self.runtime.runner.tokens(self.embedder, fresh[start : start + _TEXTS_AT_ONCE])
+            self.runtime.runner.parsed(self.embedder, fresh[start : start + _TEXTS_AT_ONCE])
         self._kept.update(fresh)
         return texts
 

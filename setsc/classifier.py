@@ -13,9 +13,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from setsc.calibration.counts import micro_macro
 from setsc.calibration.evidence import Gold, logit
 from setsc.calibration.goal import Method, Objective
-from setsc.engine.adopting import save_profile
+from setsc.engine.adopting import save_profile, settings_of
 from setsc.engine.dev_sets import CorpusSample
-from setsc.engine.specs import is_default_embedder
 from setsc.errors import SetscError, UsageError
 from setsc.files.gold.in_memory import labelled_from, texts_from
 from setsc.files.read.label_files import read_labels
@@ -26,7 +25,7 @@ from setsc.models.devices import Dtype
 from setsc.profile import Profile
 from setsc.profile.format import load_profile
 from setsc.runtime import Runtime
-from setsc.scoring.prompts import Prompt, name_of
+from setsc.scoring.prompts import Prompt
 from setsc.scoring.spec import Long, Mode
 from setsc.settings import Settings
 from setsc.workflows.calibrate import calibrate
@@ -155,14 +154,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Iterable[str]) -> np.ndarray:
         """Log-odds, measured from each label's threshold. Before `fit`, the raw scores."""
         profile, outcome = self._predict(X)
-        thresholds = profile.thresholds if self.threshold is None else self.threshold
+        thresholds = profile.rule.thresholds if self.threshold is None else self.threshold
         return logit(outcome.probabilities, 1e-15) - logit(thresholds, 1e-15)
 
     def score(self, X: Iterable[str], y: Any) -> float:
         """Micro-F1."""
         texts = list(texts_from(X))
         profile, outcome = self._predict(texts)
-        test = labelled_from(texts, y, profile.labels, profile.otherwise)
+        test = labelled_from(texts, y, profile.labels, profile.recipe.otherwise)
         return micro_macro(Gold.of(test.targets), outcome.chosen)[0]
 
     def __call__(self, texts: str | Iterable[str] | Mapping[str, Any]) -> dict[str, Any]:
@@ -277,25 +276,9 @@ def _columns_of(given: Any) -> Sequence[Any] | None:
 
 
 def _parameters_of(profile: Profile) -> dict[str, Any]:
-    specs = profile.scorers
     plain = all(label == Label(label.name, label.description) for label in profile.labels)
-    first = next((spec for spec in specs if spec.joint), specs[0])
-    prompts = list(dict.fromkeys(name_of(spec.prompt) for spec in specs))
     described = {label.name: label.description for label in profile.labels}
-    # A cascade's embedder is among its models only if it is not the one that a fit would take.
-    has_own = profile.is_cascade and profile.embedder and not is_default_embedder(profile.embedder)
-    models = profile.specs if has_own else specs
-    reading = ("dtype", "max_tokens", "mode", "long", "int8", "seed")
-    return {
-        "labels": described if plain else list(map(asdict, profile.labels)),
-        "model": [spec.model for spec in models],
-        "prompt": prompts if len(prompts) > 1 else prompts[0],
-        **{name: getattr(first, name) for name in reading},
-        "read_once": any(spec.read_once for spec in specs),
-        **{name: getattr(profile, name) for name in ("shortlist", "clean", "otherwise")},
-        "method": profile.method if profile.method in ("temperature", "pooled") else "auto",
-        "new_label": list(profile.new_labels) or None,
-        "few_shot": profile.reads_texts,
-        "cascade": profile.cascade_share,
-        **(asdict(profile.goal) if profile.goal else {}),
-    }
+    settings = settings_of(profile)
+    first, *others = prompts = settings["prompt"]
+    labels = described if plain else list(map(asdict, profile.labels))
+    return settings | {"labels": labels, "prompt": prompts if others else first}

@@ -11,6 +11,7 @@ from typing import Self
 
 from setsc.engine import adopting, predicting
 from setsc.engine.endpoints import identified
+from setsc.engine.observing import scoring_task
 from setsc.errors import UsageError
 from setsc.files.write.predictions import Predictions
 from setsc.jobs.cache import ScoreCache, default_path
@@ -27,9 +28,12 @@ log = logging.getLogger(__name__)
 
 
 class Runtime:
-    def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
+    def __init__(
+        self, settings: Settings, progress: Progress | None = None, cache: ScoreCache | None = None
+    ) -> None:
         self.settings = settings
-        self.runner = Runner(self._cache(), _host(settings), progress or Progress())
+        cache = cache or ScoreCache(None if settings.no_cache else default_path())
+        self.runner = Runner(cache, _host(settings), progress or Progress())
         self._turn = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -49,7 +53,6 @@ class Runtime:
         Between jobs no database is open, so the process may fork, and a temporary cache is gone.
         """
         with self._turn:
-            self.runner.cache = self._cache()
             try:
                 yield self
             finally:
@@ -76,21 +79,18 @@ class Runtime:
         if saved:
             profile = adopting.adopt(saved, labels, self.settings, self.hardware)
         elif labels:
-            profile = adopting.plain_profile(labels, self.settings, self.hardware)
+            profile = Profile(adopting.plain_recipe(labels, self.settings, self.hardware))
         else:
             raise UsageError("Give the Classifier its labels, or call fit first.")
-        profile.constraints.check(self.settings.decision)
-        return identified(profile) if profile.is_remote and not is_dry else profile
+        profile.recipe.constraints.check(self.settings.decision)
+        return identified(profile) if profile.recipe.is_remote and not is_dry else profile
 
     def predict(
         self, profile: Profile, texts: Sequence[str], title: str = "Labelling"
     ) -> Predictions:
-        profile.constraints.check(self.settings.decision)
-        with predicting.scoring_task(self.runner, profile, title, len(texts)):
+        profile.recipe.constraints.check(self.settings.decision)
+        with scoring_task(self.runner, profile.recipe, title, len(texts)):
             return predicting.predict(self.runner, profile, texts, self.settings.decision)
-
-    def _cache(self) -> ScoreCache:
-        return ScoreCache(None if self.settings.no_cache else default_path())
 
 
 def _host(settings: Settings) -> Host:

@@ -8,9 +8,13 @@ from pathlib import Path
 import pytest
 
 from benchmarks.common import spec_of
+from setsc.engine.observing import observe
+from setsc.engine.readings import Readings
 from setsc.errors import SetscError
+from setsc.labels import Label
 from setsc.models import hub, loading
 from setsc.models.devices import Precision, detect
+from setsc.profile.recipe import Recipe
 from setsc.runtime import Runtime
 from setsc.scoring.kinds import LOCAL_KINDS
 from setsc.settings import Settings
@@ -84,3 +88,10 @@ def read_csv(path, delimiter=","):
 
 def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def evidence_of(runner, spec, texts, suppliers=None):
+    """What a few-shot fit on this embedder sees, with anchors from the `suppliers`."""
+    recipe = Recipe(tuple(Label(name, name) for name in LABELS), ()).in_one_pass(spec)
+    pool = Readings(runner, suppliers) if suppliers else None
+    return observe(Readings(runner, texts), recipe, None, pool).evidence

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,9 +12,15 @@ from setsc.calibration.pooled import DevProbabilities, Pooled
 
 @dataclass(frozen=True)
 class Cascade:
+    kind: ClassVar[str] = "cascade"
+
     cheap: Pooled
     least_doubt: float  # a pair goes to the large model from this p(1 - p) up
     combined: Pooled
+
+    @property
+    def stages(self) -> tuple[Pooled, Pooled]:
+        return self.cheap, self.combined
 
     def unsure(self, evidence: Evidence) -> np.ndarray:
         return _doubt(self.cheap.probabilities(evidence.cheap())) >= self.least_doubt

@@ -26,7 +26,7 @@ def logit(p: np.ndarray | float, least: float) -> np.ndarray:
     return np.log(clipped / (1 - clipped))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class AnchorPool:
     """Tokens of some labelled texts, from which each fit takes its anchors."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -49,11 +49,17 @@ class Shrinkage:
 
 @dataclass(frozen=True)
 class Pooled:
+    kind: ClassVar[str] = "pooled"
+
     moments: dict[str, Moments]  # by scorer
     support: np.ndarray  # each label's positives in dev
     regression: Regression
     learned: dict[str, Learner] = field(default_factory=dict)
     shrinkage: Shrinkage | None = None
+
+    @property
+    def stages(self) -> tuple["Pooled"]:
+        return (self,)
 
     def features(self, evidence: Evidence) -> Features:
         learned = {name: model.features(evidence) for name, model in self.learned.items()}

@@ -11,7 +11,7 @@ from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.few_shot.probe import fit_probe
 from setsc.calibration.few_shot.teaching import Unlabelled
 from setsc.calibration.few_shot.texts import fit_texts
-from setsc.calibration.few_shot.words import from_words
+from setsc.calibration.few_shot.words import WordModel, from_words
 from setsc.calibration.goal import Goal
 from setsc.calibration.pooled import DevProbabilities, Learned, Pooled, fit_best
 from setsc.calibration.temperature import Temperature, fit_temperature, uncalibrated
@@ -25,6 +25,19 @@ class Fit:
     calibrator: Calibrator
     thresholds: np.ndarray
     unsupported: dict[int, str] = field(default_factory=dict)  # labels whose target dev cannot meet
+
+    @classmethod
+    def uncalibrated(cls, scorers: int, labels: int) -> "Fit":
+        return cls(uncalibrated(scorers), np.full(labels, 0.5))
+
+    @property
+    def word_model(self) -> WordModel | None:
+        learned = (model for stage in self.calibrator.stages for model in stage.learned.values())
+        return next((model for model in learned if isinstance(model, WordModel)), None)
+
+    def unsure(self, embedded: Evidence) -> np.ndarray | None:
+        """The pairs for which it wants the scorers, given the embedder's evidence. None is all."""
+        return self.calibrator.unsure(embedded) if isinstance(self.calibrator, Cascade) else None
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,7 @@ class Fitter:
 
     def fit(self, method: str, evidence: Evidence, gold: Gold) -> Fit:
         if method == "uncalibrated":
-            return Fit(uncalibrated(len(evidence.scores)), np.full(len(self.phrases), 0.5))
+            return Fit.uncalibrated(len(evidence.scores), len(self.phrases))
         evidence = evidence.take(~gold.repeated)
         gold = gold.take(~gold.repeated)
         calibrator: Calibrator

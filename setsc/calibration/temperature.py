@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,6 +17,9 @@ _FEWEST_POSITIVES = 3
 @dataclass(frozen=True)
 class Temperature:
     """A convex mix of σ(score / T) over the scorers."""
+
+    kind: ClassVar[str] = "temperature"
+    stages: ClassVar[tuple[()]] = ()  # It has no regression.
 
     temperatures: np.ndarray
     weights: np.ndarray

@@ -96,7 +96,7 @@ def calibrate(
         result = workflow.calibrate(runtime, plain, dev, sample, earlier)
         name_models(runtime, result.profile)
     result = replace(result, overlap=shared)
-    save_profile(replace(result.profile, example_files=tuple(examples or ())), output)
+    save_profile(result.profile.with_record(example_files=tuple(examples or ())), output)
 
     if as_json:
         print(to_json(calibration_json(result)))
@@ -116,7 +116,7 @@ def calibrate(
         examples or (),
         limit,
         output,
-        settings.endpoint if result.profile.is_remote else None,
+        settings.endpoint if result.profile.recipe.is_remote else None,
     )
     _suggest(call, result, has_had_second_round=not dev.random[~dev.sought].all())
     if dev.unreadable or runtime.runner.progress.unscored:

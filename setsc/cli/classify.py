@@ -105,9 +105,9 @@ def classify(
         job = workflow.Job(
             kept.corpus if kept else corpus, survey, limit, own, splits, wants_examples=bool(report)
         )
-        extras = Extras(scores, profile.scorers[0].long == "max", risk, bool(own))
+        extras = Extras(scores, profile.recipe.scorers[0].long == "max", risk, bool(own))
         if kept:
-            check_spelling(kept.layout, profile.output_names)
+            check_spelling(kept.layout, profile.recipe.output_names)
         if output:
             with prediction_file(output, survey, profile.names, extras, kept) as write:
                 result = workflow.classify(runtime, profile, job, write)
@@ -117,7 +117,7 @@ def classify(
 
     page = report and report / reports.PAGE
     if summary_file:
-        write_summary(summary_file, result.summary, result.shares, profile.calibrated)
+        write_summary(summary_file, result.summary, result.shares, profile.record.calibrated)
     if page:
         reports.write_page(page, corpus_page(corpus.name, result))
     show_counts(result, estimating=bool(summary_file or report))

@@ -59,7 +59,7 @@ def _qualify(result: Classified, estimating: bool) -> None:
     if summary.unreadable:
         rows = counted(summary.unreadable, "row")
         log.warning("%s could not be read or scored; see `error` in the output.", rows)
-    if not result.profile.calibrated:
+    if not result.profile.record.calibrated:
         say("The probabilities are uncalibrated. `setsc calibrate` fits them to your examples.")
     elif estimating and not result.shares.are_estimated:
         say(

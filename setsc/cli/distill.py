@@ -56,7 +56,7 @@ def distill(
     saved = inputs.saved_profile(profile_file)
     inputs.need_labels(labels, saved, settings)
     with started(settings, labels, saved, corpus) as (runtime, teacher):
-        gold = GoldOptions(gold_columns or (), (), teacher.otherwise)
+        gold = GoldOptions(gold_columns or (), (), teacher.recipe.otherwise)
         dev = inputs.labelled(sheets, teacher.labels, gold)[0] if sheets else None
         result = workflow.distill(runtime, teacher, student, texts, dev)
     save_profile(result.profile, output)

@@ -11,7 +11,7 @@ from setsc.wording import duration, size_text
 
 def show_forecast(forecast: Forecast, profile: Profile, hardware: Hardware) -> None:
     time = "unknown until the weights are here and fit"
-    if any(spec.is_remote for spec in profile.specs):
+    if profile.recipe.is_remote:
         time = "unknown, since a dry run sends nothing"
     seconds = forecast.seconds or 0
     if seconds:
@@ -44,8 +44,8 @@ def show_forecast(forecast: Forecast, profile: Profile, hardware: Hardware) -> N
             say(f"{name + ':':<11}{fact}".rstrip(), console=out)
         for line in each.prompt.split("\n"):
             say(f"  | {line}", "cyan", out)
-    advise(profile, forecast.sample)
-    if seconds > SLOW_RUN_SECONDS and (hint := read_once_hint(profile, forecast.sample)):
+    advise(profile.recipe, forecast.sample)
+    if seconds > SLOW_RUN_SECONDS and (hint := read_once_hint(profile.recipe, forecast.sample)):
         say(hint)
     if seconds > LONG_RUN_SECONDS:
         say(f"That is over an hour. {FASTER_ROUTES}", "yellow")

@@ -88,7 +88,7 @@ def evaluate(
     reports.prepare(report, [reports.PREDICTIONS, *reports.MEASURED], taken)
 
     labels = saved.labels if saved else given
-    otherwise = settings.otherwise or (saved.otherwise if saved else None)
+    otherwise = settings.otherwise or (saved.recipe.otherwise if saved else None)
     gold = GoldOptions(gold_columns or (), (), otherwise)
     dev, test = benchmark.load(data_dir) if benchmark else (None, None)
     if main:

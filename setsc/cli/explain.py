@@ -14,7 +14,7 @@ from setsc.cli.command import SOME_ROWS_UNREADABLE
 from setsc.cli.opening import started
 from setsc.cli.options import DECIDING, OUTPUT, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say
-from setsc.engine.predicting import as_read
+from setsc.engine.observing import as_read
 from setsc.files.write.writers import to_json
 from setsc.settings import Settings
 from setsc.visible import visible
@@ -74,7 +74,7 @@ def explain(
                 out,
             )
             for explanation in found:
-                _show(as_read(profile, [document.text])[0], explanation)
+                _show(as_read(profile.recipe, [document.text])[0], explanation)
     if not limit and next(documents, None):
         say(f"Explained the first {_USUAL_LIMIT} documents; --limit N explains more.")
     if unreadable or runtime.runner.progress.unscored:

@@ -135,7 +135,9 @@ def _one_labelled(
 
 
 def corrections(sheets: Sequence[Corpus], profile: Profile) -> Labelled | None:
-    options = GoldOptions((), profile.new_labels, profile.otherwise, are_corrections=True)
+    options = GoldOptions(
+        (), profile.record.new_labels, profile.recipe.otherwise, are_corrections=True
+    )
     return Labelled.joined(labelled(sheets, profile.labels, options)) if sheets else None
 
 

@@ -150,16 +150,18 @@ def _how_to_read(reading: Reading) -> list[str]:
 def _how_it_was_fitted(profile: Profile) -> list[str]:
     """The user's own choices. `--within` chooses among the default models and shortcuts anew."""
     defaults = {hub.full_name(alias) for alias in ("llada", "deberta", "minilm", "e5-base")}
-    models = [spec.model for spec in profile.scorers]
+    models = [spec.model for spec in profile.recipe.scorers]
     words = [] if len(models) == 1 and models[0] in defaults else _each("--model", models)
-    if profile.scorers[0].long == "max":
+    if profile.recipe.scorers[0].long == "max":
         words += ["--long", "max"]
-    if profile.clean:
+    if profile.recipe.clean:
         words.append("--clean")
-    words += _each("--otherwise", [profile.otherwise])
-    words += _each("--new-label", profile.new_labels)
-    words += _changed(profile.goal or Goal())
-    return words + _each("--examples", (f for f in profile.example_files if Path(f).exists()))
+    words += _each("--otherwise", [profile.recipe.otherwise])
+    words += _each("--new-label", profile.record.new_labels)
+    words += _changed(profile.record.goal or Goal())
+    return words + _each(
+        "--examples", (f for f in profile.record.example_files if Path(f).exists())
+    )
 
 
 def _changed(options: Settings | Goal | Unlabelled) -> list[str]:

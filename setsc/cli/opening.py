@@ -37,7 +37,7 @@ def started(
 
 
 def name_models(runtime: Runtime, profile: Profile, prompts: bool = True) -> None:
-    for spec in profile.specs:
+    for spec in profile.recipe.specs:
         details = [runtime.hardware.device, str(spec.precision)]
         if spec.is_remote:
             details = ["on the server"]
@@ -46,6 +46,6 @@ def name_models(runtime: Runtime, profile: Profile, prompts: bool = True) -> Non
         if spec.read_once:
             details.append("read once")
         log.debug("Model: %s (%s)", spec.model, ", ".join(details))
-        if prompts and spec in profile.scorers:
+        if prompts and spec in profile.recipe.scorers:
             wording = "one list of all the labels" if spec.only_lists_labels else spec.wording
             log.debug("Prompt: %s", wording)

@@ -1,7 +1,6 @@
 """`setsc serve`"""
 
 import os
-from dataclasses import replace
 from typing import Annotated
 
 from setsc.cli import inputs, options
@@ -9,6 +8,7 @@ from setsc.cli.opening import name_models
 from setsc.cli.options import DECIDING, OUTPUT, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say
 from setsc.errors import UsageError
+from setsc.jobs.cache import NoCache
 from setsc.labels import Label
 from setsc.models.devices import share_one_heap
 from setsc.runtime import Runtime
@@ -51,7 +51,7 @@ def serve(
     # Without the cache, nothing that a request sent outlasts its batch.
     with (
         listening.bound(host, port) as listener,
-        Runtime(replace(settings, no_cache=True)) as runtime,
+        Runtime(settings, cache=NoCache()) as runtime,
     ):
         share_one_heap()
         runtime.check(saved)

@@ -2,32 +2,57 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
-from setsc.engine.specs import embedder_for, in_eight_bits, make_specs
+from setsc.engine.specs import embedder_for, in_eight_bits, is_default_embedder, make_specs
 from setsc.errors import UsageError
 from setsc.files.write.atomic import write_text
 from setsc.labels import Label, is_otherwise, tidy, without_otherwise
 from setsc.models import hub
 from setsc.models.devices import Hardware
 from setsc.models.fingerprint import fingerprint
-from setsc.profile import Profile, plain
+from setsc.profile import Profile
+from setsc.profile.recipe import Recipe, Shortlist
 from setsc.scoring.kinds.endpoint import Endpoint
-from setsc.scoring.prompts import Prompt, load_prompt
+from setsc.scoring.prompts import Prompt, load_prompt, name_of
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-def plain_profile(labels: Sequence[Label], settings: Settings, hardware: Hardware) -> Profile:
+def plain_recipe(labels: Sequence[Label], settings: Settings, hardware: Hardware) -> Recipe:
     scorers = make_specs(settings, hardware)
     otherwise = _otherwise(settings)
     labels = without_otherwise(labels, otherwise)
-    shortlist = _shortlist(settings, labels)
-    embedder = embedder_for(scorers, settings, hardware) if shortlist else None
-    return plain(labels, scorers, embedder, shortlist, settings.clean, otherwise)
+    recipe = Recipe(labels, scorers, clean=settings.clean, otherwise=otherwise)
+    if size := _shortlist(settings, labels):
+        embedder = embedder_for(scorers, settings, hardware)
+        return replace(recipe, embedder=embedder, gate=Shortlist(size))
+    return recipe
+
+
+def settings_of(profile: Profile) -> dict[str, Any]:
+    """By name, the settings that fit this profile's recipe again."""
+    recipe = profile.recipe
+    scorers = recipe.scorers
+    first = next((spec for spec in scorers if spec.joint), scorers[0])
+    # An embedder that is no scorer is named only where a cascade would otherwise take another.
+    has_own = recipe.cascade and recipe.embedder and not is_default_embedder(recipe.embedder)
+    reading = ("dtype", "max_tokens", "mode", "long", "int8", "seed")
+    return {
+        "model": [spec.model for spec in (recipe.specs if has_own else scorers)],
+        "prompt": list(dict.fromkeys(name_of(spec.prompt) for spec in scorers)),
+        **{name: getattr(first, name) for name in reading},
+        "read_once": any(spec.read_once for spec in scorers),
+        **{name: getattr(recipe, name) for name in ("shortlist", "cascade", "clean", "otherwise")},
+        "method": recipe.name if recipe.name in ("temperature", "pooled") else "auto",
+        "few_shot": recipe.method == "few-shot",
+        "new_label": list(profile.record.new_labels) or None,
+        **(asdict(profile.record.goal) if profile.record.goal else {}),
+    }
 
 
 def _otherwise(settings: Settings) -> str | None:
@@ -43,26 +68,27 @@ def _shortlist(settings: Settings, labels: Sequence[Label]) -> int | None:
 def save_profile(profile: Profile, path: Path) -> None:
     from setsc.profile.format import to_json
 
-    known = dict(profile.fingerprints)
-    for spec in profile.specs:
+    known = dict(profile.record.fingerprints)
+    for spec in profile.recipe.specs:
         if spec.revision not in known and (found := spec.backend().fingerprint()):
             known[spec.revision] = found
-    write_text(path, to_json(replace(profile, fingerprints=known)))
+    write_text(path, to_json(profile.with_record(fingerprints=known)))
 
 
 def adopt(
     profile: Profile, labels: Sequence[Label] | None, settings: Settings, hardware: Hardware
 ) -> Profile:
     """Refuse options that would void the calibration, and follow those that move the weights."""
-    otherwise = _otherwise(settings) or profile.otherwise
-    is_new = otherwise != profile.otherwise
-    if is_new and any(is_otherwise(name, otherwise) for name in profile.names):
+    recipe = profile.recipe
+    otherwise = _otherwise(settings) or recipe.otherwise
+    is_new = otherwise != recipe.otherwise
+    if is_new and any(is_otherwise(name, otherwise) for name in recipe.names):
         raise UsageError(
             f"The profile scores {otherwise!r} as a label. Calibrate with --otherwise."
         )
-    if labels and _are_other_labels(labels, profile.labels, otherwise):
+    if labels and _are_other_labels(labels, recipe.labels, otherwise):
         raise _conflict(["other labels"])
-    _refuse_conflicts(profile, settings)
+    _refuse_conflicts(recipe, settings)
     moved: dict[ScorerSpec, ScorerSpec] = {}
     for name in settings.model:
         if name != "auto":
@@ -73,8 +99,7 @@ def adopt(
             return replace(spec, url=settings.endpoint)
         return _in_precision(moved.get(spec, spec), settings, hardware)
 
-    here = profile.with_specs(for_this_run)
-    return replace(here, otherwise=otherwise)
+    return replace(profile, recipe=replace(recipe.with_specs(for_this_run), otherwise=otherwise))
 
 
 def _are_other_labels(given: Sequence[Label], ours: Sequence[Label], otherwise: str | None) -> bool:
@@ -97,22 +122,22 @@ def _conflict(conflicts: Sequence[str]) -> UsageError:
     )
 
 
-def _refuse_conflicts(profile: Profile, settings: Settings) -> None:
+def _refuse_conflicts(recipe: Recipe, settings: Settings) -> None:
     conflicts = []
-    scorers = profile.scorers
+    scorers = recipe.scorers
     for prompt in map(load_prompt, settings.prompt):
         if not any(_is_asked_with(spec, prompt) for spec in scorers):
             conflicts.append(f"another prompt than {prompt.name!r}")
     for option in ("max_tokens", "mode", "long"):
         if getattr(settings, option) not in (None, *(getattr(spec, option) for spec in scorers)):
             conflicts.append(f"another --{option.replace('_', '-')}")
-    if _shortlist(settings, profile.labels) not in (None, profile.shortlist):
+    if _shortlist(settings, recipe.labels) not in (None, recipe.shortlist):
         conflicts.append("another --shortlist")
     if settings.read_once and not all(spec.shares_document for spec in scorers):
         conflicts.append("no --read-once")
-    if settings.endpoint and not profile.is_remote:
+    if settings.endpoint and not recipe.is_remote:
         conflicts.append("no --endpoint")
-    if settings.clean and not profile.clean:
+    if settings.clean and not recipe.clean:
         conflicts.append("no --clean")
     if conflicts:
         raise _conflict(conflicts)
@@ -124,18 +149,20 @@ def _is_asked_with(spec: ScorerSpec, prompt: Prompt) -> bool:
 
 
 def _same_weights(profile: Profile, name: str) -> dict[ScorerSpec, ScorerSpec]:
-    if named := [spec for spec in profile.specs if spec.model in (name, hub.full_name(name))]:
+    recipe = profile.recipe
+    known = profile.record.fingerprints
+    if named := [spec for spec in recipe.specs if spec.model in (name, hub.full_name(name))]:
         return {spec: spec for spec in named}  # At the profile's revision, not the latest.
-    if profile.is_remote:
-        raise _conflict([f"--model {profile.scorers[0].model}"])
+    if recipe.is_remote:
+        raise _conflict([f"--model {recipe.scorers[0].model}"])
     found = hub.find(name)
     hub.fetch_weights(found)
     content = found.revision if found.is_local else fingerprint(found.folder)
-    same = [s for s in profile.specs if profile.fingerprints.get(s.revision, s.revision) == content]
+    same = [s for s in recipe.specs if known.get(s.revision, s.revision) == content]
     if not same:
         raise UsageError(
             f"{name} does not hold the weights that the profile was calibrated with "
-            f"({profile.scorers[0].model}). Leave out --model, or calibrate again with it."
+            f"({recipe.scorers[0].model}). Leave out --model, or calibrate again with it."
         )
     return {spec: replace(spec, model=found.name, revision=found.revision) for spec in same}
 

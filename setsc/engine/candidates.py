@@ -1,73 +1,171 @@
-"""The routes that this machine and these models offer."""
+"""The recipes worth fitting: the one asked for and, given a time, the other routes to an answer."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from setsc.engine import cost, specs
-from setsc.engine.fitting import in_windows
-from setsc.engine.route import Cascaded, Direct, OnePass, Route, Student, Task
+from setsc.engine.fitting import Study
 from setsc.engine.specs import embedder_for, in_eight_bits, read_once
-from setsc.errors import SetscError
+from setsc.errors import SetscError, UsageError
+from setsc.jobs.planning import workload
 from setsc.profile import Profile
+from setsc.profile.recipe import FEW_SHOT, WORD_SCORES, Cascade, Recipe
 from setsc.scoring.spec import EmbedderSpec
 from setsc.wording import size_text
 
 log = logging.getLogger(__name__)
 
-USUAL_CASCADE = 0.2
+SECONDS_A_FIT = 15.0
+_LEAST_BUDGET = 120.0
+_USUAL_CASCADE = 0.2
+_OFTEN_CUT = 0.2
 _WORTH_A_SHORTCUT = 1.15  # One that is not this much faster is no route of its own.
 _LARGER_IS_AT_LEAST = 4  # times as slow. It has eight times the arithmetic for each token.
 _FEWEST_LESSONS = 200
 _MOST_LESSONS = 1000
 
 
-def candidate_routes(task: Task, plain: Profile, share: float, budget: float) -> list[Route]:
-    """The embedding route comes first. `budget` is the seconds that all fits may take together."""
-    embedder = embedder_for(plain.scorers, task.settings, task.runner.host.hardware)
-    embedding = _one_pass("embedding", plain, embedder)
-    routes: list[Route] = [embedding]
-    if whole := in_windows(task.runner, task.settings, embedding.plain, task.dev.texts):
-        routes.append(OnePass("embedding in windows", whole))
-    if not plain.pair_scorers:
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    recipe: Recipe
+    lessons: int | None = None  # The recipe then labels this many texts, to teach its embedder.
+    in_windows: bool = False  # It is the first candidate, but for reading long texts whole.
+
+    def seconds_to_label(self, study: Study) -> float:
+        recipe = self.recipe
+        if self.lessons is not None and recipe.embedder:
+            recipe = recipe.in_one_pass(recipe.embedder)
+        assert study.corpus
+        return cost.seconds_for(study.runner, Profile(recipe), study.corpus)
+
+    def seconds_to_fit(self, study: Study) -> float:
+        each = _seconds_a_document(study, _without_cascade(self.recipe))
+        on_dev = len(study.dev.texts) * each + SECONDS_A_FIT
+        if self.lessons is not None:  # The search for the teacher's prompt is a second pass.
+            return 2 * on_dev + self.lessons * each + 2 * SECONDS_A_FIT
+        # An embedder's fit reads the sample of the corpus, which later routes reuse.
+        return on_dev if self.recipe.pair_scorers else on_dev + len(study.others.texts) * each
+
+
+def budget_of(study: Study) -> float:
+    """The seconds that all fits may take together."""
+    return max(study.settings.seconds_allowed or 0, _LEAST_BUDGET)
+
+
+def candidates(study: Study, plain: Recipe) -> list[Candidate]:
+    settings = study.settings
+    if settings.cascade and (plain.shortlist or not plain.pair_scorers):
+        raise UsageError(
+            "--cascade saves a large model's work, so it needs one as --model, and no --shortlist."
+        )
+    recipe = as_asked(study, plain)
+    if settings.within:
+        return _routes(study, recipe)
+    if settings.cascade:
+        return [Candidate("as asked", _cascaded(study, recipe))]
+    return [Candidate("as asked", recipe), *_in_windows(study, recipe)]
+
+
+def as_asked(study: Study, plain: Recipe) -> Recipe:
+    """With the method and the embedder that the settings call for."""
+    settings = study.settings
+    if not settings.few_shot and not settings.within:
+        return pooled(plain)
+    return replace(plain, embedder=_partner(study, plain), method="few-shot", features=FEW_SHOT)
+
+
+def _partner(study: Study, recipe: Recipe) -> EmbedderSpec:
+    hardware = study.runner.host.hardware
+    return recipe.embedder or embedder_for(recipe.scorers, study.settings, hardware)
+
+
+def _cascaded(study: Study, recipe: Recipe) -> Recipe:
+    gate = Cascade(study.settings.cascade or _USUAL_CASCADE)
+    features = replace(recipe.features, words=True, whole=True)
+    return replace(recipe, embedder=_partner(study, recipe), features=features, gate=gate)
+
+
+def pooled(plain: Recipe) -> Recipe:
+    """Zero-shot, only an embedder that is itself a scorer adds its word scores."""
+    if own := plain.scoring_embedder:
+        return replace(plain, embedder=own, method="pooled", features=WORD_SCORES)
+    return replace(plain, method="pooled")
+
+
+def rungs_of(recipe: Recipe) -> dict[str, Recipe]:
+    """By name, each simpler method that needs no other scores, and last the recipe itself."""
+    plain = recipe.uncalibrated()
+    rungs = [plain, replace(plain, method="temperature"), pooled(plain)]
+    if recipe.method == "few-shot":
+        rungs.append(_without_cascade(recipe))
+    return {rung.name: rung for rung in (*rungs, recipe)}
+
+
+def _without_cascade(recipe: Recipe) -> Recipe:
+    return replace(recipe, gate=None) if recipe.cascade else recipe
+
+
+def _in_windows(study: Study, recipe: Recipe) -> list[Candidate]:
+    """With features from the whole text, if that is worth trying. Raw scores stay the start's."""
+    settings = study.settings
+    embedder = recipe.embedder
+    if recipe.pair_scorers or recipe.gate or settings.long or settings.max_tokens:
+        return []
+    if not embedder or recipe.method != "few-shot":
+        return []
+    texts = study.dev.texts
+    if workload(study.runner, embedder, texts, recipe.phrases).cut < _OFTEN_CUT * len(texts):
+        return []
+    whole = replace(recipe, embedder=replace(embedder, long="max"))
+    return [Candidate("embedding in windows", whole, in_windows=True)]
+
+
+def _routes(study: Study, recipe: Recipe) -> list[Candidate]:
+    """The embedding route comes first."""
+    log.debug("Timing each route on this machine.")
+    embedder = recipe.embedder
+    assert embedder
+    embedding = Candidate("embedding", recipe.in_one_pass(embedder))
+    routes = [embedding, *_in_windows(study, embedding.recipe)]
+    if not recipe.pair_scorers:
         return routes
 
-    is_users_choice = embedder in plain.scorers or not specs.is_default_embedder(embedder)
-    larger = None if is_users_choice else _larger_embedder(task, embedding)
-    plain = replace(plain, embedder=embedder)
-    direct = _direct_routes(task, plain)
-    large: list[Route] = [*direct]
-    cascade = Cascaded("cascade", plain, share)
-    if not plain.shortlist and _is_faster(task, cascade, direct[0]):
-        large.append(cascade)
+    is_users_choice = embedder in recipe.scorers or not specs.is_default_embedder(embedder)
+    larger = None if is_users_choice else _larger_embedder(study, embedding)
+    direct = _direct_routes(study, recipe)
+    large = list(direct)
+    cascade = _cascaded(study, recipe)
+    if not recipe.shortlist and _is_faster(study, cascade, recipe):
+        large.append(Candidate("cascade", cascade))
     routes += large
     if larger:
         name = specs.LARGER_EMBEDDER
-        routes.append(_one_pass(name, plain, larger))
+        routes.append(Candidate(name, recipe.in_one_pass(larger)))
         # With another shortlist, the large model would have to score dev again.
-        for route in () if plain.shortlist else large:
-            partnered = replace(route.plain, embedder=larger)
-            routes.append(replace(route, name=f"{route.name} with {name}", plain=partnered))
-    teacher = min(direct, key=lambda route: route.seconds_to_fit(task))
-    student = _student(task, teacher.plain, budget - embedding.seconds_to_fit(task))
-    if student.lessons <= len(task.unlabelled):
-        routes.append(student)
+        for route in () if recipe.shortlist else large:
+            partnered = replace(route.recipe, embedder=larger)
+            routes.append(Candidate(f"{route.name} with {name}", partnered))
+    teacher = min(direct, key=lambda route: route.seconds_to_fit(study)).recipe
+    lessons = _affordable_lessons(
+        study, teacher, budget_of(study) - embedding.seconds_to_fit(study)
+    )
+    if lessons <= len(study.others.texts):
+        routes.append(Candidate("student", teacher, lessons))
     return routes
 
 
-def _one_pass(name: str, plain: Profile, embedder: EmbedderSpec) -> OnePass:
-    return OnePass(name, replace(plain, scorers=(embedder,), embedder=embedder, shortlist=None))
-
-
-def _larger_embedder(task: Task, smaller: OnePass) -> EmbedderSpec | None:
+def _larger_embedder(study: Study, smaller: Candidate) -> EmbedderSpec | None:
     """It is downloaded only if it may be fast enough, and left out if it cannot be had."""
-    each = task.seconds_a_document(smaller.plain)
-    seconds = task.corpus.documents * each * _LARGER_IS_AT_LEAST + cost.START_SECONDS
-    if seconds > (task.settings.seconds_allowed or 0):
+    assert study.corpus
+    each = _seconds_a_document(study, smaller.recipe)
+    seconds = study.corpus.documents * each * _LARGER_IS_AT_LEAST + cost.START_SECONDS
+    if seconds > (study.settings.seconds_allowed or 0):
         return None
     name = specs.LARGER_EMBEDDER
     try:
-        spec = specs.embedder_named(name, task.settings, task.runner.host.hardware)
-        backend = task.runner.backend(spec)
+        spec = specs.embedder_named(name, study.settings, study.runner.host.hardware)
+        backend = study.runner.backend(spec)
         if not backend.is_ready:
             size = size_text(backend.download_size())
             log.info("There is time for %s, so it is downloaded (%s) to compare.", name, size)
@@ -78,35 +176,36 @@ def _larger_embedder(task: Task, smaller: OnePass) -> EmbedderSpec | None:
     return spec
 
 
-def _direct_routes(task: Task, plain: Profile) -> list[Direct]:
+def _direct_routes(study: Study, recipe: Recipe) -> list[Candidate]:
     """The large model as it was given, then with each shortcut that is faster here."""
-    large = plain.pair_scorers
-    hardware = task.runner.host.hardware
-    given = Direct("read-once" if large[0].read_once else "exact", plain)
-    routes = [given]
+    large = recipe.pair_scorers
+    hardware = study.runner.host.hardware
+    routes = [Candidate("read-once" if large[0].read_once else "exact", recipe)]
     if all(spec.can_read_once() and not spec.joint for spec in large):
-        once = Direct("read-once", plain.with_specs(read_once))
-        if _is_faster(task, once, given):
-            routes.append(once)
+        once = recipe.with_specs(read_once)
+        if _is_faster(study, once, recipe):
+            routes.append(Candidate("read-once", once))
     if hardware.is_cpu and all(spec.bears_int8_arithmetic and not spec.int8 for spec in large):
         for base in list(routes):
-            name = "int8" if base.name == "exact" else f"{base.name} int8"
-            small = base.plain.with_specs(
-                lambda spec: spec if spec == plain.embedder else in_eight_bits(spec, hardware)
+            small = base.recipe.with_specs(
+                lambda spec: spec if spec == recipe.embedder else in_eight_bits(spec, hardware)
             )
-            if _is_faster(task, Direct(name, small), base):
-                routes.append(Direct(name, small))
+            if _is_faster(study, small, base.recipe):
+                routes.append(Candidate(f"{base.name} int8".removeprefix("exact "), small))
     return routes
 
 
-def _is_faster(task: Task, shortcut: Route, base: Route) -> bool:
-    seconds = task.seconds_a_document(shortcut.labeller())
-    return seconds * _WORTH_A_SHORTCUT < task.seconds_a_document(base.labeller())
+def _affordable_lessons(study: Study, teacher: Recipe, seconds: float) -> int:
+    spare = seconds - Candidate("student", teacher, lessons=0).seconds_to_fit(study)
+    affordable = int(spare / _seconds_a_document(study, teacher)) - 1
+    return min(max(affordable, _FEWEST_LESSONS), _MOST_LESSONS)
 
 
-def _student(task: Task, teacher: Profile, seconds: float) -> Student:
-    """With as many lessons as can be had in this time."""
-    untaught = Student("student", teacher, lessons=0)
-    spare = seconds - untaught.seconds_to_fit(task)
-    affordable = int(spare / task.seconds_a_document(teacher)) - 1
-    return replace(untaught, lessons=min(max(affordable, _FEWEST_LESSONS), _MOST_LESSONS))
+def _is_faster(study: Study, shortcut: Recipe, base: Recipe) -> bool:
+    seconds = _seconds_a_document(study, shortcut)
+    return seconds * _WORTH_A_SHORTCUT < _seconds_a_document(study, base)
+
+
+def _seconds_a_document(study: Study, recipe: Recipe) -> float:
+    assert study.corpus
+    return cost.seconds_a_document(study.runner, Profile(recipe), study.corpus.texts)

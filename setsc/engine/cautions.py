@@ -3,15 +3,16 @@
 import logging
 
 from setsc.calibration.thresholds import FEW_POSITIVES
-from setsc.engine.fitting import Fits
+from setsc.engine.dev_sets import Dev
+from setsc.profile import Profile
 from setsc.wording import some
 
 log = logging.getLogger(__name__)
 
 
-def warn_of_thin_evidence(fits: Fits) -> None:
-    names = fits.chosen.profile.names
-    gold = fits.dev.gold
+def warn_of_thin_evidence(profile: Profile, dev: Dev, unlike_corpus: list[int]) -> None:
+    names = profile.names
+    gold = dev.gold
     positives = gold.truth[~gold.sought].sum(axis=0)
     support = {names[column]: positives[column] for column in gold.labels_known.nonzero()[0]}
     if not gold.random[gold.typical].all():
@@ -24,14 +25,14 @@ def warn_of_thin_evidence(fits: Fits) -> None:
         )
     if rare := [f"{name} ({count})" for name, count in support.items() if count < FEW_POSITIVES]:
         log.warning("Too few positives in dev to trust the figures for: %s.", some(rare))
-    if fits.unlike_corpus:
+    if unlike_corpus:
         log.warning(
             "Dev is too unlike the corpus to be a random sample of it, in: %s. Shares and figures "
             "will be off. Give rows that you sought out to --examples, and keep only random ones "
             "in dev.",
-            some([names[label] for label in fits.unlike_corpus], 8),
+            some([names[label] for label in unlike_corpus], 8),
         )
-    if unsupported := fits.chosen.unsupported:
+    if unsupported := profile.rule.unsupported:
         log.warning(
             "The dev data cannot support the precision or recall target for: %s. Lower the "
             "target, or label more examples.",

@@ -7,10 +7,11 @@ import numpy as np
 
 from setsc.calibration.goal import Decision
 from setsc.engine.adopting import adopt
-from setsc.engine.dev_sets import Dev
 from setsc.engine.endpoints import identified
-from setsc.engine.predicting import as_read, predict, scoring_task
-from setsc.engine.refitting import Refit
+from setsc.engine.fitting import fit
+from setsc.engine.observing import as_read, observe, scoring_task
+from setsc.engine.predicting import predict
+from setsc.engine.readings import Readings
 from setsc.errors import UsageError
 from setsc.evaluation.comparison import LabelChange, label_changes
 from setsc.evaluation.results import Rating
@@ -54,28 +55,27 @@ def _unseen_decisions(
 ) -> np.ndarray:
     """What the old profile says of each row, by a fit that had not learned that row."""
     texts = new.rows.texts
-    learned = set(old.dev_digests)
+    learned = set(old.record.dev_digests)
     chosen = np.zeros((len(texts), len(old.labels)), bool)
     fresh = []
     has_unrecorded = False
     for row, digest in enumerate(map(text_digest, texts)):
-        if digest in old.held_out:
-            chosen[row, list(old.held_out[digest])] = True
+        if digest in old.record.held_out:
+            chosen[row, list(old.record.held_out[digest])] = True
         elif digest in learned:
             has_unrecorded = True
         else:
             fresh.append(row)
     if not fresh and not has_unrecorded:
         return chosen
-    endpoint = settings.endpoint if old.is_remote else None
+    endpoint = settings.endpoint if old.recipe.is_remote else None
     old = identified(
         adopt(old, None, Settings(dtype=settings.dtype, endpoint=endpoint), runner.host.hardware)
     )
     if has_unrecorded:
         return _refitted(runner, settings, old, new, shared)
-    if old.rated_thresholds is not None:
-        old = replace(old, thresholds=old.rated_thresholds)
-    with scoring_task(runner, old, "Scoring dev as before", len(fresh)):
+    old = replace(old, fit=replace(old.rule, thresholds=old.rated_thresholds))
+    with scoring_task(runner, old.recipe, "Scoring dev as before", len(fresh)):
         chosen[fresh] = predict(runner, old, [texts[row] for row in fresh]).chosen
     return chosen
 
@@ -89,6 +89,11 @@ def _refitted(
     )
     targets = np.full((len(new.rows.documents), len(old.labels)), np.nan)
     targets[:, list(shared.values())] = new.rows.targets[:, list(shared)]
-    rows = replace(new.rows, labels=old.labels, targets=targets)
-    dev = Dev(rows, as_read(old, rows.texts), replace(new.gold, targets=targets))
-    return Refit(runner, settings, old, dev).out_of_fold().chosen
+    recipe = old.recipe
+    readings = Readings(runner, as_read(recipe, new.rows.texts))
+    with scoring_task(runner, recipe, "Scoring dev as before", len(targets)):
+        evidence = observe(readings, recipe).evidence
+    gold = replace(new.gold, targets=targets)
+    return fit(
+        recipe, evidence, gold, old.record.goal or settings.goal, settings.seed
+    ).held_out.chosen

@@ -10,10 +10,11 @@ from setsc.calibration.evidence import Evidence
 from setsc.calibration.few_shot.grams import count_grams
 from setsc.calibration.few_shot.texts import TextModel
 from setsc.engine.dev_sets import CorpusSample
-from setsc.engine.predicting import as_read
+from setsc.engine.observing import as_read
 from setsc.jobs.planning import tokens_a_second, workload
 from setsc.jobs.runner import Runner
 from setsc.profile import Profile
+from setsc.profile.recipe import Recipe
 from setsc.scoring.scorer import Workload
 from setsc.scoring.spec import ScorerSpec
 
@@ -46,10 +47,13 @@ class Forecast:
 
 def seconds_a_document(runner: Runner, profile: Profile, texts: Sequence[str]) -> float:
     """Tokens are counted over the texts, and each model's rate is timed on a few of them."""
+    recipe = profile.recipe
     texts = texts[:_SAMPLE] or ["text"]
     started = time.perf_counter()
-    texts = as_read(profile, texts)
-    learned = [model for stage in profile.stages for model in stage.learned.values()]
+    texts = as_read(recipe, texts)
+    learned = [
+        model for stage in profile.rule.calibrator.stages for model in stage.learned.values()
+    ]
     models = [model for model in learned if isinstance(model, TextModel)]
     if models:
         vectors = np.tile(models[0].centre, (len(texts), 1))
@@ -57,17 +61,17 @@ def seconds_a_document(runner: Runner, profile: Profile, texts: Sequence[str]) -
         for model in models:
             model.features(evidence)
     seconds = time.perf_counter() - started
-    for spec in profile.specs:
-        rate = tokens_a_second(runner, spec, texts, profile.phrases[: profile.shortlist])
-        if profile.word_model and spec == profile.embedder:
+    for spec in recipe.specs:
+        rate = tokens_a_second(runner, spec, texts, recipe.phrases[: recipe.shortlist])
+        if recipe.features.anchors and spec == recipe.embedder:
             rate /= _WITH_ANCHORS
-        seconds += _work(runner, profile, spec, texts).tokens / rate
+        seconds += _work(runner, recipe, spec, texts).tokens / rate
     return seconds / len(texts) + _SECONDS_A_ROW + _SECONDS_A_CELL * len(profile.labels)
 
 
 def seconds_for(runner: Runner, profile: Profile, corpus: CorpusSample) -> float:
     """The whole of `classify`, with nothing cached."""
-    weights = sum(runner.backend(spec).memory for spec in profile.specs)
+    weights = sum(runner.backend(spec).memory for spec in profile.recipe.specs)
     each = seconds_a_document(runner, profile, corpus.texts)
     return START_SECONDS + weights / _BYTES_A_SECOND + corpus.documents * each
 
@@ -76,12 +80,12 @@ def speed_up(runner: Runner, exact: Profile, shortcut: Profile, texts: Sequence[
     return seconds_a_document(runner, exact, texts) / seconds_a_document(runner, shortcut, texts)
 
 
-def _work(runner: Runner, profile: Profile, spec: ScorerSpec, texts: Sequence[str]) -> Workload:
+def _work(runner: Runner, recipe: Recipe, spec: ScorerSpec, texts: Sequence[str]) -> Workload:
     """Which pairs a shortcut keeps is not known without running it; how many is."""
-    if spec == profile.embedder:
-        return workload(runner, spec, texts, profile.phrases)
-    labels = profile.phrases[: profile.shortlist]
-    share = profile.cascade_share or 1.0
+    if spec == recipe.embedder:
+        return workload(runner, spec, texts, recipe.phrases)
+    labels = recipe.phrases[: recipe.shortlist]
+    share = recipe.cascade or 1.0
     work = workload(runner, spec, texts, labels)
     # A document that is read once costs most of its tokens however few labels are asked.
     tokens = work.tokens if spec.shares_document else round(work.tokens * share)
@@ -90,29 +94,30 @@ def _work(runner: Runner, profile: Profile, spec: ScorerSpec, texts: Sequence[st
 
 
 def forecast(runner: Runner, profile: Profile, texts: Iterable[str]) -> Forecast:
+    recipe = profile.recipe
     documents = 0
-    totals = dict.fromkeys(profile.specs, Workload())
+    totals = dict.fromkeys(recipe.specs, Workload())
 
     def counting() -> Iterator[str]:
         nonlocal documents
         for block in runner.blocks(((text, text) for text in texts), 1):
             documents += len(block)
-            read = as_read(profile, block)
+            read = as_read(recipe, block)
             for spec in totals:
-                totals[spec] += _work(runner, profile, spec, read)
+                totals[spec] += _work(runner, recipe, spec, read)
             yield from block
 
     sample = CorpusSample.of(counting(), 0, _SAMPLE)
-    (first_text,) = as_read(profile, sample.texts[:1] or [""])
+    (first_text,) = as_read(recipe, sample.texts[:1] or [""])
     models = []
     for spec, work in totals.items():
         backend = runner.backend(spec)
-        prompt = backend.rendered(first_text, profile.phrases[: profile.shortlist])
+        prompt = backend.rendered(first_text, recipe.phrases[: recipe.shortlist])
         download = backend.download_size()
         models.append(ModelForecast(spec, download, backend.is_ready, backend.memory, prompt, work))
     room = runner.host.hardware.memory
     can_run = all(model.has_weights and model.memory <= room for model in models)
-    if any(spec.is_remote for spec in profile.specs):
+    if recipe.is_remote:
         can_run = False  # A dry run sends nothing.
     seconds = seconds_for(runner, profile, sample) if can_run else None
     return Forecast(documents, models, seconds, sample.texts)

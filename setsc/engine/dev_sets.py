@@ -2,22 +2,20 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from setsc.calibration.evidence import FOLDS, Evidence, Gold
+from setsc.calibration.evidence import FOLDS, Gold
 from setsc.calibration.few_shot.grams import alike, first_places
-from setsc.engine.embedding import FittingView
-from setsc.engine.predicting import about_failure, as_read, gather, scoring_task
+from setsc.engine.observing import as_read
+from setsc.engine.readings import Readings
 from setsc.errors import SetscError
 from setsc.files.gold.labelled import Labelled
 from setsc.jobs.digests import text_digest
 from setsc.jobs.runner import Runner
-from setsc.profile import Profile
+from setsc.profile.recipe import Recipe
 from setsc.sampling import seeded_sample, shuffled
-from setsc.scoring.spec import EmbedderSpec
-from setsc.settings import Settings
 from setsc.wording import counted, some
 
 log = logging.getLogger(__name__)
@@ -53,22 +51,22 @@ class CorpusSample:
 @dataclass(frozen=True)
 class Dev:
     labelled: Labelled
-    texts: list[str]  # as the models read them
     gold: Gold
+    readings: Readings
+
+    @property
+    def texts(self) -> Sequence[str]:
+        """As the models read them."""
+        return self.readings.texts
 
     @property
     def taught(self) -> np.ndarray:
         """For each label, its true examples in rows that were chosen or sought."""
         return self.gold.truth[~self.gold.random].sum(axis=0)
 
-    @property
-    def suppliers(self) -> list[str]:
-        """The texts in the order in which they supply anchors: first those that were sought."""
-        return [self.texts[row] for row in np.argsort(~self.gold.sought, kind="stable")]
-
     def take(self, rows: Sequence[int]) -> "Dev":
-        texts = [self.texts[row] for row in rows]
-        return Dev(self.labelled.take(rows), texts, self.gold.take(np.array(rows)))
+        readings = Readings(self.readings.runner, [self.texts[row] for row in rows])
+        return Dev(self.labelled.take(rows), self.gold.take(np.array(rows)), readings)
 
 
 def gold_of(labelled: Labelled, texts: Sequence[str]) -> Gold:
@@ -84,9 +82,9 @@ def gold_of(labelled: Labelled, texts: Sequence[str]) -> Gold:
     return Gold(labelled.targets, groups, labelled.random, repeated, labelled.sought)
 
 
-def dev_of(profile: Profile, labelled: Labelled) -> Dev:
-    labelled = labelled.relabelled(profile.labels)
-    texts = as_read(profile, labelled.texts)
+def dev_of(runner: Runner, recipe: Recipe, labelled: Labelled, keeps_states: bool = True) -> Dev:
+    labelled = labelled.relabelled(recipe.labels)
+    texts = as_read(recipe, labelled.texts)
     rows = [row for row, text in enumerate(texts) if text.strip()]
     if len(rows) < len(texts):
         log.info("Left out %s with no text.", counted(len(texts) - len(rows), "dev row"))
@@ -105,12 +103,13 @@ def dev_of(profile: Profile, labelled: Labelled) -> Dev:
     if (one_sided := one_sided & labelled.gold.any(axis=0)).any():
         if not (labelled.targets == 0).any():
             raise SetscError("Dev has no pair that is known to be a no. Add rejected labels too.")
-        names = some([profile.names[column] for column in np.flatnonzero(one_sided)])
+        names = some([recipe.names[column] for column in np.flatnonzero(one_sided)])
         log.warning("Dev has no known no for %s, so its yeses are not used either.", names)
         labelled.targets[:, one_sided] = np.nan
     gold = gold_of(labelled, texts)
     _report_duplicates(labelled, gold)
-    return Dev(labelled, texts, gold)
+    sought = [texts[row] for row in np.flatnonzero(gold.sought)]
+    return Dev(labelled, gold, Readings(runner, texts, sought, keeps_states))
 
 
 def _report_duplicates(labelled: Labelled, gold: Gold) -> None:
@@ -132,24 +131,3 @@ def _report_duplicates(labelled: Labelled, gold: Gold) -> None:
         )
     if conflicts:
         log.warning("Duplicate texts have conflicting labels. Check %s.", some(conflicts, 10))
-
-
-def view_of_dev(
-    runner: Runner, settings: Settings, embedder: EmbedderSpec, phrases: Sequence[str], dev: Dev
-) -> FittingView:
-    """Dev supplies anchors only to a few-shot fit."""
-    return FittingView(runner, embedder, phrases, dev.suppliers if settings.few_shot else ())
-
-
-def evidence_of_dev(
-    runner: Runner, profile: Profile, view: FittingView | None, dev: Dev, states: bool
-) -> Evidence:
-    """With every pair scored, as a fit needs. The view goes first, so that one pass serves both."""
-    embedded = view.of(dev.texts) if view else Evidence({})
-    with scoring_task(runner, profile, "Scoring dev", len(dev.texts)):
-        scored, matrices = gather(runner, profile.uncalibrated(), dev.texts, states)
-    for row, failure in matrices[0].failures.items():
-        log.warning(
-            "%s: %s.", dev.labelled.documents[row].place, about_failure(failure, profile.names)
-        )
-    return replace(embedded, scores=scored.scores, states=scored.states)

@@ -1,234 +1,139 @@
-"""From labelled documents to profiles, one for each method, and the choice among them."""
+"""From a recipe and labelled documents to a profile, with the record of how it did out of fold."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from setsc.calibration.evidence import Evidence, Gold, scorer_name
+from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.few_shot.teaching import Unlabelled
 from setsc.calibration.few_shot.texts import check_example_count
 from setsc.calibration.goal import Goal
 from setsc.calibration.residuals import residuals_of
 from setsc.calibration.selection import Fitter, Rated
 from setsc.calibration.thresholds import Decisions
-from setsc.engine import hints
-from setsc.engine.dev_sets import CorpusSample, Dev, dev_of, evidence_of_dev, view_of_dev
-from setsc.engine.embedding import FittingView
-from setsc.engine.predicting import as_read
-from setsc.engine.prompt_search import with_best_prompts
-from setsc.engine.specs import embedder_for
-from setsc.errors import UsageError
+from setsc.engine.dev_sets import CorpusSample, Dev, dev_of
+from setsc.engine.observing import as_read, embedded, observe, scoring_task
+from setsc.engine.readings import Readings
 from setsc.evaluation.advice import advised
-from setsc.evaluation.comparison import f1_change, predicts_better
-from setsc.evaluation.results import Trial
 from setsc.files.gold.labelled import Labelled
 from setsc.jobs.digests import text_digest
-from setsc.jobs.planning import workload
 from setsc.jobs.runner import Runner
 from setsc.labels import places_of_new
-from setsc.profile import Profile
+from setsc.profile import Profile, Record, narrowed
+from setsc.profile.recipe import Recipe
 from setsc.scoring.spec import EmbedderSpec
 from setsc.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _FEWEST_UNLABELLED = 20
-_OFTEN_CUT = 0.2
 
 
 @dataclass(frozen=True)
 class Fitted:
     profile: Profile
     held_out: Decisions  # of each dev row, by a fit without it
-    unsupported: dict[int, str] = field(default_factory=dict)  # labels whose target dev cannot meet
 
 
-@dataclass(frozen=True)
-class Fits:
-    """Every method that was fitted on one dev set."""
-
-    by_method: dict[str, Fitted]  # in the order in which to show them
-    chosen: Fitted
-    exact: Fitted  # what a cascade stands in for; otherwise the chosen one
-    dev: Dev
-    unlike_corpus: list[int] = field(default_factory=list)  # labels that show dev not to be random
-    trials: list[Trial] = field(default_factory=list)
+def fitter_of(recipe: Recipe, goal: Goal, seed: int, corpus: Unlabelled | None = None) -> Fitter:
+    return Fitter(recipe.phrases, goal, seed, recipe.constraints, recipe.cascade, corpus)
 
 
-def fit_from_scratch(
-    runner: Runner,
-    settings: Settings,
-    plain: Profile,
-    labelled: Labelled,
-    corpus: CorpusSample | None,
-    usual_prompt: str | None = None,
-) -> Fits:
-    """Choose the prompts, and then fit. `usual_prompt` is a benchmark's own."""
-    check_plan(settings, plain, len(labelled.documents))
-    hints.advise(plain, labelled.texts)
-    if corpus and not settings.few_shot:
-        log.warning("The corpus teaches nothing without --few-shot or --within.")
-    runner.progress.hint = hints.read_once_hint(plain, labelled.texts)
-    dev = dev_of(plain, labelled)
-    plain, trials = with_best_prompts(runner, settings, plain, dev, usual_prompt)
-    fits = fit_methods(runner, settings, plain, dev, corpus)
-    if settings.few_shot and (whole := in_windows(runner, settings, plain, dev.texts)):
-        log.debug("Many documents are cut, so reading them whole is tried too.")
-        # The corpus is left out of the comparison, since reading it whole is slow.
-        cut = fit_methods(runner, settings, plain, dev) if corpus else fits
-        tried = fit_methods(runner, settings, whole, dev)
-        if predicts_better(dev.gold, tried.chosen.held_out, cut.chosen.held_out):
-            log.info("Long documents are read whole, which is better on dev. --long cut is faster.")
-            tried = fit_methods(runner, settings, whole, dev, corpus) if corpus else tried
-            by_method = fits.by_method | {"few-shot": tried.chosen}
-            fits = replace(tried, by_method=by_method)
-    return replace(fits, trials=trials)
+def fit(
+    recipe: Recipe,
+    evidence: Evidence,
+    gold: Gold,
+    goal: Goal,
+    seed: int,
+    corpus: Unlabelled | None = None,
+) -> Rated:
+    return fitter_of(recipe, goal, seed, corpus).rate(recipe.method, evidence, gold)
 
 
-def in_windows(
-    runner: Runner, settings: Settings, plain: Profile, texts: Sequence[str]
-) -> Profile | None:
-    """An embedding model's profile with features from the whole text, if that is worth trying.
+class Study:
+    """Dev, and any sample of the corpus, on which each recipe is observed and fitted once."""
 
-    Its raw scores stay those of the text's start.
-    """
-    if plain.pair_scorers or plain.shortlist or settings.long or settings.max_tokens:
-        return None
-    embedder = embedder_for(plain.scorers, settings, runner.host.hardware)
-    if workload(runner, embedder, texts, plain.phrases).cut < _OFTEN_CUT * len(texts):
-        return None
-    return replace(plain, embedder=replace(embedder, long="max"))
+    def __init__(
+        self,
+        runner: Runner,
+        settings: Settings,
+        plain: Recipe,
+        labelled: Labelled,
+        corpus: CorpusSample | None = None,
+    ) -> None:
+        """`plain` says what the labels are, and how texts are cleaned."""
+        if settings.few_shot or settings.within:
+            check_example_count(len(labelled.documents))
+        self.runner = runner
+        self.settings = settings
+        self.dev = dev_of(runner, plain, labelled)
+        self.corpus = corpus
+        others = as_read(plain, corpus.besides(self.dev.labelled.texts) if corpus else [])
+        self.others = Readings(runner, [text for text in others if text.strip()])  # not in dev
+        self._fitted: dict[tuple[Recipe, bool], Fitted] = {}
+        self._unlabelled: dict[EmbedderSpec, Unlabelled | None] = {}
 
+    def evidence(self, recipe: Recipe) -> Evidence:
+        with scoring_task(self.runner, recipe, "Scoring dev", len(self.dev.texts)):
+            observed = observe(self.dev.readings, recipe)
+        for row, error in observed.errors.items():
+            log.warning("%s: %s.", self.dev.labelled.documents[row].place, error)
+        return observed.evidence
 
-def check_plan(settings: Settings, plain: Profile, dev_rows: int) -> None:
-    """Refuse before anything is scored."""
-    if settings.few_shot or settings.within:
-        check_example_count(dev_rows)
-    if settings.cascade and (plain.shortlist or not plain.pair_scorers):
-        raise UsageError(
-            "--cascade saves a large model's work, so it needs one as --model, and no --shortlist."
+    def fitted(self, recipe: Recipe, with_corpus: bool = True) -> Fitted:
+        if recipe.cascade:  # The embedder is its first stage, and so no scorer besides.
+            large = tuple(spec for spec in recipe.scorers if spec != recipe.embedder)
+            recipe = replace(recipe, scorers=large)
+        corpus = self._corpus_for(recipe) if with_corpus else None
+        if (key := (recipe, bool(corpus))) not in self._fitted:
+            goal, seed = self.settings.goal, self.settings.seed
+            rated = fit(recipe, self.evidence(recipe), self.dev.gold, goal, seed, corpus)
+            self._fitted[key] = self.recorded(recipe, rated)
+        return self._fitted[key]
+
+    def recorded(self, recipe: Recipe, rated: Rated) -> Fitted:
+        new_places = places_of_new(recipe.labels, self.settings.new_label)
+        record = Record(
+            calibrated=recipe.method != "uncalibrated",
+            goal=self.settings.goal,
+            new_labels=tuple(recipe.names[place] for place in new_places),
+            dev_digests=tuple(sorted(set(map(text_digest, self.dev.labelled.texts)))),
         )
+        profile = Profile(narrowed(recipe, rated.fit), rated.fit, record)
+        return Fitted(audited(profile, rated.held_out, self.dev), rated.held_out)
 
+    def unlike_corpus(self, recipe: Recipe) -> list[int]:
+        """The labels that show dev not to be a random sample of it."""
+        corpus = self._corpus_for(recipe)
+        return corpus.unlike(embedded(self.dev.readings, recipe), self.dev.gold) if corpus else []
 
-def fit_methods(
-    runner: Runner, settings: Settings, plain: Profile, dev: Dev, corpus: CorpusSample | None = None
-) -> Fits:
-    """`plain` names the labels and scorers, with their prompts settled."""
-    fitter = Fitter(plain.phrases, settings.goal, settings.seed, plain.constraints)
-    own = next((spec for spec in plain.scorers if isinstance(spec, EmbedderSpec)), None)
-    embedder = plain.embedder or own
-    if not embedder and (settings.few_shot or settings.cascade):
-        embedder = embedder_for(plain.scorers, settings, runner.host.hardware)
-    embedding = replace(plain, embedder=embedder, reads_whole=True)
-    view = None
-    if embedder:
-        view = view_of_dev(runner, settings, embedder, plain.phrases, dev)
-        if corpus and settings.few_shot:
-            fitter = replace(fitter, corpus=_unlabelled(view, plain, dev, corpus))
-    # The states are kept whether or not this fit needs them, so that no refit scores again.
-    evidence = evidence_of_dev(runner, plain, view, dev, states=True)
-    scored = Evidence(evidence.scores, evidence.states)
+    def _corpus_for(self, recipe: Recipe) -> Unlabelled | None:
+        embedder = recipe.embedder
+        if not embedder or recipe.method != "few-shot":
+            return None
+        if embedder not in self._unlabelled:
+            self._unlabelled[embedder] = self._embedded_corpus(recipe.in_one_pass(embedder))
+        return self._unlabelled[embedder]
 
-    def fit(base: Profile, method: str, seen: Evidence) -> Fitted:
-        return fitted(base, method, fitter.rate(method, seen, dev.gold), dev, settings)
-
-    alone = plain.uncalibrated()
-    fits = {method: fit(alone, method, scored) for method in ("uncalibrated", "temperature")}
-    # Zero-shot, only an embedder that is itself a scorer adds its word scores.
-    fits["pooled"] = fit(embedding, "pooled", evidence) if own else fit(alone, "pooled", scored)
-    if settings.few_shot:
-        fits["few-shot"] = fit(embedding, "few-shot", evidence)
-    method = _method(settings, fits, dev.gold)
-    unlike = fitter.corpus.unlike(evidence, dev.gold) if fitter.corpus else []
-    if not settings.cascade:
-        return Fits(fits, fits[method], fits[method], dev, unlike)
-    staged, evidence = _as_cascade(embedding, evidence, settings.cascade)
-    rated = replace(fitter, cascade=settings.cascade).rate(method, evidence, dev.gold)
-    fits["cascade"] = fitted(staged, "cascade", rated, dev, settings)
-    return Fits(fits, fits["cascade"], fits[method], dev, unlike)
-
-
-def _unlabelled(
-    view: FittingView, plain: Profile, dev: Dev, corpus: CorpusSample
-) -> Unlabelled | None:
-    texts = [text for text in as_read(plain, corpus.besides(dev.labelled.texts)) if text.strip()]
-    if len(texts) < _FEWEST_UNLABELLED:
-        return None
-    log.debug("Learning from %s texts of the corpus too.", f"{len(texts):,}")
-    return Unlabelled(view.of(texts), plain.phrases)
-
-
-def _method(settings: Settings, fits: dict[str, Fitted], gold: Gold) -> str:
-    if settings.few_shot:
-        return "few-shot"
-    if settings.cascade:
-        return "pooled"
-    if settings.method != "auto":
-        return settings.method
-    temperature = fits["temperature"].held_out
-    return zero_shot_method(
-        temperature, fits["pooled"].held_out, gold, settings.goal, settings.seed
-    )
-
-
-def zero_shot_method(
-    temperature: Decisions, pooled: Decisions, gold: Gold, goal: Goal, seed: int = 0
-) -> str:
-    """Pooled, unless temperature is ahead by more than chance would make it.
-
-    Its probabilities are far less reliable, so a tie is not enough. Costs and targets, which rest
-    on the probabilities, rule it out, and so does a label that it has no gold for.
-    """
-    rests_on_probabilities = goal.has_targets or goal.cost_threshold is not None
-    if rests_on_probabilities or not gold.labels_known.all():
-        return "pooled"
-    is_ahead = f1_change(gold, temperature, pooled, seed).is_clear_gain(goal)
-    return "temperature" if is_ahead else "pooled"
-
-
-def _as_cascade(profile: Profile, evidence: Evidence, share: float) -> tuple[Profile, Evidence]:
-    """The embedder becomes the first stage, so it leaves the scorers, which are numbered anew."""
-    large = tuple(spec for spec in profile.scorers if spec != profile.embedder)
-    scores = {}
-    states = {}
-    for index, spec in enumerate(large):
-        former = scorer_name(profile.scorers.index(spec))
-        scores[scorer_name(index)] = evidence.scores[former]
-        if former in evidence.states:
-            states[scorer_name(index)] = evidence.states[former]
-    staged = replace(profile, scorers=large, cascade_share=share)
-    return staged, replace(evidence, scores=scores, states=states)
-
-
-def fitted(base: Profile, method: str, rated: Rated, dev: Dev, settings: Settings) -> Fitted:
-    new_places = places_of_new(base.labels, settings.new_label)
-    profile = replace(
-        base,
-        method=method,
-        calibrator=rated.fit.calibrator,
-        thresholds=rated.fit.thresholds,
-        calibrated=method != "uncalibrated",
-        goal=settings.goal,
-        new_labels=tuple(base.labels[place].name for place in new_places),
-        dev_digests=tuple(sorted(set(map(text_digest, dev.labelled.texts)))),
-    )
-    if not (profile.word_request or profile.reads_texts or profile.is_cascade or profile.shortlist):
-        profile = replace(profile, embedder=None)
-    return Fitted(audited(profile, rated.held_out, dev), rated.held_out, rated.fit.unsupported)
+    def _embedded_corpus(self, recipe: Recipe) -> Unlabelled | None:
+        readings = self.others
+        if len(readings.texts) < _FEWEST_UNLABELLED:
+            return None
+        log.debug("Learning from %s texts of the corpus too.", f"{len(readings.texts):,}")
+        with scoring_task(self.runner, recipe, "Embedding", len(readings.texts)):
+            return Unlabelled(embedded(readings, recipe, None, self.dev.readings), recipe.phrases)
 
 
 def audited(profile: Profile, held_out: Decisions, dev: Dev) -> Profile:
     """With the record of how it did on rows that it had not seen."""
     rows = np.flatnonzero(dev.gold.typical)
-    rated = dev.take(rows.tolist())
-    trust = advised(rated.labelled, rated.gold, held_out.take(rows), dev.taught)
+    rated = dev.labelled.take(rows)
+    trust = advised(rated, dev.gold.take(rows), held_out.take(rows), dev.taught)
     residuals = zip(profile.names, residuals_of(dev.gold, held_out.probabilities), strict=True)
     given = (tuple(np.flatnonzero(chosen).tolist()) for chosen in held_out.chosen[rows])
-    return replace(
-        profile,
+    return profile.with_record(
         trust=dict(zip(profile.names, trust, strict=True)),
         residuals={name: found for name, found in residuals if found},
-        held_out=dict(sorted(zip(map(text_digest, rated.labelled.texts), given, strict=True))),
+        held_out=dict(sorted(zip(map(text_digest, rated.texts), given, strict=True))),
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from setsc.errors import SetscError
 from setsc.files.read.cleaning import needs_cleaning
 from setsc.models.hub import is_english_only
-from setsc.profile import Profile
+from setsc.profile.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -20,26 +20,30 @@ _CATCH_ALL = re.compile(r"others?|none( of the above)?|misc(ellaneous)?\.?|n/a|n
 _ENGLISH = re.compile(r"\b(the|and|it|my|you|not|with|this|that|have|are|when|please)\b", re.I)
 
 
-def advise(profile: Profile, texts: Sequence[str]) -> None:
-    for found, remedy in hints(profile, texts):
+def advise(recipe: Recipe, texts: Sequence[str]) -> None:
+    for found, remedy in hints(recipe, texts):
         log.warning("%s %s", found, remedy)
 
 
-def hints(profile: Profile, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
-    for label in profile.labels:
+def hints(recipe: Recipe, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for label in recipe.labels:
         if _CATCH_ALL.fullmatch(label.name):
             yield (
                 f"No model can score the label {label.name!r}.",
                 f"With --otherwise {label.name!r}, it goes to documents that get no other.",
             )
     texts = [text for text in texts[:: max(len(texts) // _SAMPLE, 1)] if text.strip()]
-    if not profile.clean and sum(map(needs_cleaning, texts)) > _SHARE_OF_MARKUP * len(texts):
-        where = " when you calibrate" if profile.calibrated else ""
+    if not recipe.clean and sum(map(needs_cleaning, texts)) > _SHARE_OF_MARKUP * len(texts):
+        where = " when you calibrate" if recipe.method != "uncalibrated" else ""
         yield (
             "Some documents hold HTML or quoted replies.",
             f"Add --clean{where} to leave them out.",
         )
-    english = [spec.model for spec in profile.specs if is_english_only(spec.model)]
+    yield from about_language([spec.model for spec in recipe.specs], texts)
+
+
+def about_language(models: Sequence[str], texts: Sequence[str]) -> Iterator[tuple[str, str]]:
+    english = list(filter(is_english_only, models))
     if english and (share := _foreign_share(texts)) >= _SHARE_FOREIGN:
         yield (
             f"About {share:.0%} of the documents are not in English, the only language of "
@@ -66,16 +70,16 @@ def _tells_its_language(text: str) -> bool:
     return len(text.split()) >= 4 or any(sign.isalpha() and not sign.isascii() for sign in text)
 
 
-def read_once_hint(profile: Profile, texts: Sequence[str]) -> str | None:
+def read_once_hint(recipe: Recipe, texts: Sequence[str]) -> str | None:
     """What to say if this job turns out to be slow."""
-    repeats = [spec for spec in profile.scorers if not spec.shares_document and not spec.joint]
+    repeats = [spec for spec in recipe.scorers if not spec.shares_document and not spec.joint]
     is_long = sum(map(len, texts)) > _LONG_CHARACTERS * len(texts)
-    if not (is_long and len(profile.labels) > 2 and repeats):
+    if not (is_long and len(recipe.labels) > 2 and repeats):
         return None
     try:
         able = all(spec.can_read_once() for spec in repeats)
     except SetscError:  # The weights are gone, and the scores must come from the cache.
         return None
-    where = " when you calibrate" if profile.calibrated else ""
+    where = " when you calibrate" if recipe.method != "uncalibrated" else ""
     hint = f"Hint: on documents this long, --read-once{where} is several times faster."
     return hint if able else None

@@ -1,42 +1,69 @@
 """Choosing a prompt on dev by successive halving."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.pooled import fit_pooled
-from setsc.engine.dev_sets import Dev, view_of_dev
-from setsc.engine.predicting import shortlisted
+from setsc.engine.dev_sets import Dev
+from setsc.engine.observing import embedded, let_through
 from setsc.evaluation.results import Trial
-from setsc.jobs.runner import Runner
-from setsc.profile import Profile
-from setsc.scoring.prompts import load_prompt
+from setsc.jobs.progress import Progress
+from setsc.profile.recipe import Recipe
+from setsc.scoring.prompts import Prompt, load_prompt
 from setsc.scoring.spec import EmbedderSpec, ScorerSpec
-from setsc.settings import Settings
 
 
-def with_best_prompts(
-    runner: Runner, settings: Settings, plain: Profile, dev: Dev, usual: str | None = None
-) -> tuple[Profile, list[Trial]]:
-    """`usual` is a benchmark's own prompt."""
-    trials = []
-    for spec in plain.specs:
-        if isinstance(spec, EmbedderSpec):  # One pass then serves both this search and the fit.
-            view_of_dev(runner, settings, spec, plain.phrases, dev).of(dev.texts)
-    dev = dev.take(np.flatnonzero(~dev.gold.sought).tolist())
-    # An embedder that also makes the shortlist is settled first, since the others depend on it.
-    for spec in sorted(plain.scorers, key=lambda spec: spec != plain.embedder):
-        wanted = None if spec == plain.embedder else shortlisted(runner, plain, dev.texts)
-        tried = candidates(spec, settings.prompt, usual)
-        best, own_trials = search(
-            runner, tried, dev.texts, plain.phrases, dev.gold, wanted, settings.seed
-        )
-        plain = plain.replacing(spec, best)
-        trials += own_trials
-    return plain, trials
+class PromptSearch:
+    """Each model's prompt is chosen once, whichever recipes it is in."""
+
+    def __init__(self, dev: Dev, given: Sequence[str], usual: str | None, seed: int) -> None:
+        """`usual` is a benchmark's own prompt."""
+        self.dev = dev
+        self.given = given
+        self.usual = usual
+        self.seed = seed
+        self._best: dict[str, Prompt] = {}  # by the model's revision
+        self._trials: dict[str, list[Trial]] = {}
+
+    def settled(self, recipe: Recipe) -> Recipe:
+        # An embedder that also makes the shortlist is settled first, since the others depend on it.
+        for spec in sorted(recipe.scorers, key=lambda spec: spec != recipe.embedder):
+            if spec.revision not in self._best:
+                best, self._trials[spec.revision] = self._search(spec, self._with_best(recipe))
+                self._best[spec.revision] = best.prompt
+        return self._with_best(recipe)
+
+    def trials(self, recipe: Recipe) -> list[Trial]:
+        return [trial for spec in recipe.scorers for trial in self._trials[spec.revision]]
+
+    def _with_best(self, recipe: Recipe) -> Recipe:
+        """An embedder that is no scorer keeps its prompt."""
+        best = {spec.revision: self._best.get(spec.revision) for spec in recipe.scorers}
+        return recipe.with_specs(lambda s: replace(s, prompt=best.get(s.revision) or s.prompt))
+
+    def _search(self, spec: ScorerSpec, recipe: Recipe) -> tuple[ScorerSpec, list[Trial]]:
+        readings = self.dev.readings
+        with readings.runner.progress.task("Embedding", len(readings.texts)):
+            # The pass that the fit needs then serves this search too.
+            wanted = let_through(recipe, embedded(readings, recipe))
+        if wanted is None or spec == recipe.embedder:
+            wanted = np.ones(self.dev.gold.targets.shape, bool)
+
+        def scores(candidate: ScorerSpec, rows: np.ndarray) -> np.ndarray:
+            if isinstance(candidate, EmbedderSpec):
+                return readings.embedded(candidate, recipe.phrases).only(wanted).scores[rows]
+            pairs = wanted & np.isin(np.arange(len(wanted)), rows)[:, None]
+            return readings.pairs(candidate, recipe.phrases, pairs).scores[rows]
+
+        tried = candidates(spec, self.given, self.usual)
+        best, trials = search(tried, scores, self.dev.gold, self.seed, readings.runner.progress)
+        for loser in set(tried) - {best}:
+            readings.forget(loser, recipe.phrases)
+        return best, trials
 
 
 def candidates(spec: ScorerSpec, given: Sequence[str], usual: str | None) -> list[ScorerSpec]:
@@ -67,29 +94,26 @@ def schedule(prompts: int, documents: int) -> list[tuple[int, int]]:
 
 
 def search(
-    runner: Runner,
     specs: list[ScorerSpec],
-    texts: Sequence[str],
-    phrases: Sequence[str],
+    scores: Callable[[ScorerSpec, np.ndarray], np.ndarray],
     gold: Gold,
-    wanted: np.ndarray | None,
     seed: int,
+    progress: Progress,
 ) -> tuple[ScorerSpec, list[Trial]]:
-    order = _labelled_early(gold.truth, seed)
-    rounds = schedule(len(specs), len(texts))
+    """`scores` gives a spec's for some rows. Sought rows take no part."""
+    counted = np.flatnonzero(~gold.sought)
+    order = counted[_labelled_early(gold.truth[counted], seed)]
+    rounds = schedule(len(specs), len(order))
     if rounds and len({spec.key for spec in specs}) == 1:  # One pass over dev serves them all.
-        rounds = [(len(texts), 1)]
+        rounds = [(len(order), 1)]
     sizes: dict[ScorerSpec, int] = {}
     losses: dict[ScorerSpec, float] = {}
     for size, kept in rounds:
         rows = order[:size]
-        some = [texts[row] for row in rows]
-        pairs = None if wanted is None else wanted[rows]
-        with runner.progress.task(f"Trying {len(specs)} prompts", size, len(specs)):
+        with progress.task(f"Trying {len(specs)} prompts", len(gold.targets), len(specs)):
             for spec in specs:
-                scores = runner.scores(spec, some, phrases, pairs, states=True).scores
                 sizes[spec] = size
-                losses[spec] = _log_loss(scores, gold.take(rows))
+                losses[spec] = _log_loss(scores(spec, rows), gold.take(rows))
         specs = sorted(specs, key=lambda spec: losses[spec])[:kept]
     best = specs[0]
     trials = [

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -261,6 +261,22 @@ class ScoreCache:
             first_line(error),
             self.path,
         )
+
+
+class NoCache(ScoreCache):
+    """It keeps nothing, and opens no database."""
+
+    def __init__(self) -> None:
+        super().__init__(None)
+
+    def read_scores(
+        self, scorer: str, documents: Sequence[bytes], labels: Sequence[str]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        shape = (len(documents), len(labels))
+        return np.full(shape, np.nan, np.float32), np.zeros(shape, bool)
+
+    def _transaction(self, work: Callable[[sqlite3.Connection], Any], writing: bool = False) -> Any:
+        return {}  # No state or vector is found.
 
 
 def _is_networked(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """An embedder's results for one block: from the cache where they are, and else from a host."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -33,11 +33,21 @@ class Read:
 
 
 @dataclass(frozen=True)
+class Parsed:
+    """All that a pass gives of one text, from which any query can be answered."""
+
+    vector: np.ndarray
+    is_cut: bool
+    tokens: Tokens
+
+
+@dataclass(frozen=True)
 class Embeddings:
     cache: ScoreCache
     host: Host
     progress: Progress
     spec: EmbedderSpec
+    in_hand: Mapping[bytes, Parsed] = field(default_factory=dict)  # by the text's digest
 
     def label_side(self, labels: Sequence[str], request: WordRequest | None) -> LabelSide:
         query = None
@@ -67,9 +77,12 @@ class Embeddings:
     ) -> Read:
         """One pass gives a text's vector and its answer to the query."""
         keys = [digest(text) for text in texts]
-        vectors = self.cache.read_vectors(self.spec.key, keys)
+        held = {key: self.in_hand[key] for key in keys if key in self.in_hand}
+        vectors = {key: (each.vector, each.is_cut) for key, each in held.items()}
+        vectors |= self.cache.read_vectors(self.spec.key, keys)
         words = StoredWords(self.cache, self.spec)
-        answered = words.recall(query, list(vectors)) if query else vectors.keys()
+        tokens = {key: each.tokens for key, each in held.items()}
+        answered = words.recall(query, list(vectors), tokens) if query else vectors.keys()
         missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in answered}
         reused = len(texts) - len(missing)
         self.progress.reused += reused * pairs_each
@@ -93,26 +106,27 @@ class Embeddings:
             words=words.answers(keys) if query else None,
         )
 
-    def tokens(self, texts: Sequence[str]) -> list[Tokens]:
-        """They are large, so only the labels' and those that supply anchors are asked for."""
-        keys = [digest(text) for text in texts]
+    def parsed(self, texts: Sequence[str]) -> dict[bytes, Parsed]:
+        """Tokens are large, so only the labels' and those that supply anchors are asked for."""
+        by_key = {digest(text): text for text in texts}
         words = StoredWords(self.cache, self.spec)
-        known = words.read_tokens(keys)
-        missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in known}
-        if missing:
-            missing_keys = list(missing)
+        tokens = words.read_tokens(list(by_key))
+        vectors = self.cache.read_vectors(self.spec.key, list(by_key))
+        if missing := [key for key in by_key if key not in tokens or key not in vectors]:
             embedder = self.host.embedder(self.spec)
-            for batch in embedder.embed(list(missing.values()), keep_tokens=True):
-                done = [missing_keys[row] for row in batch.documents]
+            for batch in embedder.embed([by_key[key] for key in missing], keep_tokens=True):
+                done = [missing[row] for row in batch.documents]
                 fresh = dict(zip(done, batch.tokens or (), strict=True))
                 self.cache.write_vectors(self.spec.key, _vectors_of(done, batch))
                 words.write_tokens(fresh)
-                known |= fresh
-        return [known[key] for key in keys]
+                tokens |= fresh
+                vectors = _vectors_of(done, batch) | vectors
+        return {key: Parsed(*vectors[key], tokens[key]) for key in by_key}
 
     def _with_tokens(self, texts: Sequence[str]) -> tuple[np.ndarray, list[Tokens]]:
-        tokens = self.tokens(texts)
-        return self.read(texts).vectors, tokens
+        parsed = self.parsed(texts)
+        in_order = [parsed[digest(text)] for text in texts]
+        return np.stack([each.vector for each in in_order]), [each.tokens for each in in_order]
 
 
 def _vectors_of(keys: Sequence[bytes], batch: Embedded) -> dict[bytes, tuple[np.ndarray, bool]]:

@@ -1,6 +1,6 @@
 """A scorer's results for some documents and labels."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,8 +22,43 @@ class ScoreMatrix:
     passages: dict[int, list[str]] = field(default_factory=dict)  # of split documents, by label
     states: np.ndarray | None = None  # [documents, labels, dimensions], 0 where not scored
     vectors: np.ndarray | None = None  # an embedder's; of a split document, its windows' mean
+    windows: dict[int, np.ndarray] = field(default_factory=dict)  # those windows' own vectors
     words: WordAnswers | None = None  # of a split document, the best in any window
     failures: dict[int, Failure] = field(default_factory=dict)  # by document
+
+    def with_rows(self, rows: list[int], found: "ScoreMatrix") -> "ScoreMatrix":
+        """A pair scorer's matrix, with these of its rows as they were `found` anew."""
+        scores = self.scores.copy()
+        scores[rows] = found.scores
+        cut = self.cut.copy()
+        cut[rows] = found.cut
+        states = self.states
+        if found.states is not None:
+            size = (*scores.shape, found.states.shape[2])
+            states = np.zeros(size, np.float32) if states is None else states.copy()
+            states[rows] = found.states
+        passages = self.passages | {rows[row]: best for row, best in found.passages.items()}
+        failures = self.failures | {rows[row]: why for row, why in found.failures.items()}
+        return ScoreMatrix(scores, cut, passages, states, failures=failures)
+
+    def only(self, wanted: np.ndarray) -> "ScoreMatrix":
+        """As if no other pair had been asked for."""
+        if wanted.all():
+            return self
+        asked = np.any(wanted, axis=1)
+        failures = {
+            row: Failure(labels, failure.reason)
+            for row, failure in self.failures.items()
+            if (labels := [label for label in failure.labels if wanted[row, label]])
+        }
+        return replace(
+            self,
+            scores=np.where(wanted, self.scores, np.nan),
+            cut=self.cut & asked,
+            passages={row: best for row, best in self.passages.items() if asked[row]},
+            states=None if self.states is None else self.states * wanted[..., None],
+            failures=failures,
+        )
 
 
 class BestOfPassages:
@@ -35,6 +70,7 @@ class BestOfPassages:
         self.passages: dict[int, list[str]] = {}
         self.states: np.ndarray | None = None
         self.vectors: np.ndarray | None = None
+        self.windows: dict[int, np.ndarray] = {}
         self.words: WordAnswers | None = None
         self.failures: dict[int, Failure] = {}
 
@@ -53,6 +89,8 @@ class BestOfPassages:
             if size > 1:
                 best[index] += found.scores[start : start + size].argmax(axis=0)
                 self.passages[rows[index]] = [texts[passage] for passage in best[index]]
+                if found.vectors is not None:
+                    self.windows[rows[index]] = found.vectors[start : start + size]
         if found.states is not None:
             if self.states is None:
                 self.states = np.zeros((*self.scores.shape, found.states.shape[2]), np.float32)

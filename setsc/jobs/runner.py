@@ -1,20 +1,22 @@
 """The score matrix for a spec, made block by block so that memory stays bounded."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
 
 from setsc.jobs.cache import ScoreCache
-from setsc.jobs.embeddings import Embeddings, LabelSide
+from setsc.jobs.embeddings import Embeddings, LabelSide, Parsed
 from setsc.jobs.hosts import Host, kept_backends
 from setsc.jobs.matrix import BestOfPassages, ScoreMatrix
 from setsc.jobs.pairs import PairBlock
 from setsc.jobs.progress import Progress
 from setsc.scoring.scorer import Backend
+from setsc.scoring.similarity import similarity_scores
 from setsc.scoring.spec import EmbedderSpec, PairSpec, ScorerSpec
-from setsc.scoring.words import Tokens, WordRequest
+from setsc.scoring.words import WordRequest
 
 Item = TypeVar("Item")
 
@@ -73,10 +75,11 @@ class Runner:
         counted: bool = True,
         states: bool = False,
         words: WordRequest | None = None,
+        in_hand: Mapping[bytes, Parsed] | None = None,
     ) -> ScoreMatrix:
         """Empty texts are never scored. Work that is not `counted` does not show as progress.
 
-        A pair scorer can add `states`, and an embedder `words`.
+        A pair scorer can add `states`, and an embedder `words`. It need not read what is `in_hand`.
         """
         if wanted is None:
             wanted = np.ones((len(texts), len(labels)), bool)
@@ -94,7 +97,13 @@ class Runner:
             passages = [passage for each in by_document for passage in each]
             asked = wanted[np.repeat(rows, sizes)]
             share = worth * len(rows) / len(passages)
-            found = self._block(spec, passages, labels, asked, share, states, words)
+            if isinstance(spec, EmbedderSpec):
+                side = self._label_side(spec, tuple(labels), words)
+                found = self._embeddings(spec, in_hand).similarities(passages, side, asked, share)
+            else:
+                assert isinstance(spec, PairSpec)
+                pairs = PairBlock(self.cache, spec, passages, labels, asked, states)
+                found = pairs.complete(self.host, self.progress, share)
             whole.add(rows, sizes, passages, found)
         return ScoreMatrix(**vars(whole))
 
@@ -106,30 +115,26 @@ class Runner:
         found = [self._embeddings(spec).read(block, None, worth, worth) for block in blocks]
         return np.concatenate([each.vectors for each in found])
 
-    def tokens(self, spec: EmbedderSpec, texts: Sequence[str]) -> list[Tokens]:
-        return self._embeddings(spec).tokens(texts)
+    def parsed(self, spec: EmbedderSpec, texts: Sequence[str]) -> dict[bytes, Parsed]:
+        return self._embeddings(spec).parsed(texts)
 
-    def _embeddings(self, spec: EmbedderSpec) -> Embeddings:
-        return Embeddings(self.cache, self.host, self.progress, spec)
+    def reworded(
+        self, spec: EmbedderSpec, found: ScoreMatrix, labels: Sequence[str]
+    ) -> ScoreMatrix:
+        """An embedder's scores under this spec's prompt, from the vectors found under another."""
+        side = self._label_side(spec, tuple(labels), None)
+        assert found.vectors is not None
+        scores = similarity_scores(found.vectors, side.vectors, side.unrelated)
+        for row, windows in found.windows.items():
+            scores[row] = similarity_scores(windows, side.vectors, side.unrelated).max(axis=0)
+        return replace(found, scores=np.where(np.isnan(found.scores), np.nan, scores), passages={})
+
+    def _embeddings(
+        self, spec: EmbedderSpec, in_hand: Mapping[bytes, Parsed] | None = None
+    ) -> Embeddings:
+        return Embeddings(self.cache, self.host, self.progress, spec, in_hand or {})
 
     def _make_label_side(
         self, spec: EmbedderSpec, labels: tuple[str, ...], words: WordRequest | None
     ) -> LabelSide:
         return self._embeddings(spec).label_side(labels, words)
-
-    def _block(
-        self,
-        spec: ScorerSpec,
-        texts: Sequence[str],
-        labels: Sequence[str],
-        wanted: np.ndarray,
-        share: float,
-        states: bool,
-        words: WordRequest | None,
-    ) -> ScoreMatrix:
-        if isinstance(spec, EmbedderSpec):
-            side = self._label_side(spec, tuple(labels), words)
-            return self._embeddings(spec).similarities(texts, side, wanted, share)
-        assert isinstance(spec, PairSpec)
-        block = PairBlock(self.cache, spec, texts, labels, wanted, states)
-        return block.complete(self.host, self.progress, share)

@@ -21,8 +21,10 @@ class StoredWords:
         self.scorer = f"{spec.key} {FORM}"
         self._found: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
 
-    def recall(self, query: WordQuery, keys: Sequence[bytes]) -> Set[bytes]:
-        """Find the answers that are stored, or that follow from stored tokens. Gives their keys."""
+    def recall(
+        self, query: WordQuery, keys: Sequence[bytes], in_hand: Mapping[bytes, Tokens]
+    ) -> Set[bytes]:
+        """Find the answers that are stored, or that follow from known tokens. Gives their keys."""
         stored = self.cache.read_states(self.scorer, keys, _names(query))
         for row, key in enumerate(keys):
             if (row, 0) in stored and (row, 1) in stored:
@@ -30,7 +32,10 @@ class StoredWords:
                 self._found[key] = (scores, stored[row, 1].view(np.uint8))
         rest = [key for key in keys if key not in self._found]
         for start in range(0, len(rest), _TEXTS_AT_ONCE):
-            if tokens := self.read_tokens(rest[start : start + _TEXTS_AT_ONCE]):
+            some = rest[start : start + _TEXTS_AT_ONCE]
+            tokens = {key: in_hand[key] for key in some if key in in_hand}
+            tokens |= self.read_tokens([key for key in some if key not in in_hand])
+            if tokens:
                 from setsc.scoring.matching import answers_from
 
                 answers = answers_from(query, list(tokens.values()), self.precision)

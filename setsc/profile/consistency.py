@@ -15,19 +15,21 @@ from setsc.profile import Profile
 
 
 def check_consistency(profile: Profile) -> None:
-    needs_embedder = profile.reads_texts or profile.shortlist or profile.is_cascade
-    if (needs_embedder or profile.word_request) and not profile.embedder:
+    recipe = profile.recipe
+    calibrator = profile.rule.calibrator
+    if recipe.needs_embedder and not recipe.embedder:
         raise ValueError("it needs an embedder")
-    _check_shapes(profile.calibrator, len(profile.labels))
-    if isinstance(profile.calibrator, Temperature):
-        _check_temperature(profile.calibrator, len(profile.scorers))
+    _check_shapes(calibrator, len(recipe.labels))
+    if isinstance(calibrator, Temperature):
+        _check_temperature(calibrator, len(recipe.scorers))
         return
-    scorers = [scorer_name(index) for index in range(len(profile.scorers))]
-    if profile.is_cascade:
+    scorers = [scorer_name(index) for index in range(len(recipe.scorers))]
+    *first_stages, last_stage = calibrator.stages
+    if first_stages:
         scorers.append(EMBEDDER)
-    for stage in profile.stages:
-        _try_stage(stage, scorers, len(profile.labels))
-    if profile.stages[-1].moments.keys() - WORD_SCORES != set(scorers):
+    for stage in calibrator.stages:
+        _try_stage(stage, scorers, len(recipe.labels))
+    if last_stage.moments.keys() - WORD_SCORES != set(scorers):
         raise ValueError("it was fitted to other scorers")
 
 

@@ -25,7 +25,7 @@ _FIXED_KEYS = ("calibrator", "method", "calibrated", "shortlist", "clean", "read
 
 
 def record_of_fit(profile: Profile, content: Content) -> schema.Fitted:
-    rated = profile.thresholds if profile.rated_thresholds is None else profile.rated_thresholds
+    rated = profile.rated_thresholds
     labels = [
         schema.FittedLabel(
             name=label.name,
@@ -52,15 +52,16 @@ def with_labels_as_fitted(profile: Profile, fitted: schema.Fitted, path: Path) -
     if places != sorted(places):
         log.info("%s: the labels are given in the order in which they were fitted.", path)
     new_names = {then.name: label.name for then, label in zip(fitted.labels, labels, strict=True)}
-    return replace(
-        profile,
-        labels=labels,
-        thresholds=profile.thresholds[places],
+    former = profile.record
+    record = replace(
+        former,
         rated_thresholds=np.array([label.threshold for label in fitted.labels]),
-        new_labels=tuple(new_names.get(name, name) for name in profile.new_labels),
-        trust={new_names.get(name, name): each for name, each in profile.trust.items()},
-        residuals={new_names.get(name, name): each for name, each in profile.residuals.items()},
+        new_labels=tuple(new_names.get(name, name) for name in former.new_labels),
+        trust={new_names.get(name, name): each for name, each in former.trust.items()},
+        residuals={new_names.get(name, name): each for name, each in former.residuals.items()},
     )
+    fit = replace(profile.rule, thresholds=profile.rule.thresholds[places])
+    return Profile(replace(profile.recipe, labels=labels), fit, record)
 
 
 def refuse_other_edits(content: Content, fitted: schema.Fitted, path: Path) -> None:
@@ -72,7 +73,7 @@ def refuse_other_edits(content: Content, fitted: schema.Fitted, path: Path) -> N
 
 def warn_of_moved_labels(profile: Profile, path: Path) -> None:
     """Format 2 has no record of the fit, but it listed the verdicts in the fitted order."""
-    order = list(profile.trust)
+    order = list(profile.record.trust)
     if order not in (profile.names, sorted(order)) and set(order) == set(profile.names):
         log.warning(
             "%s: the labels seem to have been reordered, which makes the probabilities of an "

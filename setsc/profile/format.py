@@ -11,8 +11,7 @@ from setsc.labels import make_labels
 from setsc.profile import Profile, edits, schema, version1
 from setsc.profile.arrays import Unpacker, packed
 from setsc.profile.consistency import check_consistency
-from setsc.profile.opening import from_records
-from setsc.profile.saving import to_records
+from setsc.profile.records import from_records, to_records
 
 FORMAT_VERSION = 3
 _SIGNS_OF_DAMAGE = (

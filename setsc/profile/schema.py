@@ -1,7 +1,7 @@
 """Every key of a profile's file, with its type. docs/profile.md says what each one means.
 
-This module imports none of the classes that do the work, so renaming one of their fields cannot
-change the file. Format 2 lacks some keys of format 3. A key may be added here, with a default
+The classes that do the work have fields of these names, but this module alone decides what is in
+the file. Format 2 lacks some keys of format 3. A key may be added here, with a default
 that gives the old behaviour; none may be renamed or removed.
 """
 

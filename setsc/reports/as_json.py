@@ -13,13 +13,13 @@ Json = dict[str, Any]
 def calibration_json(result: Calibrated) -> Json:
     profile = result.profile
     record = _rating(result)
-    for label, threshold in zip(record["labels"], profile.thresholds.tolist(), strict=True):
+    for label, threshold in zip(record["labels"], profile.rule.thresholds.tolist(), strict=True):
         label["threshold"] = threshold
         if why := result.unsupported.get(label["label"]):
             label["target_unsupported"] = why
     record["fitted_on"] = result.fitted_on
     record["prompts"] = [asdict(trial) for trial in result.trials]
-    record["shortcuts"] = profile.shortcuts_taken
+    record["shortcuts"] = profile.shortcuts
     if result.changes is not None:
         record["comparison"] = [_label_change(*each) for each in result.changes.items()]
     if shared := result.overlap:
@@ -36,7 +36,7 @@ def calibration_json(result: Calibrated) -> Json:
 def evaluation_json(result: Evaluated) -> Json:
     record = _rating(result)
     for method, figures in record["methods"].items():
-        figures["few_shot"] = result.profiles[method].reads_texts
+        figures["few_shot"] = result.profiles[method].recipe.features.texts
         if change := result.against_temperature.get(method):
             figures["against_temperature"] = _change(change)
     record |= record["methods"][result.profile.method]
@@ -59,8 +59,10 @@ def _rating(result: Rating) -> Json:
     profile = result.profile
     return asdict(result.measures) | {
         "method": profile.method,
-        "few_shot": profile.reads_texts,
-        "models": [{"model": spec.model, "prompt": spec.wording} for spec in profile.scorers],
+        "few_shot": profile.recipe.features.texts,
+        "models": [
+            {"model": spec.model, "prompt": spec.wording} for spec in profile.recipe.scorers
+        ],
         "methods": {method: asdict(measures) for method, measures in result.methods.items()},
         "labels": [{"label": name} | asdict(trust) for name, trust in result.trust.items()],
     }
@@ -83,7 +85,10 @@ def _label_change(name: str, change: LabelChange) -> Json:
 
 def _variant(variant: Variant) -> Json:
     profile = variant.profile
-    return asdict(variant.measures) | {"few_shot": profile.reads_texts, "method": profile.method}
+    return asdict(variant.measures) | {
+        "few_shot": profile.recipe.features.texts,
+        "method": profile.method,
+    }
 
 
 def _ceilings(ceilings: Ceilings, names: list[str]) -> Json:

@@ -50,13 +50,15 @@ class Classified:
 def corpus_page(title: str, result: Classified) -> str:
     profile = result.profile
     summary = result.summary
-    verdicts: dict[str, str] = {name: each.verdict for name, each in profile.trust.items()}
+    verdicts: dict[str, str] = {name: each.verdict for name, each in profile.record.trust.items()}
     verdicts |= dict.fromkeys(result.outdated, NOT_APPLYING)
     overall = overall_chart(result.shares, verdicts)
     ranked = [mark.name for mark in overall.marks]
     sections = [_together(result)]
-    if rated := [name for name in ranked if name in profile.trust and name not in result.outdated]:
-        table = label_section({name: profile.trust[name] for name in rated})
+    if rated := [
+        name for name in ranked if name in profile.record.trust and name not in result.outdated
+    ]:
+        table = label_section({name: profile.record.trust[name] for name in rated})
         sections.insert(0, replace(table, title="How far to trust each label"))
     examples = result.highlights.examples
     return render(

@@ -20,7 +20,7 @@ def markdown_table(
 
 def markdown(title: str, result: Rating, sections: Sequence[Section]) -> str:
     parts = [f"# {_plain(title)}"]
-    for spec in result.profile.scorers:
+    for spec in result.profile.recipe.scorers:
         parts.append(_plain(f"Model: {spec.model}. Prompt: {spec.wording}"))
     parts.append(lead(result.measures))
     for section in sections:

@@ -54,7 +54,7 @@ def lead(measures: Measures) -> str:
 
 def what_was_chosen(result: Calibrated) -> str:
     profile = result.profile
-    models = " and ".join(PurePath(spec.model).name for spec in profile.scorers)
+    models = " and ".join(PurePath(spec.model).name for spec in profile.recipe.scorers)
     said = f"Chosen: {models}, {profile.method}"
     for route in result.routes:
         if route.chosen:
@@ -73,7 +73,7 @@ def calibration_sections(result: Calibrated) -> list[Section]:
         sections.append(_routes(result.routes))
     title = f"Out-of-fold F1 on {result.measures.documents:,} dev documents"
     sections.append(_methods(title, result))
-    sections.append(label_section(result.trust, result.profile.thresholds.tolist()))
+    sections.append(label_section(result.trust, result.profile.rule.thresholds.tolist()))
     if result.overlap:
         sections.append(overlap_section(result.overlap))
     if result.changes is not None:
@@ -194,7 +194,9 @@ def _methods(title: str, result: Rating) -> Section:
         [_starred(method, method == profile.method), *_f1_cells(measures), f"{measures.ece:.3f}"]
         for method, measures in result.methods.items()
     ]
-    kind = "few-shot: it learned from example texts" if profile.reads_texts else "zero-shot"
+    kind = (
+        "few-shot: it learned from example texts" if profile.recipe.features.texts else "zero-shot"
+    )
     note = f"* The chosen method, which is {kind}."
     return Section(
         f"{title}, with 95% intervals",
@@ -208,7 +210,7 @@ def _methods(title: str, result: Rating) -> Section:
 def _against_the_paper(result: Evaluated) -> Section:
     changes = result.against_temperature
     rows = [[method, *_f1_cells(change, "+")] for method, change in changes.items()]
-    paper = "its convex mix" if len(result.profile.scorers) > 1 else "temperature"
+    paper = "its convex mix" if len(result.profile.recipe.scorers) > 1 else "temperature"
     return Section(f"Against the paper's method ({paper}), paired", ["Method", *_F1_COLUMNS], rows)
 
 

@@ -16,10 +16,10 @@ class Shares:
     """Labels go by their place among the names."""
 
     def __init__(self, profile: Profile, total: Tally) -> None:
-        self.names = profile.output_names
+        self.names = profile.recipe.output_names
         self.scored = len(profile.labels)  # The name for no label comes after these.
         self.total = total
-        self.residuals = [profile.residuals.get(name) for name in self.names]
+        self.residuals = [profile.record.residuals.get(name) for name in self.names]
         self._bias = np.array([each.mean if each else 0 for each in self.residuals])
         self._bias_variance = np.array(
             [each.variance / each.rows if each else 0 for each in self.residuals]

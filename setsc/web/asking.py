@@ -49,7 +49,7 @@ class Asker:
         return self._descriptions.get(tidy(words)) if place is None else place
 
     def is_calibrated(self, asked: Sequence[Asked]) -> bool:
-        return self.service.base.calibrated and all(each.own is not None for each in asked)
+        return self.service.base.record.calibrated and all(each.own is not None for each in asked)
 
     async def probabilities(
         self, request: Request, texts: Sequence[str], asked: Sequence[Asked], field: str

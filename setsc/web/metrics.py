@@ -24,7 +24,7 @@ class Metrics:
         self._given = Counter(
             "setsc_labels_given", "Those of them that got each label", ["label"], registry=registry
         )
-        for name in service.own.output_names if service.own else ():
+        for name in service.own.recipe.output_names if service.own else ():
             self._given.labels(name)
         waiting = Gauge("setsc_waiting_texts", "Texts in the queue", registry=registry)
         waiting.set_function(lambda: service.waiting)

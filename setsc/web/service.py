@@ -79,7 +79,7 @@ def _profile_for(service: Service, given: Sequence[str | schemas.LabelRecord] | 
     entries = (each if isinstance(each, str) else each.model_dump() for each in given)
     try:
         labels = make_labels((f"labels.{index}", entry) for index, entry in enumerate(entries))
-        return service.for_labels(without_otherwise(labels, service.base.otherwise))
+        return service.for_labels(without_otherwise(labels, service.base.recipe.otherwise))
     except SetscError as error:
         raise Refuse(422, f"labels: {error}") from None
 
@@ -128,7 +128,7 @@ async def _system_one(asker: Asker, body: schemas.SystemOneRequest, request: Req
     }
     characters = len(text) + sum(len(each.phrase) for each in asked)
     usage = {"input_tokens": characters // 4 + 1, "output_tokens": 0}
-    model = PurePath(asker.service.base.scorers[0].model).name
+    model = PurePath(asker.service.base.recipe.scorers[0].model).name
     return {"model": model, "answers": answers, "usage": usage}
 
 

@@ -37,7 +37,7 @@ def to_ask(asker: Asker, name: str, question: Noul | Choice | Score) -> list[Ask
         options = [as_words(about) or option for option, about in question.criteria.items()]
     else:
         options = list(map(as_words, question.criteria))
-    if instructions and asker.service.base.scorers[0].answers_questions:
+    if instructions and asker.service.base.recipe.scorers[0].answers_questions:
         return [Asked(None, f"{instructions} Is the answer: {each}?", VERBATIM) for each in options]
     return [Asked(None, option) for option in options]
 

@@ -7,7 +7,8 @@ from itertools import chain, groupby
 
 from setsc.engine import hints
 from setsc.engine.corrections import Corrections
-from setsc.engine.predicting import predict, scoring_task
+from setsc.engine.observing import scoring_task
+from setsc.engine.predicting import predict
 from setsc.files.gold.labelled import Labelled
 from setsc.files.read.documents import SURVEY_SAMPLE, Corpus, Document, Survey
 from setsc.files.write.predictions import Predictions, Write
@@ -35,7 +36,7 @@ class Job:
 
 def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Classified:
     """`write` gets each block's results, in input order."""
-    summary = Summary(profile.output_names, job.splits)
+    summary = Summary(profile.recipe.output_names, job.splits)
     highlights = Highlights()
     for documents, predictions in _results(runtime, profile, job):
         write(documents, predictions)
@@ -61,10 +62,10 @@ def _results(
     sample = job.survey.sample
     if job.survey.documents is None:
         sample, documents = _arrived_so_far(documents)
-    hints.advise(profile, sample)
-    runner.progress.hint = hints.read_once_hint(profile, sample)
+    hints.advise(profile.recipe, sample)
+    runner.progress.hint = hints.read_once_hint(profile.recipe, sample)
     corrections = Corrections(job.corrections) if job.corrections else None
-    with scoring_task(runner, profile, "Labelling", job.survey.documents):
+    with scoring_task(runner, profile.recipe, "Labelling", job.survey.documents):
         for stretch in _between_pauses(documents):
             with_texts = ((document, document.text) for document in stretch)
             for block in runner.blocks(with_texts, len(profile.labels)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from setsc.engine.hints import hints
 from setsc.engine.inspecting import Answers, Inspector, PseudoLikelihood, Slot
-from setsc.engine.predicting import as_read
+from setsc.engine.observing import as_read
 from setsc.errors import SetscError
 from setsc.files.write.predictions import Predictions
 from setsc.jobs.hosts import LocalHost
@@ -47,12 +47,12 @@ class Diagnosis:
 
 def diagnose(runtime: Runtime, profile: Profile, texts: Sequence[str]) -> Diagnosis:
     """The checks that look inside a model are made on an ensemble's first."""
-    spec = profile.scorers[0]
+    spec = profile.recipe.scorers[0]
     outcome = runtime.predict(profile, texts, "Scoring")
     rates = dict(zip(profile.names, outcome.chosen.mean(axis=0).tolist(), strict=True))
     duplicates = _near_duplicates(profile, outcome)
     matched = _self_check(runtime, spec)
-    findings = [Finding(*hint) for hint in hints(profile, texts)]
+    findings = [Finding(*hint) for hint in hints(profile.recipe, texts)]
     findings += _constant_labels(rates, len(texts))
     if matched is not None and matched < len(self_check.OBVIOUS):
         findings.append(Finding(self_check.complaint(spec, matched), self_check.ADVICE))
@@ -62,8 +62,8 @@ def diagnose(runtime: Runtime, profile: Profile, texts: Sequence[str]) -> Diagno
 
     diagnosis = Diagnosis(len(texts), rates, duplicates, matched, findings=findings)
     if isinstance(spec, LanguageModel):
-        read = as_read(profile, texts)
-        inspector = Inspector(runtime.runner, read, profile.phrases, runtime.settings.seed)
+        read = as_read(profile.recipe, texts)
+        inspector = Inspector(runtime.runner, read, profile.recipe.phrases, runtime.settings.seed)
         _look_inside(inspector, spec, diagnosis)
     return diagnosis
 
@@ -105,7 +105,7 @@ def _constant_labels(rates: dict[str, float], documents: int) -> Iterator[Findin
 def _near_duplicates(profile: Profile, outcome: Predictions) -> list[tuple[str, str]]:
     """Labels that read alike, or whose scores move together."""
     together = _move_together(outcome)
-    words = [" ".join(sorted(phrase.casefold().split())) for phrase in profile.phrases]
+    words = [" ".join(sorted(phrase.casefold().split())) for phrase in profile.recipe.phrases]
 
     def are_alike(first: int, second: int) -> bool:
         if together[first, second]:

@@ -13,7 +13,8 @@ from setsc.errors import SetscError
 from setsc.files.read.cleaning import cleaned
 from setsc.files.read.documents import Corpus
 from setsc.models import hub
-from setsc.profile import Profile, plain
+from setsc.profile import Profile
+from setsc.profile.recipe import Recipe
 from setsc.reports import clusters
 from setsc.reports.highlights import Example
 from setsc.runtime import Runtime
@@ -70,7 +71,7 @@ def discover(
 ) -> Discovered:
     """What has grown comes first, or else what the profile misses, or else the largest."""
     settings = runtime.settings
-    clean = settings.clean or bool(profile and profile.clean)
+    clean = settings.clean or bool(profile and profile.recipe.clean)
     room = _CHARACTERS_IN_ALL // (2 if earlier else 1)
     texts = _starts(documents, room, clean)
     old_texts = _starts(earlier, room, clean)
@@ -151,10 +152,10 @@ def _embedder(runtime: Runtime, profile: Profile | None) -> EmbedderSpec:
     settings = runtime.settings
     if settings.model:
         return embedder_named(settings.model[0], settings, runtime.hardware)
-    own = profile.scorers[0] if profile else None
+    own = profile.recipe.scorers[0] if profile else None
     if isinstance(own, EmbedderSpec) and own.model != hub.full_name(LARGER_EMBEDDER):
         return own
-    return small_embedder(profile.specs if profile else (), settings, runtime.hardware)
+    return small_embedder(profile.recipe.specs if profile else (), settings, runtime.hardware)
 
 
 def _missed(
@@ -164,12 +165,14 @@ def _missed(
 
     A large model would take hours, so the embedder's own reading of the labels stands in for it.
     """
-    is_quick = all(spec.revision == embedder.revision for spec in profile.specs)
-    judge = replace(profile, clean=False) if is_quick else plain(profile.labels, [embedder])
+    is_quick = all(spec.revision == embedder.revision for spec in profile.recipe.specs)
+    judge = Profile(Recipe(profile.labels, (embedder,)))
+    if is_quick:
+        judge = replace(profile, recipe=replace(profile.recipe, clean=False))
     outcome = predict(runtime.runner, judge, texts)
     # Every text has a label of a one_of group, which says nothing of what is covered.
     free = [place for place, label in enumerate(profile.labels) if not label.one_of]
     likeliest = outcome.probabilities[:, free or slice(None)].max(axis=1)
-    if is_quick and profile.calibrated and free:
+    if is_quick and profile.record.calibrated and free:
         return likeliest < 0.5
     return likeliest <= np.quantile(likeliest, 1 / 3)

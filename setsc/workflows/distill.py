@@ -10,7 +10,9 @@ from setsc.calibration.thresholds import Decisions
 from setsc.engine.cost import speed_up
 from setsc.engine.dev_sets import CorpusSample, Dev, dev_of
 from setsc.engine.fitting import audited
-from setsc.engine.predicting import as_read, decisions_of
+from setsc.engine.observing import as_read
+from setsc.engine.predicting import decisions_of
+from setsc.engine.readings import Readings
 from setsc.engine.specs import embedder_named
 from setsc.engine.student import Schooling
 from setsc.errors import SetscError
@@ -39,7 +41,7 @@ def distill(
     embedder = embedder_named(model, runtime.settings, runtime.hardware)
     log.info("Student: %s", embedder.model)
     lessons = _lessons(teacher, texts, labelled)
-    schooling = Schooling(runtime.runner, runtime.settings, teacher, embedder, lessons)
+    schooling = Schooling(runtime.settings, teacher, embedder, Readings(runtime.runner, lessons))
     student = schooling.student
     cost = ShortcutCost(
         speed_up(runtime.runner, teacher, student, lessons),
@@ -48,16 +50,17 @@ def distill(
         held_out=schooling.lessons_held_out,
     )
     if labelled:
-        dev, ours, theirs = _on_dev(runtime, schooling, dev_of(teacher, labelled))
+        dev = dev_of(runtime.runner, teacher.recipe, labelled, keeps_states=False)
+        dev, ours, theirs = _on_dev(runtime, schooling, dev)
         cost = replace(cost, f1=f1_change(dev.gold, ours, theirs))
         student = audited(student, ours, dev)
-    return Distilled(replace(student, shortcut_costs={"distillation": cost.record()}), cost)
+    return Distilled(student.with_record(shortcuts={"distillation": cost.record()}), cost)
 
 
 def _lessons(teacher: Profile, texts: Sequence[str], labelled: Labelled | None) -> list[str]:
     """The different texts, as the models read them, without those in dev unless all are."""
     texts = CorpusSample(list(texts), 0).besides(labelled.texts if labelled else ()) or texts
-    lessons = list(dict.fromkeys(text for text in as_read(teacher, texts) if text.strip()))
+    lessons = list(dict.fromkeys(text for text in as_read(teacher.recipe, texts) if text.strip()))
     check_example_count(len(lessons))
     if len(lessons) < _FEWEST_LESSONS:
         raise SetscError(
@@ -69,7 +72,7 @@ def _lessons(teacher: Profile, texts: Sequence[str], labelled: Labelled | None) 
 
 def _on_dev(runtime: Runtime, schooling: Schooling, dev: Dev) -> tuple[Dev, Decisions, Decisions]:
     """The student's and the teacher's decisions, on rows that neither has learned."""
-    learned = set(schooling.teacher.dev_digests)
+    learned = set(schooling.teacher.record.dev_digests)
     fresh = [row for row, text in enumerate(dev.labelled.texts) if text_digest(text) not in learned]
     if len(fresh) < max(FOLDS, len(dev.texts) / 2):
         log.info("The teacher was fitted on these dev rows, so the two are compared out of fold.")

@@ -2,30 +2,29 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
-from setsc.calibration.evidence import Gold
 from setsc.engine import hints
-from setsc.engine.cautions import warn_of_thin_evidence
+from setsc.engine.candidates import as_asked
+from setsc.engine.choosing import best_method, choose
 from setsc.engine.dev_sets import CorpusSample, gold_of
-from setsc.engine.fitting import Fits, fit_from_scratch, fit_methods
-from setsc.engine.predicting import as_read, decisions_of
+from setsc.engine.fitting import Study
+from setsc.engine.observing import as_read
+from setsc.engine.predicting import decisions_of, predict_each
 from setsc.errors import UsageError
 from setsc.evaluation.benchmarks import Benchmark
-from setsc.evaluation.comparison import F1Change, f1_change
-from setsc.evaluation.metrics import Measures, measure, shortlist_ceilings
+from setsc.evaluation.comparison import f1_change
+from setsc.evaluation.metrics import measure, shortlist_ceilings
 from setsc.evaluation.results import Evaluated, Variant
 from setsc.files.gold.labelled import Labelled
-from setsc.files.write.predictions import Predictions
 from setsc.jobs.digests import text_digest
 from setsc.labels import Label
 from setsc.profile import Profile
+from setsc.profile.recipe import Recipe
 from setsc.runtime import Runtime
 from setsc.scoring.prompts import load_prompt
-from setsc.scoring.spec import ScorerSpec
 
 log = logging.getLogger(__name__)
 
@@ -53,116 +52,102 @@ def evaluate(
     benchmark: Benchmark | None = None,
 ) -> Evaluated:
     """With `dev`, the profile is fitted first."""
-    fits = None
-    if dev:
-        prompt = benchmark.prompt if benchmark else None
-        fits = fit_from_scratch(runtime.runner, runtime.settings, start, dev, corpus, prompt)
-        warn_of_thin_evidence(fits)
+    settings = runtime.settings
+    test = test.relabelled(start.labels)
+    study = Study(runtime.runner, settings, start.recipe, dev, corpus) if dev else None
+    if study:
+        choice = choose(study, start.recipe, benchmark.prompt if benchmark else None)
+        profile = choice.chosen.profile
+        methods = {name: fitted.profile for name, fitted in choice.by_method.items()}
     else:
-        hints.advise(start, test.texts)
-    return _Evaluator(runtime, test.relabelled(start.labels), start, fits, corpus).run(benchmark)
+        hints.advise(start.recipe, test.texts)
+        profile = start
+        methods = _beside_uncalibrated(start)
+    prompts = {
+        name: _variant(study, each) for name, each in _each_prompt(start, settings.prompt).items()
+    }
+    members = {name: _variant(study, each) for name, each in _each_member(profile).items()}
+    seen_in_dev = _warn_of_flattery(profile, test)
 
+    # Every test row counts, even one that a sheet marks as not random.
+    gold = gold_of(test, as_read(start.recipe, test.texts))
+    gold = replace(gold, random=np.ones(len(test.documents), bool))
+    every = [*methods.values(), *prompts.values(), *members.values()]
+    passes = len({spec for each in every for spec in each.recipe.slowest})
+    with runtime.runner.progress.task("Scoring test", len(test.documents), passes):
+        found = iter(predict_each(runtime.runner, every, test.texts, settings.decision))
+    by_method = {name: next(found) for name in methods}
+    decisions = {name: decisions_of(each) for name, each in by_method.items()}
 
-@dataclass(frozen=True)
-class _Evaluator:
-    runtime: Runtime
-    test: Labelled
-    start: Profile
-    fits: Fits | None
-    corpus: CorpusSample | None
-
-    @cached_property
-    def gold(self) -> Gold:
-        texts = as_read(self.start, self.test.texts)
-        # Every test row counts, even one that a sheet marks as not random.
-        return replace(gold_of(self.test, texts), random=np.ones(len(texts), bool))
-
-    def run(self, benchmark: Benchmark | None) -> Evaluated:
-        profile = self.fits.chosen.profile if self.fits else self.start
-        profiles = self._profiles()
-        seen_in_dev = self._seen_in_dev(profile)
-        if blank := sum(not text.strip() for text in self.test.texts):
-            log.warning("%d test documents have no text, and count as given no label.", blank)
-        # A profile with a probe goes first, since its pass also gives the others their scores.
-        in_turn = sorted(profiles, key=lambda method: not profiles[method].reads_states)
-        outcomes = {method: self._predict(profiles[method]) for method in in_turn}
-        outcome = outcomes[profile.method]
-        for row, error in outcome.errors.items():
-            log.warning("%s: %s.", self.test.documents[row].place, error)
-        kept = ~np.isnan(outcome.masked)
-        return Evaluated(
-            profile=profile,
-            rows=self.test,
-            gold=self.gold,
-            decisions=decisions_of(outcome),
-            methods={method: self._measure(outcomes[method]) for method in profiles},
-            taught=self.fits.dev.taught if self.fits else np.zeros(len(profile.labels)),
-            predictions=outcome,
-            profiles=profiles,
-            against_temperature=self._against_temperature({m: outcomes[m] for m in profiles}),
-            truncated=int(outcome.cut.sum()),
-            seen_in_dev=seen_in_dev,
-            shortlist=shortlist_ceilings(self.gold, kept) if profile.shortlist else None,
-            prompts=self._each_prompt(),
-            members=self._each_member(profile),
-            benchmark=benchmark,
-        )
-
-    def _profiles(self) -> dict[str, Profile]:
-        if self.fits:
-            return {method: fit.profile for method, fit in self.fits.by_method.items()}
-        given = {self.start.method: self.start}
-        if self.start.is_cascade:  # It has not the scores for an uncalibrated row.
-            return given
-        return {"uncalibrated": self.start.uncalibrated()} | given
-
-    def _against_temperature(self, outcomes: dict[str, Predictions]) -> dict[str, F1Change]:
-        if "temperature" not in outcomes:
-            return {}
-        baseline = decisions_of(outcomes.pop("temperature"))
+    def rated(profiles: dict[str, Profile]) -> dict[str, Variant]:
         return {
-            method: f1_change(
-                self.gold, decisions_of(outcome), baseline, self.runtime.settings.seed
-            )
-            for method, outcome in outcomes.items()
+            name: Variant(each, measure(gold, decisions_of(next(found)), settings.seed))
+            for name, each in profiles.items()
         }
 
-    def _each_prompt(self) -> dict[str, Variant]:
-        names = self.runtime.settings.prompt
-        if len(names) < 2:
-            return {}
-        variants = {}
-        for name in names:
-            scorers = [replace(spec, prompt=load_prompt(name)) for spec in self.start.scorers]
-            variants[name] = self._variant(self.start, scorers)
-        return variants
+    predictions = by_method[profile.method]
+    for row, error in predictions.errors.items():
+        log.warning("%s: %s.", test.documents[row].place, error)
+    kept = ~np.isnan(predictions.masked)
+    papers = decisions.get("temperature")
+    return Evaluated(
+        profile=profile,
+        rows=test,
+        gold=gold,
+        decisions=decisions[profile.method],
+        methods={name: measure(gold, each, settings.seed) for name, each in decisions.items()},
+        taught=study.dev.taught if study else np.zeros(len(profile.labels)),
+        predictions=predictions,
+        profiles=methods,
+        against_temperature={
+            name: f1_change(gold, each, papers, settings.seed)
+            for name, each in decisions.items()
+            if papers and each is not papers
+        },
+        truncated=int(predictions.cut.sum()),
+        seen_in_dev=seen_in_dev,
+        shortlist=shortlist_ceilings(gold, kept) if profile.recipe.shortlist else None,
+        prompts=rated(prompts),
+        members=rated(members),
+        benchmark=benchmark,
+    )
 
-    def _each_member(self, profile: Profile) -> dict[str, Variant]:
-        if len(profile.scorers) < 2:
-            return {}
-        return {spec.model: self._variant(profile, [spec]) for spec in profile.scorers}
 
-    def _variant(self, like: Profile, scorers: list[ScorerSpec]) -> Variant:
-        profile = like.uncalibrated(scorers)
-        if self.fits:
-            settings = replace(self.runtime.settings, cascade=None)
-            fits = fit_methods(self.runtime.runner, settings, profile, self.fits.dev, self.corpus)
-            profile = fits.chosen.profile
-        return Variant(profile, self._measure(self._predict(profile)))
+def _beside_uncalibrated(profile: Profile) -> dict[str, Profile]:
+    """Where that takes no more scores than the profile does."""
+    plain = profile.recipe.uncalibrated()
+    if plain.gate != profile.recipe.gate:
+        return {profile.method: profile}
+    return {"uncalibrated": Profile(plain), profile.method: profile}
 
-    def _predict(self, profile: Profile) -> Predictions:
-        return self.runtime.predict(profile, self.test.texts, "Scoring test")
 
-    def _measure(self, outcome: Predictions) -> Measures:
-        return measure(self.gold, decisions_of(outcome), self.runtime.settings.seed)
+def _each_prompt(start: Profile, names: Sequence[str]) -> dict[str, Recipe]:
+    recipe = start.recipe
+    return {
+        name: recipe.uncalibrated([replace(s, prompt=load_prompt(name)) for s in recipe.scorers])
+        for name in (names if len(names) > 1 else ())
+    }
 
-    def _seen_in_dev(self, profile: Profile) -> int:
-        dev = set(profile.dev_digests)
-        if seen := sum(text_digest(text) in dev for text in self.test.texts):
-            log.warning(
-                "%d of the %d test documents were also in the dev set, which flatters the "
-                "figures. Evaluate on other documents.",
-                seen,
-                len(self.test.documents),
-            )
-        return seen
+
+def _each_member(profile: Profile) -> dict[str, Recipe]:
+    scorers = profile.recipe.scorers
+    return {spec.model: profile.recipe.uncalibrated([spec]) for spec in scorers if len(scorers) > 1}
+
+
+def _variant(study: Study | None, plain: Recipe) -> Profile:
+    return best_method(study, as_asked(study, plain)).chosen.profile if study else Profile(plain)
+
+
+def _warn_of_flattery(profile: Profile, test: Labelled) -> int:
+    """Gives the number of test documents that were in dev."""
+    dev = set(profile.record.dev_digests)
+    if seen := sum(text_digest(text) in dev for text in test.texts):
+        log.warning(
+            "%d of the %d test documents were also in the dev set, which flatters the figures. "
+            "Evaluate on other documents.",
+            seen,
+            len(test.documents),
+        )
+    if blank := sum(not text.strip() for text in test.texts):
+        log.warning("%d test documents have no text, and count as given no label.", blank)
+    return seen

@@ -9,7 +9,9 @@ from typing import Literal
 import numpy as np
 
 from setsc.calibration.evidence import logit
-from setsc.engine.predicting import as_read, predict, scoring_task, shortlisted
+from setsc.engine.observing import as_read, embedded, let_through, scoring_task
+from setsc.engine.predicting import predict
+from setsc.engine.readings import Readings
 from setsc.jobs.runner import Runner
 from setsc.profile import Profile
 from setsc.runtime import Runtime
@@ -62,8 +64,8 @@ def explain(runtime: Runtime, profile: Profile, text: str, unit: Unit) -> list[E
     if not text.strip():
         return []
     runner = runtime.runner
-    (text,) = as_read(profile, [text])
-    profile = replace(profile, clean=False)
+    (text,) = as_read(profile.recipe, [text])
+    profile = replace(profile, recipe=replace(profile.recipe, clean=False))
     outcome = predict(runner, profile, [text], runtime.settings.decision)
     if outcome.errors:
         log.warning("%r cannot be explained, with %s.", excerpt(text, 40), outcome.errors[0])
@@ -75,8 +77,8 @@ def explain(runtime: Runtime, profile: Profile, text: str, unit: Unit) -> list[E
     text = text[: _characters_read(runner, profile, text)]
     spans = spans_of(text, unit)
     wanted = np.isin(np.arange(len(chosen)), columns)
-    with scoring_task(runner, profile, "Explaining", len(spans) + 1):
-        if profile.scorers[0].long == "max":
+    with scoring_task(runner, profile.recipe, "Explaining", len(spans) + 1):
+        if profile.recipe.scorers[0].long == "max":
             scores = _by_window(runner, profile, text, spans, wanted)
         else:
             scores = _log_odds(runner, profile, text, spans, wanted)
@@ -105,18 +107,17 @@ def _log_odds(
     """A row for the whole text, then one for the text without each span."""
     # A lone part would leave nothing, and nothing has no score.
     removed = [(text[:start] + text[end:].lstrip(" ")).strip() or "." for start, end in spans]
-    spec, *others = profile.scorers
-    if others or profile.reads_texts or profile.is_cascade or profile.word_request:
+    recipe = profile.recipe
+    spec, *others = recipe.scorers
+    if others or recipe.features.texts or recipe.features.words or recipe.cascade:
         # No one score stands behind the decision, so follow the probability itself.
         return logit(predict(runner, profile, [text, *removed]).probabilities, 1e-9)
     masked = isinstance(spec, MaskSlotModel) and spec.long == "cut"
     variants = [text, *([redact(text, span) for span in spans] if masked else removed)]
     if spec.joint:  # The prompt must list the same labels as it did for the prediction.
-        shortlist = shortlisted(runner, profile, [text])
+        shortlist = let_through(recipe, embedded(Readings(runner, [text]), recipe))
         wanted = np.ones_like(wanted) if shortlist is None else shortlist[0]
-    return runner.scores(
-        spec, variants, profile.phrases, np.tile(wanted, (len(variants), 1))
-    ).scores
+    return runner.scores(spec, variants, recipe.phrases, np.tile(wanted, (len(variants), 1))).scores
 
 
 def _by_window(
@@ -127,7 +128,7 @@ def _by_window(
     wanted: np.ndarray,
 ) -> np.ndarray:
     """The same rows for the best window. The windows stay put, so few change with each span."""
-    (bounds,) = runner.backend(profile.scorers[0]).windows([text])
+    (bounds,) = runner.backend(profile.recipe.scorers[0]).windows([text])
     starts, ends = np.array(spans).reshape(-1, 2).T
     best = np.full((1 + len(spans), len(wanted)), -np.inf)
     for left, right in bounds:
@@ -144,7 +145,7 @@ def _by_window(
 
 def _characters_read(runner: Runner, profile: Profile, text: str) -> int:
     """Beyond the cut, text has no effect, and removing a part must not pull it into view."""
-    if any(spec.long != "cut" for spec in profile.specs):
+    if any(spec.long != "cut" for spec in profile.recipe.specs):
         return len(text)
-    backends = map(runner.backend, profile.scorers)
-    return max(backend.characters_read(text, profile.phrases) for backend in backends)
+    backends = map(runner.backend, profile.recipe.scorers)
+    return max(backend.characters_read(text, profile.recipe.phrases) for backend in backends)

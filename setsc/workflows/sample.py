@@ -6,7 +6,7 @@ from itertools import cycle, islice
 import numpy as np
 
 from setsc.engine.dev_sets import CORPUS_SAMPLE
-from setsc.engine.predicting import as_read
+from setsc.engine.observing import as_read
 from setsc.engine.specs import embedder_for
 from setsc.errors import SetscError
 from setsc.files.read.documents import Corpus, Document
@@ -53,8 +53,10 @@ def pick(
     """The labels take turns, rarest first. Each takes the row that is most doubtful and new."""
     p = runtime.predict(profile, pool, "Scoring candidates").probabilities
     doubt = p * (1 - p) + 1e-12
-    embedder = profile.embedder or embedder_for(profile.scorers, runtime.settings, runtime.hardware)
-    embedded = runtime.runner.vectors(embedder, as_read(profile, [*pool, *labelled]))
+    embedder = profile.recipe.embedder or embedder_for(
+        profile.recipe.scorers, runtime.settings, runtime.hardware
+    )
+    embedded = runtime.runner.vectors(embedder, as_read(profile.recipe, [*pool, *labelled]))
     vectors, done = np.split(embedded, [len(pool)])
     distance = 1 - (vectors @ done.T).max(axis=1, initial=0)
     rarest_first = np.argsort(p.sum(axis=0))

@@ -16,7 +16,8 @@ import numpy as np
 
 from setsc.files.write.predictions import Predictions
 from setsc.labels import Label
-from setsc.profile import Profile, plain
+from setsc.profile import Profile
+from setsc.profile.recipe import Recipe
 from setsc.runtime import Runtime
 from setsc.scoring.kinds.endpoint import Endpoint
 from setsc.scoring.prompts import Prompt
@@ -70,18 +71,18 @@ class Service:
         threading.Thread(target=self._work, daemon=True).start()
 
     def warm(self) -> None:
-        """Load every model. A cascade would call its large one only for some texts."""
-        for profile in (self.base.uncalibrated(), self.base):
+        """Load every model. A gate might keep this text from the large one."""
+        for profile in (Profile(self.base.recipe.uncalibrated()), self.base):
             self.submit(profile, ["This text only warms the model."]).result()
 
     def _for_labels(self, labels: tuple[Label, ...], wording: Prompt | None = None) -> Profile:
         """Uncalibrated. Equal labels get the same object, by which requests are batched."""
-        base = self.base
+        base = self.base.recipe
         scorers = base.scorers
         if wording:
             words = {name: getattr(wording, name) for name in ("question", "hypothesis", "phrase")}
             scorers = tuple(replace(spec, prompt=replace(spec.prompt, **words)) for spec in scorers)
-        return plain(labels, scorers, clean=base.clean, otherwise=base.otherwise)
+        return Profile(Recipe(labels, scorers, clean=base.clean, otherwise=base.otherwise))
 
     def submit(self, profile: Profile, texts: Sequence[str]) -> Future[Predictions]:
         """A request that is cancelled gets no further turn."""
@@ -134,8 +135,7 @@ class Service:
         texts = [text for _, part in batch for text in part]
         started = time.perf_counter()
         try:
-            with self.runtime.job() as runtime:
-                predictions = runtime.predict(profile, texts)
+            predictions = self.runtime.predict(profile, texts)
         except Exception as error:  # Whatever it is, the others must still get their answers.
             for request, part in batch:
                 if len(batch) > 1 and not isinstance(error, ServerError):

@@ -13,7 +13,7 @@ from setsc.calibration.goal import Goal
 from setsc.calibration.pooled import fit_pooled
 from setsc.calibration.regression import regress
 from setsc.calibration.selection import Fitter
-from setsc.engine.fitting import zero_shot_method
+from setsc.engine.choosing import zero_shot_method
 from setsc.evaluation.metrics import calibration_error
 
 PHRASES = [f"label {n}" for n in range(8)]

@@ -14,10 +14,9 @@ from setsc.calibration.evidence import Evidence, Gold
 from setsc.calibration.few_shot import words
 from setsc.calibration.goal import Goal
 from setsc.calibration.selection import Fitter
-from setsc.engine.embedding import FittingView
 from setsc.models.encoder import Bert
 from setsc.scoring.words import NEUTRAL
-from tests.support import LABELS, TEXTS, downloaded, make_runner, spec_for, write_csv
+from tests.support import LABELS, TEXTS, downloaded, evidence_of, make_runner, spec_for, write_csv
 
 FITTER = Fitter(LABELS, Goal())
 
@@ -32,9 +31,7 @@ def gibberish(seed, count, length=4):
 
 @pytest.fixture
 def seen(runner, tiny):
-    return lambda texts: (
-        FittingView(runner, spec_for(tiny("embedder")), LABELS, texts).of(texts).cheap("model1")
-    )
+    return lambda texts: evidence_of(runner, spec_for(tiny("embedder")), texts)
 
 
 def test_answers_follow_the_recipe_on_transformers_own_states(runner, tiny):
@@ -53,12 +50,12 @@ def test_answers_follow_the_recipe_on_transformers_own_states(runner, tiny):
         ours, theirs = (torch.nn.functional.normalize(x - centre) for x in (middle(text), sought))
         return (ours @ theirs.T).amax(0).numpy()
 
-    view = FittingView(runner, spec, LABELS, TEXTS[:2])
-    found = view.of(TEXTS).words  # The first two from kept tokens, and the others from the model.
+    # The first two come from kept tokens, and the others from the model.
+    found = evidence_of(runner, spec, TEXTS, TEXTS[:2]).words
     for row, text in enumerate(TEXTS):
         expected = [best(text, middle(label)).mean() for label in LABELS]
         np.testing.assert_allclose(found.scores[row, 0], expected, atol=2e-3)
-        matches = best(text, torch.tensor(view.pool.states).float()).clip(0)
+        matches = best(text, torch.tensor(found.pool.states).float()).clip(0)
         np.testing.assert_allclose(found.matches[row] / 255, matches, atol=4e-3)
 
 
@@ -135,8 +132,8 @@ def test_words_cost_no_second_pass_and_a_run_resumes(on_cpu, classify, tiny, lab
 def test_workers_give_the_same_words(runner, tiny):
     spec = spec_for(tiny("embedder"))
     with closing(make_runner(cache=False, workers=1)) as cluster:
-        theirs = FittingView(cluster, spec, LABELS, TEXTS[:1]).of(TEXTS).words
-    ours = FittingView(runner, spec, LABELS, TEXTS[:1]).of(TEXTS).words
+        theirs = evidence_of(cluster, spec, TEXTS, TEXTS[:1]).words
+    ours = evidence_of(runner, spec, TEXTS, TEXTS[:1]).words
     np.testing.assert_allclose(theirs.scores, ours.scores, atol=1e-3)
     np.testing.assert_allclose(theirs.matches, ours.matches.astype(int), atol=1)
 

@@ -217,7 +217,7 @@ def test_within_weighs_the_larger_embedder_alone_and_as_a_partner(
 
 def test_within_teaches_a_student_where_that_fits_the_comparison(within, timed, monkeypatch):
     timed(100)
-    monkeypatch.setattr("setsc.engine.within._LEAST_BUDGET", 450)
+    monkeypatch.setattr("setsc.engine.candidates._LEAST_BUDGET", 450)
     routes = {route["name"]: route for route in json.loads(within("20s").stdout)["routes"]}
     assert routes["exact"]["micro_f1"] is None
     assert routes["student"]["micro_f1"] > 0.7
@@ -338,8 +338,8 @@ def test_corrections_outrank_a_group_which_outranks_a_threshold(classify, model)
 def test_a_cascade_that_within_chooses_is_an_ordinary_profile(within, timed, monkeypatch, classify):
     timed(100)
     monkeypatch.setattr(
-        "setsc.engine.within._winner",
-        lambda task, entrants, limit: next(e for e in entrants if e.route.name == "cascade"),
+        "setsc.engine.choosing._winner",
+        lambda study, entrants: next(e for e in entrants if e.route.name == "cascade"),
     )
     assert json.loads(within("2h").stdout)["method"] == "cascade"
     rows = classify(

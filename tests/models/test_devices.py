@@ -9,12 +9,13 @@ import torch
 import torch.nn.functional as F
 
 from setsc.cli import expanded
-from setsc.engine.adopting import adopt, plain_profile
+from setsc.engine.adopting import adopt, plain_recipe
 from setsc.errors import SetscError
 from setsc.labels import Label
 from setsc.models import attention, devices, loading, packing, pretrained
 from setsc.models.devices import Hardware, Precision, detect, is_out_of_memory
 from setsc.models.overflow import InBfloat16
+from setsc.profile import Profile
 from setsc.settings import Settings
 from tests.support import LABELS, TEXTS, make_runner, spec_for
 
@@ -36,19 +37,19 @@ TWO = [Label("a", "a"), Label("b", "b")]
     ],
 )
 def test_what_int8_means(tiny, name, hardware, expected):
-    profile = plain_profile(TWO, Settings([str(tiny(name))], int8=True), hardware)
+    profile = plain_recipe(TWO, Settings([str(tiny(name))], int8=True), hardware)
     assert profile.scorers[0].precision == expected
 
 
 def test_the_implicit_embedder_has_the_runs_precision(tiny, tiny_default_embedder):
     settings = Settings([str(tiny("llada"))], dtype="float32", shortlist=1)
-    assert {spec.dtype for spec in plain_profile(TWO, settings, NEW_CPU).specs} == {"float32"}
+    assert {spec.dtype for spec in plain_recipe(TWO, settings, NEW_CPU).specs} == {"float32"}
 
 
 @pytest.mark.parametrize("made_in", ["float16", "bfloat16"])
 def test_a_profile_moves_to_a_small_card_with_a_warning(tiny, caplog, made_in):
-    saved = plain_profile(TWO, Settings([str(tiny("llada"))], dtype=made_in), A100)
-    assert adopt(saved, None, Settings(int8=True), T4).scorers[0].precision == Precision(
+    saved = Profile(plain_recipe(TWO, Settings([str(tiny("llada"))], dtype=made_in), A100))
+    assert adopt(saved, None, Settings(int8=True), T4).recipe.scorers[0].precision == Precision(
         "float16", True
     )
     assert f"calibrated in {made_in} and this run uses float16 with 8-bit" in caplog.text

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import torch
 
-from setsc.engine.embedding import FittingView
 from setsc.models.devices import Precision
 from setsc.models.eight_bits import Int8Arithmetic
 from setsc.models.encoder import Bert
@@ -16,7 +15,7 @@ from setsc.models.pretrained import EmbeddingModel
 from setsc.profile.format import load_profile
 from setsc.scoring.kinds.embedding import Embedding
 from setsc.scoring.prompts import load_prompt
-from tests.support import LABELS, TEXTS, make_runner, spec_for
+from tests.support import TEXTS, evidence_of, make_runner, spec_for
 
 RELEASED_KEY = "239eedbc73bcf0db09e025921cce748906be6c0f2fdf98f2f82f23e6d7c1f1c7"
 
@@ -50,7 +49,7 @@ def test_the_new_arithmetic_is_near_full_precision_whatever_else_is_in_the_batch
 
     def read(texts, **flags):
         spec = spec_for(tiny("embedder"), **flags)
-        return FittingView(make_runner(cache=False), spec, LABELS).of(texts)
+        return evidence_of(make_runner(cache=False), spec, texts, TEXTS[:1])
 
     together = read(TEXTS, int8=True)
     np.testing.assert_allclose(together.vectors, read(TEXTS).vectors, atol=0.03)
@@ -64,6 +63,6 @@ def test_the_new_arithmetic_is_near_full_precision_whatever_else_is_in_the_batch
 @pytest.mark.usefixtures("labelled")
 def test_a_profile_records_the_new_arithmetic_and_its_cost(on_cpu, tiny):
     on_cpu("calibrate", "dev.csv", "--model", tiny("embedder"), "--few-shot", "--int8")
-    for spec in load_profile(Path("profile.json")).specs:
+    for spec in load_profile(Path("profile.json")).recipe.specs:
         assert str(spec.precision) == "float32 with 8-bit arithmetic throughout"
     assert "int8" in json.loads(Path("profile.json").read_text())["shortcuts"]

@@ -46,7 +46,7 @@ def test_moved_labels_keep_their_probabilities_and_thresholds(content, probabili
     content["labels"][0]["threshold"] = 0.25
     assert probabilities(content) == before
     profile = load_profile(written(content))
-    assert profile.thresholds[profile.names.index("thanks")] == 0.25
+    assert profile.rule.thresholds[profile.names.index("thanks")] == 0.25
 
 
 def test_a_renamed_label_keeps_its_probability_and_verdict(content, probabilities):
@@ -54,7 +54,11 @@ def test_a_renamed_label_keeps_its_probability_and_verdict(content, probabilitie
     content["labels"][0]["name"] = "money"
     assert probabilities(content)["money"] == before["refund"]
     profile = load_profile(written(content))
-    assert profile.trust.keys() == profile.residuals.keys() == {"money", "crash", "thanks"}
+    assert (
+        profile.record.trust.keys()
+        == profile.record.residuals.keys()
+        == {"money", "crash", "thanks"}
+    )
 
 
 def test_a_moved_folder_and_a_tool_that_respells_numbers_do_no_harm(content, classify):
@@ -91,7 +95,7 @@ def test_a_profile_with_nothing_fitted_takes_any_edit():
     Classifier(["a", "b"], model=MODELS / "llada", device="cpu").save("plain.json")
     content = json.loads(Path("plain.json").read_text())
     content["labels"][0]["description"] = "another"
-    assert load_profile(written(content)).phrases == ["another", "b"]
+    assert load_profile(written(content)).recipe.phrases == ["another", "b"]
 
 
 def test_moved_labels_in_format_2_get_a_warning(caplog):

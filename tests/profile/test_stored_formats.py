@@ -36,7 +36,9 @@ def name(path):
 
 
 def weights(profile):
-    folders = {KINDS / "models" / Path(spec.model).name for spec in load_profile(profile).specs}
+    folders = {
+        KINDS / "models" / Path(spec.model).name for spec in load_profile(profile).recipe.specs
+    }
     return [part for folder in folders for part in ("--model", folder)]
 
 
@@ -76,7 +78,7 @@ def test_a_stored_profile_and_cache_give_the_stored_predictions(classify, profil
 @pytest.mark.parametrize("profile", WITH_WEIGHTS, ids=name)
 def test_the_stored_weights_give_them_too_after_saving_anew(classify, profile):
     Classifier.load(profile, model=weights(profile)[1::2], device="cpu").save("new.json")
-    if any(spec.int8_arithmetic for spec in load_profile(profile).specs):
+    if any(spec.int8_arithmetic for spec in load_profile(profile).recipe.specs):
         # On another processor, a float's last bit can tip the odd activation to the next level.
         moves = check(classify, profile, "new.json", gap=0.1)
         assert sum(move > 1e-3 for move in moves) <= len(moves) / 4

@@ -67,7 +67,7 @@ def test_a_bad_template_is_explained(tiny, runner, tmp_path, content, said):
 
 def test_a_reranker_is_asked_in_the_frame_that_it_was_trained_in(copy_of, runner, tmp_path):
     folder = copy_of("qwen3").rename(tmp_path / "Qwen3-Reranker-tiny")
-    (spec,) = Runtime(Settings([str(folder)], device="cpu")).start([Label("a", "a")]).scorers
+    (spec,) = Runtime(Settings([str(folder)], device="cpu")).start([Label("a", "a")]).recipe.scorers
     text = rendered(runner, spec)
     assert text.startswith("<s><|im_start|>system\nJudge whether the Document meets the require")
     assert "provided. Note that" in text

@@ -18,6 +18,7 @@ from typesafe_sdk import TypeSafeClient
 
 from setsc import Classifier
 from setsc.errors import SetscError
+from setsc.jobs.cache import NoCache
 from setsc.labels import Label
 from setsc.runtime import Runtime
 from setsc.settings import Settings
@@ -201,7 +202,7 @@ def test_it_suits_a_proxy(served):
 
 @pytest.fixture
 def service(tiny):
-    with Runtime(Settings([str(tiny("deberta"))], dtype="float32", no_cache=True)) as runtime:
+    with Runtime(Settings([str(tiny("deberta"))], dtype="float32"), cache=NoCache()) as runtime:
         yield Service(runtime, runtime.start([Label("a", "a")]), has_labels=False)
 
 

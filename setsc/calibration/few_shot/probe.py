@@ -1,6 +1,7 @@
 """Features learned from a scorer's hidden states: one ridge for all labels, and one for each."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ _MOST_LEFT_OUT_SINGLY = 500  # Leaving one out costs the cube of the rows, for e
 
 @dataclass(frozen=True)
 class Probe:
+    kind: ClassVar[str] = "probe"
+
     scorer: str
     rates: np.ndarray
     centres: np.ndarray  # [labels, size]: each label's mean state on dev

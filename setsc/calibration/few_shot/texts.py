@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,6 +25,8 @@ def check_example_count(count: int) -> None:
 
 @dataclass(frozen=True)
 class TextModel:
+    kind: ClassVar[str] = "texts"
+
     rates: np.ndarray  # of each label among the examples
     centre: np.ndarray  # their mean embedding
     embedding_weights: np.ndarray  # [dimensions, labels]

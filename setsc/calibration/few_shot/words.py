@@ -6,6 +6,7 @@ row that is held out never supplies one.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,8 +21,10 @@ _PIECES = 2300  # A few more, since a fold has to do without some.
 _CANDIDATES = 2  # for each piece, so that one can stand in when the other's text is held out
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WordModel:
+    kind: ClassVar[str] = "words"
+
     rates: np.ndarray
     numbers: np.ndarray  # the anchors' places in their pool
     anchors: np.ndarray  # [anchors, size]

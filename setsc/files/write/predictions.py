@@ -34,6 +34,19 @@ class Predictions:
     errors: dict[int, str] = field(default_factory=dict)  # by row: why some pairs have no score
 
     @classmethod
+    def blank(cls, names: Sequence[str], otherwise: str | None, documents: int) -> "Predictions":
+        shape = (documents, len(names))
+        return cls(
+            names,
+            otherwise,
+            scores=np.full(shape, np.nan, np.float32),
+            masked=np.full(shape, np.nan),
+            chosen=np.zeros(shape, bool),
+            corrected=np.zeros(shape, bool),
+            cut=np.zeros(documents, bool),
+        )
+
+    @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
         starts = np.cumsum([0, *(len(part.cut) for part in parts[:-1])]).tolist()
         joined: dict[str, Any] = {

@@ -1,0 +1,219 @@
+"""The choice among candidate recipes, and among the methods that the winner can be fitted by."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from setsc.calibration.counts import micro_macro
+from setsc.calibration.evidence import Gold
+from setsc.calibration.goal import Goal
+from setsc.calibration.thresholds import Decisions
+from setsc.engine import cost, hints
+from setsc.engine.candidates import (
+    SECONDS_A_FIT,
+    Candidate,
+    budget_of,
+    candidates,
+    rungs_of,
+)
+from setsc.engine.cautions import warn_of_thin_evidence
+from setsc.engine.fitting import Fitted, Study
+from setsc.engine.prompt_search import PromptSearch
+from setsc.engine.student import taught_in
+from setsc.evaluation.comparison import f1_change, predicts_better
+from setsc.evaluation.results import RouteRating, Trial
+from setsc.profile.recipe import Recipe
+from setsc.wording import counted, duration
+
+log = logging.getLogger(__name__)
+
+_MARGIN = 1.1  # for the error of an estimated time
+
+
+@dataclass(frozen=True)
+class Choice:
+    recipe: Recipe  # as it was before the fit narrowed it
+    chosen: Fitted
+    by_method: dict[str, Fitted]  # in the order in which to show them
+    trials: list[Trial] = field(default_factory=list)
+    routes: list[RouteRating] = field(default_factory=list)  # fastest first
+
+
+def choose(study: Study, plain: Recipe, usual_prompt: str | None = None) -> Choice:
+    """`plain` has the labels and the models. `usual_prompt` is a benchmark's own."""
+    settings = study.settings
+    _advise(study, plain)
+    offered = candidates(study, plain)
+    too_slow = _too_slow(study, offered) if settings.within else []
+    offered = [each for each in offered if each not in too_slow]
+    if settings.within:
+        offered = _affordable(study, offered)
+    prompts = PromptSearch(study.dev, settings.prompt, usual_prompt, settings.seed)
+    offered = [replace(each, recipe=prompts.settled(each.recipe)) for each in offered]
+    offered = _with_one_way_of_reading(study, offered)
+    if settings.within:
+        choice = _best_route(study, offered, too_slow)
+    else:
+        choice = best_method(study, offered[0].recipe)
+    warn_of_thin_evidence(choice.chosen.profile, study.dev, study.unlike_corpus(offered[0].recipe))
+    return replace(choice, trials=prompts.trials(choice.recipe))
+
+
+def best_method(study: Study, recipe: Recipe) -> Choice:
+    """The simpler methods are fitted beside the recipe's own, from the same scores."""
+    chosen = study.fitted(recipe)
+    by_method = {name: study.fitted(rung) for name, rung in rungs_of(recipe).items()}
+    if recipe.name == "pooled":
+        settings = study.settings
+        method: str = settings.method
+        if method == "auto":
+            method = zero_shot_method(
+                by_method["temperature"].held_out,
+                chosen.held_out,
+                study.dev.gold,
+                settings.goal,
+                settings.seed,
+            )
+        chosen = by_method[method]
+    return Choice(recipe, chosen, by_method)
+
+
+def zero_shot_method(
+    temperature: Decisions, pooled: Decisions, gold: Gold, goal: Goal, seed: int = 0
+) -> str:
+    """Pooled, unless temperature is ahead by more than chance would make it.
+
+    Its probabilities are far less reliable, so a tie is not enough. Costs and targets, which rest
+    on the probabilities, rule it out, and so does a label that it has no gold for.
+    """
+    rests_on_probabilities = goal.has_targets or goal.cost_threshold is not None
+    if rests_on_probabilities or not gold.labels_known.all():
+        return "pooled"
+    is_ahead = f1_change(gold, temperature, pooled, seed).is_clear_gain(goal)
+    return "temperature" if is_ahead else "pooled"
+
+
+def _advise(study: Study, plain: Recipe) -> None:
+    settings = study.settings
+    if settings.within and study.corpus:
+        hints.advise(plain, study.corpus.texts)
+        return
+    hints.advise(plain, study.dev.labelled.texts)
+    study.runner.progress.hint = hints.read_once_hint(plain, study.dev.labelled.texts)
+    if study.corpus and not settings.few_shot:
+        log.warning("The corpus teaches nothing without --few-shot or --within.")
+
+
+def _with_one_way_of_reading(study: Study, offered: list[Candidate]) -> list[Candidate]:
+    """Long texts are read whole if that predicts better. The corpus would only slow the test."""
+    cut, *others = offered
+    whole = next((each for each in others if each.in_windows), None)
+    if not whole:
+        return offered
+    log.debug("Many documents are cut, so reading them whole is tried too.")
+    others.remove(whole)
+    theirs, ours = (study.fitted(each.recipe, with_corpus=False).held_out for each in (cut, whole))
+    if not predicts_better(study.dev.gold, ours, theirs):
+        return [cut, *others]
+    log.info("Long documents are read whole, which is better on dev. --long cut is faster.")
+    return [whole, *others]
+
+
+def _too_slow(study: Study, offered: Sequence[Candidate]) -> list[Candidate]:
+    """The first is kept in any case."""
+    limit = study.settings.seconds_allowed or 0
+    return [each for each in offered[1:] if each.seconds_to_label(study) * _MARGIN > limit]
+
+
+def _affordable(study: Study, offered: Sequence[Candidate]) -> list[Candidate]:
+    """The first route, and then the others for as long as the budget lasts, cheapest first."""
+    first, *others = offered
+    taken = [first]
+    spent = first.seconds_to_fit(study)
+    has_prompt = len(study.settings.prompt) == 1
+    others.sort(key=lambda each: (bool(each.lessons), each.seconds_to_fit(study)))
+    for route in others:
+        # A student is no more accurate than its teacher, so it is of use only without that.
+        if route.lessons and any(route.recipe == other.recipe for other in taken):
+            continue
+        seconds = route.seconds_to_fit(study)
+        is_large = bool(route.recipe.pair_scorers)
+        if is_large and not route.lessons:
+            if any(route.recipe.scorers == other.recipe.scorers for other in taken):
+                seconds = SECONDS_A_FIT  # Dev is scored by then.
+            elif not has_prompt:
+                seconds *= 2  # The search for the prompt is a second pass over dev.
+        if spent + seconds > budget_of(study):
+            log.debug("Leaving out %s, which would take %s to rate.", route.name, duration(seconds))
+            continue
+        taken.append(route)
+        spent += seconds
+        has_prompt = has_prompt or is_large
+    log.debug("Routes: %s.", ", ".join(route.name for route in taken))
+    log.info("Rating %s will take about %s.", counted(len(taken), "route"), duration(spent))
+    return taken
+
+
+@dataclass(frozen=True)
+class _Entrant:
+    route: Candidate
+    fitted: Fitted
+    seconds: float  # to label the corpus
+    f1: tuple[float, float]
+
+
+def _best_route(study: Study, offered: list[Candidate], too_slow: list[Candidate]) -> Choice:
+    entrants = [_entrant(study, route) for route in offered]
+    winner = _winner(study, entrants)
+    ratings = [
+        RouteRating(each.route.name, round(each.seconds, 1), *each.f1, chosen=each is winner)
+        for each in entrants
+    ]
+    for route in too_slow:
+        seconds = round(route.seconds_to_label(study), 1)
+        ratings.append(RouteRating(route.name, seconds, None, None, chosen=False))
+    ratings.sort(key=lambda rating: rating.seconds)
+    recipe = winner.route.recipe
+    if winner.route.lessons:
+        return Choice(recipe, winner.fitted, {"distilled": winner.fitted}, routes=ratings)
+    return replace(best_method(study, recipe), routes=ratings)
+
+
+def _entrant(study: Study, route: Candidate) -> _Entrant:
+    if route.lessons:
+        fitted = taught_in(study, route.recipe, route.lessons)
+    else:
+        fitted = study.fitted(route.recipe)
+    assert study.corpus
+    seconds = cost.seconds_for(study.runner, fitted.profile, study.corpus)
+    rows = study.dev.gold.typical
+    f1 = micro_macro(study.dev.gold.take(rows), fitted.held_out.chosen[rows])
+    return _Entrant(route, fitted, seconds, f1)
+
+
+def _winner(study: Study, entrants: list[_Entrant]) -> _Entrant:
+    """The fastest that is not clearly less accurate than the best."""
+    settings = study.settings
+    limit = settings.seconds_allowed or 0
+    fastest_first = sorted(entrants, key=lambda entrant: entrant.seconds)
+    in_time = [entrant for entrant in fastest_first if entrant.seconds <= limit]
+    if not in_time:
+        fastest = fastest_first[0]
+        log.warning(
+            "No route fits %s. The fastest, %s, is saved: it takes about %s, or %s too long.",
+            duration(limit),
+            fastest.route.name,
+            duration(fastest.seconds),
+            duration(fastest.seconds - limit),
+        )
+        return fastest
+    best = max(in_time, key=lambda entrant: float(settings.goal.merit(*np.array(entrant.f1))))
+
+    def is_clearly_behind(entrant: _Entrant) -> bool:
+        theirs = entrant.fitted.held_out
+        lead = f1_change(study.dev.gold, best.fitted.held_out, theirs, settings.seed)
+        return lead.is_clear_gain(settings.goal)
+
+    return next(entrant for entrant in in_time if not is_clearly_behind(entrant))
