@@ -8,6 +8,7 @@ import typer
 
 from setsc.cli import inputs, next_steps, options, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE
+from setsc.cli.flags import flags_of
 from setsc.cli.opening import name_models, started
 from setsc.cli.options import FITTING, SCORING, Labelling, Reading, Unlabelled
 from setsc.cli.terminal import hide_routine, out, say, show, table
@@ -89,14 +90,20 @@ def calibrate(
     if shared:
         say(overlap_in_short(shared))
         if shared.unsettled:
-            settling = next_steps.label_sheets([each.name for each in sheets], reading, labelling)
+            names = [each.name for each in sheets]
+            settling = next_steps.label_sheets(names, reading, flags_of(labelling))
             say(f"Where people differ, no model can be right. To settle it: {settling}")
     sample = inputs.corpus_sample(corpus, settings.seed)
     with started(settings, dev.labels, prompts=False) as (runtime, plain):
         result = workflow.calibrate(runtime, plain, dev, sample, earlier)
         name_models(runtime, result.profile)
     result = replace(result, overlap=shared)
-    save_profile(result.profile.with_record(example_files=tuple(examples or ())), output)
+    given = {"gold_column": gold_columns, "limit": limit, "examples": examples}
+    flags = flags_of(labelling, reading, unlabelled, settings, **given)
+    is_remote = result.profile.recipe.is_remote
+    run = next_steps.Calibration(sheets, reading, unlabelled, flags, output, is_remote)
+    profile = result.profile.with_record(call=run.call, example_files=tuple(examples or ()))
+    save_profile(profile, output)
 
     if as_json:
         print(to_json(calibration_json(result)))
@@ -106,19 +113,9 @@ def calibrate(
         title = f"setsc on {sheets[0].name}, out of fold"
         record = calibration_json(result)
         reports.write_measured(report, title, result, record, calibration_sections(result))
-    call = next_steps.Calibration(
-        sheets,
-        reading,
-        labelling,
-        unlabelled,
-        settings,
-        gold_columns or (),
-        examples or (),
-        limit,
-        output,
-        settings.endpoint if result.profile.recipe.is_remote else None,
-    )
-    _suggest(call, result, has_had_second_round=not dev.random[~dev.sought].all())
+    _suggest(run, result, has_had_second_round=not dev.random[~dev.sought].all())
+    if not settings.few_shot and not settings.within:
+        say("Hint: --few-shot also learns from the dev labels, and is usually more accurate.")
     if dev.unreadable or runtime.runner.progress.unscored:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
@@ -151,9 +148,5 @@ def _suggest(call: next_steps.Calibration, result: Calibrated, has_had_second_ro
     if call.unlabelled.corpus:
         say(f"Wrote {call.profile}. Use it with: {call.label_the_corpus()}")
     else:
-        trial = next_steps.label_these(
-            [call.dev[0].name], call.reading, call.profile, call.endpoint
-        )
+        trial = call.label_dev()
         say(f"Wrote {call.profile}. Try it on these rows, and then on your other files: {trial}")
-    if not call.settings.few_shot and not call.settings.within:
-        say("Hint: --few-shot also learns from the dev labels, and is usually more accurate.")

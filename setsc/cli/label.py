@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from setsc.cli import inputs, next_steps, options
+from setsc.cli import inputs, notes, options
+from setsc.cli.flags import flags_of
 from setsc.cli.options import OUTPUT, Labelling, Reading
 from setsc.cli.terminal import out, say, show
 from setsc.errors import SetscError, UsageError
@@ -65,9 +66,24 @@ def label(
         say(f"{done} of {counted(len(session.walk), 'row')} are answered in {path}.")
     else:
         say(f"There is nothing to settle. {path} has every labelled row.")
+    say(f"Next: {_next_step(files, path, labelling, labels)}")
+
+
+def _next_step(
+    files: Sequence[Corpus], saved: Path, labelling: Labelling, labels: Sequence[Label]
+) -> str:
+    """Only `sample` knows the whole command, with its corpus, its model and the earlier sheets."""
+    note = notes.find(Corpus([files[0].name], files[0].options))
+    if not note:
+        return f"run the `calibrate` command that was printed when the rows were drawn, on {saved}."
+    later = note.next_fit
     if not labelling.labels and listed_in(files[0]):
-        labelling = Labelling(labels=path if path.suffix.lower() == ".xlsx" else Path(sheets[0]))
-    say(f"Next: {next_steps.after_label(path, reading, labelling)}")
+        if set(note.label_names) != {each.name for each in labels}:
+            workbook = saved if saved.suffix.lower() == ".xlsx" else files[0].name
+            later = later.with_labels(flags_of(labels=workbook))
+    else:
+        later = later.with_labels(flags_of(labelling))
+    return later.line(saved)
 
 
 def _labels(files: Sequence[Corpus], labelling: Labelling, reading: Reading) -> Sequence[Label]:

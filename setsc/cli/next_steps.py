@@ -1,42 +1,102 @@
 """The command to run next, ready to paste. It writes only to names that are not yet taken."""
 
-import os
-import shlex
-import subprocess
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
-from setsc.calibration.goal import Goal
-from setsc.cli.options import Labelling, Reading, Unlabelled
+from setsc.cli.flags import Flags, flags_of, line, without
+from setsc.cli.options import FITTING, SCORING, Labelling, Reading, Unlabelled
+from setsc.engine.adopting import settings_of
 from setsc.files.read.documents import Corpus
 from setsc.files.write.atomic import unused
-from setsc.models import hub
-from setsc.profile import Profile
+from setsc.profile import Call, Profile
+from setsc.scoring.spec import DEFAULT_MAX_TOKENS
 from setsc.settings import Settings
+
+_LABELS = ("labels", "label")
+_MACHINE = ("device", "batch_tokens", "workers", "scheduler", "no_cache")
+# What a profile hands on to a later round. It may be a stranger's, so it never names a server.
+_HANDED_ON = {*SCORING, *FITTING, *_LABELS, "within", "otherwise", "examples", "gold_column"}
+_HANDED_ON |= {"corpus", "corpus_split"}
+_HANDED_ON -= {"endpoint", "scheduler"}
+
+
+@dataclass(frozen=True)
+class NextFit:
+    """The `calibrate` that follows a `sample`, once its sheet is filled in."""
+
+    earlier_sheets: Sequence[str]
+    flags: Flags
+
+    @property
+    def labels(self) -> Flags:
+        return {name: self.flags[name] for name in _LABELS if name in self.flags}
+
+    def with_labels(self, labels: Flags) -> "NextFit":
+        return NextFit(self.earlier_sheets, labels | without(self.flags, *_LABELS))
+
+    def line(self, sheet: Path) -> str:
+        sheets = dict.fromkeys([*self.earlier_sheets, str(sheet)])
+        return line("calibrate", sheets, self.labels | self.flags | _fresh("profile.json"))
 
 
 def after_sample(
     sources: Sequence[str],
     reading: Reading,
     labelling: Labelling,
-    sheets: Sequence[str | Path],
-    profile_file: Path | None,
-    profile: Profile | None,
-    endpoint: str | None,
-) -> str:
-    """In a second round, the first one's profile supplies the labels and the choices."""
-    words = [*map(str, sheets), *(_labels(labelling) or _each("--labels", [profile_file]))]
-    words += _how_to_read(reading)
-    if profile:
-        words += _how_it_was_fitted(profile)
-    if len(sources) == 1 and sources[0] != "-":
-        words += ["--corpus", sources[0], *_each("--corpus-split", [reading.split])]
-        words += ["--within", "30m"]
+    settings: Settings,
+    skipped: Sequence[str],
+    earlier: tuple[Path, Profile] | None,
+) -> NextFit:
+    """In a later round, the `earlier` profile supplies all that this command does not say."""
+    sheets = list(skipped)
+    flags = flags_of(labelling, settings)
+    if earlier:
+        path, profile = earlier
+        call = _call_of(profile, path)
+        sheets = [*call.sheets, *(name for name in sheets if not _is_among(name, call.sheets))]
+        if labelling in (Labelling(), Labelling(labels=path)):
+            flags = without(flags, *_LABELS)
+        if len(profile.recipe.scorers) > 1:  # It only says where the weights of one now are.
+            flags = without(flags, "model")
+        handed_on = without(call.flags, *_LABELS) if flags.keys() & _LABELS else call.flags
+        flags = handed_on | flags | flags_of(compare=path)
     else:
-        words.append("--few-shot")
-    words += _each("--endpoint", [endpoint]) + _each("--compare", [profile_file])
-    return _line("calibrate", *words, "-o", _unused("profile.json"))
+        flags |= flags_of(within="30m")
+
+    flags |= _how_to_read(reading)
+    if len(sources) == 1 and sources[0] != "-":
+        flags = without(flags, "corpus_split") | flags_of(Unlabelled(sources[0], reading.split))
+    if "corpus" not in flags:
+        flags = without(flags, "within")
+    if not flags.keys() & {"within", "method"}:
+        flags |= flags_of(few_shot=True)
+    return NextFit(sheets, flags)
+
+
+def _call_of(profile: Profile, path: Path) -> Call:
+    """How it was fitted, less the files that are gone. If it does not say, its recipe does."""
+    call = profile.record.call or Call((), _recipe_as_flags(profile))
+    flags = {name: list(values) for name, values in call.flags.items() if name in _HANDED_ON}
+    for name in ("labels", "examples", "corpus"):
+        flags = without(flags, name) | flags_of(**{name: _existing(flags.get(name, ()))})
+    if "labels" not in flags and ("labels" in call.flags or "label" not in flags):
+        flags = without(flags, "label") | flags_of(labels=path)
+    return Call(_existing(call.sheets), flags)
+
+
+def _recipe_as_flags(profile: Profile) -> Flags:
+    flags = flags_of(Settings(**settings_of(profile)), examples=profile.record.example_files)
+    usual = flags_of(mode="per-label", long="cut", max_tokens=DEFAULT_MAX_TOKENS)
+    return without(flags, "dtype", *(name for name in usual if flags.get(name) == usual[name]))
+
+
+def _existing(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(name for name in names if not name.startswith("-") and Path(name).exists())
+
+
+def _is_among(name: str, others: Sequence[str]) -> bool:
+    return Path(name).resolve() in [Path(other).resolve() for other in others]
 
 
 @dataclass(frozen=True)
@@ -45,146 +105,84 @@ class Calibration:
 
     dev: Sequence[Corpus]
     reading: Reading
-    labelling: Labelling
     unlabelled: Unlabelled
-    settings: Settings
-    gold_columns: Sequence[str]
-    examples: Sequence[str]
-    limit: int | None
+    flags: Flags  # all but those that name an output
     profile: Path
-    endpoint: str | None  # if the profile needs it
+    is_remote: bool
+
+    @property
+    def call(self) -> Call:
+        kept = {name: values for name, values in self.flags.items() if name in _HANDED_ON}
+        return Call(tuple(each.name for each in self.dev), kept)
 
     @property
     def can_draw_more(self) -> bool:
         return bool(self.unlabelled.corpus) and all(each.is_sheet for each in self.dev)
 
     def again(self) -> str:
-        words = [*(each.name for each in self.dev), *_labels(self.labelling)]
-        words += _each("--sheet", [self.reading.split]) + _how_to_read(self.reading)
-        words += _each("--gold-column", self.gold_columns) + _each("--limit", [self.limit])
-        words += _each("--examples", self.examples) + _changed(self.unlabelled)
-        words += _changed(self.settings)
-        return _line(
-            "calibrate", *words, "--compare", str(self.profile), "-o", _unused(self.profile)
-        )
+        flags = self.flags | flags_of(compare=self.profile) | _fresh(self.profile)
+        return line("calibrate", self.call.sheets, flags)
 
     def second_round(self) -> str:
-        return self._sample(*_profile(self.profile, self.endpoint))
+        return self._sample(flags_of(profile=self.profile))
 
     def more_random_rows(self) -> str:
-        return self._sample()
+        return self._sample(flags_of(labels=self.profile))
 
     def label_the_corpus(self) -> str:
-        words = [*self._corpus, *_profile(self.profile, self.endpoint)]
-        words += _each("--corrections", self._sheets)
-        words += ["-o", _unused("labelled.xlsx")]
-        if str(self.unlabelled.corpus).lower().endswith(".xlsx"):
-            words.append("--keep-format")
-        return _line("classify", *words, "--report", _unused("report"))
+        flags = self._how_to_read_the_corpus | flags_of(profile=self.profile) | self._machine
+        flags |= flags_of(corrections=self._sheets) | _fresh("labelled.xlsx")
+        is_workbook = str(self.unlabelled.corpus).lower().endswith(".xlsx")
+        flags |= flags_of(keep_format=is_workbook, report=unused(Path("report")))
+        return line("classify", [self.unlabelled.corpus], flags)
 
-    def _sample(self, *more: str) -> str:
-        words = [*self._corpus, *more, *_labels(self.labelling), *_each("--skip", self._sheets)]
-        return _line("sample", *words, "-o", _unused("more.xlsx"))
+    def label_dev(self) -> str:
+        return label_these([self.dev[0].name], self.reading, self.profile, self._machine)
+
+    def _sample(self, profile: Flags) -> str:
+        machine = without(self._machine, "batch_tokens", "workers", "scheduler")
+        flags = self._how_to_read_the_corpus | profile | machine | flags_of(skip=self._sheets)
+        return line("sample", [self.unlabelled.corpus], flags | _fresh("more.xlsx"))
+
+    @property
+    def _machine(self) -> Flags:
+        names = [*_MACHINE, *(["endpoint"] if self.is_remote else [])]
+        return {name: self.flags[name] for name in names if name in self.flags}
 
     @property
     def _sheets(self) -> list[str]:
         return [each.name for each in self.dev if each.is_sheet]
 
     @property
-    def _corpus(self) -> list[str]:
-        words = [str(self.unlabelled.corpus), *_each("--sheet", [self.unlabelled.corpus_split])]
-        words += _how_to_read(self.reading)
+    def _how_to_read_the_corpus(self) -> Flags:
+        flags = flags_of(split=self.unlabelled.corpus_split) | _how_to_read(self.reading)
         if not self.reading.text_column and not self.dev[0].has_named_text:
-            words += _each("--text-column", self.dev[0].text_columns)
-        return words
+            flags |= flags_of(text_column=self.dev[0].text_columns)
+        return flags
 
 
-def label_sheets(
-    sheets: Sequence[str | Path],
-    reading: Reading,
-    labelling: Labelling,
-    profile: Path | None = None,
-) -> str:
-    words = [*map(str, sheets), *(_labels(labelling) or _each("--labels", [profile]))]
+def label_sheets(sheets: Sequence[str | Path], reading: Reading, labels: Flags) -> str:
+    flags = dict(labels)
     if len(reading.text_column or ()) > 1:
-        words += _each("--text-column", reading.text_column or ())
-    if len(sheets) > 1:
-        words += ["-o", _unused("settled.xlsx")]
-    return _line("label", *words)
-
-
-def after_label(sheet: Path, reading: Reading, labelling: Labelling) -> str:
-    words = [str(sheet), *_labels(labelling), *_how_to_read(reading), "--few-shot"]
-    return _line("calibrate", *words, "-o", _unused("profile.json"))
+        flags |= flags_of(text_column=reading.text_column)
+    return line("label", sheets, flags | (_fresh("settled.xlsx") if len(sheets) > 1 else {}))
 
 
 def after_discover(source: str, reading: Reading, labels: Path) -> str:
-    words = [source, *_each("--sheet", [reading.split]), *_how_to_read(reading)]
-    return _line("sample", *words, "--labels", str(labels), "-o", _unused("dev.xlsx"))
+    return line("sample", [source], flags_of(reading, labels=labels) | _fresh("dev.xlsx"))
 
 
 def label_these(
-    sources: Sequence[str], reading: Reading, profile: Path, endpoint: str | None = None
+    sources: Sequence[str], reading: Reading, profile: Path, machine: Flags | None = None
 ) -> str:
-    words = [*sources, *_each("--sheet", [reading.split]), *_how_to_read(reading)]
-    return _line("classify", *words, *_profile(profile, endpoint), "-o", _unused("labelled.xlsx"))
+    flags = flags_of(reading, profile=profile) | (machine or {})
+    return line("classify", sources, flags | _fresh("labelled.xlsx"))
 
 
-def _profile(path: Path, endpoint: str | None) -> list[str]:
-    return ["--profile", str(path), *_each("--endpoint", [endpoint])]
+def _how_to_read(reading: Reading) -> Flags:
+    """The flags that hold for a file and for the sheets that are drawn from it."""
+    return without(flags_of(reading), "split")
 
 
-def _labels(labelling: Labelling) -> list[str]:
-    return _each("--labels", [labelling.labels]) + _each("-l", labelling.label or ())
-
-
-def _how_to_read(reading: Reading) -> list[str]:
-    words = _each("--text-column", reading.text_column or ())
-    if reading.lines:
-        words.append("--lines")
-    words += _each("--id-column", [reading.id_column])
-    words += _each("--header-row", [reading.header_row])
-    return words + _each("--encoding", [reading.encoding])
-
-
-def _how_it_was_fitted(profile: Profile) -> list[str]:
-    """The user's own choices. `--within` chooses among the default models and shortcuts anew."""
-    defaults = {hub.full_name(alias) for alias in ("llada", "deberta", "minilm", "e5-base")}
-    models = [spec.model for spec in profile.recipe.scorers]
-    words = [] if len(models) == 1 and models[0] in defaults else _each("--model", models)
-    if profile.recipe.scorers[0].long == "max":
-        words += ["--long", "max"]
-    if profile.recipe.clean:
-        words.append("--clean")
-    words += _each("--otherwise", [profile.recipe.otherwise])
-    words += _each("--new-label", profile.record.new_labels)
-    words += _changed(profile.record.goal or Goal())
-    return words + _each(
-        "--examples", (f for f in profile.record.example_files if Path(f).exists())
-    )
-
-
-def _changed(options: Settings | Goal | Unlabelled) -> list[str]:
-    """The flags for those of its fields that are not at their default."""
-    words = []
-    for field in fields(options):
-        flag = f"--{field.name.replace('_', '-')}"
-        value = getattr(options, field.name)
-        if value is True:
-            words.append(flag)
-        elif value != field.default:
-            words += _each(flag, value if isinstance(value, list | tuple) else [value])
-    return words
-
-
-def _unused(name: str | Path) -> str:
-    return str(unused(Path(name)))
-
-
-def _each(flag: str, values: Iterable[object]) -> list[str]:
-    return [word for value in values if value is not None for word in (flag, str(value))]
-
-
-def _line(*words: str) -> str:
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return join(["setsc", *words])
+def _fresh(output: str | Path) -> Flags:
+    return flags_of(output=unused(Path(output)))

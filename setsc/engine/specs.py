@@ -18,6 +18,7 @@ from setsc.settings import Settings
 
 log = logging.getLogger(__name__)
 
+DEFAULT_MODEL = "deberta"  # without a GPU that holds LLaDA
 DEFAULT_EMBEDDER = "minilm"
 LARGER_EMBEDDER = "e5-base"
 # LLaDA's weights and a batch: 15 GB in half precision, 8 GB with 8-bit weights.
@@ -38,7 +39,7 @@ def choose_model(name: str, settings: Settings, hardware: Hardware) -> str:
             "No GPU big enough for LLaDA, so using a small NLI model. "
             "To ask for LLaDA (16 GB): --model llada"
         )
-    return "deberta"
+    return DEFAULT_MODEL
 
 
 def make_specs(settings: Settings, hardware: Hardware) -> tuple[ScorerSpec, ...]:

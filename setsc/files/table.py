@@ -45,7 +45,7 @@ class ReadOptions:
     split: str | None = None
     header_row: int | None = None
     encoding: str | None = None
-    borrowed: bool = False  # they were given for another file, so a Unicode file stays Unicode
+    borrowed: bool = False  # they were given for another file, and hold where they fit this one
 
     @property
     def known_names(self) -> set[str]:

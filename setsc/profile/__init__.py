@@ -17,6 +17,14 @@ from setsc.scoring.spec import ScorerSpec
 
 
 @dataclass(frozen=True)
+class Call:
+    """The `calibrate` command that made a profile, from which a later round starts."""
+
+    sheets: tuple[str, ...]
+    flags: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
 class Record:
     """How a fit came about, and how it did. No probability depends on it."""
 
@@ -35,9 +43,9 @@ class Record:
     # By a dev text's digest, the places of the labels that it got when it was held out.
     held_out: dict[str, tuple[int, ...]] = field(default_factory=dict)
     example_files: tuple[str, ...] = ()
-    shortcuts: dict[str, dict[str, float]] = field(
-        default_factory=dict
-    )  # what each was found to cost
+    call: Call | None = None
+    # What each shortcut was found to cost.
+    shortcuts: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

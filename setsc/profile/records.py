@@ -9,7 +9,7 @@ from setsc.calibration import audit, cascade, goal, pooled, regression, residual
 from setsc.calibration.few_shot import key_words, probe, texts, themes, words
 from setsc.calibration.selection import Fit
 from setsc.labels import Label
-from setsc.profile import Profile, Record, narrowed, schema
+from setsc.profile import Call, Profile, Record, narrowed, schema
 from setsc.profile.recipe import Cascade, Features, Method, Recipe, Shortlist
 from setsc.scoring.kinds import KINDS
 from setsc.scoring.prompts import Prompt
@@ -33,11 +33,12 @@ _CLASSES: dict[type[schema.Record], type] = {
     schema.Trust: audit.Trust,
     schema.Residuals: residuals.Residuals,
     schema.Slope: residuals.Slope,
+    schema.Call: Call,
 }
 # The keys of the file that a profile's record holds as they are.
 _OF_THE_RECORD = (
     *("calibrated", "goal", "new_labels", "trust", "residuals"),
-    *("fingerprints", "dev_digests", "example_files", "shortcuts"),
+    *("fingerprints", "dev_digests", "example_files", "call", "shortcuts"),
 )
 
 

@@ -184,6 +184,11 @@ class Fitted(Record):
     digests: dict[str, str]
 
 
+class Call(Record):
+    sheets: tuple[str, ...]
+    flags: dict[str, list[str]]
+
+
 class Profile(Record):
     labels: list[Label] = Field(min_length=1)
     scorers: list[Scorer] = Field(min_length=1)
@@ -203,5 +208,6 @@ class Profile(Record):
     dev_digests: tuple[str, ...] = ()
     held_out: dict[str, str] = {}
     example_files: tuple[str, ...] = ()
+    call: Call | None = None
     shortcuts: dict[str, dict[str, float]] = {}
     fitted: Fitted | None = None

@@ -2,50 +2,16 @@
 
 import json
 import re
-import shlex
 from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pytest
 
-from setsc.scoring.spec import EmbedderSpec
+from tests.afternoon import TAGS, fill, suggested, truth
 from tests.support import CASES, edit_json, read_csv, write_csv
 
 pytestmark = pytest.mark.usefixtures("tiny_default_embedder")
-NAMES = ["refund", "crash", "<b>thanks"]
-TAGS = "refund", "crash", "thanks"
-
-
-def truth(text):
-    return [name for name, tag in zip(NAMES, TAGS, strict=True) if tag in text]
-
-
-@pytest.fixture
-def export():
-    random, book = np.random.default_rng(0), openpyxl.Workbook()
-    book.active.append(["Ticket export"])
-    book.active.append(["id", "verbatim", "opened"])
-    for n in range(330):
-        words = [tag for tag in TAGS if random.random() < 0.4] + [
-            "".join(random.choice(list("bdgjqvxz"), 14))
-        ]
-        book.active.append([f"T{n}", " ".join(words), f"{n % 3 + 1}/{n % 27 + 1}/2026"])
-    book.save("tickets.xlsx")
-    write_csv(Path("labels.csv"), [["name"], *zip(NAMES)])
-    return ["tickets.xlsx", "--text-column", "verbatim"]
-
-
-def fill(name):
-    book = openpyxl.load_workbook(name)
-    for row in list(book.active.rows)[1:]:
-        row[2].value = "; ".join(truth(row[1].value)) or "none"
-    book.save(name)
-    return {row[0].value for row in list(book.active.rows)[1:]}
-
-
-def suggested(result, command):
-    return shlex.split(re.search(f"setsc ({command} .*)", result.stderr)[1])
 
 
 def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
@@ -100,64 +66,6 @@ def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
     page = Path("report/report.html").read_text("utf-8")
     assert all(part in page for part in ("&lt;b&gt;thanks", "2026-03", "occur together", "Typical"))
     assert not any(part in page for part in ("<b>thanks", "<script", "src=", "<link"))
-
-
-def test_the_whole_afternoon_can_be_pasted_and_overwrites_nothing(setsc, export, tiny, monkeypatch):
-    monkeypatch.setattr("setsc.engine.specs.choose_model", lambda *_: str(tiny("embedder")))
-    for name in ("profile.json", "more.xlsx", "labelled.xlsx"):
-        Path(name).write_text("The user's own.")
-    earlier = {}
-
-    def paste(result, command):
-        words = suggested(result, command)
-        assert "FILE" not in words
-        earlier.update({p: p.read_bytes() for p in Path().rglob("*.*") if "cache" not in p.parts})
-        done = setsc(*words)
-        assert all(path.read_bytes() == content for path, content in earlier.items())
-        return done
-
-    first = setsc("sample", *export, "--limit", 12, "-o", "dev.xlsx")
-    fill("dev.xlsx")
-    fitted = paste(first, "calibrate")
-    paste(fitted, "classify")
-    second = paste(fitted, "sample")
-    fill("more-2.xlsx")
-    last = paste(paste(second, "calibrate"), "classify")
-    assert "112 documents got your own labels" in last.stderr
-    assert Path("profile-3.json").exists()
-    assert Path("report-2/report.html").exists()
-
-
-def test_a_second_round_keeps_the_first_ones_choices(setsc, on_cpu, tiny, labelled):
-    asked = ["--labels", "labels.txt", "--model", tiny("deberta"), "--prompt", "default"]
-    chosen = ["--clean", "--otherwise", "the rest", "--min-recall", "0.5"]
-    setsc(*suggested(on_cpu("calibrate", "dev.csv", *asked, *chosen), "classify"))
-    more = on_cpu("sample", "test.csv", "--profile", "profile.json", "-o", "more.csv")
-    expected = ["--labels", "profile.json", "--model", str(tiny("deberta")), *chosen]
-    assert suggested(more, "calibrate")[2:11] == expected
-
-
-def test_the_labels_and_ids_are_carried_into_a_second_round(setsc, on_cpu, tiny, export):
-    asked = [*export, "--id-column", "id", "--labels", "labels.csv", "--limit", 12]
-    first = setsc("sample", *asked, "-o", "dev.xlsx")
-    fill("dev.xlsx")
-    fitted = on_cpu(*suggested(first, "calibrate"), "--model", tiny("embedder"))
-    again = " ".join(suggested(on_cpu(*suggested(fitted, "sample")), "calibrate"))
-    assert again.startswith("calibrate dev.xlsx more.xlsx --labels labels.csv")
-    assert "--id-column id" in again
-
-
-@pytest.fixture
-def timed(monkeypatch):
-    """A machine on which the embedder is quick, and the large model has the given rate."""
-
-    def at(tokens_a_second):
-        def rate(runner, spec, *_):
-            return 1e7 if isinstance(spec, EmbedderSpec) else tokens_a_second
-
-        monkeypatch.setattr("setsc.engine.cost.tokens_a_second", rate)
-
-    return at
 
 
 @pytest.fixture

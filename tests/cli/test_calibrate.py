@@ -53,7 +53,7 @@ def test_what_verbose_prints(on_cpu, model):
         assert expected in result.stdout
     assert "Too few positives" in result.stderr
     assert "--few-shot" in result.stderr.splitlines()[-1]
-    assert json.loads(Path("profile.json").read_text())["format_version"] == 3
+    assert json.loads(Path("profile.json").read_text())["format_version"] == 4
 
 
 def test_few_shot_learns_from_the_texts_and_stores_none(as_json, model):
@@ -123,7 +123,7 @@ def test_another_precision_warns(setsc, profile):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        ({"format_version": 4}, "newer setsc"),
+        ({"format_version": 99}, "newer setsc"),
         ({"thresholds": [0.5]}, "threshold"),
         ({"scorers": 3}, "scorers"),
         ({"treshold": 0.5}, "treshold: unknown key"),

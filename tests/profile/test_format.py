@@ -61,10 +61,10 @@ def test_what_does_not_belong_is_refused(content, place, value, said):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("tests/stored/v2/*.json")), ids=lambda p: p.stem)
-def test_format_3_is_format_2_with_a_record_of_the_fit(path):
+def test_saving_format_2_anew_only_adds_a_record_of_the_fit(path):
     stored = json.loads(path.read_text("utf-8"), object_hook=Unpacker())
     saved = json.loads(to_json(load_profile(path)), object_hook=Unpacker())
-    assert (saved.pop("format_version"), stored.pop("format_version")) == (3, 2)
+    assert (saved.pop("format_version"), stored.pop("format_version")) == (4, 2)
     assert saved.pop("fitted")
     np.testing.assert_equal(only_keys_of(stored, saved), stored)
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice, takewhile
 from typing import Any
 
@@ -43,6 +43,8 @@ def part_of(table: Table, options: ReadOptions) -> Part:
             raise SetscError(f"{table.name}, line {top[0].line}: {top[0].error}.")
         if not columns:
             return Part(table, [], [], None)
+    if options.borrowed:
+        options = _as_far_as_they_fit(options, columns)
     texts = [named_column(table.name, columns, n, "--text-column") for n in options.text_columns]
     texts = _with_copies(texts, columns) or _text_columns(table.name, columns)
     doubts = []
@@ -59,6 +61,16 @@ def part_of(table: Table, options: ReadOptions) -> Part:
     had_a_choice = len(columns) > 1 or len(table.notes) > 1
     notes = [f"text from {_listing(texts)} (--text-column)"] if had_a_choice else []
     return Part(table, columns, texts, id_column, notes, doubts)
+
+
+def _as_far_as_they_fit(options: ReadOptions, columns: Sequence[str]) -> ReadOptions:
+    """Columns that were named for another file need not be in this one."""
+    present = set(map(fold, columns))
+    if not present.issuperset(map(fold, options.text_columns)):
+        options = replace(options, text_columns=())
+    if options.id_column and fold(options.id_column) not in present:
+        options = replace(options, id_column=None)
+    return options
 
 
 def _check_calculated(table: Table, text_columns: Sequence[str]) -> None:

@@ -4,9 +4,9 @@ import logging
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
-from itertools import product
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -97,24 +97,19 @@ class Corpus:
 
     @classmethod
     def beside(cls, name: str, options: ReadOptions, split: str | None = None) -> "Corpus":
-        """A file named by a flag. It is read as the main ones are, as far as that fits it."""
-        failures = []
-        for header_row, its_split, texts, id_column in product(
-            dict.fromkeys([None, options.header_row]),
-            [split] if split else dict.fromkeys([options.split, None]),
-            dict.fromkeys([tuple(options.text_columns), ()]),
-            dict.fromkeys([options.id_column, None]),
-        ):
-            tried = replace(options, header_row=header_row, split=its_split, borrowed=True)
-            try:
-                found = cls([name], replace(tried, text_columns=texts, id_column=id_column))
-            except SetscError as error:
-                failures.append(error)
-                continue
-            # A lone column without a header would lose its first row to one.
-            if header_row == options.header_row or found.has_named_text or found.is_sheet:
-                return found
-        raise failures[-1 if options.header_row is None else 0]
+        """A file named by a flag. It takes those of the main files' options that fit it."""
+        options = replace(options, borrowed=True)
+        if options.split and not split:
+            with suppress(SetscError):
+                return cls.beside(name, options, options.split)
+        options = replace(options, split=split)
+        if options.header_row is not None:
+            with suppress(SetscError):
+                found = cls([name], replace(options, header_row=None))
+                # Any other file might lose its first row to a header that it does not have.
+                if found.has_named_text or found.is_sheet:
+                    return found
+        return cls([name], options)
 
     def _add_folder(self, folder: Path, options: ReadOptions) -> None:
         before = len(self.parts)

@@ -1,0 +1,45 @@
+"""Options written back as the flags that would give them, and commands made of those."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from typing import Any
+
+Flags = dict[str, list[str]]  # the values of each flag; a switch has none
+
+_USUAL_NAMES = {"label": "-l", "split": "--sheet", "output": "-o"}
+
+
+def flags_of(*groups: Any, **more: Any) -> Flags:
+    """The fields of each dataclass that are not at their default, and then the keywords."""
+    values = {
+        field.name: getattr(group, field.name)
+        for group in groups
+        for field in fields(group)
+        if getattr(group, field.name) != field.default
+    }
+    flags: Flags = {}
+    for name, value in (values | more).items():
+        if value is True:
+            flags[name] = []
+        elif isinstance(value, list | tuple):
+            flags |= {name: list(map(str, value))} if value else {}
+        elif value is not None and value is not False:
+            flags[name] = [str(value)]
+    return flags
+
+
+def without(flags: Mapping[str, list[str]], *names: str) -> Flags:
+    return {name: values for name, values in flags.items() if name not in names}
+
+
+def line(command: str, files: Iterable[object], flags: Flags) -> str:
+    """Ready to paste into this system's shell."""
+    words = ["setsc", command, *map(str, files)]
+    for name, values in flags.items():
+        flag = _USUAL_NAMES.get(name, f"--{name.replace('_', '-')}")
+        words += [word for value in values for word in (flag, value)] or [flag]
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    return join(words)
