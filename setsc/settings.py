@@ -83,7 +83,7 @@ class Settings:
         int | None, Flag("Advanced", "K", "Score only each document's K most similar labels.", 1)
     ] = None
     int8: Annotated[
-        bool, Flag("Advanced", None, "8 bits: faster on a CPU, and an 8B model fits 12 GB.")
+        bool, Flag("Advanced", None, "8 bits: an 8B model fits 12 GB, and some CPUs are faster.")
     ] = False
     batch_tokens: Annotated[
         int | None, Flag("Advanced", "N", "Tokens in a batch: 8192 on a GPU, else 2048.", 1)

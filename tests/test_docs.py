@@ -2,17 +2,22 @@
 
 import re
 import shlex
+from itertools import pairwise
 from pathlib import Path
 
+import httpx
+import openpyxl
 import pytest
 import typer
 
 from setsc.cli import app
 from setsc.models import hub
-from tests.support import EXAMPLES, ROOT
+from tests.servers import running
+from tests.support import EXAMPLES, ROOT, read_csv, write_csv
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-STAND_INS = {"deberta": "llada", "llada": "llada", "minilm": "embedder", "mpnet": "embedder"}
+STAND_INS = {"deberta": "llada", "llada": "llada"}
+STAND_INS |= dict.fromkeys(["minilm", "mpnet", "e5-base"], "embedder")
 
 
 def blocks(page, language):
@@ -20,8 +25,9 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("setsc ")]
+    text = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    lines = (line for line in text.splitlines() if line.startswith("setsc "))
+    return [shlex.split(line, comments=True)[1:] for line in lines]
 
 
 @pytest.fixture
@@ -29,15 +35,61 @@ def small_checkout(tiny, monkeypatch):
     Path("examples").mkdir()
     for file in EXAMPLES.iterdir():
         Path("examples", file.name).write_bytes(b"\n".join(file.read_bytes().split(b"\n")[:19]))
-    find, folders = hub.find, {alias: str(tiny(name)) for alias, name in STAND_INS.items()}
+    find = hub.find
+    folders = {alias: str(tiny(name)) for alias, name in STAND_INS.items()}
     monkeypatch.setattr(hub, "find", lambda name, *more: find(folders.get(name, name), *more))
 
 
+def answer_every_row(session, *_):
+    """In place of the page, and of the person at it."""
+    for place in session.open_places:
+        labels = [place % len(session.labels)]
+        session.save(place, session.spelling(place, labels), session.cell(place))
+
+
+@pytest.fixture
+def users_files(small_checkout, setsc, tiny, monkeypatch):
+    """Makes those that the pages take to be the reader's own, as each is first named."""
+    monkeypatch.setattr("setsc.cli.label._serve", answer_every_row)
+    monkeypatch.setattr("setsc.engine.cost.tokens_a_second", lambda *_: 1e4)
+    book = openpyxl.Workbook()
+    book.active.append(["text", "opened"])
+    for number, row in enumerate(read_csv(EXAMPLES / "test.csv")[:40]):
+        book.active.append([row["text"], f"2026-0{number % 3 + 1}-05"])
+    book.save("tickets.xlsx")
+    labels = ["--labels", "labels.csv"]
+
+    def make(name):
+        if name == "labels.csv":
+            write_csv(Path(name), [["name"], ["billing"], ["bug"]])
+        elif name == "profile.json":
+            setsc("calibrate", "examples/dev.csv", "--model", tiny("embedder"))
+        elif name in ("dev.xlsx", "ann.xlsx", "bob.xlsx"):
+            make("labels.csv")
+            setsc("sample", "tickets.xlsx", *labels, "--limit", 20, "-o", name)
+            setsc("label", name)
+
+    return make
+
+
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
-def test_the_commands_run(small_checkout, setsc, page):
+def test_the_commands_run(users_files, setsc, server, page):
     for arguments in commands(page):
-        result = setsc(*arguments)
-        assert result.stdout or "Wrote" in result.stderr
+        for flag, word in pairwise(arguments):
+            if flag != "-o" and not Path(word).exists():
+                users_files(word)
+        arguments = [server.url if word.startswith("http") else word for word in arguments]
+        if arguments[0] == "serve":
+            with running(*arguments, "--port", 0) as (_, address):
+                assert httpx.post(f"{address}/classify", json={"texts": ["Hi"]}).is_success
+        else:
+            result = setsc(*arguments)
+            assert result.stdout or re.search("Wrote|Next", result.stderr)
+
+
+def test_no_command_is_in_a_block_that_is_not_run():
+    skipped = [block for page in PAGES for block in blocks(page, "bash")]
+    assert all("#SBATCH" in block for block in skipped)
 
 
 def test_the_python_examples_run(small_checkout):

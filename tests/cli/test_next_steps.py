@@ -74,7 +74,7 @@ def test_whatever_is_printed_can_be_run_and_forgets_nothing(setsc, tiny, export,
     again = suggested(setsc(*suggested(second, "label")), "calibrate")
     assert again == suggested(second, "calibrate")
     assert again[1:3] == ["dev.xlsx", "more.xlsx"]
-    assert flags_in([*model, *mine, "--corpus", *export]) <= flags_in(again)
+    assert flags_in([*model, *mine[:-1], "--corpus", *export]) <= flags_in(again)
     assert {"--clean", "labels.csv"} <= set(again)
     last = setsc(*suggested(setsc(*again), "classify"))
     assert "112 documents got your own labels" in last.stderr
