@@ -68,7 +68,7 @@ def one_draw(data: Slice, rows: np.ndarray, random: np.random.Generator, found: 
         changed = [planted(truth, factor, random) for factor in (0.5, 2) for _ in range(4)]
         for kind, groups in (("planted", changed), ("random", at_random), ("topic", by_topic)):
             for group in groups:
-                if estimate := residuals.share_in_group(Probabilities.of(p[group]), whole):
+                if estimate := residuals.share_in_group(Probabilities.of(p[group])):
                     found[kind].append(estimate.low <= truth[group].mean() <= estimate.high)
         for _ in range(4 if truth.mean() >= COMMON else 0):
             doubled, usual = (Sums.of(p[planted(truth, factor, random), None]) for factor in (2, 1))

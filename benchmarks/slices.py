@@ -55,21 +55,21 @@ class Slice:
         """Only the first `random_rows` count as random."""
         labelled = self.train.take(rows)
         labelled = replace(labelled, random=np.arange(len(rows)) < (random_rows or len(rows)))
-        readings = Readings(self.runtime.runner, self._with_tokens_kept(labelled.texts))
+        readings = Readings(self.runtime.runner, self.with_tokens_kept(labelled.texts))
         return observe(readings, self.recipe).evidence, gold_of(labelled, labelled.texts)
 
     def profile(self, fit: Fit) -> Profile:
         return Profile(narrowed(self.recipe, fit), fit)
 
     def probabilities(self, fit: Fit, rows: Labelled) -> np.ndarray:
-        texts = self._with_tokens_kept(rows.texts)
+        texts = self.with_tokens_kept(rows.texts)
         return predict(self.runtime.runner, self.profile(fit), texts).probabilities
 
     def points(self, fit: Fit) -> np.ndarray:
         """Micro and macro F1 on the test slice."""
         return common.points_of(self.test, self.probabilities(fit, self.test) >= fit.thresholds)
 
-    def _with_tokens_kept(self, texts: Sequence[str]) -> Sequence[str]:
+    def with_tokens_kept(self, texts: Sequence[str]) -> Sequence[str]:
         """Each fit has other anchors, for which the model would otherwise run again."""
         fresh = [text for text in texts if text not in self._kept]
         for start in range(0, len(fresh), _TEXTS_AT_ONCE):

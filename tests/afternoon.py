@@ -14,11 +14,17 @@ def truth(text):
 
 
 def fill(name):
+    """A sheet of rows, or of questions."""
     book = openpyxl.load_workbook(name)
-    for row in list(book.active.rows)[1:]:
-        row[2].value = "; ".join(truth(row[1].value)) or "none"
+    header, *rows = book.active.rows
+    for row in rows:
+        true = truth(row[1].value)
+        if header[3].value != "your_answer":
+            row[2].value = "; ".join(true) or "none"
+        elif not row[3].value:
+            row[3].value = "yes" if row[2].value in true else "no"
     book.save(name)
-    return {row[0].value for row in list(book.active.rows)[1:]}
+    return {row[0].value for row in rows}
 
 
 def suggested(result, command):

@@ -12,6 +12,7 @@ import typer
 
 from setsc.cli import app
 from setsc.models import hub
+from setsc.workflows.answering import Quiz
 from tests.servers import running
 from tests.support import EXAMPLES, ROOT, read_csv, write_csv
 
@@ -43,12 +44,15 @@ def small_checkout(tiny, monkeypatch):
 def answer_every_row(session, *_):
     """In place of the page, and of the person at it."""
     for place in session.open_places:
-        labels = [place % len(session.labels)]
-        session.save(place, session.spelling(place, labels), session.cell(place))
+        if isinstance(session, Quiz):
+            answer = ["yes", "no"][place % 2]
+        else:
+            answer = session.spelling(place, [place % len(session.labels)])
+        session.save(place, answer, session.cell(place))
 
 
 @pytest.fixture
-def users_files(small_checkout, setsc, tiny, monkeypatch):
+def users_files(small_checkout, setsc, tiny, monkeypatch, page):
     """Makes those that the pages take to be the reader's own, as each is first named."""
     monkeypatch.setattr("setsc.cli.label._serve", answer_every_row)
     monkeypatch.setattr("setsc.engine.cost.tokens_a_second", lambda *_: 1e4)
@@ -57,13 +61,18 @@ def users_files(small_checkout, setsc, tiny, monkeypatch):
     for number, row in enumerate(read_csv(EXAMPLES / "test.csv")[:40]):
         book.active.append([row["text"], f"2026-0{number % 3 + 1}-05"])
     book.save("tickets.xlsx")
+    if page.name == "README.md":  # Its first sheet must leave rows to ask about.
+        monkeypatch.setattr("setsc.cli.inputs.DEV_SIZE", 20)
     labels = ["--labels", "labels.csv"]
 
     def make(name):
+        if Path(name).exists():
+            return
         if name == "labels.csv":
             write_csv(Path(name), [["name"], ["billing"], ["bug"]])
         elif name == "profile.json":
-            setsc("calibrate", "examples/dev.csv", "--model", tiny("embedder"))
+            make("dev.xlsx")
+            setsc("calibrate", "dev.xlsx", *labels, "--model", tiny("embedder"))
         elif name in ("dev.xlsx", "ann.xlsx", "bob.xlsx"):
             make("labels.csv")
             setsc("sample", "tickets.xlsx", *labels, "--limit", 20, "-o", name)
@@ -76,7 +85,7 @@ def users_files(small_checkout, setsc, tiny, monkeypatch):
 def test_the_commands_run(users_files, setsc, server, page):
     for arguments in commands(page):
         for flag, word in pairwise(arguments):
-            if flag != "-o" and not Path(word).exists():
+            if flag != "-o":
                 users_files(word)
         arguments = [server.url if word.startswith("http") else word for word in arguments]
         if arguments[0] == "serve":

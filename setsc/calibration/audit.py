@@ -20,33 +20,72 @@ _POOR = 0.5
 class Trust:
     support: int
     precision: float
-    recall: float
-    f1: float
+    recall: float | None  # None where no random row could show what is missed
+    f1: float | None
     precision_interval: tuple[float, float]
     recall_interval: tuple[float, float]
     verdict: Verdict
     advice: str = ""
+    answers: int = 0  # to yes/no questions
 
 
 def trust_in_labels(gold: Gold, predicted: np.ndarray) -> list[Trust]:
-    """In the intervals, a group of duplicates counts as one document."""
-    weights = 1 / np.bincount(gold.groups)[gold.groups]
+    """Each pair counts by its weight."""
+    weights = gold.pair_weights * gold.known
+    truths = gold.truth
     found = []
-    for truth, given in zip(gold.truth.T, (predicted & gold.known).T, strict=True):
-        hits, support, count = (int(each.sum()) for each in (truth & given, truth, given))
-        precision = hits / max(count, 1)
-        recall = hits / max(support, 1)
-        intervals = wilson(precision, weights @ given), wilson(recall, weights @ truth)
-        verdict: Verdict = "fair"
-        if weights @ truth < FEW_POSITIVES - 1e-6:
-            verdict = "unknown"
-        elif min(precision, recall) < _POOR:
-            verdict = "poor"
-        elif min(precision, recall) >= _GOOD and min(low for low, _ in intervals) >= _SURELY:
-            verdict = "good"
-        f1 = 2 * hits / max(support + count, 1)
-        found.append(Trust(support, precision, recall, f1, *intervals, verdict))
+    for label, weight in enumerate(weights.T):
+        rows = weight > 0
+        pairs = _Pairs(truths[rows, label], predicted[rows, label], weight[rows], gold.groups[rows])
+        answers = int(gold.asked[rows].sum())
+        sees_misses = not answers or bool(gold.random[rows].any())
+        found.append(_trust(pairs, answers, sees_misses))
     return found
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    truth: np.ndarray
+    given: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray
+
+    def distinct(self, among: np.ndarray) -> float:
+        """A group of duplicates counts as one document."""
+        return float((1 / np.bincount(self.groups)[self.groups]) @ among)
+
+    def rate(self, among: np.ndarray) -> float:
+        """The share of hits among these pairs."""
+        hits = self.weights @ (self.truth & self.given)
+        return float(hits / (self.weights @ among)) if among.any() else 0.0
+
+    def interval(self, among: np.ndarray) -> tuple[float, float]:
+        """Wilson's, at Kish's effective size."""
+        if not among.any():
+            return 0.0, 1.0
+        weights = self.weights[among]
+        evenness = weights.mean() ** 2 / np.square(weights).mean()
+        return wilson(self.rate(among), evenness * self.distinct(among))
+
+
+def _trust(pairs: _Pairs, answers: int, sees_misses: bool) -> Trust:
+    precision = pairs.rate(pairs.given)
+    recall = pairs.rate(pairs.truth)
+    intervals = pairs.interval(pairs.given), pairs.interval(pairs.truth)
+    f1 = 2 * precision * recall / (precision + recall or 1)
+    support = int(pairs.truth.sum())
+    if not sees_misses:
+        intervals = intervals[0], (0.0, 1.0)
+    verdict: Verdict = "fair"
+    if pairs.distinct(pairs.truth) < FEW_POSITIVES - 1e-6:
+        verdict = "unknown"
+    elif precision < _POOR or (sees_misses and recall < _POOR):
+        verdict = "poor"
+    elif min(precision, recall) >= _GOOD and min(low for low, _ in intervals) >= _SURELY:
+        verdict = "good"
+    if not sees_misses:
+        return Trust(support, precision, None, None, *intervals, verdict, answers=answers)
+    return Trust(support, precision, recall, f1, *intervals, verdict, answers=answers)
 
 
 def wilson(share: float, count: float) -> tuple[float, float]:

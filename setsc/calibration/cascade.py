@@ -38,7 +38,7 @@ def fit_cascade(
     fit: Callable[[Evidence], tuple[Pooled, DevProbabilities]],
 ) -> tuple[Cascade, DevProbabilities]:
     cheap, first = fit(evidence.cheap())
-    doubts = _doubt(first.fitted[~gold.sought])
+    doubts = _doubt(first.fitted[gold.whole])
     least_doubt = float(np.quantile(doubts, 1 - share)) if share < 1 else 0.0
     unsure = _doubt(first.fitted) >= least_doubt
     combined, second = fit(_only(evidence, unsure))

@@ -1,6 +1,6 @@
 """Parents and exclusive groups, made to hold in probabilities and in label sets."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -13,7 +13,8 @@ _CLOSE_ENOUGH = 1e-9
 
 
 class Constraints:
-    def __init__(self, labels: Sequence[Label] = ()) -> None:
+    def __init__(self, labels: Sequence[Label] = (), new: Collection[str] = ()) -> None:
+        """A child that is `new` follows its parent, and never brings it."""
         self.lineages = lineages(labels)
         self.group = [label.group for label in labels]
         self.groups = groups_of(labels)
@@ -21,6 +22,7 @@ class Constraints:
         deepest_first = sorted(self.lineages, key=len, reverse=True)
         # Each child with its parent.
         self.links = [(line[0], line[1]) for line in deepest_first if len(line) > 1]
+        self.followers = {child for child, _ in self.links if labels[child].name in new}
 
     def __bool__(self) -> bool:
         return bool(self.links or self.groups)
@@ -39,7 +41,8 @@ class Constraints:
             return given
         p = np.nan_to_num(given)
         for child, parent in self.links:
-            p[:, parent] = np.maximum(p[:, parent], p[:, child])
+            if child not in self.followers:
+                p[:, parent] = np.maximum(p[:, parent], p[:, child])
         # Scaling a group can put a child above its parent again, so the two take turns.
         rows = np.flatnonzero(~np.isnan(given).all(axis=1))
         for _round in range(_ROUNDS):
@@ -49,7 +52,8 @@ class Constraints:
                 some[:, members] = _scaled(some[:, members], name in self.required)
             for child, parent in self.links:
                 excess = np.maximum(some[:, child] - some[:, parent], 0)
-                if self.group[child] in self.required or not self.group[parent]:
+                is_free = not self.group[parent] and child not in self.followers
+                if self.group[child] in self.required or is_free:
                     some[:, parent] += excess / (2 if self.group[parent] else 1)
                 some[:, child] = np.minimum(some[:, child], some[:, parent])
                 worst = np.maximum(worst, excess)
@@ -60,6 +64,16 @@ class Constraints:
         for child, parent in reversed(self.links):
             p[:, child] = np.minimum(p[:, child], p[:, parent])
         return np.where(np.isnan(given) & (p == 0), np.nan, p)
+
+    def without_orphans(self, passed: np.ndarray) -> np.ndarray:
+        """Of the pairs that reached their thresholds, less new children whose parent has not."""
+        given = passed.copy()
+        for child, parent in self.links:
+            if child not in self.followers:
+                given[:, parent] |= given[:, child]
+        for child, parent in reversed(self.links):
+            given[:, child] &= given[:, parent]
+        return passed & given
 
     def choose(self, ranked: Sequence[int], passed: int, decision: Decision) -> set[int] | None:
         """The best set that obeys the rules, from labels ranked best first.

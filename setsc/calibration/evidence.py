@@ -98,6 +98,9 @@ class Gold:
     random: np.ndarray  # the rows that stand for the corpus
     repeated: np.ndarray  # the rows that repeat an earlier one, text and labels, and teach nothing
     sought: np.ndarray  # the rows that the user sought out, which teach the ridges and nothing else
+    asked: np.ndarray  # the rows of yes/no questions, which are known for a label or two
+    # With questions, the share of the corpus that each pair stands for. Else rows count alike.
+    weights: np.ndarray | None = None
 
     @classmethod
     def of(cls, targets: np.ndarray) -> "Gold":
@@ -109,6 +112,7 @@ class Gold:
             random=np.ones(rows, bool),
             repeated=np.zeros(rows, bool),
             sought=np.zeros(rows, bool),
+            asked=np.zeros(rows, bool),
         )
 
     @property
@@ -125,19 +129,42 @@ class Gold:
         return np.any(self.known, axis=0)
 
     @property
+    def whole(self) -> np.ndarray:
+        """The rows that were drawn as documents, and not for the sake of one label."""
+        return ~self.sought & ~self.asked
+
+    @property
     def typical(self) -> np.ndarray:
-        """The random rows or, where there are too few to go by, all that were not sought."""
-        if self.random.sum() < FOLDS:
-            return ~self.sought
-        return self.random
+        """The random rows or, where there are too few to go by, all the whole ones."""
+        return self.whole if self.random.sum() < FOLDS else self.random
+
+    @property
+    def rated(self) -> np.ndarray:
+        """The rows that have a part in a label's figures and threshold."""
+        return self.typical if self.weights is None else np.any(self.weights > 0, axis=1)
+
+    @property
+    def pair_weights(self) -> np.ndarray:
+        return np.ones(self.targets.shape) if self.weights is None else self.weights
 
     @property
     def rates(self) -> np.ndarray:
-        rows = ~self.sought
-        return np.nansum(self.targets[rows], axis=0) / np.maximum(self.known[rows].sum(axis=0), 1)
+        """A label that only questions know gets the rate of those whose weight is not extreme."""
+        rows = self.whole
+        counts = self.known[rows].sum(axis=0)
+        rates = np.nansum(self.targets[rows], axis=0) / np.maximum(counts, 1)
+        for label in np.flatnonzero(counts == 0) if self.weights is not None else ():
+            answered = self.known[:, label] & self.asked
+            if (weights := self.pair_weights[answered, label]).size:
+                trimmed = np.minimum(weights, np.median(weights))
+                rates[label] = min(trimmed @ self.targets[answered, label], 1)
+        return rates
 
     def take(self, rows: np.ndarray) -> "Gold":
-        return Gold(*(array[rows] for array in vars(self).values()))
+        return Gold(*(None if array is None else array[rows] for array in vars(self).values()))  # type: ignore[arg-type]
+
+    def unweighted(self) -> "Gold":
+        return replace(self, weights=None)
 
     def folds(self, seed: int = 0) -> list[np.ndarray]:
         """For each fold, a mask of the rows that it holds out. Groups stay whole.

@@ -94,8 +94,8 @@ def fit_pooled(
     counted = ~gold.sought
     seen = gold.take(counted).labels_known
     targets = np.where(scored & counted[:, None], gold.targets, np.nan)
-    moments = {name: _moments(scores[counted]) for name, scores in evidence.all_scores.items()}
-    support = gold.rates * counted.sum()
+    moments = {name: _moments(scores[gold.whole]) for name, scores in evidence.all_scores.items()}
+    support = gold.rates * gold.whole.sum()
     support[~seen] = np.median(support[seen]) if seen.any() else 0
     plain = _score_features(evidence, moments, support)
     features = plain | _named({name: own for name, (_, own) in learned.items()})

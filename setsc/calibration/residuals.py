@@ -1,7 +1,7 @@
 """How a label's mean probability becomes its true share, by what held-out dev rows showed."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,13 +59,14 @@ class Slope:
 
 @dataclass(frozen=True)
 class Residuals:
-    """A label's gold minus its out-of-fold probability, on the random dev rows."""
+    """A label's gold minus its out-of-fold probability, on the pairs that stand for the corpus."""
 
-    rows: int
+    rows: int  # the random ones
     mean: float
     variance: float
     mean_probability: float
     slope: Slope | None = None  # Profiles of format 2 have none.
+    error: float | None = None  # the mean's standard error, where questions have lowered it
 
     def share(self, seen: Probabilities) -> Estimate:
         """The true share among documents of which dev is a sample.
@@ -74,10 +75,12 @@ class Residuals:
         shows too few residuals, so the variance is at least what the probabilities imply, and
         half a row is added.
         """
-        variance = max(self.variance, seen.doubt) * (1 / self.rows + 1 / seen.documents)
-        return Estimate.around(seen.mean + self.mean, _Z * math.sqrt(variance) + 0.5 / self.rows)
+        each = max(self.variance, seen.doubt)
+        of_the_mean = each / self.rows if self.error is None else self.error**2
+        margin = _Z * math.sqrt(of_the_mean + each / seen.documents) + 0.5 / self.rows
+        return Estimate.around(seen.mean + self.mean, margin)
 
-    def share_in_group(self, group: Probabilities, corpus: Probabilities) -> Estimate | None:
+    def share_in_group(self, group: Probabilities) -> Estimate | None:
         """None if the model cannot be shown to follow the label.
 
         A group may differ in what it writes about, which the probabilities follow in full. Or
@@ -89,21 +92,23 @@ class Residuals:
             return followed
         if not self.slope.is_clear:
             return None
-        slope = self.slope.value
-        overall = self.share(corpus)
-        change = (group.mean - corpus.mean) / slope
-        sampling = max(group.variance, corpus.variance) * (
-            1 / group.documents - 1 / corpus.documents
-        )
-        # The delta method, for the errors of the overall share, the group's mean and the slope.
-        variance = ((overall.high - overall.share) / _Z) ** 2
-        variance += (sampling + (change * self.slope.error) ** 2) / slope**2
-        scaled = Estimate.around(overall.share + change, _Z * math.sqrt(variance))
+        scaled = self._scaled(group, self.slope)
         return Estimate(
             share=(followed.share + scaled.share) / 2,
             low=min(followed.low, scaled.low),
             high=max(followed.high, scaled.high),
         )
+
+    def _scaled(self, group: Probabilities, slope: Slope) -> Estimate:
+        """From the labelled rows' rate, so that no other group has a part in it."""
+        rate = min(max(self.mean_probability + self.mean, 0), 1)
+        share = min(max(rate + (group.mean - self.mean_probability) / slope.value, 0), 1)
+        # The delta method. The slope's error is mostly that of the rarer answer's rows.
+        of_the_slope = (slope.error * (share if rate < 0.5 else 1 - share)) ** 2
+        unexplained = max(slope.probability_variance - slope.value**2 * rate * (1 - rate), 0)
+        of_the_group = max(group.variance, slope.probability_variance) / group.documents
+        variance = of_the_slope + unexplained / self.rows + of_the_group
+        return Estimate.around(share, _Z * math.sqrt(variance) / slope.value)
 
     def is_unlike(self, seen: Probabilities) -> bool:
         """Whether these documents' mean probability is further from dev's than chance puts it."""
@@ -117,37 +122,51 @@ class Residuals:
 
 
 def residuals_of(gold: Gold, probabilities: np.ndarray) -> list[Residuals | None]:
-    found: list[Residuals | None] = []
-    for targets, p in zip(gold.targets.T, probabilities.T, strict=True):
-        rows = gold.random & ~np.isnan(targets)
-        distinct = rows & ~gold.repeated
-        if distinct.sum() < FEW_POSITIVES:
-            found.append(None)
-            continue
-        errors = (targets - p)[rows]
-        seen = Probabilities.of(p[rows])
-        found.append(
-            Residuals(
-                rows=int(distinct.sum()),
-                mean=float(errors.mean()),
-                variance=max(float(errors.var(ddof=1)), seen.doubt),
-                mean_probability=seen.mean,
-                slope=_slope(p[distinct], targets[distinct] >= 0.5),
-            )
-        )
-    return found
+    """None for a label that too few random rows know, since nothing shows what is missed of it."""
+    return [_residuals(gold, label, p) for label, p in enumerate(probabilities.T)]
 
 
-def _slope(p: np.ndarray, truth: np.ndarray) -> Slope:
-    with_label = p[truth]
-    without = p[~truth]
-    if min(len(with_label), len(without)) < _FEWEST_FOR_A_SLOPE:
-        return Slope(0.0, 1.0, float(p.var()))
-    error = math.sqrt(_variance_of_mean(with_label) + _variance_of_mean(without))
-    return Slope(float(with_label.mean() - without.mean()), error, float(p.var()))
+def _residuals(gold: Gold, label: int, p: np.ndarray) -> Residuals | None:
+    targets = gold.targets[:, label]
+    known = ~np.isnan(targets)
+    random_rows = int((gold.random & known & ~gold.repeated).sum())
+    if random_rows < FEW_POSITIVES:
+        return None
+    weights = gold.pair_weights[:, label] * known
+    has_answers = bool(weights[gold.asked].any())
+    rows = weights > 0 if has_answers else gold.random & known
+    weights = weights[rows] / (1 if has_answers else weights[rows].sum())
+    p = p[rows]
+    errors = targets[rows] - p
+    doubts = p * (1 - p)
+    mean = float(weights @ errors)
+    distinct = ~gold.repeated[rows]
+    slope = _slope(p, targets[rows] >= 0.5, weights, distinct)
+    found = Residuals(
+        rows=random_rows,
+        mean=mean,
+        variance=float(
+            max(weights @ (errors - mean) ** 2 / (1 - 1 / rows.sum()), weights @ doubts)
+        ),
+        mean_probability=float(weights @ p),
+        slope=slope,
+    )
+    if not has_answers:
+        return found
+    return replace(found, error=math.sqrt(max(weights**2 @ errors**2, weights**2 @ doubts)))
 
 
-def _variance_of_mean(p: np.ndarray) -> float:
+def _slope(p: np.ndarray, truth: np.ndarray, weights: np.ndarray, distinct: np.ndarray) -> Slope:
+    variance = float(np.average((p - np.average(p, weights=weights)) ** 2, weights=weights))
+    sides = [truth & distinct, ~truth & distinct]
+    if min(side.sum() for side in sides) < _FEWEST_FOR_A_SLOPE:
+        return Slope(0.0, 1.0, variance)
+    (yes, of_yes), (no, of_no) = (_mean_and_its_variance(p[side], weights[side]) for side in sides)
+    return Slope(yes - no, math.sqrt(of_yes + of_no), variance)
+
+
+def _mean_and_its_variance(p: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     """A few rows may agree by luck, so one more is added, with half the most variance possible."""
-    mean = p.mean()
-    return float((((p - mean) ** 2).sum() + mean * (1 - mean) / 2) / len(p) ** 2)
+    weights = weights / weights.sum()
+    mean = float(weights @ p)
+    return mean, float(weights**2 @ (p - mean) ** 2 + weights.max() ** 2 * mean * (1 - mean) / 2)

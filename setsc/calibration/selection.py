@@ -63,17 +63,17 @@ class Fitter:
         evidence = evidence.take(~gold.repeated)
         gold = gold.take(~gold.repeated)
         calibrator: Calibrator
-        # Thresholds are for the corpus, and only random rows are like it.
-        rows = gold.typical
+        # Thresholds are for the corpus, so they come from the rows that stand for it.
+        rows = gold.rated
         if method == "temperature":
-            calibrator, thresholds = fit_temperature(evidence.take(rows), gold.take(rows))
+            typical = gold.typical
+            calibrator, thresholds = fit_temperature(evidence.take(typical), gold.take(typical))
             held_out = calibrator.probabilities(evidence)
         else:
             calibrator, dev = self._regression(method == "few-shot", evidence, gold)
             fitted = self.constraints.probabilities(dev.fitted)[rows]
             held_out = dev.held_out
-            missed = (gold.truth[rows] & np.isnan(fitted)).sum(axis=0)
-            thresholds = expected_f1_thresholds(np.nan_to_num(fitted), missed, self.goal)
+            thresholds = expected_f1_thresholds(fitted, gold.take(rows), self.goal)
         if (by_cost := self.goal.cost_threshold) is not None:
             thresholds = np.full(len(self.phrases), by_cost)
         if not self.goal.has_targets:

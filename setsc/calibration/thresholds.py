@@ -36,6 +36,7 @@ def decide(
         # An exclusive group's best member wins, whatever the others' thresholds.
         for members in (constraints.groups[name] for name in constraints.required):
             chosen[:, members] = scored[:, members]
+        chosen = constraints.without_orphans(chosen)
     elif not decision.min_labels and decision.max_labels is None:
         return chosen
     # Those that passed their own threshold rank first, then the rest, each by probability.
@@ -52,19 +53,23 @@ def decide(
     return chosen
 
 
-def expected_f1_thresholds(probabilities: np.ndarray, missed: np.ndarray, goal: Goal) -> np.ndarray:
+def expected_f1_thresholds(probabilities: np.ndarray, gold: Gold, goal: Goal) -> np.ndarray:
     """The best threshold is half the best expected F1 (Lipton et al., arXiv 1402.1892).
 
-    `missed` counts each label's positives among the pairs that were never scored.
+    A true pair that was never scored, and so has NaN, counts as missed.
     """
+    weights = gold.pair_weights
+    missed = (weights * (gold.truth & np.isnan(probabilities))).sum(axis=0)
+    probabilities = np.nan_to_num(probabilities)
 
-    def half_best_f1(columns: np.ndarray, unreachable: np.ndarray) -> np.ndarray:
-        ranked = -np.sort(-columns, axis=0)
-        predicted = np.arange(1, len(ranked) + 1)[:, None]
-        return (ranked.cumsum(axis=0) / (predicted + ranked.sum(axis=0) + unreachable)).max(axis=0)
+    def half_best_f1(p: np.ndarray, weight: np.ndarray, unreachable: np.ndarray) -> np.ndarray:
+        order = np.argsort(-p, axis=0)
+        hits, given = (np.take_along_axis(x, order, 0).cumsum(axis=0) for x in (weight * p, weight))
+        return (hits / np.maximum(given + hits[-1] + unreachable, 1e-12)).max(axis=0)
 
-    overall = half_best_f1(probabilities.reshape(-1, 1), missed.sum())
-    own = np.where(probabilities.any(axis=0), half_best_f1(probabilities, missed), overall)
+    overall = half_best_f1(probabilities.reshape(-1, 1), weights.reshape(-1, 1), missed.sum())
+    own = half_best_f1(probabilities, weights, missed)
+    own = np.where(own > 0, own, overall)
     share = {"micro": 0.0, "macro": 1.0, "balanced": 0.5}[goal.objective]
     return (1 - share) * overall + share * own
 
@@ -78,16 +83,21 @@ def meet_targets(
     precision = goal.min_precision or 0.0
     recall = goal.min_recall or 0.0
     truths = gold.truth
-    for label, known in enumerate(gold.known.T):
+    weights = gold.pair_weights
+    for label, known in enumerate((gold.known & (weights > 0)).T):
         p = probabilities[known, label]
         truth = truths[known, label]
+        weight = weights[known, label]
         order = np.argsort(-p)
         candidates = np.unique(np.r_[p[p > 0], thresholds[label]])
-        count = np.searchsorted(-p[order], -candidates, side="right")
-        hits, expected = (np.r_[0, values[order].cumsum()][count] for values in (truth, p))
+        reached = np.searchsorted(-p[order], -candidates, side="right")
+        count, hits, expected = (
+            np.r_[0, values[order].cumsum()][reached]
+            for values in (weight, weight * truth, weight * p)
+        )
         # The observed precision of a few documents is often luck, so the expected must agree.
         precise = (count > 0) & (np.minimum(hits, expected) >= precision * count - 1e-9)
-        complete = hits >= recall * truth.sum() - 1e-9
+        complete = hits >= recall * (weight @ truth) - 1e-9
         if truth.sum() >= FEW_POSITIVES and (fitting := candidates[precise & complete]).size:
             moved[label] = fitting[np.abs(fitting - thresholds[label]).argmin()]
             continue
@@ -96,6 +106,6 @@ def meet_targets(
         if precision:  # Each prediction is then at least that likely to be right.
             moved[label] = max(thresholds[label], precision)
         else:
-            enough = candidates[complete & (expected >= recall * p.sum() - 1e-9)]
+            enough = candidates[complete & (expected >= recall * (weight @ p) - 1e-9)]
             moved[label] = min(thresholds[label], enough.max(initial=0.0))
     return moved, unsupported

@@ -13,8 +13,9 @@ from setsc.cli.opening import name_models, started
 from setsc.cli.options import FITTING, SCORING, Labelling, Reading, Unlabelled
 from setsc.cli.terminal import hide_routine, out, say, show, table
 from setsc.engine.adopting import save_profile
+from setsc.engine.answers import with_answers
 from setsc.errors import UsageError
-from setsc.evaluation.advice import MORE_RANDOM_ROWS
+from setsc.evaluation.advice import QUESTIONS
 from setsc.evaluation.labellers import overlap
 from setsc.evaluation.results import Calibrated
 from setsc.files.gold.finding import GoldOptions
@@ -28,9 +29,11 @@ from setsc.reports.sections import (
     label_section,
     lead,
     overlap_in_short,
+    questions_section,
     what_was_chosen,
 )
 from setsc.settings import Settings
+from setsc.wording import some
 from setsc.workflows import calibrate as workflow
 
 
@@ -74,11 +77,16 @@ def calibrate(
         raise UsageError("--within needs the documents that are to be labelled. Add --corpus FILE.")
     if examples:
         settings = settings.for_examples()
-    sheets = inputs.dev_files(sources, reading)
+    files = inputs.dev_files(sources, reading)
+    sheets, question_sheets = inputs.apart(files)
+    if not sheets:
+        raise UsageError(
+            f"The answers in {files[0].name} count only beside the dev rows. Give that sheet too."
+        )
     sought = [inputs.beside(name, reading, sheets[0]) for name in examples or ()]
     earlier = inputs.saved_profile(compare)
     corpus = inputs.unlabelled(unlabelled, reading, sheets[0])
-    taken = inputs.files_read(labelling, settings, *sheets, *sought, corpus)
+    taken = inputs.files_read(labelling, settings, *files, *sought, corpus)
     check_output(output, taken)
     reports.prepare(report, reports.MEASURED, [*taken, output, compare])
     gold = GoldOptions(gold_columns or (), settings.new_label, settings.otherwise)
@@ -86,6 +94,7 @@ def calibrate(
     dev = inputs.dev_sample(parts[: len(sheets)], limit, settings.seed, "--limit")
     for part in parts[len(sheets) :]:
         dev = dev.with_examples(part)
+    dev = with_answers(dev, inputs.questions(question_sheets, dev.labels))
     shared = overlap(parts[: len(sheets)], row_keys(sheets)) if len(sheets) > 1 else None
     if shared:
         say(overlap_in_short(shared))
@@ -101,7 +110,7 @@ def calibrate(
     given = {"gold_column": gold_columns, "limit": limit, "examples": examples}
     flags = flags_of(labelling, reading, unlabelled, settings, **given)
     is_remote = result.profile.recipe.is_remote
-    run = next_steps.Calibration(sheets, reading, unlabelled, flags, output, is_remote)
+    run = next_steps.Calibration(files, reading, unlabelled, flags, output, is_remote)
     profile = result.profile.with_record(call=run.call, example_files=tuple(examples or ()))
     save_profile(profile, output)
 
@@ -113,7 +122,7 @@ def calibrate(
         title = f"setsc on {sheets[0].name}, out of fold"
         record = calibration_json(result)
         reports.write_measured(report, title, result, record, calibration_sections(result))
-    _suggest(run, result, has_had_second_round=not dev.random[~dev.sought].all())
+    _suggest(run, result)
     if not settings.few_shot and not settings.within:
         say("Hint: --few-shot also learns from the dev labels, and is usually more accurate.")
     if dev.unreadable or runtime.runner.progress.unscored:
@@ -134,17 +143,25 @@ def _show(result: Calibrated, verbose: bool) -> None:
     table(verdicts.header, verdicts.rows, verdicts.text_columns)
     if verdicts.note:
         say(verdicts.note, "dim", out)
+    if result.answers:
+        out.print()
+        show(questions_section(result))
 
 
-def _suggest(call: next_steps.Calibration, result: Calibrated, has_had_second_round: bool) -> None:
+def _suggest(call: next_steps.Calibration, result: Calibrated) -> None:
     advice = {label.advice for label in result.trust.values()} - {""}
-    if advice - {MORE_RANDOM_ROWS}:
-        say(f"After editing descriptions or gold, or to add --examples: {call.again()}")
-    if advice and call.can_draw_more:
-        if advice - {MORE_RANDOM_ROWS} and not has_had_second_round:
-            say(f"For the rows that would teach it most: {call.second_round()}")
-        elif MORE_RANDOM_ROWS in advice:
-            say(f"For more random rows: {call.more_random_rows()}")
+    if advice - {QUESTIONS}:
+        say(f"After editing descriptions or gold: {call.again()}")
+    new = [name for name in result.profile.recipe.new_labels if result.trust[name].advice]
+    if advice and not call.unlabelled.corpus:
+        say(
+            "Yes/no questions rate the unknown labels and mend the weak ones. Add --corpus with "
+            "your unlabelled documents, and the command that draws them is printed here."
+        )
+    elif new:
+        say(f"To teach and rate {some(new, 5)}, answer yes/no questions: {call.questions(new)}")
+    elif advice:
+        say(f"To rate the unknown labels and mend the weak ones: {call.questions()}")
     if call.unlabelled.corpus:
         say(f"Wrote {call.profile}. Use it with: {call.label_the_corpus()}")
     else:

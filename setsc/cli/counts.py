@@ -3,7 +3,7 @@
 import logging
 
 from setsc.cli.terminal import err, say, table
-from setsc.reports.corpus import Classified
+from setsc.reports.corpus import NEVER_CHECKED, Classified
 from setsc.reports.shares import Shares
 from setsc.reports.summary import Summary
 from setsc.wording import counted
@@ -17,7 +17,7 @@ def show_counts(result: Classified, estimating: bool) -> None:
     summary = result.summary
     shares = result.shares
     if summary.total.documents > 1:
-        _show_table(summary, shares)
+        _show_table(summary, shares, result.profile.never_checked)
     cut = f"{summary.cut:,} cut" + (" (--long max reads them whole)" if summary.cut else "")
     work = f"{counted(result.pairs_scored, 'pair')} scored, {result.pairs_reused:,} from the cache"
     say(f"{counted(summary.total.documents, 'document')}, {cut}; {work}.")
@@ -26,11 +26,12 @@ def show_counts(result: Classified, estimating: bool) -> None:
     _qualify(result, estimating)
 
 
-def _show_table(summary: Summary, shares: Shares) -> None:
+def _show_table(summary: Summary, shares: Shares, never_checked: list[str]) -> None:
     total = summary.total
     ranked = sorted(range(len(summary.names)), key=lambda label: -total.given[label])
 
     def row(name: str, count: int) -> list[str]:
+        name = f"{name} ({NEVER_CHECKED})" if name in never_checked else name
         return [name, f"{count:,}", f"{count / total.documents:.1%}"]
 
     rows = []

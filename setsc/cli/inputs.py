@@ -8,11 +8,13 @@ from itertools import chain
 from pathlib import Path
 
 from setsc.cli.options import Labelling, Reading, Unlabelled
+from setsc.engine.answers import answered_pairs
 from setsc.engine.dev_sets import CorpusSample
 from setsc.errors import Faults, SetscError, UsageError
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.gold.labelled import Labelled
 from setsc.files.gold.reading import read_labelled
+from setsc.files.questions import Question, read_questions
 from setsc.files.read.documents import Corpus
 from setsc.files.read.label_files import read_labels
 from setsc.files.table import ReadOptions
@@ -51,7 +53,7 @@ def dev_files(names: Sequence[str] | None, reading: Reading) -> list[Corpus]:
     def opened(name: str) -> Corpus:
         if reading != Reading():
             with suppress(SetscError):
-                if (found := beside(name, reading, None)).is_sheet:
+                if (found := beside(name, reading, None)).is_sheet or found.has_questions:
                     return found
         return corpus([name], reading)
 
@@ -134,11 +136,32 @@ def _one_labelled(
     return part
 
 
-def corrections(sheets: Sequence[Corpus], profile: Profile) -> Labelled | None:
-    options = GoldOptions(
-        (), profile.record.new_labels, profile.recipe.otherwise, are_corrections=True
-    )
-    return Labelled.joined(labelled(sheets, profile.labels, options)) if sheets else None
+def apart(files: Sequence[Corpus]) -> tuple[list[Corpus], list[Corpus]]:
+    """The files of labelled rows, and the sheets of questions."""
+    return [f for f in files if not f.has_questions], [f for f in files if f.has_questions]
+
+
+def questions(sheets: Sequence[Corpus], labels: Sequence[Label]) -> list[Question]:
+    return [question for sheet in sheets for question in read_questions(sheet, labels)]
+
+
+def corrections(files: Sequence[Corpus], profile: Profile) -> Labelled | None:
+    """In the order given, but after any answers that a sheet only repeats from an earlier one."""
+    recipe = profile.recipe
+    options = GoldOptions((), recipe.new_labels, recipe.otherwise, are_corrections=True)
+    rows = iter(labelled(apart(files)[0], recipe.labels, options))
+    parts: list[Labelled] = []
+    for file in files:
+        if not file.has_questions:
+            parts.append(next(rows))
+            continue
+        found = read_questions(file, recipe.labels)
+        repeated, own = (
+            answered_pairs((q for q in found if bool(q.record.turn) == is_own), recipe.labels)
+            for is_own in (False, True)
+        )
+        parts = [repeated, *parts, own.settled(may_break=True)]
+    return Labelled.joined(parts) if parts else None
 
 
 def dev_sample(parts: Sequence[Labelled], limit: int | None, seed: int, flag: str) -> Labelled:

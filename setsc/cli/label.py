@@ -26,8 +26,11 @@ from setsc.labels import Label, LabelNames, make_labels
 from setsc.reports.sections import overlap_section
 from setsc.settings import Settings
 from setsc.wording import counted
+from setsc.workflows.answering import Quiz
 from setsc.workflows.label import Session, keep_new_labels
 from setsc.workflows.settling import Settling
+
+_NO_NOTE = "run the `calibrate` command that was printed when the sheet was drawn, with {}."
 
 
 def label(
@@ -46,6 +49,11 @@ def label(
 ) -> None:
     """Label a sheet in your browser, or settle the rows on which two people differ."""
     files = inputs.dev_files(list(dict.fromkeys(sheets)), reading)
+    if any(file.has_questions for file in files):
+        if len(files) > 1 or output:
+            raise UsageError("A sheet of questions is answered alone, and saved in place.")
+        _answer(files[0], inputs.labels(labelling, reading, Settings()), port, not no_browser)
+        return
     labels = _labels(files, labelling, reading)
     if len(files) > 1:
         output = output or Path("settled.xlsx")
@@ -69,13 +77,24 @@ def label(
     say(f"Next: {_next_step(files, path, labelling, labels)}")
 
 
+def _answer(sheet: Corpus, labels: Sequence[Label] | None, port: int, opens_browser: bool) -> None:
+    path = Path(sheet.name)
+    with sole_labeller(path):
+        quiz = Quiz(SheetStore(sheet), labels or ())
+        _serve(quiz, port, opens_browser)
+    done = len(quiz.walk) - len(quiz.open_places)
+    say(f"{done} of {counted(len(quiz.walk), 'question')} are answered in {path}.")
+    note = notes.find(quiz.store.documents)
+    say(f"Next: {note.next_fit.line(path) if note else _NO_NOTE.format(path)}")
+
+
 def _next_step(
     files: Sequence[Corpus], saved: Path, labelling: Labelling, labels: Sequence[Label]
 ) -> str:
     """Only `sample` knows the whole command, with its corpus, its model and the earlier sheets."""
     note = notes.find(Corpus([files[0].name], files[0].options))
     if not note:
-        return f"run the `calibrate` command that was printed when the rows were drawn, on {saved}."
+        return _NO_NOTE.format(saved)
     later = note.next_fit
     if not labelling.labels and listed_in(files[0]):
         if set(note.label_names) != {each.name for each in labels}:
@@ -128,9 +147,11 @@ def _settling(
     return Session(SheetStore(settled()), labels, settling.disputes(settled(), shared))
 
 
-def _serve(session: Session, port: int, opens_browser: bool) -> None:
+def _serve(session: Session | Quiz, port: int, opens_browser: bool) -> None:
     from setsc.web import listening
-    from setsc.web.labelling import labelling_app
+    from setsc.web.answering import answering_routes
+    from setsc.web.labelling import labelling_routes
+    from setsc.web.local_page import page_app
 
     listener = listening.bound(listening.LOOPBACK, port)
     secret = secrets.token_urlsafe(16)
@@ -142,4 +163,8 @@ def _serve(session: Session, port: int, opens_browser: bool) -> None:
         if opens_browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-    listening.run(labelling_app(session, secret), listener, announce)
+    if isinstance(session, Quiz):
+        app = page_app("questions.html", answering_routes(session), secret)
+    else:
+        app = page_app("index.html", labelling_routes(session), secret)
+    listening.run(app, listener, announce)

@@ -13,11 +13,13 @@ from setsc.profile import Call, Profile
 from setsc.scoring.spec import DEFAULT_MAX_TOKENS
 from setsc.settings import Settings
 
+_QUESTIONS = 400
+_QUESTIONS_ON_A_NEW_LABEL = 30
 _LABELS = ("labels", "label")
 _MACHINE = ("device", "batch_tokens", "workers", "scheduler", "no_cache")
 # What a profile hands on to a later round. It may be a stranger's, so it never names a server.
 _HANDED_ON = {*SCORING, *FITTING, *_LABELS, "within", "otherwise", "examples", "gold_column"}
-_HANDED_ON |= {"corpus", "corpus_split"}
+_HANDED_ON |= {"corpus", "corpus_split", "limit"}
 _HANDED_ON -= {"endpoint", "scheduler"}
 
 
@@ -34,6 +36,9 @@ class NextFit:
 
     def with_labels(self, labels: Flags) -> "NextFit":
         return NextFit(self.earlier_sheets, labels | without(self.flags, *_LABELS))
+
+    def without(self, *names: str) -> "NextFit":
+        return NextFit(self.earlier_sheets, without(self.flags, *names))
 
     def line(self, sheet: Path) -> str:
         sheets = dict.fromkeys([*self.earlier_sheets, str(sheet)])
@@ -115,19 +120,16 @@ class Calibration:
         kept = {name: values for name, values in self.flags.items() if name in _HANDED_ON}
         return Call(tuple(each.name for each in self.dev), kept)
 
-    @property
-    def can_draw_more(self) -> bool:
-        return bool(self.unlabelled.corpus) and all(each.is_sheet for each in self.dev)
-
     def again(self) -> str:
         flags = self.flags | flags_of(compare=self.profile) | _fresh(self.profile)
         return line("calibrate", self.call.sheets, flags)
 
-    def second_round(self) -> str:
-        return self._sample(flags_of(profile=self.profile))
-
-    def more_random_rows(self) -> str:
-        return self._sample(flags_of(labels=self.profile))
+    def questions(self, about: Sequence[str] = ()) -> str:
+        count = _QUESTIONS_ON_A_NEW_LABEL * len(about) or _QUESTIONS
+        flags = self._how_to_read_the_corpus | flags_of(profile=self.profile, questions=count)
+        flags |= flags_of(about=about, skip=self.call.sheets)
+        flags |= without(self._machine, "batch_tokens", "workers", "scheduler")
+        return line("sample", [self.unlabelled.corpus], flags | _fresh("questions.xlsx"))
 
     def label_the_corpus(self) -> str:
         flags = self._how_to_read_the_corpus | flags_of(profile=self.profile) | self._machine
@@ -137,12 +139,11 @@ class Calibration:
         return line("classify", [self.unlabelled.corpus], flags)
 
     def label_dev(self) -> str:
-        return label_these([self.dev[0].name], self.reading, self.profile, self._machine)
+        return label_these([self._first.name], self.reading, self.profile, self._machine)
 
-    def _sample(self, profile: Flags) -> str:
-        machine = without(self._machine, "batch_tokens", "workers", "scheduler")
-        flags = self._how_to_read_the_corpus | profile | machine | flags_of(skip=self._sheets)
-        return line("sample", [self.unlabelled.corpus], flags | _fresh("more.xlsx"))
+    @property
+    def _first(self) -> Corpus:
+        return next(each for each in self.dev if not each.has_questions)
 
     @property
     def _machine(self) -> Flags:
@@ -151,13 +152,13 @@ class Calibration:
 
     @property
     def _sheets(self) -> list[str]:
-        return [each.name for each in self.dev if each.is_sheet]
+        return [each.name for each in self.dev if each.is_sheet or each.has_questions]
 
     @property
     def _how_to_read_the_corpus(self) -> Flags:
         flags = flags_of(split=self.unlabelled.corpus_split) | _how_to_read(self.reading)
-        if not self.reading.text_column and not self.dev[0].has_named_text:
-            flags |= flags_of(text_column=self.dev[0].text_columns)
+        if not self.reading.text_column and not self._first.has_named_text:
+            flags |= flags_of(text_column=self._first.text_columns)
         return flags
 
 

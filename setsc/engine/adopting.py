@@ -9,7 +9,7 @@ from typing import Any
 from setsc.engine.specs import embedder_for, in_eight_bits, is_default_embedder, make_specs
 from setsc.errors import UsageError
 from setsc.files.write.atomic import write_text
-from setsc.labels import Label, is_otherwise, tidy, without_otherwise
+from setsc.labels import Label, is_otherwise, places_of_new, tidy, without_otherwise
 from setsc.models import hub
 from setsc.models.devices import Hardware
 from setsc.models.fingerprint import fingerprint
@@ -27,7 +27,8 @@ def plain_recipe(labels: Sequence[Label], settings: Settings, hardware: Hardware
     scorers = make_specs(settings, hardware)
     otherwise = _otherwise(settings)
     labels = without_otherwise(labels, otherwise)
-    recipe = Recipe(labels, scorers, clean=settings.clean, otherwise=otherwise)
+    new = tuple(labels[place].name for place in places_of_new(labels, settings.new_label))
+    recipe = Recipe(labels, scorers, clean=settings.clean, otherwise=otherwise, new_labels=new)
     if size := _shortlist(settings, labels):
         embedder = embedder_for(scorers, settings, hardware)
         return replace(recipe, embedder=embedder, gate=Shortlist(size))
@@ -50,7 +51,7 @@ def settings_of(profile: Profile) -> dict[str, Any]:
         **{name: getattr(recipe, name) for name in ("shortlist", "cascade", "clean", "otherwise")},
         "method": recipe.name if recipe.name in ("temperature", "pooled") else "auto",
         "few_shot": recipe.method == "few-shot",
-        "new_label": list(profile.record.new_labels) or None,
+        "new_label": list(recipe.new_labels) or None,
         **(asdict(profile.record.goal) if profile.record.goal else {}),
     }
 

@@ -89,7 +89,7 @@ def zero_shot_method(
     on the probabilities, rule it out, and so does a label that it has no gold for.
     """
     rests_on_probabilities = goal.has_targets or goal.cost_threshold is not None
-    if rests_on_probabilities or not gold.labels_known.all():
+    if rests_on_probabilities or not gold.take(gold.whole).labels_known.all():
         return "pooled"
     is_ahead = f1_change(gold, temperature, pooled, seed).is_clear_gain(goal)
     return "temperature" if is_ahead else "pooled"

@@ -19,19 +19,20 @@ class Corrections:
         self._sheets = sheets
         self._lineages = [line for line in lineages(sheets.labels) if len(line) > 1]
         self._matched: set[str] = set()
-        self._rows: dict[str, dict[str, np.ndarray]] = {}  # by text, then by id; the last counts
+        self._rows: dict[str, list[tuple[str, np.ndarray]]] = {}  # by text, with their ids
         for document, targets in zip(sheets.documents, sheets.targets, strict=True):
             if document.text.strip():
-                self._rows.setdefault(sheet_key(document), {})[document.id] = targets
+                self._rows.setdefault(sheet_key(document), []).append((document.id, targets))
 
     def of(self, documents: Sequence[Document]) -> np.ndarray:
         """For each pair, the user's 1 or 0, or else NaN."""
         targets = np.full((len(documents), len(self._sheets.labels)), np.nan)
         for row, document in enumerate(documents):
             key = sheet_key(document)
-            if by_id := self._rows.get(key):
-                last = next(reversed(by_id.values()))
-                targets[row] = by_id.get(document.id, last)
+            rows = self._rows.get(key, [])
+            # For each pair, a row with the document's own id counts, and otherwise the last.
+            for _, said in sorted(rows, key=lambda found: found[0] == document.id):
+                targets[row] = np.where(np.isnan(said), targets[row], said)
                 self._matched.add(key)
         for child, *parents in self._lineages:
             targets[(targets[:, parents] == 0).any(axis=1), child] = 0

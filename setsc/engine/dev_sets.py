@@ -60,9 +60,9 @@ class Dev:
         return self.readings.texts
 
     @property
-    def taught(self) -> np.ndarray:
-        """For each label, its true examples in rows that were chosen or sought."""
-        return self.gold.truth[~self.gold.random].sum(axis=0)
+    def whole_texts(self) -> list[str]:
+        """Without those of questions: the corpus would lose its likeliest documents with them."""
+        return self.labelled.take(np.flatnonzero(~self.gold.asked)).texts
 
     def take(self, rows: Sequence[int]) -> "Dev":
         readings = Readings(self.readings.runner, [self.texts[row] for row in rows])
@@ -79,7 +79,8 @@ def gold_of(labelled: Labelled, texts: Sequence[str]) -> Gold:
     )
     repeated = np.ones(len(rows), bool)
     repeated[np.unique(rows, return_index=True)[1]] = False
-    return Gold(labelled.targets, groups, labelled.random, repeated, labelled.sought)
+    kinds = labelled.random, repeated & ~labelled.asked, labelled.sought, labelled.asked
+    return Gold(labelled.targets, groups, *kinds, labelled.weights)
 
 
 def dev_of(runner: Runner, recipe: Recipe, labelled: Labelled, keeps_states: bool = True) -> Dev:
@@ -90,7 +91,7 @@ def dev_of(runner: Runner, recipe: Recipe, labelled: Labelled, keeps_states: boo
         log.info("Left out %s with no text.", counted(len(texts) - len(rows), "dev row"))
     labelled = labelled.take(rows)
     texts = [texts[row] for row in rows]
-    rated = [text for text, sought in zip(texts, labelled.sought, strict=True) if not sought]
+    rated = [texts[row] for row in np.flatnonzero(~labelled.sought & ~labelled.asked)]
     if len(rated) < FOLDS or len(set(map(text_digest, rated))) < 2:
         raise SetscError(
             f"Calibration needs at least {FOLDS} different labelled documents and has "
@@ -100,14 +101,16 @@ def dev_of(runner: Runner, recipe: Recipe, labelled: Labelled, keeps_states: boo
         raise SetscError("No dev document has a label. Fill in the gold labels, or add rows.")
     # A label that is only ever yes or unknown would be learned as always true.
     one_sided = np.isnan(labelled.targets).any(axis=0) & ~(labelled.targets == 0).any(axis=0)
-    if (one_sided := one_sided & labelled.gold.any(axis=0)).any():
+    one_sided &= labelled.gold.any(axis=0) & ~labelled.gold[labelled.asked].any(axis=0)
+    if one_sided.any():
         if not (labelled.targets == 0).any():
             raise SetscError("Dev has no pair that is known to be a no. Add rejected labels too.")
         names = some([recipe.names[column] for column in np.flatnonzero(one_sided)])
         log.warning("Dev has no known no for %s, so its yeses are not used either.", names)
         labelled.targets[:, one_sided] = np.nan
     gold = gold_of(labelled, texts)
-    _report_duplicates(labelled, gold)
+    whole = np.flatnonzero(~gold.asked)
+    _report_duplicates(labelled.take(whole), gold.take(whole))
     sought = [texts[row] for row in np.flatnonzero(gold.sought)]
     return Dev(labelled, gold, Readings(runner, texts, sought, keeps_states))
 
@@ -124,7 +127,7 @@ def _report_duplicates(labelled: Labelled, gold: Gold) -> None:
             a = labelled.documents[first]
             b = labelled.documents[other]
             conflicts.append(f"{a.place} and {b.where if a.source == b.source else b.place}")
-    if extra := len(gold.groups) - len(sizes):
+    if extra := len(gold.groups) - len(set(gold.groups)):
         log.info(
             "Dev has %s, exact or near. Duplicates are held out together.",
             counted(extra, "duplicate"),

@@ -19,7 +19,6 @@ from setsc.evaluation.advice import advised
 from setsc.files.gold.labelled import Labelled
 from setsc.jobs.digests import text_digest
 from setsc.jobs.runner import Runner
-from setsc.labels import places_of_new
 from setsc.profile import Profile, Record, narrowed
 from setsc.profile.recipe import Recipe
 from setsc.scoring.spec import EmbedderSpec
@@ -69,7 +68,7 @@ class Study:
         self.settings = settings
         self.dev = dev_of(runner, plain, labelled)
         self.corpus = corpus
-        others = as_read(plain, corpus.besides(self.dev.labelled.texts) if corpus else [])
+        others = as_read(plain, corpus.besides(self.dev.whole_texts) if corpus else [])
         self.others = Readings(runner, [text for text in others if text.strip()])  # not in dev
         self._fitted: dict[tuple[Recipe, bool], Fitted] = {}
         self._unlabelled: dict[EmbedderSpec, Unlabelled | None] = {}
@@ -93,11 +92,9 @@ class Study:
         return self._fitted[key]
 
     def recorded(self, recipe: Recipe, rated: Rated) -> Fitted:
-        new_places = places_of_new(recipe.labels, self.settings.new_label)
         record = Record(
             calibrated=recipe.method != "uncalibrated",
             goal=self.settings.goal,
-            new_labels=tuple(recipe.names[place] for place in new_places),
             dev_digests=tuple(sorted(set(map(text_digest, self.dev.labelled.texts)))),
         )
         profile = Profile(narrowed(recipe, rated.fit), rated.fit, record)
@@ -106,7 +103,11 @@ class Study:
     def unlike_corpus(self, recipe: Recipe) -> list[int]:
         """The labels that show dev not to be a random sample of it."""
         corpus = self._corpus_for(recipe)
-        return corpus.unlike(embedded(self.dev.readings, recipe), self.dev.gold) if corpus else []
+        if not corpus:
+            return []
+        rows = ~self.dev.gold.asked
+        evidence = embedded(self.dev.readings, recipe)
+        return corpus.unlike(evidence.take(rows), self.dev.gold.take(rows))
 
     def _corpus_for(self, recipe: Recipe) -> Unlabelled | None:
         embedder = recipe.embedder
@@ -127,9 +128,9 @@ class Study:
 
 def audited(profile: Profile, held_out: Decisions, dev: Dev) -> Profile:
     """With the record of how it did on rows that it had not seen."""
-    rows = np.flatnonzero(dev.gold.typical)
+    rows = np.flatnonzero(dev.gold.rated)
     rated = dev.labelled.take(rows)
-    trust = advised(rated, dev.gold.take(rows), held_out.take(rows), dev.taught)
+    trust = advised(rated, dev.gold.take(rows), held_out.take(rows))
     residuals = zip(profile.names, residuals_of(dev.gold, held_out.probabilities), strict=True)
     given = (tuple(np.flatnonzero(chosen).tolist()) for chosen in held_out.chosen[rows])
     return profile.with_record(

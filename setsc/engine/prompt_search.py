@@ -100,8 +100,8 @@ def search(
     seed: int,
     progress: Progress,
 ) -> tuple[ScorerSpec, list[Trial]]:
-    """`scores` gives a spec's for some rows. Sought rows take no part."""
-    counted = np.flatnonzero(~gold.sought)
+    """`scores` gives a spec's for some rows. Sought rows and questions take no part."""
+    counted = np.flatnonzero(gold.whole)
     order = counted[_labelled_early(gold.truth[counted], seed)]
     rounds = schedule(len(specs), len(order))
     if rounds and len({spec.key for spec in specs}) == 1:  # One pass over dev serves them all.

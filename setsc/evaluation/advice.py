@@ -10,11 +10,9 @@ from setsc.calibration.thresholds import Decisions
 from setsc.files.gold.labelled import Labelled
 from setsc.labels import lineages
 
-MORE_EXAMPLES = "label more examples"
-MORE_RANDOM_ROWS = "rate it on more random rows"
+QUESTIONS = "answer questions on it"
 
 _ENOUGH_EXAMPLES = 10
-_JUST_ADDED = 5
 _A_PATTERN = 3  # mistakes
 _SHARE_OF_MISTAKES = 0.3
 _SURE = 0.85  # A model this sure against the gold has often found a slip in it.
@@ -22,30 +20,27 @@ _ROWS_NAMED = 3
 _ACCURATE = 0.8
 
 
-def advised(rows: Labelled, gold: Gold, decisions: Decisions, taught: np.ndarray) -> list[Trust]:
-    """`taught` counts each label's true examples that the fit had besides these rows."""
+def advised(rows: Labelled, gold: Gold, decisions: Decisions) -> list[Trust]:
     mistakes = _Mistakes(rows, gold, decisions)
     return [
-        replace(trust, advice=_advice(label, trust, mistakes, taught[label]))
+        replace(trust, advice=_advice(label, trust, mistakes))
         for label, trust in enumerate(trust_in_labels(gold, decisions.chosen))
     ]
 
 
-def _advice(label: int, trust: Trust, mistakes: "_Mistakes", taught: int) -> str:
+def _advice(label: int, trust: Trust, mistakes: "_Mistakes") -> str:
     if trust.verdict == "good":
         return ""
-    if trust.verdict == "unknown" or min(trust.precision, trust.recall) >= _ACCURATE:
-        # The intervals are the trouble, and only random rows narrow them.
-        return (
-            MORE_RANDOM_ROWS if taught >= _JUST_ADDED or trust.verdict == "fair" else MORE_EXAMPLES
-        )
+    recall = 1.0 if trust.recall is None else trust.recall
+    if trust.verdict == "unknown" or min(trust.precision, recall) >= _ACCURATE:
+        return QUESTIONS  # The intervals are the trouble.
     if other := mistakes.confused_with(label):
         return f"tell it apart from {other}"
     if places := mistakes.doubted(label):
         return f"check the gold in {places}"
-    if trust.support < _ENOUGH_EXAMPLES and taught < _JUST_ADDED:
-        return MORE_EXAMPLES
-    return "narrow its description" if trust.precision < trust.recall else "widen its description"
+    if trust.support < _ENOUGH_EXAMPLES:
+        return QUESTIONS
+    return "narrow its description" if trust.precision < recall else "widen its description"
 
 
 @dataclass

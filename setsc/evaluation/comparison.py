@@ -82,7 +82,8 @@ def label_changes(
         if label not in clear:
             changes.append(LabelChange(old, new, "unclear"))
         else:
-            changes.append(LabelChange(old, new, "better" if new.f1 > old.f1 else "worse"))
+            is_better = (new.f1 or 0) > (old.f1 or 0)
+            changes.append(LabelChange(old, new, "better" if is_better else "worse"))
     return changes
 
 

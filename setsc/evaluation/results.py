@@ -27,7 +27,6 @@ class Rating:
     gold: Gold
     decisions: Decisions
     methods: dict[str, Measures]  # the profile's own, among those that it was compared with
-    taught: np.ndarray  # each label's true examples in dev rows that were not random
 
     @property
     def measures(self) -> Measures:
@@ -35,7 +34,7 @@ class Rating:
 
     @cached_property
     def trust(self) -> dict[str, Trust]:
-        by_label = advised(self.rows, self.gold, self.decisions, self.taught)
+        by_label = advised(self.rows, self.gold, self.decisions)
         return dict(zip(self.profile.names, by_label, strict=True))
 
     @property
@@ -65,6 +64,19 @@ class RouteRating:
 
 
 @dataclass(frozen=True)
+class Certainty:
+    labels_rated: int
+    precision_width: float  # the median, among the labels that were asked about
+    recall_width: float
+
+    @classmethod
+    def of(cls, trust: dict[str, Trust], asked: list[str]) -> "Certainty":
+        intervals = [(trust[n].precision_interval, trust[n].recall_interval) for n in asked]
+        widths = np.median(np.ptp(intervals, axis=2), axis=0).tolist()
+        return cls(sum(label.verdict != "unknown" for label in trust.values()), *widths)
+
+
+@dataclass(frozen=True)
 class Calibrated(Rating):
     """Its rows are the random ones of dev, each decided out of fold."""
 
@@ -75,6 +87,21 @@ class Calibrated(Rating):
     shortcuts: dict[str, ShortcutCost]
     changes: dict[str, LabelChange] | None = None  # by label, against an earlier profile
     overlap: Overlap | None = None  # of the dev sheets
+
+    @property
+    def trust(self) -> dict[str, Trust]:
+        """With the answers to any questions."""
+        return self.profile.record.trust
+
+    @property
+    def answers(self) -> int:
+        return sum(label.answers for label in self.trust.values())
+
+    @property
+    def bought(self) -> tuple[Certainty, Certainty]:
+        """Without the answers, and with them."""
+        asked = [name for name, label in self.trust.items() if label.answers]
+        return Certainty.of(super().trust, asked), Certainty.of(self.trust, asked)
 
 
 @dataclass(frozen=True)

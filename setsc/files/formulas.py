@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from setsc.files.table import SHEET_GOLD, as_text
+from setsc.files.table import SHEET_ANSWER, SHEET_GOLD, as_text
 from setsc.labels import fold
 from setsc.wording import counted
 
@@ -52,4 +52,5 @@ def is_predictions_column(column: str) -> bool:
 
 def is_our_output(columns: Sequence[str]) -> bool:
     """In another program's file, an apostrophe is part of the text."""
-    return any(is_predictions_column(c) or fold(c) == fold(SHEET_GOLD) for c in columns)
+    of_sheets = fold(SHEET_GOLD), fold(SHEET_ANSWER)
+    return any(is_predictions_column(column) or fold(column) in of_sheets for column in columns)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from setsc.files.read.documents import Corpus, Document
 from setsc.jobs.cache import digest
 
-_COMPARED_CHARACTERS = 30_000  # A sheet's cell holds little more.
+COMPARED_CHARACTERS = 30_000  # A sheet's cell holds little more.
 
 
 def text_digest(text: str) -> str:
@@ -15,7 +15,7 @@ def text_digest(text: str) -> str:
 
 def sheet_key(document: Document) -> str:
     """Equal for a document in the corpus and its row in a sheet, whose ids may be row numbers."""
-    return text_digest(document.text[:_COMPARED_CHARACTERS])
+    return text_digest(document.text[:COMPARED_CHARACTERS])
 
 
 def row_keys(sheets: Sequence[Corpus]) -> dict[str, str]:

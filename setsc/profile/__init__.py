@@ -31,7 +31,6 @@ class Record:
     calibrated: bool = False  # whether gold labels stand behind the probabilities
     is_student: bool = False
     goal: Goal | None = None
-    new_labels: tuple[str, ...] = ()  # those that came after dev was labelled
     # By label name, from held-out dev rows. Residuals need random ones.
     trust: dict[str, Trust] = field(default_factory=dict)
     residuals: dict[str, Residuals] = field(default_factory=dict)
@@ -88,6 +87,15 @@ class Profile:
         if not self.recipe.cascade:
             return costs
         return costs | {"cascade": {"share": self.recipe.cascade} | costs.get("cascade", {})}
+
+    @property
+    def never_checked(self) -> list[str]:
+        """The new labels of which no row or question has said yes or no."""
+        record = self.record
+        checked = {name for name, label in record.trust.items() if label.answers or label.support}
+        return [
+            name for name in self.recipe.new_labels if name not in (*checked, *record.residuals)
+        ]
 
     def with_record(self, **changes: object) -> "Profile":
         return replace(self, record=replace(self.record, **changes))  # type: ignore[arg-type]

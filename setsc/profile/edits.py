@@ -56,12 +56,12 @@ def with_labels_as_fitted(profile: Profile, fitted: schema.Fitted, path: Path) -
     record = replace(
         former,
         rated_thresholds=np.array([label.threshold for label in fitted.labels]),
-        new_labels=tuple(new_names.get(name, name) for name in former.new_labels),
         trust={new_names.get(name, name): each for name, each in former.trust.items()},
         residuals={new_names.get(name, name): each for name, each in former.residuals.items()},
     )
     fit = replace(profile.rule, thresholds=profile.rule.thresholds[places])
-    return Profile(replace(profile.recipe, labels=labels), fit, record)
+    new_labels = tuple(new_names.get(name, name) for name in profile.recipe.new_labels)
+    return Profile(replace(profile.recipe, labels=labels, new_labels=new_labels), fit, record)
 
 
 def refuse_other_edits(content: Content, fitted: schema.Fitted, path: Path) -> None:

@@ -51,6 +51,7 @@ class Recipe:
     gate: Shortlist | Cascade | None = None  # without one, the scorers get every pair
     clean: bool = False
     otherwise: str | None = None
+    new_labels: tuple[str, ...] = ()  # those that came after dev was labelled
 
     @property
     def names(self) -> list[str]:
@@ -67,7 +68,7 @@ class Recipe:
 
     @cached_property
     def constraints(self) -> Constraints:
-        return Constraints(self.labels)
+        return Constraints(self.labels, self.new_labels)
 
     @property
     def specs(self) -> list[ScorerSpec]:
@@ -131,4 +132,5 @@ class Recipe:
         """The same labels and way of reading, with nothing that needs a fit."""
         scorers = tuple(scorers or self.scorers)
         bare = Recipe(self.labels, scorers, clean=self.clean, otherwise=self.otherwise)
+        bare = replace(bare, new_labels=self.new_labels)
         return replace(bare, embedder=self.embedder, gate=self.gate) if self.shortlist else bare

@@ -37,7 +37,7 @@ _CLASSES: dict[type[schema.Record], type] = {
 }
 # The keys of the file that a profile's record holds as they are.
 _OF_THE_RECORD = (
-    *("calibrated", "goal", "new_labels", "trust", "residuals"),
+    *("calibrated", "goal", "trust", "residuals"),
     *("fingerprints", "dev_digests", "example_files", "call", "shortcuts"),
 )
 
@@ -57,6 +57,7 @@ def to_records(profile: Profile) -> schema.Profile:
         "shortcuts": profile.shortcuts,
         "clean": recipe.clean,
         "otherwise": recipe.otherwise,
+        "new_labels": recipe.new_labels,
         "held_out": {text: " ".join(map(str, given)) for text, given in record.held_out.items()},
     }
     return schema.Profile.model_validate(content, from_attributes=True)
@@ -86,6 +87,7 @@ def _recipe_of(stored: schema.Profile, fit: Fit) -> Recipe:
         gate=Shortlist(stored.shortlist) if stored.shortlist else None,
         clean=stored.clean,
         otherwise=stored.otherwise,
+        new_labels=stored.new_labels,
     )
     if isinstance(stored.calibrator, schema.Cascade):
         share = stored.shortcuts.get("cascade", {}).get("share", 1.0)

@@ -148,12 +148,13 @@ class Goal(Record):
 class Trust(Record):
     support: int
     precision: float
-    recall: float
-    f1: float
+    recall: float | None
+    f1: float | None
     precision_interval: tuple[float, float]
     recall_interval: tuple[float, float]
     verdict: Literal["good", "fair", "poor", "unknown"]
     advice: str
+    answers: int = 0
 
 
 class Slope(Record):
@@ -168,6 +169,7 @@ class Residuals(Record):
     variance: float = Field(ge=0)
     mean_probability: float
     slope: Slope | None = None
+    error: float | None = Field(None, ge=0)
 
 
 class FittedLabel(Record):

@@ -28,6 +28,9 @@ def calibration_json(result: Calibrated) -> Json:
             "unsettled": len(shared.unsettled),
             "kappa": shared.kappas,
         }
+    if result.answers:
+        before, after = map(asdict, result.bought)
+        record["questions"] = {"answers": result.answers, "before": before, "after": after}
     if result.routes:
         record["routes"] = [asdict(route) for route in result.routes]
     return record

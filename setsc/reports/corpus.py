@@ -12,10 +12,11 @@ from setsc.reports.pages import render
 from setsc.reports.sections import Section, label_section
 from setsc.reports.shares import Shares, outdated_warning
 from setsc.reports.summary import Summary
-from setsc.wording import counted
+from setsc.wording import counted, some
 
 NOT_APPLYING = "does not apply"
 _PAIRS_SHOWN = 10
+NEVER_CHECKED = "never checked"
 _HEADLINES = 5
 
 
@@ -44,6 +45,11 @@ class Classified:
     @property
     def warnings(self) -> list[str]:
         said = self.shares.warnings(has_groups=bool(self.summary.splits))
+        if unchecked := self.profile.never_checked:
+            said.append(
+                f"Never checked, and so only a guess from the description: {some(unchecked, 8)}. "
+                "`setsc sample --questions 30 --about LABEL` teaches and rates such a label."
+            )
         return [*said, *filter(None, [outdated_warning(self.outdated)])]
 
 
@@ -52,6 +58,7 @@ def corpus_page(title: str, result: Classified) -> str:
     summary = result.summary
     verdicts: dict[str, str] = {name: each.verdict for name, each in profile.record.trust.items()}
     verdicts |= dict.fromkeys(result.outdated, NOT_APPLYING)
+    verdicts |= dict.fromkeys(profile.never_checked, NEVER_CHECKED)
     overall = overall_chart(result.shares, verdicts)
     ranked = [mark.name for mark in overall.marks]
     sections = [_together(result)]

@@ -23,7 +23,8 @@ def mistake_sections(result: Rating) -> list[Section]:
     erring = ((result.gold.truth != result.decisions.chosen) & result.gold.known).any(axis=0)
     trust = list(result.trust.values())
     worst_first = sorted(
-        np.flatnonzero(erring).tolist(), key=lambda n: (trust[n].verdict == "unknown", trust[n].f1)
+        np.flatnonzero(erring).tolist(),
+        key=lambda n: (trust[n].verdict == "unknown", trust[n].f1 or 0),
     )
     return sections + [_of_label(result, label) for label in worst_first[:_MOST_LABELS]]
 

@@ -41,8 +41,8 @@ class Section:
     terms: str = ""  # what its columns mean, for a page whose reader may not know them
 
 
-def points(rate: float, sign: str = "") -> str:
-    return f"{100 * rate:{sign}.1f}"
+def points(rate: float | None, sign: str = "") -> str:
+    return "–" if rate is None else f"{100 * rate:{sign}.1f}"
 
 
 def lead(measures: Measures) -> str:
@@ -74,6 +74,8 @@ def calibration_sections(result: Calibrated) -> list[Section]:
     title = f"Out-of-fold F1 on {result.measures.documents:,} dev documents"
     sections.append(_methods(title, result))
     sections.append(label_section(result.trust, result.profile.rule.thresholds.tolist()))
+    if result.answers:
+        sections.append(questions_section(result))
     if result.overlap:
         sections.append(overlap_section(result.overlap))
     if result.changes is not None:
@@ -113,24 +115,41 @@ def label_section(trust: Mapping[str, Trust], thresholds: Sequence[float] = ()) 
     return Section("Each label, with 95% intervals", header, rows, "", 3, _LABEL_TERMS)
 
 
+def questions_section(result: Calibrated) -> Section:
+    before, after = result.bought
+    rated = [f"{each.labels_rated} of {len(result.trust)}" for each in (before, after)]
+    rows = [
+        ["Labels with a verdict", *rated],
+        ["Precision's interval", points(before.precision_width), points(after.precision_width)],
+        ["Recall's interval", points(before.recall_width), points(after.recall_width)],
+    ]
+    note = (
+        "Before is from the random rows alone. An interval is given by its median width, in "
+        "points, over the labels that were asked about."
+    )
+    title = f"What {counted(result.answers, 'answer')} bought"
+    return Section(title, ["Measure", "Before", "After"], rows, note)
+
+
 def change_section(trust: Mapping[str, Trust], changes: Mapping[str, LabelChange]) -> Section:
     rows = []
     for name, label in trust.items():
-        after = _rates(label)
         if change := changes.get(name):
-            figures = [
-                f"{old} → {new}" for old, new in zip(_rates(change.before), after, strict=True)
-            ]
+            both = zip(_rates(change.before), _rates(change.after), strict=True)
+            figures = [f"{old} → {new}" for old, new in both]
             rows.append([name, label.verdict, label.advice, *figures, change.change])
         else:
-            rows.append([name, label.verdict, label.advice, *after, "new"])
+            rows.append([name, label.verdict, label.advice, *_rates(label), "new"])
     header = ["Label", "Verdict", "To mend it", "Precision", "Recall", "F1", "Change"]
-    note = "Before → after, on the same rows. An unclear change is no more than chance would make."
+    note = "Before → after, on the same random rows. An unclear change may be mere chance."
     return Section("Each label, before and after", header, rows, note, 3)
 
 
 def _rates(label: Trust) -> list[str]:
-    return [f"{100 * rate:.0f}" for rate in (label.precision, label.recall, label.f1)]
+    return [
+        "–" if rate is None else f"{100 * rate:.0f}"
+        for rate in (label.precision, label.recall, label.f1)
+    ]
 
 
 def overlap_section(shared: Overlap) -> Section:
@@ -174,7 +193,9 @@ def shortcut_section(name: str, cost: ShortcutCost) -> Section:
     return Section(title, ["Measure", "Value"], rows)
 
 
-def _percent(rate: float, interval: Interval) -> str:
+def _percent(rate: float | None, interval: Interval) -> str:
+    if rate is None:
+        return "–"
     low, high = interval
     return f"{100 * rate:.0f} ({100 * low:.0f}–{100 * high:.0f})"
 

@@ -38,7 +38,7 @@ class Shares:
         seen = tally.probabilities(label)
         rest: Estimate | None = Estimate(0, 0, 0)
         if seen.documents and group:
-            rest = residuals.share_in_group(seen, self.total.probabilities(label))
+            rest = residuals.share_in_group(seen)
         elif seen.documents:
             rest = residuals.share(seen)
         if rest is None:
@@ -106,7 +106,7 @@ class Shares:
             said.append(
                 f"There is no estimate by group for: {some(unclear, 8)}. Dev has too few examples "
                 "to show that the model follows a change in them: their slope cannot be told from "
-                "zero. More labelled random rows would show it."
+                "zero. Yes/no questions on them, from `setsc sample --questions`, would show it."
             )
         return said
 

@@ -1,32 +1,18 @@
-"""The labelling page's server. It answers only this machine's browser, at a secret address."""
+"""What the labelling page asks of a sheet."""
 
-import re
-import secrets
-from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, Request, Response
-from fastapi.responses import JSONResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi import APIRouter
 from pydantic import BaseModel
 
 from setsc.calibration.thresholds import FEW_POSITIVES
-from setsc.errors import SetscError
 from setsc.labels import lineages
+from setsc.web.local_page import check_place, sendable
 from setsc.wording import excerpt
 from setsc.workflows.label import UNSURE, Session
 
-# On any port, since a tunnel may bring the page to another.
-_THIS_MACHINE = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 _LISTED_CHARACTERS = 80
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-store",
-    "X-Content-Type-Options": "nosniff",
-}
 
 
 class Change(BaseModel):
@@ -37,29 +23,10 @@ class Change(BaseModel):
     restore: str | None = None  # the cell's earlier text, to undo an answer
 
 
-def labelling_app(session: Session, secret: str) -> FastAPI:
-    """Its handlers do not wait, so no two saves can overlap."""
-    app = FastAPI(openapi_url=None)
+def labelling_routes(session: Session) -> APIRouter:
+    routes = APIRouter()
 
-    @app.middleware("http")
-    async def guard(request: Request, handle: Callable[[Request], Awaitable[Response]]) -> Response:
-        host = request.headers.get("host", "")
-        is_own_page = request.headers.get("origin") in (None, f"http://{host}")
-        is_local = _THIS_MACHINE.fullmatch(host) and is_own_page
-        given = request.scope["path"].removeprefix("/").partition("/")[0]
-        if not is_local or not secrets.compare_digest(
-            given.encode(errors="replace"), secret.encode()
-        ):
-            return Response("Use the address that `setsc label` printed.", 403)
-        response = await handle(request)
-        response.headers.update(_HEADERS)
-        return response
-
-    @app.exception_handler(SetscError)
-    async def refuse(request: Request, error: SetscError) -> Response:
-        return JSONResponse({"detail": str(error)}, 409)
-
-    @app.get(f"/{secret}/sheet")
+    @routes.get("/sheet")
     async def sheet() -> Any:
         labels = [
             {
@@ -78,7 +45,7 @@ def labelling_app(session: Session, secret: str) -> FastAPI:
             **_progress(session),
         }
 
-    @app.get(f"/{secret}/answered")
+    @routes.get("/answered")
     async def answered() -> Any:
         return [
             {
@@ -90,9 +57,9 @@ def labelling_app(session: Session, secret: str) -> FastAPI:
             if (cell := session.cell(place))
         ]
 
-    @app.get(f"/{secret}/rows/{{place}}")
+    @routes.get("/rows/{place}")
     async def row(place: int) -> Any:
-        _check(place, len(session.walk))
+        check_place(place, len(session.walk))
         document = session.store.documents[session.walk[place]]
         answer = session.answer(place)
         return {
@@ -104,11 +71,11 @@ def labelling_app(session: Session, secret: str) -> FastAPI:
             **asdict(answer),
         }
 
-    @app.put(f"/{secret}/rows/{{place}}")
+    @routes.put("/rows/{place}")
     async def save(place: int, change: Change) -> Any:
-        _check(place, len(session.walk))
+        check_place(place, len(session.walk))
         for label in change.labels:
-            _check(label, len(session.labels))
+            check_place(label, len(session.labels))
         if change.restore is not None:
             cell = change.restore
         elif change.unsure:
@@ -118,18 +85,12 @@ def labelling_app(session: Session, secret: str) -> FastAPI:
         session.save(place, cell, change.was)
         return {"cell": cell, **_progress(session)}
 
-    app.mount(f"/{secret}", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
-    return app
+    return routes
 
 
 def _text(session: Session, place: int) -> str:
-    return session.store.documents[session.walk[place]].text.encode(errors="replace").decode()
+    return sendable(session.store.documents[session.walk[place]].text)
 
 
 def _progress(session: Session) -> dict[str, Any]:
     return {"rows": len(session.walk), "empty": session.open_places, "counts": session.counts}
-
-
-def _check(number: int, count: int) -> None:
-    if not 0 <= number < count:
-        raise HTTPException(404, "There is no such row or label.")

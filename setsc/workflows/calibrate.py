@@ -37,7 +37,7 @@ def calibrate(
     costs = {name: cost.record() for name, cost in shortcuts.items()}
     dev = study.dev
     rows = np.flatnonzero(dev.gold.typical)
-    gold = dev.gold.take(rows)
+    gold = dev.gold.take(rows).unweighted()
     result = Calibrated(
         profile=profile.with_record(shortcuts=costs),
         rows=dev.labelled.take(rows),
@@ -46,7 +46,6 @@ def calibrate(
         methods={
             name: measure(gold, fit.held_out.take(rows)) for name, fit in choice.by_method.items()
         },
-        taught=dev.taught,
         fitted_on=len(dev.texts),
         unsupported={profile.names[label]: why for label, why in profile.rule.unsupported.items()},
         trials=choice.trials,

@@ -96,7 +96,6 @@ def evaluate(
         gold=gold,
         decisions=decisions[profile.method],
         methods={name: measure(gold, each, settings.seed) for name, each in decisions.items()},
-        taught=study.dev.taught if study else np.zeros(len(profile.labels)),
         predictions=predictions,
         profiles=methods,
         against_temperature={

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from setsc.errors import Faults, SetscError
-from setsc.files.edit.store import SheetStore, answer_in
+from setsc.files.edit.store import SheetStore
 from setsc.files.gold import parsing
 from setsc.files.read.documents import Corpus
 from setsc.files.read.label_files import listed_in
-from setsc.files.table import SHEET_GUIDE
+from setsc.files.table import SHEET_GOLD, SHEET_GUIDE
 from setsc.labels import Label, LabelNames, groups_of, lineages, name_key
 from setsc.wording import counted, some
 from setsc.workflows.settling import Opinions
@@ -94,11 +94,8 @@ class Session:
         return places[nearest[0]] if nearest else None
 
     def save(self, place: int, cell: str, was: str) -> None:
-        """`was` is what the page last saw there."""
-        if self.cell(place) != was:
-            raise SetscError("This row was answered in another tab meanwhile. Reload the page.")
         row = self.walk[place]
-        self.store.save(row, cell)
+        self.store.save(row, cell, was)
         self._answers[row] = self._parsed(cell)
 
     def _with_parents(self, labels: Sequence[int]) -> list[int]:
@@ -145,7 +142,7 @@ def keep_new_labels(sheet: Corpus, labels: Sequence[Label]) -> bool:
     added = [label for label in labels if not any(map(known.knows, (label.name, *label.was)))]
     if not added:
         return False
-    answered = sum(bool(answer_in(document)) for document in sheet)
+    answered = sum(bool(document.typed(SHEET_GOLD)) for document in sheet)
     names = some([label.name for label in added])
     if listed and answered:
         log.warning(

@@ -11,7 +11,7 @@ import numpy as np
 
 from setsc.errors import UsageError
 from setsc.evaluation.labellers import Overlap
-from setsc.files.edit.store import answer_in, check_free
+from setsc.files.edit.store import check_free
 from setsc.files.gold.labelled import Labelled
 from setsc.files.read.columns import cell
 from setsc.files.read.documents import Corpus, Document
@@ -48,7 +48,7 @@ class _Earlier:
 
     @property
     def answer(self) -> str:
-        return answer_in(self.document)
+        return self.document.typed(SHEET_GOLD)
 
 
 class Settling:

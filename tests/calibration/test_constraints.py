@@ -62,3 +62,12 @@ def test_a_group_whose_members_imply_another_group_still_sums_to_one():
 def test_what_can_never_hold_is_refused(decision, said):
     with pytest.raises(UsageError, match=said):
         RULES.check(decision)
+
+
+def test_a_new_child_follows_its_parent_and_never_brings_it():
+    labels = [Label("money", "money"), *(Label(n, n, parent="money") for n in ("refund", "fee"))]
+    rules = Constraints(labels, new=["refund"])
+    p = rules.probabilities(np.array([[0.3, 0.9, 0.1], [0.8, 0.9, 0.1], [0.1, 0.3, 0.45]]))
+    assert p[:, :2].tolist() == [[0.3, 0.3], [0.8, 0.8], [0.45, 0.3]]
+    chosen = decide(p, np.array([0.5, 0.2, 0.4]), None, rules)
+    assert chosen.tolist() == [[False, False, False], [True, True, False], [True, True, True]]

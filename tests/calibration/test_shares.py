@@ -42,8 +42,7 @@ def test_a_groups_interval_holds_the_truth_where_a_label_is_commoner(skill, size
     covered = []
     for _ in range(300):
         truth, p = draw(random, size, 0.12 * factor, skill, 0.12)
-        corpus = Probabilities.of(np.r_[p, draw(random, 10_000, 0.12, skill, 0.12)[1]])
-        found = on_dev(random, 0.12, skill, 0.12).share_in_group(Probabilities.of(p), corpus)
+        found = on_dev(random, 0.12, skill, 0.12).share_in_group(Probabilities.of(p))
         if found:
             covered.append(found.low <= truth.mean() <= found.high)
     assert len(covered) > 200
@@ -62,7 +61,7 @@ def test_a_model_that_knows_nothing_gives_no_estimate_for_a_group():
 def test_only_random_rows_correct_a_share():
     gold = replace(Gold.of(np.arange(40)[:, None] >= 20), random=np.arange(40) < 20)
     (found,) = residuals_of(gold, np.full((40, 1), 0.25))
-    assert (found.rows, found.mean) == (20, -0.25)
+    assert (found.rows, found.mean) == pytest.approx((20, -0.25))
 
 
 @pytest.mark.parametrize("sizes", [(500, 500), (8, 1000), (1, 300), (40, 40), (1000, 25)])

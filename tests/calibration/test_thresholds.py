@@ -41,7 +41,7 @@ def test_the_cost_threshold_minimises_weighted_hamming_loss(cost_fp, cost_fn, pr
 def test_the_threshold_is_half_the_best_expected_f1():
     p = np.array([[0.9, 0.2], [0.1, 0.2]])
     micro, macro, balanced = (
-        expected_f1_thresholds(p, np.zeros(2), Goal(name))
+        expected_f1_thresholds(p, Gold.of(p > 1), Goal(name))
         for name in ("micro", "macro", "balanced")
     )
     np.testing.assert_allclose(micro, 0.9 / (1 + 1.4))

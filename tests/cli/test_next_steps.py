@@ -1,5 +1,6 @@
 """Each printed command can be run as it is, forgets nothing and overwrites nothing."""
 
+import re
 from itertools import pairwise
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def page_fills(monkeypatch):
 
 def test_the_whole_afternoon_can_be_pasted_and_overwrites_nothing(setsc, export, tiny, monkeypatch):
     monkeypatch.setattr("setsc.engine.specs.choose_model", lambda *_: str(tiny("embedder")))
-    for name in ("profile.json", "more.xlsx", "labelled.xlsx"):
+    for name in ("profile.json", "questions.xlsx", "labelled.xlsx"):
         Path(name).write_text("The user's own.")
     earlier = {}
 
@@ -42,9 +43,9 @@ def test_the_whole_afternoon_can_be_pasted_and_overwrites_nothing(setsc, export,
     fitted = paste(first, "calibrate")
     paste(fitted, "classify")
     second = paste(fitted, "sample")
-    fill("more-2.xlsx")
+    fill("questions-2.xlsx")
     last = paste(paste(second, "calibrate"), "classify")
-    assert "112 documents got your own labels" in last.stderr
+    assert int(re.search(r"(\d+) documents got your own", last.stderr)[1]) > 100
     assert Path("profile-3.json").exists()
     assert Path("report-2/report.html").exists()
 
@@ -55,7 +56,7 @@ def test_the_labels_and_ids_are_carried_into_a_second_round(setsc, on_cpu, tiny,
     fill("dev.xlsx")
     fitted = on_cpu(*suggested(first, "calibrate"), "--model", tiny("embedder"))
     again = " ".join(suggested(on_cpu(*suggested(fitted, "sample")), "calibrate"))
-    assert again.startswith("calibrate dev.xlsx more.xlsx --labels labels.csv")
+    assert again.startswith("calibrate dev.xlsx questions.xlsx --labels labels.csv")
     assert "--id-column id" in again
 
 
@@ -73,11 +74,11 @@ def test_whatever_is_printed_can_be_run_and_forgets_nothing(setsc, tiny, export,
     second = setsc(*suggested(fitted, "sample"))
     again = suggested(setsc(*suggested(second, "label")), "calibrate")
     assert again == suggested(second, "calibrate")
-    assert again[1:3] == ["dev.xlsx", "more.xlsx"]
+    assert again[1:3] == ["dev.xlsx", "questions.xlsx"]
     assert flags_in([*model, *mine[:-1], "--corpus", *export]) <= flags_in(again)
     assert {"--clean", "labels.csv"} <= set(again)
     last = setsc(*suggested(setsc(*again), "classify"))
-    assert "112 documents got your own labels" in last.stderr
+    assert int(re.search(r"(\d+) documents got your own", last.stderr)[1]) > 100
 
 
 @pytest.mark.usefixtures("page_fills")

@@ -12,14 +12,14 @@ from setsc.labels import Label
 DOCUMENTS = [Document(str(n), f"text {n}", {}, "dev.csv", n + 2) for n in range(100)]
 
 
-def advice(true, given, taught=0, sure=0.6, parent=None):
+def advice(true, given, sure=0.6, parent=None):
     """For the label a. The label b is true of rows 50 to 69, and always found."""
     truth, chosen = np.zeros((2, 100, 2), bool)
     truth[list(true), 0] = chosen[list(given), 0] = True
     truth[50:70, 1] = chosen[50:70, 1] = True
     rows = Labelled.of(DOCUMENTS, [Label("a", "a", parent), Label("b", "b")], truth)
     decisions = Decisions(np.where(chosen, sure, 0.1), chosen)
-    return advised(rows, Gold.of(truth), decisions, np.array([taught, 0]))[0].advice
+    return advised(rows, Gold.of(truth), decisions)[0].advice
 
 
 @pytest.mark.parametrize(
@@ -31,9 +31,9 @@ def advice(true, given, taught=0, sure=0.6, parent=None):
         (range(20), range(26), {"sure": 0.95}, "check the gold in row "),
         (range(20), range(32), {}, "narrow its description"),
         (range(20), range(8), {}, "widen its description"),
-        (range(7), range(3), {}, "label more examples"),
-        (range(7), range(3), {"taught": 10}, "widen its description"),
-        (range(3), range(3), {"taught": 10}, "rate it on more random rows"),
+        (range(7), range(3), {}, "answer questions"),
+        (range(12), range(3), {}, "widen its description"),
+        (range(3), range(3), {}, "answer questions"),
     ],
 )
 def test_advice_follows_the_labels_own_mistakes(true, given, more, expected):

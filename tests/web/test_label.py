@@ -10,7 +10,8 @@ from setsc.files.edit.store import SheetStore, sole_labeller
 from setsc.files.read.documents import Corpus
 from setsc.files.read.label_files import read_labels
 from setsc.files.table import ReadOptions
-from setsc.web.labelling import labelling_app
+from setsc.web.labelling import labelling_routes
+from setsc.web.local_page import page_app
 from setsc.workflows.label import Session
 from tests.support import write_csv
 
@@ -41,7 +42,8 @@ def store_of(name):
 
 @pytest.fixture
 def client(sheet):
-    app = labelling_app(Session(store_of("dev.xlsx"), read_labels(Path("labels.csv"))), "key")
+    session = Session(store_of("dev.xlsx"), read_labels(Path("labels.csv")))
+    app = page_app("index.html", labelling_routes(session), "key")
     return TestClient(app, base_url="http://127.0.0.1:5")
 
 

@@ -55,9 +55,13 @@ def fit_probe(scorer: str, evidence: Evidence, gold: Gold) -> tuple[Probe, Featu
     for label in range(len(rates)):
         pairs = directions[:, label]
         wanted = targets[:, [label]]
-        if len(pairs) <= _MOST_LEFT_OUT_SINGLY:
-            duals, held_out = ridge(pairs @ pairs.T, wanted, gold.groups, _OWN_PENALTY)
-            own[label] = duals[:, 0] @ pairs
+        rows = ~gold.asked | gold.known[:, label]
+        if rows.sum() <= _MOST_LEFT_OUT_SINGLY:
+            some = pairs[rows]
+            duals, left_out = ridge(some @ some.T, wanted[rows], gold.groups[rows], _OWN_PENALTY)
+            own[label] = duals[:, 0] @ some
+            held_out = (pairs @ own[label])[:, None].astype(float)
+            held_out[rows] = left_out
         else:
             own[label], held_out = _in_folds(pairs[:, None], wanted, folds, _OWN_PENALTY)
         by_own[:, [label]] = held_out

@@ -10,10 +10,9 @@ from typing import Any, Protocol
 from setsc.errors import Faults, SetscError, UsageError
 from setsc.files.edit.delimited import DelimitedEditor
 from setsc.files.layout import Layout
-from setsc.files.read.columns import cell
 from setsc.files.read.documents import Corpus, Document
 from setsc.files.read.sources import open_file
-from setsc.files.table import SHEET_GOLD, as_text
+from setsc.files.table import SHEET_ANSWER, SHEET_GOLD, as_text
 from setsc.files.write.atomic import check_output, replacing
 from setsc.labels import fold
 from setsc.storage import cache_folder
@@ -46,9 +45,10 @@ class SheetStore:
         self.path = layout.path
         self._saved = self.path.read_bytes()
         self.documents = _documents(sheet)
-        self.answers = [answer_in(document) for document in self.documents]
+        self._heading = SHEET_ANSWER if sheet.has_questions else SHEET_GOLD
+        self.answers = [document.typed(self._heading) for document in self.documents]
         self._first_answers = list(self.answers)
-        self._column = list(map(fold, sheet.columns)).index(fold(SHEET_GOLD))
+        self._column = list(map(fold, sheet.columns)).index(fold(self._heading))
         self._editor = _editor_of(layout, self._saved, self._column)
         self._changes: dict[int, str] = {}
         records = {record.line: record.cells for record in layout.records()}
@@ -57,7 +57,10 @@ class SheetStore:
         width = len(records[layout.header_line]) if layout.delimiter else float("inf")
         self.overflowing = [len(records[each.line]) > width for each in self.documents]
 
-    def save(self, row: int, answer: str) -> None:
+    def save(self, row: int, answer: str, was: str | None = None) -> None:
+        """`was` is what the person last saw there."""
+        if was not in (None, self.answers[row]):
+            raise SetscError("This row was answered in another tab meanwhile. Reload the page.")
         if not self.path.is_file() or self.path.read_bytes() != self._saved:
             raise SetscError(
                 f"{self.path} was changed by another program, so this answer was not saved. Stop "
@@ -85,7 +88,7 @@ class SheetStore:
         """Answer every row in a copy, and read that as the next command will read the sheet."""
         for document in self.documents:
             if obstacle := self._editor.obstacle(document.line):
-                raise SetscError(f"{document.place}: the cell for {SHEET_GOLD} {obstacle}.")
+                raise SetscError(f"{document.place}: the cell for {self._heading} {obstacle}.")
         answers = {each.line: f'="a, b"; {each.line}' for each in self.documents}
         changes = {line: self._editor.answered(line, answer) for line, answer in answers.items()}
         with scratch_copy(self.path, self._editor.content(changes)) as copy:
@@ -132,15 +135,11 @@ def scratch_copy(path: Path, content: bytes) -> Iterator[Path]:
         yield copy
 
 
-def answer_in(document: Document) -> str:
-    return as_text(cell(document.cells, SHEET_GOLD)).strip()
-
-
 def layout_to_edit(sheet: Corpus) -> Layout:
     layout = sheet.layout
     if not layout or layout.path.suffix.lower() not in EDITABLE:
         raise UsageError(f"{sheet.name} cannot be labelled in place. Save it as xlsx, CSV or TSV.")
-    if not sheet.is_sheet:
+    if not sheet.is_sheet and not sheet.has_questions:
         raise UsageError(
             f"{sheet.name} has no column {SHEET_GOLD}. `setsc sample` makes a sheet that has."
         )

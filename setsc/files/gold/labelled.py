@@ -17,15 +17,17 @@ class Labelled:
     targets: np.ndarray  # [documents, labels]: 1, 0, or NaN where it is unknown
     random: np.ndarray  # the rows that `setsc sample` did not pick for what they teach
     sought: np.ndarray  # the rows that the user sought out, which only teach
+    asked: np.ndarray  # the rows of yes/no questions
     unreadable: int = 0
     is_sheet: bool = False  # `setsc sample` drew it, so it is not sampled again
+    weights: np.ndarray | None = None  # with questions, the share of the corpus for each pair
 
     @classmethod
     def of(
         cls, documents: Sequence[Document], labels: Sequence[Label], gold: np.ndarray
     ) -> "Labelled":
         every = np.ones(len(documents), bool)
-        return cls(documents, tuple(labels), gold.astype(float), random=every, sought=~every)
+        return cls(documents, tuple(labels), gold.astype(float), every, ~every, ~every)
 
     @classmethod
     def joined(cls, parts: Sequence["Labelled"]) -> "Labelled":
@@ -38,6 +40,7 @@ class Labelled:
             np.vstack([part.relabelled(labels).targets for part in parts]),
             np.concatenate([part.random for part in parts]),
             np.concatenate([part.sought for part in parts]),
+            np.concatenate([part.asked for part in parts]),
             sum(part.unreadable for part in parts),
             all(part.is_sheet for part in parts),
         )
@@ -59,6 +62,8 @@ class Labelled:
             targets=self.targets[rows],
             random=self.random[rows],
             sought=self.sought[rows],
+            asked=self.asked[rows],
+            weights=None if self.weights is None else self.weights[rows],
         )
 
     def with_examples(self, examples: "Labelled") -> "Labelled":
@@ -69,10 +74,12 @@ class Labelled:
 
     def relabelled(self, labels: Sequence[Label]) -> "Labelled":
         """The same gold labels, by name, in the columns of another list."""
+        if tuple(labels) == self.labels:
+            return self
         columns = {label.name: self.targets[:, index] for index, label in enumerate(self.labels)}
         absent = np.zeros(len(self.documents))
         targets = np.stack([columns.get(label.name, absent) for label in labels], axis=1)
-        return replace(self, labels=tuple(labels), targets=targets)
+        return replace(self, labels=tuple(labels), targets=targets, weights=None)
 
     def settled(self, new_labels: Sequence[str] = (), may_break: bool = False) -> "Labelled":
         """With what the label list implies filled in.

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,6 +25,11 @@ def read_labelled(
     corpus: Corpus, labels: Sequence[Label] | None, options: GoldOptions | None = None
 ) -> Labelled:
     """Without `labels`, the label set is the one in the data."""
+    if corpus.has_questions:
+        raise SetscError(
+            f"{corpus.name} holds yes/no questions, which count only beside dev. Give it to "
+            "`setsc calibrate` after the dev sheet, or to `setsc classify --corrections`."
+        )
     options = options or GoldOptions()
     documents, unreadable = _readable(corpus)
     finder = ColumnFinder(corpus, documents, labels, options)
@@ -63,8 +69,8 @@ def read_labelled(
             "%s: %s %s not yet labelled, and left out.", corpus.name, counted(waiting, "row"), verb
         )
     random = np.array([is_empty(cell(document.cells, SHEET_MARK)) for document in documents])
-    sought = np.zeros(len(documents), bool)
-    found = Labelled(documents, tuple(labels), targets, random, sought, unreadable, corpus.is_sheet)
+    found = Labelled.of(documents, labels, targets)
+    found = replace(found, random=random, unreadable=unreadable, is_sheet=corpus.is_sheet)
     return found.take(done).settled(options.new_labels, options.are_corrections)
 
 

@@ -14,7 +14,17 @@ from setsc.errors import SetscError, UsageError
 from setsc.files.layout import Layout
 from setsc.files.read import sources
 from setsc.files.read.columns import Part, cell, part_of, plain_part
-from setsc.files.table import BLANK, SHEET_GOLD, ReadOptions, Row, Table, as_text, is_empty, stem
+from setsc.files.table import (
+    BLANK,
+    SHEET_ANSWER,
+    SHEET_GOLD,
+    ReadOptions,
+    Row,
+    Table,
+    as_text,
+    is_empty,
+    stem,
+)
 from setsc.labels import fold
 from setsc.sampling import seeded_sample
 from setsc.wording import counted
@@ -41,6 +51,9 @@ class Document:
 
     def with_problem(self, problem: str | None) -> "Document":
         return replace(self, problem=problem) if problem else self
+
+    def typed(self, column: str) -> str:
+        return as_text(cell(self.cells, column)).strip()
 
     @property
     def where(self) -> str:
@@ -145,6 +158,11 @@ class Corpus:
     def is_sheet(self) -> bool:
         """Whether `setsc sample` made it."""
         return fold(SHEET_GOLD) in map(fold, self.columns)
+
+    @property
+    def has_questions(self) -> bool:
+        """Whether `setsc sample --questions` made it."""
+        return {fold(SHEET_ANSWER), "label"} <= set(map(fold, self.columns)) and not self.is_sheet
 
     @property
     def layout(self) -> Layout | None:

@@ -40,8 +40,8 @@ export function inTurn(action) {
   });
 }
 
-export function rowAppeared() {
-  stirredAt = performance.now();
+export function rowAppeared(longerLook = 0) {
+  stirredAt = performance.now() + longerLook;
 }
 
 // Whether an input may count for the row in view. One that `needsLook` waits until the row can
@@ -50,7 +50,7 @@ export function isDeliberate(needsLook) {
   const isEarly = performance.now() - stirredAt < SEEN_AFTER;
   wasIgnored = pending > 0 || (isEarly && (needsLook || wasIgnored));
   if (wasIgnored) {
-    stirredAt = performance.now();
+    stirredAt = Math.max(stirredAt, performance.now());
     element("notice").textContent = "That came just as the document changed, so it was ignored.";
   }
   return !wasIgnored;
