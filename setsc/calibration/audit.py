@@ -14,6 +14,7 @@ _Z = 1.96
 _GOOD = 0.8
 _SURELY = 0.6
 _POOR = 0.5
+_UNSEEN_MISS = 0.3  # of a random row
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,14 @@ class _Pairs:
         evenness = weights.mean() ** 2 / np.square(weights).mean()
         return wilson(self.rate(among), evenness * self.distinct(among))
 
+    def recall_with_an_unseen_miss(self) -> float:
+        """Where its interval starts. Questions find the hits, but a miss may go unseen."""
+        heaviest = self.weights.max()
+        true = self.weights[self.truth]
+        total = true.sum() + _UNSEEN_MISS * heaviest
+        size = total**2 / (true @ true + _UNSEEN_MISS * heaviest**2)
+        return wilson(self.rate(self.truth) * true.sum() / total, size)[0]
+
 
 def _trust(pairs: _Pairs, answers: int, sees_misses: bool) -> Trust:
     precision = pairs.rate(pairs.given)
@@ -76,6 +85,9 @@ def _trust(pairs: _Pairs, answers: int, sees_misses: bool) -> Trust:
     support = int(pairs.truth.sum())
     if not sees_misses:
         intervals = intervals[0], (0.0, 1.0)
+    elif answers and support:
+        low, high = intervals[1]
+        intervals = intervals[0], (min(low, pairs.recall_with_an_unseen_miss()), high)
     verdict: Verdict = "fair"
     if pairs.distinct(pairs.truth) < FEW_POSITIVES - 1e-6:
         verdict = "unknown"

@@ -76,8 +76,11 @@ class Residuals:
         half a row is added.
         """
         each = max(self.variance, seen.doubt)
-        of_the_mean = each / self.rows if self.error is None else self.error**2
-        margin = _Z * math.sqrt(of_the_mean + each / seen.documents) + 0.5 / self.rows
+        half_a_row = 0.5 / self.rows
+        if self.error is None:
+            margin = _Z * math.sqrt(each / self.rows + each / seen.documents) + half_a_row
+        else:
+            margin = _Z * math.sqrt(self.error**2 + each / seen.documents + half_a_row**2)
         return Estimate.around(seen.mean + self.mean, margin)
 
     def share_in_group(self, group: Probabilities) -> Estimate | None:
