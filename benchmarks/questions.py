@@ -196,7 +196,10 @@ def row_of(name: str, case: str, found: Sequence[Outcome]) -> list[str]:
 
 
 def new_labels(world: World, random: np.random.Generator) -> Iterator[list[float]]:
-    """For some labels with examples in dev: F1 after 0, 1 and 2 rounds, and as labelled in dev."""
+    """For some labels with examples in dev: F1 after 0, 1 and 2 rounds, and as labelled in dev.
+
+    Then come the yeses in the two rounds, and in dev.
+    """
     in_dev = world.outcome(on_corpus=False)
     eligible = np.flatnonzero(world.dev.gold.any(axis=0))
     for label in random.choice(eligible, NEW_LABELS, replace=False).tolist():
@@ -204,7 +207,8 @@ def new_labels(world: World, random: np.random.Generator) -> Iterator[list[float
         first = blind.asked(ON_A_NEW_LABEL, about=[label])
         rounds = [], first, blind.asked(ON_A_NEW_LABEL, first, [label])
         found = [*(blind.outcome(questions, on_corpus=False) for questions in rounds), in_dev]
-        yield [f1s(outcome, [label])[0] for outcome in found]
+        yeses = [outcome.gold.truth[:, label].sum() for outcome in found[-2:]]
+        yield [*(f1s(outcome, [label])[0] for outcome in found), *yeses]
 
 
 def main() -> None:
@@ -220,6 +224,7 @@ def main() -> None:
         if options.new_labels:
             means = np.mean([row for world in each for row in new_labels(world, random)], axis=0)
             header = ["Slice", "No answers", "30 questions", "30 more", "All 200 dev rows"]
+            header += ["Yeses in 60 questions", "Yeses in dev"]
             common.print_table(header, [[data.name, *(f"{mean:.1f}" for mean in means)]])
             continue
         found = [outcomes(world, random) for world in each]
