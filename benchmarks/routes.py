@@ -12,7 +12,7 @@ from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows.calibrate import calibrate
-from setsc.workflows.distill import distill
+from setsc.workflows.distill import Wish, distill
 
 PICTURE = Path(__file__).parent.parent / "docs/routes.svg"
 LARGE = Settings(["deberta"], prompt=["feeling"], few_shot=True)
@@ -76,7 +76,9 @@ def main() -> None:
         with Runtime(ROUTES.get(name, ROUTES["Cascade"])) as runtime:
             profile = calibrate(runtime, runtime.start(dev.labels), dev).profile
             if name == "Student":
-                profile = distill(runtime, profile, "minilm", train.texts[:LESSONS], None).profile
+                profile = distill(
+                    runtime, profile, Wish("minilm"), train.texts[:LESSONS], None
+                ).profile
             profiles[name] = profile
             points[name] = points_of(test, runtime.predict(profile, test.texts).chosen)
     rates = best_rates(profiles, test.texts)

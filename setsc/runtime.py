@@ -20,7 +20,7 @@ from setsc.jobs.progress import Progress
 from setsc.jobs.runner import Runner
 from setsc.labels import Label
 from setsc.models import hub
-from setsc.models.devices import Hardware
+from setsc.models.devices import Hardware, plain_cpu
 from setsc.profile import Profile
 from setsc.settings import Settings
 
@@ -46,6 +46,10 @@ class Runtime:
     def hardware(self) -> Hardware:
         return self.runner.host.hardware
 
+    def hardware_for(self, profile: Profile | None) -> Hardware:
+        """Finding a GPU imports torch, and a static student has no use for either."""
+        return plain_cpu() if profile and profile.recipe.static else self.hardware
+
     @contextmanager
     def job(self) -> Iterator[Self]:
         """One piece of work for a runtime that outlives it. Threads take turns.
@@ -65,7 +69,7 @@ class Runtime:
                 if name != "auto":
                     hub.find(name)
         if self.settings.device not in ("auto", "cpu"):
-            _ = self.hardware
+            self.hardware_for(saved)
 
     def start(
         self, labels: Sequence[Label] | None, saved: Profile | None = None, is_dry: bool = False
@@ -74,12 +78,13 @@ class Runtime:
 
         A server is asked which model it has, unless the run `is_dry`.
         """
-        if fault := self.hardware.gpu_fault:
+        hardware = self.hardware_for(saved)
+        if fault := hardware.gpu_fault:
             log.warning("The GPU is not used. %s", fault)
         if saved:
-            profile = adopting.adopt(saved, labels, self.settings, self.hardware)
+            profile = adopting.adopt(saved, labels, self.settings, hardware)
         elif labels:
-            profile = Profile(adopting.plain_recipe(labels, self.settings, self.hardware))
+            profile = Profile(adopting.plain_recipe(labels, self.settings, hardware))
         else:
             raise UsageError("Give the Classifier its labels, or call fit first.")
         profile.recipe.constraints.check(self.settings.decision)

@@ -2,23 +2,40 @@
 
 import random
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
 Item = TypeVar("Item")
 
 
+class Reservoir(Generic[Item]):
+    """A uniform sample of what is added, holding no more than `size` items at a time."""
+
+    def __init__(self, size: int, seed: int) -> None:
+        self.size = size
+        self.seen = 0
+        self._draw = random.Random(seed).random
+        self._kept: list[tuple[int, Item]] = []
+
+    def add(self, item: Item) -> None:
+        self.seen += 1
+        if self.seen <= self.size:
+            self._kept.append((self.seen, item))
+        elif (place := int(self._draw() * self.seen)) < self.size:
+            self._kept[place] = (self.seen, item)
+
+    @property
+    def items(self) -> list[Item]:
+        """In their original order."""
+        return [item for _, item in sorted(self._kept, key=lambda entry: entry[0])]
+
+
 def seeded_sample(items: Iterable[Item], size: int, seed: int) -> list[Item]:
-    """A uniform sample in its original order, holding no more than `size` items at a time."""
-    draw = random.Random(seed)
-    kept: list[tuple[int, Item]] = []
-    for index, item in enumerate(items):
-        if index < size:
-            kept.append((index, item))
-        elif (place := int(draw.random() * (index + 1))) < size:
-            kept[place] = (index, item)
-    return [item for _, item in sorted(kept, key=lambda entry: entry[0])]
+    reservoir = Reservoir[Item](size, seed)
+    for item in items:
+        reservoir.add(item)
+    return reservoir.items
 
 
 def shuffled(items: Sequence[Item], seed: int) -> list[Item]:

@@ -75,6 +75,26 @@ class Constraints:
             given[:, child] &= given[:, parent]
         return passed & given
 
+    def plainly(
+        self, passed: np.ndarray, order: np.ndarray, decision: Decision
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The best of each group with all parents, and the rows where `choose` would give that.
+
+        Those are the rows in which it breaks no rule. `order` has each row's labels, best first.
+        """
+        given = passed.copy()
+        ranks = order.argsort(axis=1)
+        for members in self.groups.values():
+            given[:, members] &= ranks[:, members] == ranks[:, members].min(axis=1, keepdims=True)
+        for child, parent in self.links:
+            given[:, parent] |= given[:, child]
+        sizes = given.sum(axis=1)
+        most = len(self.group) if decision.max_labels is None else decision.max_labels
+        obeys = (decision.min_labels <= sizes) & (sizes <= most)
+        for members in self.groups.values():
+            obeys &= given[:, members].sum(axis=1) <= 1
+        return given, obeys
+
     def choose(self, ranked: Sequence[int], passed: int, decision: Decision) -> set[int] | None:
         """The best set that obeys the rules, from labels ranked best first.
 

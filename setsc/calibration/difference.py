@@ -16,7 +16,9 @@ class Sums:
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Sums":
-        return cls(len(values), np.array([(values**power).sum(axis=0) for power in (1, 2, 3)]))
+        squares = values * values
+        powers = values, squares, squares * values
+        return cls(len(values), np.array([each.sum(axis=0) for each in powers]))
 
     @property
     def mean(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Probabilities to label sets, and the choice of thresholds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,11 @@ class Decisions:
 
     def take(self, rows: np.ndarray) -> "Decisions":
         return Decisions(self.probabilities[rows], self.chosen[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Decisions"]) -> "Decisions":
+        probabilities = np.vstack([part.probabilities for part in parts])
+        return cls(probabilities, np.vstack([part.chosen for part in parts]))
 
 
 def decide(
@@ -45,7 +51,10 @@ def decide(
         rank = order.argsort(axis=1)
         most = probabilities.shape[1] if decision.max_labels is None else decision.max_labels
         return (chosen | (rank < decision.min_labels)) & (rank < most) & scored
-    for row in np.flatnonzero(scored.any(axis=1)):
+    plain, is_settled = constraints.plainly(chosen, order, decision)
+    is_settled &= scored.all(axis=1)
+    chosen[is_settled] = plain[is_settled]
+    for row in np.flatnonzero(scored.any(axis=1) & ~is_settled):
         ranked = order[row, : scored[row].sum()].tolist()
         allowed = constraints.choose(ranked, chosen[row].sum(), decision) or ()
         chosen[row] = False

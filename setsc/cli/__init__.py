@@ -19,6 +19,7 @@ from setsc.cli import (
     discover,
     distill,
     explain,
+    export,
     label,
     prompts,
     sample,
@@ -60,6 +61,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "explain": explain.explain,
     "diagnose": diagnose.diagnose,
     "distill": distill.distill,
+    "export": export.export,
     "prompts": prompts.prompts,
     "cache": cache.cache,
 }

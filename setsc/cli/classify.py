@@ -17,7 +17,7 @@ from setsc.engine.cost import forecast
 from setsc.errors import UsageError
 from setsc.files.read.ids import IdCheck
 from setsc.files.write.atomic import check_output
-from setsc.files.write.predictions import Extras, prediction_file
+from setsc.files.write.outputs import Extras, prediction_file
 from setsc.files.write.same_format import check_spelling, kept_format
 from setsc.files.write.writers import format_of
 from setsc.reports.corpus import corpus_page
@@ -98,8 +98,11 @@ def classify(
 
     with started(settings, labels, saved, corpus, is_dry=dry_run) as (runtime, profile):
         if dry_run:
-            found = forecast(runtime.runner, profile, (each.text for each in corpus.first(limit)))
-            show_forecast(found, profile, runtime.hardware)
+            hardware = runtime.hardware_for(profile)
+            read = (each.text for each in corpus.first(limit))
+            show_forecast(
+                forecast(runtime.runner, profile, read, hardware.memory), profile, hardware
+            )
             return
         own = inputs.corrections(sheets, profile)
         job = workflow.Job(

@@ -15,7 +15,7 @@ from setsc.cli.terminal import out, say
 from setsc.engine.adopting import adopt
 from setsc.errors import UsageError
 from setsc.files.write.atomic import check_output
-from setsc.files.write.writers import open_writer, to_json
+from setsc.files.write.writers import to_json, write_table
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.visible import visible
@@ -100,11 +100,11 @@ def _show(theme: Theme) -> None:
 
 
 def _write_draft(path: Path, themes: Sequence[Theme]) -> None:
-    taken = set()
-    with open_writer(path, {"name": {str}, "description": {str}}) as writer:
-        for number, theme in enumerate(themes, 1):
-            name = " ".join(theme.keywords[:2]) or "theme"
-            if name in taken or len(theme.keywords) < 2:
-                name = f"{name} {number}"
-            taken.add(name)
-            writer.write({"name": name, "description": ", ".join(theme.keywords) or name})
+    descriptions: dict[str, str] = {}
+    for number, theme in enumerate(themes, 1):
+        name = " ".join(theme.keywords[:2]) or "theme"
+        if name in descriptions or len(theme.keywords) < 2:
+            name = f"{name} {number}"
+        descriptions[name] = ", ".join(theme.keywords) or name
+    records = ({"name": name, "description": text} for name, text in descriptions.items())
+    write_table(path, {"name": {str}, "description": {str}}, records)

@@ -173,6 +173,14 @@ def after_discover(source: str, reading: Reading, labels: Path) -> str:
     return line("sample", [source], flags_of(reading, labels=labels) | _fresh("dev.xlsx"))
 
 
+def teach_static(path: Path, profile: Profile) -> str:
+    """On the corpus and the sheets that the profile was fitted with, where it names them."""
+    call = _call_of(profile, path)
+    flags = flags_of(profile=path, student="static", dev=call.sheets)
+    flags |= flags_of(split=call.flags.get("corpus_split")) | _fresh("student.json")
+    return line("distill", call.flags.get("corpus", ["FILE"]), flags)
+
+
 def label_these(
     sources: Sequence[str], reading: Reading, profile: Path, machine: Flags | None = None
 ) -> str:

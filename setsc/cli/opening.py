@@ -37,6 +37,9 @@ def started(
 
 
 def name_models(runtime: Runtime, profile: Profile, prompts: bool = True) -> None:
+    if static := profile.recipe.static:
+        log.debug("Model: a static student, with a table from %s", static.model)
+        return
     for spec in profile.recipe.specs:
         details = [runtime.hardware.device, str(spec.precision)]
         if spec.is_remote:

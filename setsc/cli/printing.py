@@ -10,7 +10,8 @@ from rich.text import Text
 from setsc.cli.command import silence_output
 from setsc.cli.terminal import out
 from setsc.files.read.documents import Document
-from setsc.files.write.predictions import Extras, Predictions, as_objects
+from setsc.files.write.outputs import Extras, as_objects
+from setsc.files.write.predictions import Predictions
 from setsc.files.write.writers import to_json
 from setsc.jobs.progress import Progress
 from setsc.visible import visible

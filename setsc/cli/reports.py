@@ -10,7 +10,7 @@ from setsc.errors import SetscError, first_line
 from setsc.evaluation.results import Evaluated, Rating
 from setsc.files.read.documents import Survey
 from setsc.files.write.atomic import check_output, unused, write_text
-from setsc.files.write.predictions import Extras, prediction_file
+from setsc.files.write.outputs import Extras, prediction_file
 from setsc.files.write.writers import to_json
 from setsc.reports import pages
 from setsc.reports.as_json import Json

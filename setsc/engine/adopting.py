@@ -98,6 +98,8 @@ def adopt(
     def for_this_run(spec: ScorerSpec) -> ScorerSpec:
         if isinstance(spec, Endpoint):
             return replace(spec, url=settings.endpoint)
+        if recipe.static:
+            return spec
         return _in_precision(moved.get(spec, spec), settings, hardware)
 
     return replace(profile, recipe=replace(recipe.with_specs(for_this_run), otherwise=otherwise))
@@ -154,7 +156,7 @@ def _same_weights(profile: Profile, name: str) -> dict[ScorerSpec, ScorerSpec]:
     known = profile.record.fingerprints
     if named := [spec for spec in recipe.specs if spec.model in (name, hub.full_name(name))]:
         return {spec: spec for spec in named}  # At the profile's revision, not the latest.
-    if recipe.is_remote:
+    if recipe.is_remote or recipe.static:
         raise _conflict([f"--model {recipe.scorers[0].model}"])
     found = hub.find(name)
     hub.fetch_weights(found)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from setsc.engine import cost, specs
 from setsc.engine.fitting import Study
+from setsc.engine.lessons import USUAL_LESSONS
 from setsc.engine.specs import embedder_for, in_eight_bits, read_once
 from setsc.errors import SetscError, UsageError
 from setsc.jobs.planning import workload
@@ -22,7 +23,8 @@ _OFTEN_CUT = 0.2
 _WORTH_A_SHORTCUT = 1.15  # One that is not this much faster is no route of its own.
 _LARGER_IS_AT_LEAST = 4  # times as slow. It has eight times the arithmetic for each token.
 _FEWEST_LESSONS = 200
-_MOST_LESSONS = 1000
+_SECONDS_FOR_TABLES = 60.0  # to train one for each fold, and one for all of dev
+_SECONDS_FOR_STATIC_LESSONS = 180.0
 
 
 @dataclass(frozen=True)
@@ -31,17 +33,23 @@ class Candidate:
     recipe: Recipe
     lessons: int | None = None  # The recipe then labels this many texts, to teach its embedder.
     in_windows: bool = False  # It is the first candidate, but for reading long texts whole.
+    is_static: bool = False  # The lessons teach a static student, whose time includes that.
 
     def seconds_to_label(self, study: Study) -> float:
         recipe = self.recipe
+        assert study.corpus
+        if self.is_static:
+            labelling = cost.seconds_for_a_table(study.corpus, len(recipe.labels))
+            return self.seconds_to_fit(study) + labelling
         if self.lessons is not None and recipe.embedder:
             recipe = recipe.in_one_pass(recipe.embedder)
-        assert study.corpus
         return cost.seconds_for(study.runner, Profile(recipe), study.corpus)
 
     def seconds_to_fit(self, study: Study) -> float:
         each = _seconds_a_document(study, _without_cascade(self.recipe))
         on_dev = len(study.dev.texts) * each + SECONDS_A_FIT
+        if self.is_static:  # The teachers of the folds read the lessons again.
+            return 2 * (self.lessons or 0) * each + _SECONDS_FOR_TABLES
         if self.lessons is not None:  # The search for the teacher's prompt is a second pass.
             return 2 * on_dev + self.lessons * each + 2 * SECONDS_A_FIT
         # An embedder's fit reads the sample of the corpus, which later routes reuse.
@@ -127,7 +135,7 @@ def _routes(study: Study, recipe: Recipe) -> list[Candidate]:
     embedder = recipe.embedder
     assert embedder
     embedding = Candidate("embedding", recipe.in_one_pass(embedder))
-    routes = [embedding, *_in_windows(study, embedding.recipe)]
+    routes = [embedding, *_in_windows(study, embedding.recipe), *_static(study, embedding.recipe)]
     if not recipe.pair_scorers:
         return routes
 
@@ -153,6 +161,17 @@ def _routes(study: Study, recipe: Recipe) -> list[Candidate]:
     if lessons <= len(study.others.texts):
         routes.append(Candidate("student", teacher, lessons))
     return routes
+
+
+def _static(study: Study, teacher: Recipe) -> list[Candidate]:
+    """Its lessons take a third of the time at most."""
+    assert study.corpus
+    seconds = min(_SECONDS_FOR_STATIC_LESSONS, budget_of(study) / 3)
+    affordable = int(seconds / (2 * _seconds_a_document(study, teacher)))
+    lessons = min(max(affordable, USUAL_LESSONS), len(set(study.corpus.lessons)))
+    if not study.others.texts:
+        return []
+    return [Candidate("static student", teacher, lessons, is_static=True)]
 
 
 def _larger_embedder(study: Study, smaller: Candidate) -> EmbedderSpec | None:
@@ -198,7 +217,7 @@ def _direct_routes(study: Study, recipe: Recipe) -> list[Candidate]:
 def _affordable_lessons(study: Study, teacher: Recipe, seconds: float) -> int:
     spare = seconds - Candidate("student", teacher, lessons=0).seconds_to_fit(study)
     affordable = int(spare / _seconds_a_document(study, teacher)) - 1
-    return min(max(affordable, _FEWEST_LESSONS), _MOST_LESSONS)
+    return min(max(affordable, _FEWEST_LESSONS), USUAL_LESSONS)
 
 
 def _is_faster(study: Study, shortcut: Recipe, base: Recipe) -> bool:

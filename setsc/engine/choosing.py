@@ -1,6 +1,7 @@
 """The choice among candidate recipes, and among the methods that the winner can be fitted by."""
 
 import logging
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -122,16 +123,23 @@ def _with_one_way_of_reading(study: Study, offered: list[Candidate]) -> list[Can
 
 
 def _too_slow(study: Study, offered: Sequence[Candidate]) -> list[Candidate]:
-    """The first is kept in any case."""
-    limit = study.settings.seconds_allowed or 0
-    return [each for each in offered[1:] if each.seconds_to_label(study) * _MARGIN > limit]
+    """The first is kept in any case, and its static student wherever that is quicker."""
+    first, *others = offered
+
+    def is_too_slow(route: Candidate) -> bool:
+        if route.is_static:
+            return route.seconds_to_label(study) >= first.seconds_to_label(study)
+        return route.seconds_to_label(study) * _MARGIN > (study.settings.seconds_allowed or 0)
+
+    return list(filter(is_too_slow, others))
 
 
 def _affordable(study: Study, offered: Sequence[Candidate]) -> list[Candidate]:
     """The first route, and then the others for as long as the budget lasts, cheapest first."""
     first, *others = offered
-    taken = [first]
-    spent = first.seconds_to_fit(study)
+    taken = [first, *(route for route in others if route.is_static)]
+    others = [route for route in others if not route.is_static]
+    spent = sum(route.seconds_to_fit(study) for route in taken)
     has_prompt = len(study.settings.prompt) == 1
     others.sort(key=lambda each: (bool(each.lessons), each.seconds_to_fit(study)))
     for route in others:
@@ -182,12 +190,14 @@ def _best_route(study: Study, offered: list[Candidate], too_slow: list[Candidate
 
 
 def _entrant(study: Study, route: Candidate) -> _Entrant:
+    started = time.monotonic()
     if route.lessons:
-        fitted = taught_in(study, route.recipe, route.lessons)
+        fitted = taught_in(study, route.recipe, route.lessons, route.is_static)
     else:
         fitted = study.fitted(route.recipe)
+    teaching = time.monotonic() - started if route.is_static else 0
     assert study.corpus
-    seconds = cost.seconds_for(study.runner, fitted.profile, study.corpus)
+    seconds = teaching + cost.seconds_for(study.runner, fitted.profile, study.corpus)
     rows = study.dev.gold.typical
     f1 = micro_macro(study.dev.gold.take(rows), fitted.held_out.chosen[rows])
     return _Entrant(route, fitted, seconds, f1)

@@ -22,8 +22,11 @@ _SAMPLE = 256
 # Rough costs that no sample shows: starting Python, loading weights, and reading and writing rows.
 START_SECONDS = 6.0
 _BYTES_A_SECOND = 5e8
-_SECONDS_A_ROW = 2e-4
-_SECONDS_A_CELL = 5e-6
+_SECONDS_A_ROW = 1e-5
+_SECONDS_A_CELL = 1e-7
+_SECONDS_TO_CACHE = 2e-4  # a document's scores
+_STATIC_START_SECONDS = 1.0
+_STATIC_CHARACTERS_A_SECOND = 1e7
 _WITH_ANCHORS = 1.1  # of an embedder's time
 
 
@@ -66,14 +69,23 @@ def seconds_a_document(runner: Runner, profile: Profile, texts: Sequence[str]) -
         if recipe.features.anchors and spec == recipe.embedder:
             rate /= _WITH_ANCHORS
         seconds += _work(runner, recipe, spec, texts).tokens / rate
-    return seconds / len(texts) + _SECONDS_A_ROW + _SECONDS_A_CELL * len(profile.labels)
+    caching = 0 if recipe.static else _SECONDS_TO_CACHE
+    return seconds / len(texts) + caching + _SECONDS_A_ROW + _SECONDS_A_CELL * len(profile.labels)
 
 
 def seconds_for(runner: Runner, profile: Profile, corpus: CorpusSample) -> float:
     """The whole of `classify`, with nothing cached."""
     weights = sum(runner.backend(spec).memory for spec in profile.recipe.specs)
     each = seconds_a_document(runner, profile, corpus.texts)
-    return START_SECONDS + weights / _BYTES_A_SECOND + corpus.documents * each
+    start = _STATIC_START_SECONDS if profile.recipe.static else START_SECONDS
+    return start + weights / _BYTES_A_SECOND + corpus.documents * each
+
+
+def seconds_for_a_table(corpus: CorpusSample, labels: int) -> float:
+    """The same for a static student that has not been taught yet, and so cannot be timed."""
+    looking_up = np.mean(list(map(len, corpus.texts))) / _STATIC_CHARACTERS_A_SECOND
+    each = float(looking_up) + _SECONDS_A_ROW + _SECONDS_A_CELL * labels
+    return _STATIC_START_SECONDS + corpus.documents * each
 
 
 def speed_up(runner: Runner, exact: Profile, shortcut: Profile, texts: Sequence[str]) -> float:
@@ -93,7 +105,8 @@ def _work(runner: Runner, recipe: Recipe, spec: ScorerSpec, texts: Sequence[str]
     return Workload(round(work.pairs * share), tokens, work.cut, requests)
 
 
-def forecast(runner: Runner, profile: Profile, texts: Iterable[str]) -> Forecast:
+def forecast(runner: Runner, profile: Profile, texts: Iterable[str], room: int) -> Forecast:
+    """`room` is the device's memory."""
     recipe = profile.recipe
     documents = 0
     totals = dict.fromkeys(recipe.specs, Workload())
@@ -115,7 +128,6 @@ def forecast(runner: Runner, profile: Profile, texts: Iterable[str]) -> Forecast
         prompt = backend.rendered(first_text, recipe.phrases[: recipe.shortlist])
         download = backend.download_size()
         models.append(ModelForecast(spec, download, backend.is_ready, backend.memory, prompt, work))
-    room = runner.host.hardware.memory
     can_run = all(model.has_weights and model.memory <= room for model in models)
     if recipe.is_remote:
         can_run = False  # A dry run sends nothing.

@@ -1,7 +1,7 @@
 """Labelled and unlabelled documents, made ready for a fit."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,37 +15,37 @@ from setsc.files.gold.labelled import Labelled
 from setsc.jobs.digests import text_digest
 from setsc.jobs.runner import Runner
 from setsc.profile.recipe import Recipe
-from setsc.sampling import seeded_sample, shuffled
+from setsc.sampling import Reservoir, shuffled
 from setsc.wording import counted, some
 
 log = logging.getLogger(__name__)
 
 CORPUS_SAMPLE = 2000
+LESSON_CHARACTERS = 10_000
 _KEPT_CHARACTERS = 50_000
+_LESSONS = 20_000
 
 
 @dataclass(frozen=True)
 class CorpusSample:
     texts: list[str]  # in random order, so that any start of it is a sample too
     documents: int  # with text, in the whole corpus
+    lessons: Sequence[str] = ()  # a larger sample of shorter texts, for a static student
 
     @classmethod
     def of(cls, texts: Iterable[str], seed: int, size: int = CORPUS_SAMPLE) -> "CorpusSample":
-        count = 0
+        sample = Reservoir[str](size, seed)
+        lessons = Reservoir[str](_LESSONS, seed)
+        for text in filter(str.strip, texts):
+            sample.add(text[:_KEPT_CHARACTERS])
+            lessons.add(text[:LESSON_CHARACTERS])
+        return cls(shuffled(sample.items, seed), sample.seen, shuffled(lessons.items, seed))
 
-        def counting() -> Iterator[str]:
-            nonlocal count
-            for text in filter(str.strip, texts):
-                count += 1
-                yield text[:_KEPT_CHARACTERS]
 
-        drawn = seeded_sample(counting(), size, seed)
-        return cls(shuffled(drawn, seed), count)
-
-    def besides(self, dev: Sequence[str]) -> list[str]:
-        """Its different texts, without those that are in dev."""
-        taken = set(map(text_digest, dev))
-        return [text for text in dict.fromkeys(self.texts) if text_digest(text) not in taken]
+def besides(texts: Sequence[str], dev: Sequence[str]) -> list[str]:
+    """The different texts, without those that are in dev."""
+    taken = set(map(text_digest, dev))
+    return [text for text in dict.fromkeys(texts) if text_digest(text) not in taken]
 
 
 @dataclass(frozen=True)

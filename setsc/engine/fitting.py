@@ -12,7 +12,7 @@ from setsc.calibration.goal import Goal
 from setsc.calibration.residuals import residuals_of
 from setsc.calibration.selection import Fitter, Rated
 from setsc.calibration.thresholds import Decisions
-from setsc.engine.dev_sets import CorpusSample, Dev, dev_of
+from setsc.engine.dev_sets import CorpusSample, Dev, besides, dev_of
 from setsc.engine.observing import as_read, embedded, observe, scoring_task
 from setsc.engine.readings import Readings
 from setsc.evaluation.advice import advised
@@ -68,7 +68,7 @@ class Study:
         self.settings = settings
         self.dev = dev_of(runner, plain, labelled)
         self.corpus = corpus
-        others = as_read(plain, corpus.besides(self.dev.whole_texts) if corpus else [])
+        others = as_read(plain, besides(corpus.texts, self.dev.whole_texts) if corpus else [])
         self.others = Readings(runner, [text for text in others if text.strip()])  # not in dev
         self._fitted: dict[tuple[Recipe, bool], Fitted] = {}
         self._unlabelled: dict[EmbedderSpec, Unlabelled | None] = {}

@@ -52,6 +52,8 @@ def observe(
 
     def scores_of(spec: ScorerSpec) -> ScoreMatrix:
         counted = spec in recipe.slowest
+        if spec is recipe.static:
+            return readings.runner.scores(spec, readings.texts, recipe.phrases)
         if not isinstance(spec, EmbedderSpec):
             return readings.pairs(spec, recipe.phrases, wanted, recipe.features.states, counted)
         found = readings.embedded(spec, recipe.phrases, None, counted)
@@ -74,7 +76,11 @@ def observe(
 
 
 def embedded(
-    readings: Readings, recipe: Recipe, fit: Fit | None = None, suppliers: Readings | None = None
+    readings: Readings,
+    recipe: Recipe,
+    fit: Fit | None = None,
+    suppliers: Readings | None = None,
+    counted: bool = True,
 ) -> Evidence:
     """The embedder's part of the evidence, from one pass."""
     spec = recipe.embedder
@@ -97,7 +103,7 @@ def embedded(
         pool = (suppliers or readings).pool(spec)
         request = _request_for(pool)
         numbers = np.arange(len(pool.states))
-    found = readings.embedded(spec, recipe.phrases, request, counted=spec in recipe.slowest)
+    found = readings.embedded(spec, recipe.phrases, request, counted and spec in recipe.slowest)
     evidence = replace(evidence, similar=found.scores)
     if features.texts:
         evidence = replace(

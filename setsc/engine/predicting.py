@@ -35,9 +35,9 @@ def predict_each(
     results = [Predictions.blank(p.names, p.recipe.otherwise, len(texts)) for p in profiles]
     # The one that observes most goes first, so that its pass serves the others.
     in_turn = sorted(zip(profiles, results, strict=True), key=lambda pair: _needs(pair[0]))
-    with_text = [(row, text) for row, text in enumerate(texts) if text.strip()]
+    with_text = [(row, text) for row, text in enumerate(texts) if text and not text.isspace()]
     runner.progress.advance((len(texts) - len(with_text)) * runner.progress.passes, 0)
-    for rows in runner.blocks(with_text, len(recipe.labels)):
+    for rows in runner.blocks(with_text, len(recipe.labels), recipe.block_scale):
         readings = Readings(runner, [texts[row] for row in rows])
         for profile, result in reversed(in_turn):
             _fill(result, rows, profile, observe(readings, profile.recipe, profile.rule), decision)
@@ -65,9 +65,10 @@ def _fill(
     probabilities = constraints.probabilities(fit.calibrator.probabilities(observed.evidence))
     for row, failure in observed.first.failures.items():
         probabilities[row, failure.labels] = np.nan
-    result.masked[rows] = probabilities
-    result.chosen[rows] = decide(probabilities, fit.thresholds, decision, constraints)
-    result.scores[rows] = observed.first.scores
-    result.cut[rows] = observed.cut
+    places = np.array(rows)
+    result.masked[places] = probabilities
+    result.chosen[places] = decide(probabilities, fit.thresholds, decision, constraints)
+    result.scores[places] = observed.first.scores
+    result.cut[places] = observed.cut
     result.passages.update({rows[row]: best for row, best in observed.first.passages.items()})
     result.errors.update({rows[row]: error for row, error in observed.errors.items()})

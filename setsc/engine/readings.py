@@ -58,7 +58,7 @@ class Readings:
         """
         self.runner = runner
         self.texts = texts
-        self._suppliers = list(dict.fromkeys([*first_suppliers, *texts]))
+        self._first_suppliers = first_suppliers
         self._keeps_states = keeps_states
         self._pairs: dict[tuple[ScorerSpec, tuple[str, ...]], _Pairs] = {}
         self._passes: dict[_Model, list[_Pass]] = {}
@@ -137,8 +137,9 @@ class Readings:
     def pool(self, spec: EmbedderSpec) -> AnchorPool:
         """Tokens of these texts, from which each fit on them takes its anchors."""
         if (model := _model(spec)) not in self._pools:
-            lengths = np.cumsum([min(len(text), 4 * spec.max_tokens) for text in self._suppliers])
-            texts = self._suppliers[: 1 + np.searchsorted(lengths, _SUPPLYING_CHARACTERS)]
+            suppliers = list(dict.fromkeys([*self._first_suppliers, *self.texts]))
+            lengths = np.cumsum([min(len(text), 4 * spec.max_tokens) for text in suppliers])
+            texts = suppliers[: 1 + np.searchsorted(lengths, _SUPPLYING_CHARACTERS)]
             starts = [passages[0] for passages in self.runner.passages(spec, texts)]
             self._parsed[model] = parsed = self.runner.parsed(spec, starts)
             tokens = [parsed[digest(start)].tokens for start in starts]

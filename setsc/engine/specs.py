@@ -1,6 +1,7 @@
 """From the settings to scorer specs that suit this machine."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from setsc.models.devices import Dtype, Hardware
 from setsc.scoring.kinds import LOCAL_KINDS
 from setsc.scoring.kinds.endpoint import Endpoint
 from setsc.scoring.kinds.language import MaskSlotModel
+from setsc.scoring.kinds.static import Static
 from setsc.scoring.prompts import load_prompt
 from setsc.scoring.remote.protocols import is_system_one
 from setsc.scoring.spec import DEFAULT_MAX_TOKENS, EmbedderSpec, ScorerSpec, Spec
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 DEFAULT_MODEL = "deberta"  # without a GPU that holds LLaDA
 DEFAULT_EMBEDDER = "minilm"
 LARGER_EMBEDDER = "e5-base"
+_MULTILINGUAL = re.compile("multilingual|xlm|mdeberta|xnli", re.IGNORECASE)
 # LLaDA's weights and a batch: 15 GB in half precision, 8 GB with 8-bit weights.
 _LLADA_NEEDS = 18e9
 _LLADA_NEEDS_IN_8_BITS = 11e9
@@ -74,6 +77,18 @@ def small_embedder(
     """MiniLM, in as many languages as these models have."""
     multilingual = {hub.full_name(name) for name in ("mdeberta", "multilingual-minilm")}
     is_multilingual = any(spec.model in multilingual for spec in specs)
+    name = "multilingual-minilm" if is_multilingual else DEFAULT_EMBEDDER
+    return embedder_named(name, settings, hardware)
+
+
+def embedder_for_table(
+    teacher: Sequence[ScorerSpec], settings: Settings, hardware: Hardware
+) -> EmbedderSpec:
+    """For a static student, which must have its teacher's languages."""
+    others = [spec for spec in teacher if not hub.is_english_only(spec.model)]
+    if own := [spec for spec in others if isinstance(spec, EmbedderSpec | Static)]:
+        return embedder_named(own[0].model, settings, hardware)
+    is_multilingual = any(_MULTILINGUAL.search(spec.model) for spec in others)
     name = "multilingual-minilm" if is_multilingual else DEFAULT_EMBEDDER
     return embedder_named(name, settings, hardware)
 

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from types import NoneType
 from typing import Any
 
 from setsc.files.table import SHEET_ANSWER, SHEET_GOLD, as_text
@@ -32,6 +33,15 @@ class FormulaGuard:
         if text.startswith("'") and text != value:
             self.changed += 1
         return text
+
+    def column(self, values: Sequence[Any]) -> Sequence[str]:
+        """The same for many cells, and quicker for the two commonest kinds of column."""
+        kinds = set(map(type, values))
+        if kinds == {str}:
+            return [self(text) if _FORMULA.match(text) else text for text in values]
+        if kinds <= {bool, NoneType}:
+            return list(map({True: "true", False: "false", None: ""}.__getitem__, values))
+        return list(map(self, values))
 
     def report(self) -> None:
         if self.changed:

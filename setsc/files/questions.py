@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from setsc.errors import Faults, SetscError, suggestion
 from setsc.files.read.documents import Corpus, Document
 from setsc.files.table import SHEET_ANSWER, Guide
-from setsc.files.write.writers import open_writer
+from setsc.files.write.writers import write_table
 from setsc.labels import Label, LabelNames, name_key
 
 YES = "yes"
@@ -82,12 +82,14 @@ def label_digest(name: str) -> str:
 def write_questions(path: Path, questions: Sequence[Question], labels: Sequence[Label]) -> None:
     types: dict[str, Any] = {column: {str} for column in _COLUMNS} | {_CHANCE: {float}}
     guide = Guide("How to answer", [[HOW_TO_ANSWER]], [[YES], [NO], [UNSURE]], SHEET_ANSWER)
-    with open_writer(path, types, ["text"], guide) as writer:
-        for question in questions:
-            label = labels[question.label]
-            shown = question.document.id, question.document.text, label.name, question.answer
-            ours = label.description, question.record.chance, _spelt(question.record)
-            writer.write(dict(zip(_COLUMNS, (*shown, *ours), strict=True)))
+
+    def row(question: Question) -> dict[str, Any]:
+        label = labels[question.label]
+        shown = question.document.id, question.document.text, label.name, question.answer
+        ours = label.description, question.record.chance, _spelt(question.record)
+        return dict(zip(_COLUMNS, (*shown, *ours), strict=True))
+
+    write_table(path, types, map(row, questions), ["text"], guide)
 
 
 def _spelt(record: Record) -> str:

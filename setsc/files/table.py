@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
+import numpy as np
+
 from setsc.files.layout import Layout
 from setsc.labels import fold
 
@@ -38,6 +40,16 @@ GOLD_NAMES = (
 )
 
 
+# Some rows of a table to write. A column that is an array holds probabilities, or NaN for none.
+Columns = Sequence[Sequence[Any] | np.ndarray]
+
+
+def values_of(column: Sequence[Any] | np.ndarray) -> Sequence[Any]:
+    if isinstance(column, np.ndarray):
+        return np.where(np.isnan(column), None, column).tolist()  # type: ignore[call-overload]
+    return column
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     text_columns: Sequence[str] = ()
@@ -54,7 +66,8 @@ class ReadOptions:
         return set(map(fold, self.text_columns)) or {n for group in TEXT_NAMES for n in group}
 
 
-@dataclass(frozen=True)
+# Records, rows and documents are made by the million, and frozen ones take thrice as long to make.
+@dataclass(slots=True)
 class Row:
     line: int
     cells: dict[str, Any]
@@ -131,6 +144,8 @@ def column_names(header: Sequence[Any]) -> list[str]:
 def by_column(columns: Sequence[str], cells: Sequence[Any]) -> dict[str, Any]:
     """A row's cells by name. Those beyond the header are kept if they hold something."""
     found = dict(zip(columns, cells, strict=False))
+    if len(cells) <= len(columns):
+        return found
     for position, cell in enumerate(cells[len(columns) :], len(columns) + 1):
         if not is_empty(cell):
             found.setdefault(f"column_{position}", cell)

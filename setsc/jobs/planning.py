@@ -9,6 +9,7 @@ import numpy as np
 
 from setsc.jobs.cache import ScoreCache
 from setsc.jobs.runner import Runner
+from setsc.scoring.kinds.static import Static
 from setsc.scoring.scorer import Workload
 from setsc.scoring.spec import EmbedderSpec, ScorerSpec
 
@@ -39,11 +40,16 @@ def tokens_a_second(
     if isinstance(spec, EmbedderSpec):  # It reads the labels once a job, and a text costs little.
         warming_labels = labels
         step *= 8
+    warming_texts = [f"{texts[0][:100]} ."]
+    if isinstance(spec, Static):  # In a real job, it has met most words before.
+        warming_texts = texts
+        warming_labels = labels
+        step = len(texts)
     done = 0
     seconds = 0.0
     with closing(ScoreCache(None)) as cache:
         fresh = Runner(cache, runner.host)
-        fresh.scores(spec, [f"{texts[0][:100]} ."], warming_labels)
+        fresh.scores(spec, warming_texts, warming_labels)
         while done < len(texts) and seconds < _SAMPLE_SECONDS:
             started = time.perf_counter()
             fresh.scores(spec, texts[done : done + step], labels)

@@ -13,6 +13,7 @@ from setsc.jobs.hosts import Host, kept_backends
 from setsc.jobs.matrix import BestOfPassages, ScoreMatrix
 from setsc.jobs.pairs import PairBlock
 from setsc.jobs.progress import Progress
+from setsc.scoring.kinds.static import Static
 from setsc.scoring.scorer import Backend
 from setsc.scoring.similarity import similarity_scores
 from setsc.scoring.spec import EmbedderSpec, PairSpec, ScorerSpec
@@ -42,9 +43,11 @@ class Runner:
     def backend(self, spec: ScorerSpec) -> Backend:
         return self._backend(spec)
 
-    def blocks(self, items: Iterable[tuple[Item, str]], labels: int) -> Iterator[list[Item]]:
+    def blocks(
+        self, items: Iterable[tuple[Item, str]], labels: int, scale: int = 1
+    ) -> Iterator[list[Item]]:
         """Group (item, text) so that the memory a block needs is bounded."""
-        most = min(_BLOCK_DOCUMENTS, max(1, _BLOCK_PAIRS // labels)) * self.host.workers
+        most = min(_BLOCK_DOCUMENTS, max(1, _BLOCK_PAIRS // labels)) * self.host.workers * scale
         block: list[Item] = []
         characters = 0
         for item, text in items:
@@ -86,6 +89,8 @@ class Runner:
         has_text = np.array([bool(text.strip()) for text in texts], bool)
         wanted = wanted & has_text[:, None]
         worth = 1.0 if counted else 0.0
+        if isinstance(spec, Static):
+            return self._looked_up(spec, texts, worth).only(wanted)
         whole = BestOfPassages(len(texts), len(labels))
         for block in self.blocks(enumerate(texts), len(labels)):
             rows = [row for row in block if wanted[row].any()]
@@ -128,6 +133,14 @@ class Runner:
         for row, windows in found.windows.items():
             scores[row] = similarity_scores(windows, side.vectors, side.unrelated).max(axis=0)
         return replace(found, scores=np.where(np.isnan(found.scores), np.nan, scores), passages={})
+
+    def _looked_up(self, spec: Static, texts: Sequence[str], worth: float) -> ScoreMatrix:
+        """Here and now, since the cache or a worker would only slow it down."""
+        self.progress.working()
+        pieces = spec.table.splitter.split(texts)
+        found = ScoreMatrix(spec.table.log_odds(pieces), pieces.cut)
+        self.progress.advance(len(texts) * worth, int(found.scores.size * worth))
+        return found
 
     def _embeddings(
         self, spec: EmbedderSpec, in_hand: Mapping[bytes, Parsed] | None = None

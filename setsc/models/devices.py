@@ -73,6 +73,12 @@ def check_device(device: str) -> None:
         raise UsageError(f"Unknown device {device!r}. Use auto, cpu, mps, cuda or cuda:N.")
 
 
+def plain_cpu() -> Hardware:
+    import psutil
+
+    return Hardware("cpu", psutil.virtual_memory().total, native_bfloat16=False)
+
+
 def detect(device: str = "auto") -> Hardware:
     import psutil
     import torch

@@ -51,6 +51,19 @@ class Tokenizer:
         encode = self._backend.encode_batch if offsets else self._backend.encode_batch_fast
         return encode(list(map(_valid, texts)), add_special_tokens=False)
 
+    @property
+    def size(self) -> int:
+        return self._backend.get_vocab_size()
+
+    def standing_alone(self, most: int) -> str:
+        """A tokenizer.json that gives a text's first ids as `encode` does, with no settings."""
+        definition = json.loads(self._backend.to_str())
+        added = [token for token in definition["added_tokens"] if not token["special"]]
+        definition |= {"added_tokens": added, "post_processor": None}
+        alone = tokenizers.Tokenizer.from_str(json.dumps(definition))
+        alone.enable_truncation(most)
+        return alone.to_str()
+
     def encode_template(self, template: str, **fields: str) -> list[int]:
         """Control tokens count in the template, but not in what fills its {fields}."""
         ids: list[int] = []

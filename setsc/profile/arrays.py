@@ -9,7 +9,7 @@ import numpy as np
 
 MOST_BYTES = 1_000_000_000  # of all of a profile's arrays, unpacked
 _MOST_LISTED = 2000
-_PACKED_TYPES = ("<f2", "<f4", "<f8", "<i4", "<i8")
+_PACKED_TYPES = ("|u1", "<f2", "<f4", "<f8", "<i4", "<i8")
 
 
 def packed(array: np.ndarray) -> dict[str, Any]:

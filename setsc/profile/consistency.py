@@ -20,6 +20,8 @@ def check_consistency(profile: Profile) -> None:
     if recipe.needs_embedder and not recipe.embedder:
         raise ValueError("it needs an embedder")
     _check_shapes(calibrator, len(recipe.labels))
+    if recipe.static:
+        _check_shapes(recipe.static.table, len(recipe.labels))
     if isinstance(calibrator, Temperature):
         _check_temperature(calibrator, len(recipe.scorers))
         return

@@ -140,6 +140,8 @@ def _fixed_parts(content: Content) -> Iterator[tuple[str, Any]]:
             yield f"{place}.{key}", value
     for key in _FIXED_KEYS:
         yield key, content.get(key)
+    if table := content.get("table"):
+        yield "table", table
 
 
 def _digest(value: Any) -> str:
@@ -149,6 +151,8 @@ def _digest(value: Any) -> str:
 
 def _canonical(value: Any) -> Any:
     """The value without what a JSON tool may respell: 1 for 1.0, and 0 for -0.0."""
+    if isinstance(value, np.ndarray) and value.dtype == np.uint8:
+        return hashlib.sha256(value.tobytes()).hexdigest()
     if isinstance(value, np.ndarray):
         return hashlib.sha256((value.astype("<f8") + 0.0).tobytes()).hexdigest()
     if isinstance(value, dict):

@@ -7,6 +7,7 @@ from typing import Literal
 
 from setsc.calibration.constraints import Constraints
 from setsc.labels import Label
+from setsc.scoring.kinds.static import Static
 from setsc.scoring.spec import EmbedderSpec, PairSpec, ScorerSpec
 
 Method = Literal["uncalibrated", "temperature", "pooled", "few-shot"]
@@ -91,6 +92,14 @@ class Recipe:
     @property
     def is_remote(self) -> bool:
         return any(spec.is_remote for spec in self.scorers)
+
+    @property
+    def static(self) -> Static | None:
+        return next((spec for spec in self.scorers if isinstance(spec, Static)), None)
+
+    @property
+    def block_scale(self) -> int:
+        return min(spec.block_scale for spec in self.specs)
 
     @property
     def shortlist(self) -> int | None:

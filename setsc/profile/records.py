@@ -9,11 +9,13 @@ from setsc.calibration import audit, cascade, goal, pooled, regression, residual
 from setsc.calibration.few_shot import key_words, probe, texts, themes, words
 from setsc.calibration.selection import Fit
 from setsc.labels import Label
+from setsc.models.static.table import Table
 from setsc.profile import Call, Profile, Record, narrowed, schema
 from setsc.profile.recipe import Cascade, Features, Method, Recipe, Shortlist
 from setsc.scoring.kinds import KINDS
+from setsc.scoring.kinds.static import Static
 from setsc.scoring.prompts import Prompt
-from setsc.scoring.spec import EmbedderSpec
+from setsc.scoring.spec import EmbedderSpec, ScorerSpec
 
 _CLASSES: dict[type[schema.Record], type] = {
     schema.Label: Label,
@@ -34,6 +36,7 @@ _CLASSES: dict[type[schema.Record], type] = {
     schema.Residuals: residuals.Residuals,
     schema.Slope: residuals.Slope,
     schema.Call: Call,
+    schema.Table: Table,
 }
 # The keys of the file that a profile's record holds as they are.
 _OF_THE_RECORD = (
@@ -57,6 +60,7 @@ def to_records(profile: Profile) -> schema.Profile:
         "shortcuts": profile.shortcuts,
         "clean": recipe.clean,
         "otherwise": recipe.otherwise,
+        "table": recipe.static and recipe.static.table,
         "new_labels": recipe.new_labels,
         "held_out": {text: " ".join(map(str, given)) for text, given in record.held_out.items()},
     }
@@ -75,12 +79,12 @@ def from_records(stored: schema.Profile) -> Profile:
 
 def _recipe_of(stored: schema.Profile, fit: Fit) -> Recipe:
     """The file does not state the features, since they follow from the fit."""
-    embedder = _built(stored.embedder)
+    embedder = _spec_of(stored.embedder, stored) if stored.embedder else None
     if not isinstance(embedder, EmbedderSpec | None):
         raise ValueError("its embedder is no embedding model")
     recipe = Recipe(
         labels=_built(stored.labels),
-        scorers=_built(stored.scorers),
+        scorers=tuple(_spec_of(scorer, stored) for scorer in stored.scorers),
         embedder=embedder,
         method=_method_of(stored, fit),
         features=Features(whole=stored.reads_whole),
@@ -95,7 +99,19 @@ def _recipe_of(stored: schema.Profile, fit: Fit) -> Recipe:
     return narrowed(recipe, fit)
 
 
+def _spec_of(scorer: schema.Scorer, stored: schema.Profile) -> ScorerSpec:
+    """A static student's table is large, so it stands at the end of the file."""
+    fields = {key: _built(inner) for key, inner in scorer if key != "kind"}
+    if scorer.kind != Static.kind:
+        return KINDS[scorer.kind](**fields)
+    if not stored.table:
+        raise KeyError("table")
+    return Static(**fields, table=_built(stored.table))
+
+
 def _method_of(stored: schema.Profile, fit: Fit) -> Method:
+    if stored.table:
+        return "few-shot"
     if stages := fit.calibrator.stages:
         return "few-shot" if any(stage.learned for stage in stages) else "pooled"
     return "temperature" if stored.calibrated else "uncalibrated"
@@ -109,5 +125,5 @@ def _built(value: Any) -> Any:
         return tuple(map(_built, value))
     if not isinstance(value, schema.Record):
         return value
-    made = KINDS[value.kind] if isinstance(value, schema.Scorer) else _CLASSES[type(value)]
+    made = _CLASSES[type(value)]
     return made(**{key: _built(inner) for key, inner in value if key not in ("kind", "threshold")})

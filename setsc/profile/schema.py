@@ -55,6 +55,15 @@ class Scorer(Record):
     read_once: bool = False
 
 
+class Table(Record):
+    tokenizer: np.ndarray
+    features: np.ndarray
+    weights: np.ndarray
+    of_mean: np.ndarray
+    of_maximum: np.ndarray
+    biases: np.ndarray
+
+
 class Temperature(Record):
     kind: Literal["temperature"] = "temperature"
     temperatures: np.ndarray
@@ -212,4 +221,5 @@ class Profile(Record):
     example_files: tuple[str, ...] = ()
     call: Call | None = None
     shortcuts: dict[str, dict[str, float]] = {}
+    table: Table | None = None
     fitted: Fitted | None = None

@@ -55,10 +55,11 @@ def lead(measures: Measures) -> str:
 def what_was_chosen(result: Calibrated) -> str:
     profile = result.profile
     models = " and ".join(PurePath(spec.model).name for spec in profile.recipe.scorers)
-    said = f"Chosen: {models}, {profile.method}"
+    said = f"Chosen: {models}, {'static student' if profile.recipe.static else profile.method}"
     for route in result.routes:
         if route.chosen:
             said += f", which labels the corpus in about {duration(route.seconds)}"
+            said += ", with its teaching" if profile.recipe.static else ""
     for name, cost in result.shortcuts.items():
         changed = f"{cost.agreement.decisions_changed:.1%} of decisions"
         said += f"; {name.replace('_', '-')} is {cost.speed_up:.1f}× as fast, and changes {changed}"
@@ -216,7 +217,9 @@ def _methods(title: str, result: Rating) -> Section:
         for method, measures in result.methods.items()
     ]
     kind = (
-        "few-shot: it learned from example texts" if profile.recipe.features.texts else "zero-shot"
+        "few-shot: it learned from example texts"
+        if profile.recipe.method == "few-shot"
+        else "zero-shot"
     )
     note = f"* The chosen method, which is {kind}."
     return Section(
@@ -287,7 +290,8 @@ def _routes(routes: Sequence[RouteRating]) -> Section:
         figures = ["–" if f1 is None else points(f1) for f1 in (route.micro_f1, route.macro_f1)]
         rows.append([_starred(route.name, route.chosen), duration(route.seconds), *figures])
     note = "* Chosen: the fastest that is not clearly less accurate."
+    note += " A static student's time includes its teaching."
     if any(route.micro_f1 is None for route in routes):
-        note += " – Too slow."
+        note += " – Too slow, or no quicker than its teacher."
     header = ["Route", "Time for the corpus", *_F1_COLUMNS]
     return Section("Routes, out of fold", header, rows, note)

@@ -25,7 +25,7 @@ class Summary:
 
     def add(self, documents: Sequence[Document], predictions: Predictions) -> None:
         """Rows with an error are counted, and take no other part."""
-        rows = np.flatnonzero([not document.error for document in documents])
+        rows = np.flatnonzero([not document.problem for document in documents])
         self.unreadable += len(documents) - len(rows)
         self.total += Tally.of(predictions, rows)
         if not predictions.otherwise:

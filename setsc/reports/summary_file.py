@@ -1,11 +1,12 @@
 """The table that `--summary` writes: a row for each label, or for each group and label."""
 
 from collections import defaultdict
+from itertools import product, starmap
 from pathlib import Path
 from typing import Any
 
 from setsc.calibration.difference import Difference
-from setsc.files.write.writers import open_writer
+from setsc.files.write.writers import write_table
 from setsc.reports.shares import Shares
 from setsc.reports.summary import Summary
 from setsc.reports.tally import Tally
@@ -34,14 +35,15 @@ def write_summary(path: Path, summary: Summary, shares: Shares, is_calibrated: b
 
     cells: dict[Cell, Tally] = summary.cells if summary.splits else {(): summary.total}
     differences = _differences(summary, shares) if summary.splits else {}
-    with open_writer(path, types) as writer:
-        for cell in sorted(cells):
-            for label, name in enumerate(summary.names):
-                record = {"label": name} | _figures(label, cells[cell], shares, bool(cell))
-                change = differences.get(cell)
-                record["direction"] = change.direction(label) if change else "unclear"
-                groups = dict(zip(headings, cell, strict=True))
-                writer.write(groups | {header: record.get(key) for key, header in headers.items()})
+
+    def row(cell: Cell, label: int) -> dict[str, Any]:
+        record = {"label": summary.names[label]} | _figures(label, cells[cell], shares, bool(cell))
+        change = differences.get(cell)
+        record["direction"] = change.direction(label) if change else "unclear"
+        groups = dict(zip(headings, cell, strict=True))
+        return groups | {header: record.get(key) for key, header in headers.items()}
+
+    write_table(path, types, starmap(row, product(sorted(cells), range(len(summary.names)))))
 
 
 def _differences(summary: Summary, shares: Shares) -> dict[Cell, Difference]:

@@ -40,6 +40,18 @@ class SentenceEmbedder:
         for batch, _ in self.batcher.run(items, Pair.length, compute):
             yield Embedded.gathered([latest.pop(item.row) for item in batch])
 
+    def piece_vectors(self) -> np.ndarray:
+        """Of each piece of the vocabulary, read as a text of its own."""
+        frame = self.framer.for_label("")
+        items = [Pair(piece, 0, [piece], frame) for piece in range(self.framer.tokenizer.size)]
+
+        def compute(batch: list[Pair]) -> np.ndarray:
+            return self.model.embed([item.request() for item in batch]).vectors.cpu().numpy()
+
+        return np.vstack(
+            [np.stack(found) for _, found in self.batcher.run(items, Pair.length, compute)]
+        )
+
     def _embedded(self, batch: list[Pair], query: WordQuery | None, keep_tokens: bool) -> Embedded:
         requests = [item.request() for item in batch]
         reading = self.model.embed(requests)

@@ -35,6 +35,7 @@ class ScorerSpec(ABC):
     bears_int8_arithmetic: ClassVar[bool] = False
     answers_questions: ClassVar[bool] = False  # and does not only rate a statement or a phrase
     is_remote: ClassVar[bool] = False
+    block_scale: ClassVar[int] = 1  # It takes this many times the usual documents at once.
 
     model: str
     revision: str

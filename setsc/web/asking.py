@@ -72,7 +72,10 @@ class Asker:
                 by_wording.setdefault(each.wording, []).append(column)
         for wording, columns in by_wording.items():
             labels = tuple(Label(str(column), tidy(asked[column].phrase)) for column in columns)
-            profile = self.service.for_labels(labels, wording)
+            try:
+                profile = self.service.for_labels(labels, wording)
+            except SetscError as error:
+                raise Refuse(422, f"{field}: {error}") from None
             found[:, columns] = await self.all_scored(request, profile, texts, field)
         return found
 

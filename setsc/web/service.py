@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from setsc.errors import SetscError
 from setsc.files.read.documents import Document
-from setsc.files.write.predictions import Extras, as_objects
+from setsc.files.write.outputs import Extras, as_objects
 from setsc.labels import make_labels, without_otherwise
 from setsc.profile import Profile
 from setsc.web import schemas, system_one

@@ -11,7 +11,8 @@ from setsc.engine.observing import scoring_task
 from setsc.engine.predicting import predict
 from setsc.files.gold.labelled import Labelled
 from setsc.files.read.documents import SURVEY_SAMPLE, Corpus, Document, Survey
-from setsc.files.write.predictions import Predictions, Write
+from setsc.files.write.outputs import Write
+from setsc.files.write.predictions import Predictions
 from setsc.profile import Profile
 from setsc.reports.corpus import Classified
 from setsc.reports.groups import Grouping
@@ -40,12 +41,12 @@ def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Clas
     highlights = Highlights()
     for documents, predictions in _results(runtime, profile, job):
         write(documents, predictions)
-        complaints = [document.complaint for document in documents if document.error]
+        complaints = [document.complaint for document in documents if document.problem]
         for complaint in complaints[: max(_COMPLAINTS_SHOWN - summary.unreadable, 0)]:
             log.warning("%s", complaint)
         summary.add(documents, predictions)
         for row, document in enumerate(documents if job.wants_examples else ()):
-            highlights.add(document, predictions.labels(row))
+            highlights.add(document, predictions.labels[row])
     job.corpus.check_unchanged()
     outdated = profile.outdated_verdicts(runtime.settings.decision)
     progress = runtime.runner.progress
@@ -68,15 +69,14 @@ def _results(
     with scoring_task(runner, profile.recipe, "Labelling", job.survey.documents):
         for stretch in _between_pauses(documents):
             with_texts = ((document, document.text) for document in stretch)
-            for block in runner.blocks(with_texts, len(profile.labels)):
+            for block in runner.blocks(with_texts, len(profile.labels), profile.recipe.block_scale):
                 texts = [document.text for document in block]
                 found = predict(runner, profile, texts, runtime.settings.decision)
                 if corrections:
                     found = found.with_corrections(corrections.of(block))
-                yield (
-                    [each.with_problem(found.errors.get(n)) for n, each in enumerate(block)],
-                    found,
-                )
+                for row, error in found.errors.items():
+                    block[row] = block[row].with_problem(error)
+                yield block, found
     if corrections:
         corrections.warn_of_unmatched()
 

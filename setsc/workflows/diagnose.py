@@ -51,7 +51,7 @@ def diagnose(runtime: Runtime, profile: Profile, texts: Sequence[str]) -> Diagno
     outcome = runtime.predict(profile, texts, "Scoring")
     rates = dict(zip(profile.names, outcome.chosen.mean(axis=0).tolist(), strict=True))
     duplicates = _near_duplicates(profile, outcome)
-    matched = _self_check(runtime, spec)
+    matched = None if profile.recipe.static else _self_check(runtime, spec)
     findings = [Finding(*hint) for hint in hints(profile.recipe, texts)]
     findings += _constant_labels(rates, len(texts))
     if matched is not None and matched < len(self_check.OBVIOUS):

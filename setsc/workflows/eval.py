@@ -115,7 +115,7 @@ def evaluate(
 def _beside_uncalibrated(profile: Profile) -> dict[str, Profile]:
     """Where that takes no more scores than the profile does."""
     plain = profile.recipe.uncalibrated()
-    if plain.gate != profile.recipe.gate:
+    if plain.gate != profile.recipe.gate or plain.static:
         return {profile.method: profile}
     return {"uncalibrated": Profile(plain), profile.method: profile}
 

@@ -16,6 +16,7 @@ from setsc.engine.dev_sets import Dev
 from setsc.engine.fitting import Fitted, Study
 from setsc.engine.observing import scoring_task
 from setsc.engine.predicting import predict
+from setsc.engine.specs import embedder_named
 from setsc.errors import SetscError
 from setsc.files import questions as sheets
 from setsc.files.gold.labelled import Labelled
@@ -111,6 +112,10 @@ def _ready(about: Sequence[int], earlier: Sequence[Question], profile: Profile) 
 def _fitted_again(runtime: Runtime, profile: Profile, labelled: Labelled) -> tuple[Dev, Fitted]:
     """A labelled pair's chance must not depend on its own answer, so it needs a held-out p."""
     recipe = profile.recipe
+    if recipe.static:  # It cannot be fitted again, so the embedder behind its table stands in.
+        recipe = recipe.in_one_pass(
+            embedder_named(recipe.static.model, runtime.settings, runtime.hardware)
+        )
     if recipe.method in ("uncalibrated", "temperature"):
         recipe = pooled(recipe.uncalibrated())
     study = Study(runtime.runner, runtime.settings, recipe, labelled)

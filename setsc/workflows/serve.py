@@ -14,6 +14,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from setsc.errors import SetscError
 from setsc.files.write.predictions import Predictions
 from setsc.labels import Label
 from setsc.profile import Profile
@@ -78,6 +79,8 @@ class Service:
     def _for_labels(self, labels: tuple[Label, ...], wording: Prompt | None = None) -> Profile:
         """Uncalibrated. Equal labels get the same object, by which requests are batched."""
         base = self.base.recipe
+        if base.static:
+            raise SetscError("a static student knows only its own labels. Ask about those.")
         scorers = base.scorers
         if wording:
             words = {name: getattr(wording, name) for name in ("question", "hypothesis", "phrase")}

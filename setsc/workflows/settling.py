@@ -17,7 +17,8 @@ from setsc.files.read.columns import cell
 from setsc.files.read.documents import Corpus, Document
 from setsc.files.table import SHEET_GOLD, as_text
 from setsc.files.write.atomic import unused
-from setsc.files.write.sheets import write_records
+from setsc.files.write.sheets import guide_of
+from setsc.files.write.writers import write_table
 from setsc.jobs.digests import row_keys, text_digest
 from setsc.labels import LabelNames, fold
 from setsc.wording import counted
@@ -84,7 +85,7 @@ class Settling:
             cells = earlier.get(key, self.rows[key]).document.cells
             added = {SHEET_GOLD: answer, MARK: f"{_VERSION} {key} {basis}"}
             records.append({name: cell(cells, name) for name in types} | added)
-        write_records(path, types, self.files[0].text_columns, records, self.labels)
+        write_table(path, types, records, self.files[0].text_columns, guide_of(self.labels))
 
     def disputes(self, settled: Corpus, shared: Overlap) -> dict[int, Opinions]:
         """By their line in the settled sheet."""

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -117,10 +118,11 @@ def open_text(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
 
 def lines_of(stream: IO[str]) -> Iterator[tuple[int, str]]:
     """Numbered lines. One beyond the size limit is cut just past it, not held in memory."""
-    for number, line in enumerate(iter(lambda: stream.readline(MAX_ROW_CHARACTERS + 1), ""), 1):
+    read = partial(stream.readline, MAX_ROW_CHARACTERS + 1)
+    for number, line in enumerate(iter(read, ""), 1):
         rest = line
         while len(rest) > MAX_ROW_CHARACTERS and not rest.endswith("\n"):
-            rest = stream.readline(MAX_ROW_CHARACTERS + 1)
+            rest = read()
         # Joined files have a byte-order mark in the middle, and DOS ends a file with Ctrl-Z.
         yield number, "" if line == "\x1a" else line.removeprefix("\ufeff")
 

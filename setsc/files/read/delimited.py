@@ -57,8 +57,10 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
     warned = list[int]()
 
     def parse(stream: IO[str]) -> Iterator[Record]:
-        for record in _records(lines_of(stream), delimiter, padded):
-            yield replace(record, cells=list(map(unguarded, record.cells))) if ours else record
+        found = _records(lines_of(stream), delimiter, padded)
+        if ours:
+            return (replace(record, cells=list(map(unguarded, record.cells))) for record in found)
+        return found
 
     def records() -> Iterator[Record]:
         with open_text(path, encoding) as stream:
@@ -67,7 +69,7 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
     def row(record: Record) -> Row:
         cells = [c.strip() for c in record.cells] if padded else record.cells
         error = record.error
-        if header.line and any(cell.strip() for cell in cells[width:]):
+        if len(cells) > width and header.line and any(cell.strip() for cell in cells[width:]):
             error = error or (
                 f"it has {len(cells)} cells where the header has {width}; put quotation marks "
                 f"around a text that holds {delimiter!r}"
@@ -96,7 +98,7 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
 
 def _swallowed(cells: list[str], delimiter: str) -> int:
     """How many more lines a row has, if each of them would make a row like it."""
-    if len(cells) < 2 or not any("\n" in cell for cell in cells):
+    if len(cells) < 2 or "\n" not in "".join(cells):
         return 0
     lines = [line.split(delimiter) for line in delimiter.join(cells).split("\n") if line]
     short = [index for index, cell in enumerate(cells) if "\n" not in cell]
@@ -136,7 +138,7 @@ def _records(lines: Iterable[tuple[int, str]], delimiter: str, padded: bool) -> 
             for cells in csv.reader(
                 feed(), delimiter=delimiter, strict=True, skipinitialspace=padded
             ):
-                error = flaw("".join(text for _, text in taken))
+                error = flaw(taken[0][1] if len(taken) == 1 else "".join(text for _, text in taken))
                 yield Record(taken[0][0], [] if error == TOO_LARGE else cells, error)
                 taken.clear()
             return

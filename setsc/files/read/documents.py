@@ -26,7 +26,7 @@ from setsc.files.table import (
     stem,
 )
 from setsc.labels import fold
-from setsc.sampling import seeded_sample
+from setsc.sampling import Reservoir
 from setsc.wording import counted
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ _LONGEST_FOOTER = 20  # rows
 _NUMBER = re.compile(r"\s*[-+−]?\d[\d.,]*\s*")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Document:
     id: str
     text: str
@@ -225,18 +225,18 @@ class Corpus:
         if any(part.table.name == sources.STANDARD_INPUT for part in self.parts):
             return replace(survey, documents=None)
 
-        def texts() -> Iterator[str]:
-            for count, document in enumerate(self.first(limit), 1):
-                survey.documents = count
-                for name, value in document.cells.items():
-                    seen = survey.types.setdefault(name, set())
-                    if value is not None:
-                        seen.add(_kind(value))
-                for watcher in () if document.error else watchers:
-                    watcher.add(document)
-                yield document.text[:_SAMPLED_CHARACTERS]
-
-        survey.sample = seeded_sample(texts(), SURVEY_SAMPLE, seed=0)
+        sample = Reservoir[str](SURVEY_SAMPLE, seed=0)
+        types = survey.types
+        for document in self.first(limit):
+            for name, value in document.cells.items():
+                seen = types[name] if name in types else types.setdefault(name, set())
+                if value is not None:
+                    seen.add(str if type(value) is str else _kind(value))
+            for watcher in () if document.problem else watchers:
+                watcher.add(document)
+            sample.add(document.text[:_SAMPLED_CHARACTERS])
+        survey.documents = sample.seen
+        survey.sample = sample.items
         schemas = [part.table.schema for part in self.parts]
         if schemas[0] is not None and all(schema == schemas[0] for schema in schemas):
             survey.types |= {column.name: column.type for column in schemas[0]}
@@ -259,8 +259,9 @@ def _rows_of(table: Table) -> Iterator[Row]:
         else:
             if blanks and documents and table.layout:
                 gaps.append((documents, row.line))
-            passed[BLANK] += blanks
-            blanks = 0
+            if blanks:
+                passed[BLANK] += blanks
+                blanks = 0
             documents += 1
             yield row
     for what, count in passed.items():
@@ -324,17 +325,24 @@ def _kind(value: Any) -> Any:
 
 def _document(part: Part, row: Row, number: int) -> Document:
     table = part.table
-    error = row.error
-    values = [cell(row.cells, name) for name in part.text_columns]
-    if not error and not table.columns and row.cells:
-        keys = {fold(key) for key in row.cells}
-        if not any(fold(name) in keys for name in part.text_columns):
-            error = f"it has no {' or '.join(map(repr, part.text_columns))} field; add one"
-    pieces = [piece for v in values for piece in (v if isinstance(v, list) else [v])]
-    if not error and any(isinstance(piece, dict | list) for piece in pieces):
-        error = "its text is a nested value; make it a string"
-    text = "\n\n".join(as_text(piece) for piece in pieces if not is_empty(piece))
+    text, error = ("", row.error) if row.error else _text_of(part, row.cells)
+    if "\r" in text:
+        text = re.sub(r"\r\n?", "\n", text)
+    text = text.replace("\xa0", " ")
     given = as_text(cell(row.cells, part.id_column)).strip() if part.id_column else ""
-    text = "" if error else re.sub(r"\r\n?", "\n", text).replace("\xa0", " ")
     unit = table.unit if table.unit in ("row", "message") else "line"
     return Document(given or str(number), text, row.cells, table.name, row.line, unit, error)
+
+
+def _text_of(part: Part, cells: dict[str, Any]) -> tuple[str, str | None]:
+    """Or else why it has none."""
+    names = part.text_columns
+    if len(names) == 1 and type(text := cells.get(names[0])) is str:  # as nearly always
+        return ("" if text.isspace() else text), None
+    if cells and not part.table.columns and set(map(fold, cells)).isdisjoint(map(fold, names)):
+        return "", f"it has no {' or '.join(map(repr, names))} field; add one"
+    values = (cell(cells, name) for name in names)
+    pieces = [piece for v in values for piece in (v if isinstance(v, list) else [v])]
+    if any(isinstance(piece, dict | list) for piece in pieces):
+        return "", "its text is a nested value; make it a string"
+    return "\n\n".join(as_text(piece) for piece in pieces if not is_empty(piece)), None

@@ -22,10 +22,11 @@ from setsc.labels import fold
 
 TOP_ROWS = 50
 _VALUE = re.compile(r"\s*[-+$€£]?\d[\d.,:/ T%Z+-]*\s*")  # a number, date or time
+_FENCE = re.compile(r"```\w*")
 _IDS = {name for group in ID_NAMES for name in group}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Record:
     line: int
     cells: list[Any]
@@ -38,8 +39,12 @@ class Record:
     @property
     def is_blank(self) -> bool:
         """A table that was copied from a chat comes between two lines of backticks."""
-        is_fence = len(self.cells) == 1 and re.fullmatch(r"```\w*", as_text(self.cells[0])[:20])
-        return not self.error and bool(is_fence or all(map(is_empty, self.cells)))
+        if self.error:
+            return False
+        for cell in self.cells:
+            if not is_empty(cell):
+                return len(self.cells) == 1 and bool(_FENCE.fullmatch(as_text(cell)[:20]))
+        return True
 
     @property
     def has_values(self) -> bool:

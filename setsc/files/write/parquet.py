@@ -2,16 +2,19 @@
 
 import datetime
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from setsc.files.table import as_text
+from setsc.files.table import Columns, as_text
 
-_ROWS_AT_ONCE = 1024
+_BYTES_A_GROUP = 16_000_000
 _TYPES: dict[frozenset[Any], Any] = {
     frozenset({bool}): pa.bool_(),
     frozenset({int}): pa.int64(),
@@ -30,17 +33,19 @@ class ParquetWriter:
         kinds = (types.get(name, set()) for name in columns)
         arrow = (_TYPES.get(frozenset(k), pa.string()) if isinstance(k, set) else k for k in kinds)
         self.schema = pa.schema(zip(columns, arrow, strict=True))
-        self.file = pq.ParquetWriter(path, self.schema)
-        self.waiting: list[dict[str, Any]] = []
+        # Probabilities seldom repeat, so a dictionary of them would only cost time.
+        repeating = [column.name for column in self.schema if column.type != pa.float64()]
+        self.file = pq.ParquetWriter(path, self.schema, use_dictionary=repeating)
+        self.waiting: list[Any] = []
 
-    def write(self, record: dict[str, Any]) -> None:
-        self.waiting.append(record)
-        if len(self.waiting) == _ROWS_AT_ONCE:
+    def write(self, columns: Columns) -> None:
+        arrays = map(_array, columns, self.schema.types)
+        self.waiting.append(pa.record_batch(list(arrays), schema=self.schema))
+        if sum(batch.nbytes for batch in self.waiting) > _BYTES_A_GROUP:
             self._flush()
 
     def _flush(self) -> None:
-        columns = [[_fit(r.get(f.name), f.type) for r in self.waiting] for f in self.schema]
-        self.file.write_table(pa.table(columns, schema=self.schema))
+        self.file.write_table(pa.Table.from_batches(self.waiting))
         self.waiting.clear()
 
     def close(self) -> None:
@@ -49,9 +54,18 @@ class ParquetWriter:
         self.file.close()
 
 
-def _fit(value: Any, kind: Any) -> Any:
-    if value is None:
-        return None
-    if kind == pa.string():
-        return as_text(value).encode(errors="replace").decode()
-    return float(value) if kind == pa.float64() else value
+def _array(column: Sequence[Any] | np.ndarray, kind: Any) -> Any:
+    if isinstance(column, np.ndarray):
+        return pa.array(column, kind, mask=np.isnan(column))
+    is_plain_text = kind == pa.string() and set(map(type, column)) <= {str, NoneType}
+    if is_plain_text or kind not in (pa.string(), pa.float64()):
+        with suppress(UnicodeError):  # as for half of an emoji
+            return pa.array(column, kind)
+    is_text = kind == pa.string()
+    return pa.array(
+        [None if v is None else _valid(v) if is_text else float(v) for v in column], kind
+    )
+
+
+def _valid(value: Any) -> str:
+    return as_text(value).encode(errors="replace").decode()

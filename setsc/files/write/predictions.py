@@ -1,20 +1,14 @@
-"""Predictions, which are arrays up to here, as JSON objects or as columns added to each row."""
+"""What was said of some documents. It stays arrays until outputs.py writes it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from setsc.errors import UsageError
-from setsc.files.read.documents import Document, Survey
-from setsc.files.write.same_format import KeptFormat
-from setsc.files.write.writers import JSON_FORMATS, format_of, open_writer
-
-_DECIMALS = 6
+DECIMALS = 6
 _ARRAYS = ("scores", "masked", "chosen", "corrected", "cut")
 _BY_ROW = ("passages", "errors")
 
@@ -66,7 +60,7 @@ class Predictions:
 
     @cached_property
     def probabilities(self) -> np.ndarray:
-        return np.nan_to_num(self.masked)
+        return np.where(np.isnan(self.masked), 0, self.masked)
 
     @cached_property
     def has_text(self) -> np.ndarray:
@@ -87,26 +81,35 @@ class Predictions:
         p = self.probabilities
         return np.where(self.chosen, 1 - p, p).sum(axis=1, where=~self.corrected)
 
-    def labels(self, row: int) -> list[str]:
-        """From most to least probable."""
-        if self.otherwise and self.gets_no_label[row]:
-            return [self.otherwise]
-        return [self.names[column] for column in self._given(row)]
+    @cached_property
+    def labels(self) -> list[list[str]]:
+        """Each document's, from most to least probable."""
+        rows, columns = np.nonzero(self.chosen)
+        in_order = np.lexsort((-self.probabilities[rows, columns], rows))
+        names = np.array(self.names, object)[columns[in_order]].tolist()
+        bounds = np.r_[0, self.chosen.sum(axis=1).cumsum()].tolist()
+        found = [names[start:stop] for start, stop in pairwise(bounds)]
+        for row in np.flatnonzero(self.gets_no_label).tolist() if self.otherwise else ():
+            found[row] = [self.otherwise]
+        return found
+
+    def passages_of(self, row: int) -> dict[str, str]:
+        """For each label that a split document got, its best window."""
+        by_name = dict(zip(self.names, self.passages.get(row, ()), strict=False))
+        return {name: by_name[name] for name in self.labels[row] if name in by_name}
 
     def fields(self, row: int) -> dict[str, Any]:
         """All that an output may say of one document."""
         names = self.names if self.has_text[row] else ()
-        scores = self.scores[row].astype(float).round(_DECIMALS).tolist()
-        probabilities = self.probabilities[row].round(_DECIMALS).tolist()
-        passages = self.passages.get(row)
+        scores, probabilities = (each[row].tolist() for each in self._rounded)
         return {
-            "labels": self.labels(row),
+            "labels": self.labels[row],
             "probabilities": dict(zip(names, probabilities, strict=False)),
             "scores": {n: s if s == s else None for n, s in zip(names, scores, strict=False)},
-            "risk": round(float(self.risks[row]), _DECIMALS),
+            "risk": round(float(self.risks[row]), DECIMALS),
             "corrected": bool(self.corrected[row].any()),
             "truncated": bool(self.cut[row]),
-            "passages": {names[i]: passages[i] for i in self._given(row)} if passages else {},
+            "passages": self.passages_of(row) if row in self.passages else {},
         }
 
     def with_corrections(self, targets: np.ndarray) -> "Predictions":
@@ -116,114 +119,6 @@ class Predictions:
             self, chosen=np.where(corrected, targets == 1, self.chosen), corrected=corrected
         )
 
-    def _given(self, row: int) -> list[int]:
-        columns = np.flatnonzero(self.chosen[row])
-        return columns[np.argsort(-self.probabilities[row, columns], kind="stable")].tolist()
-
-
-@dataclass(frozen=True)
-class Extras:
-    """Which of the optional fields an output has."""
-
-    scores: bool = False
-    passages: bool = False
-    risk: bool = False
-    corrected: bool = False
-
-
-Write = Callable[[Sequence[Document], Predictions], None]
-
-
-def as_objects(
-    documents: Sequence[Document], predictions: Predictions, extras: Extras
-) -> Iterator[dict[str, Any]]:
-    asked = [key for key in ("scores", "risk", "corrected") if getattr(extras, key)]
-    for row, document in enumerate(documents):
-        fields = _fields(document, predictions, row)
-        noted = [key for key in ("truncated", "passages", "error") if fields[key]]
-        yield {"id": document.id} | {
-            k: fields[k] for k in ("labels", "probabilities", *asked, *noted)
-        }
-
-
-def _fields(document: Document, predictions: Predictions, row: int) -> dict[str, Any]:
-    error = document.with_problem(predictions.errors.get(row)).error
-    return predictions.fields(row) | {"error": error} | ({"risk": None} if document.error else {})
-
-
-@contextmanager
-def prediction_file(
-    path: Path, survey: Survey, names: Sequence[str], extras: Extras, kept: KeptFormat | None = None
-) -> Iterator[Write]:
-    """In a `kept` format, the output is the input with our columns added."""
-    kind = format_of(path)
-    if kind in JSON_FORMATS:
-        with open_writer(path, {}) as writer:
-
-            def write_objects(documents: Sequence[Document], predictions: Predictions) -> None:
-                for record in as_objects(documents, predictions, extras):
-                    writer.write(record)
-
-            yield write_objects
-        return
-
-    added = _added_columns(names, extras)
-    headers = {key: _beside_theirs(key, survey) for key in added}
-    types = survey.types | {headers[key]: seen for key, seen in added.items()}
-    if kind == ".xlsx":
-        _check_room(path, survey.documents or 0, len(types))
-
-    def cells(document: Document, predictions: Predictions, row: int) -> dict[str, Any]:
-        values = _fields(document, predictions, row)
-        labels = values["labels"]
-        values["predicted_labels"] = labels if kind == ".parquet" else "; ".join(labels)
-        for key, prefix in (("probabilities", "p"), ("scores", "score"), ("passages", "passage")):
-            values |= {f"{prefix}_{name}": value for name, value in values[key].items()}
-        return {header: values.get(key) for key, header in headers.items()}
-
-    with _row_writer(path, types, survey, list(headers.values()), kept) as add:
-
-        def write_rows(documents: Sequence[Document], predictions: Predictions) -> None:
-            for row, document in enumerate(documents):
-                add(document, cells(document, predictions, row))
-
-        yield write_rows
-
-
-@contextmanager
-def _row_writer(
-    path: Path, types: dict[str, Any], survey: Survey, ours: list[str], kept: KeptFormat | None
-) -> Iterator[Callable[[Document, dict[str, Any]], None]]:
-    if kept:
-        with kept.extended(path, ours) as add:
-            yield lambda document, cells: add(document.line, list(cells.values()))
-    else:
-        with open_writer(path, types, survey.text_columns) as writer:
-            yield lambda document, cells: writer.write(document.cells | cells)
-
-
-def _added_columns(names: Sequence[str], extras: Extras) -> dict[str, Any]:
-    added: dict[str, Any] = {"predicted_labels": {list[str]}}
-    added |= {f"p_{name}": {float} for name in names}
-    added |= {f"score_{name}": {float} for name in names if extras.scores}
-    added |= {f"passage_{name}": {str} for name in names if extras.passages}
-    added |= {"risk": {float}} if extras.risk else {}
-    added |= {"corrected": {bool}} if extras.corrected else {}
-    return added | {"truncated": {bool}, "error": {str}}
-
-
-def _beside_theirs(header: str, survey: Survey) -> str:
-    taken = {name.casefold() for name in survey.types}
-    while header.casefold() in taken:
-        header = f"setsc_{header}"
-    return header
-
-
-def _check_room(path: Path, rows: int, columns: int) -> None:
-    from setsc.files.write.workbooks import MAX_COLUMNS, MAX_ROWS
-
-    if rows >= MAX_ROWS or columns > MAX_COLUMNS:
-        raise UsageError(
-            f"{path}: a sheet holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns, and this "
-            "job has more. Write .csv or .parquet."
-        )
+    @cached_property
+    def _rounded(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.scores.astype(float).round(DECIMALS), self.probabilities.round(DECIMALS)

@@ -1,8 +1,7 @@
 """The sheet on which a person labels rows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from setsc.errors import SetscError
 from setsc.files.read.columns import cell
@@ -18,7 +17,7 @@ from setsc.files.table import (
     ReadOptions,
     is_empty,
 )
-from setsc.files.write.writers import open_writer
+from setsc.files.write.writers import write_table
 from setsc.labels import Label, LabelNames, fold
 
 
@@ -42,19 +41,7 @@ def write_sheet(
     ids.report()
     types = {name: surveyed.get(name, {str}) for name in (*first, *surveyed, *added)}
     records = ({name: cell(document.cells, name) for name in types} | added for document in rows)
-    write_records(path, types, corpus.text_columns, records, labels)
-
-
-def write_records(
-    path: Path,
-    types: Mapping[str, Any],
-    text_columns: Sequence[str],
-    records: Iterable[dict[str, Any]],
-    labels: Sequence[Label],
-) -> None:
-    with open_writer(path, types, text_columns, guide_of(labels)) as writer:
-        for record in records:
-            writer.write(record)
+    write_table(path, types, records, corpus.text_columns, guide_of(labels))
 
 
 def guide_of(labels: Sequence[Label]) -> Guide:

@@ -16,7 +16,7 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from setsc.errors import SetscError
-from setsc.files.table import Guide, as_text
+from setsc.files.table import Columns, Guide, as_text, values_of
 
 log = logging.getLogger(__name__)
 
@@ -50,11 +50,14 @@ class WorkbookWriter:
         self.rows = 0
         self.guide = guide
 
-    def write(self, record: dict[str, Any]) -> None:
+    def write(self, columns: Columns) -> None:
+        for values in zip(*map(values_of, columns), strict=True):
+            self._add(values)
+
+    def _add(self, values: Sequence[Any]) -> None:
         self.rows += 1
         if self.rows == MAX_ROWS:
             raise SetscError(f"A sheet holds {MAX_ROWS:,} rows at most. Write .csv or .parquet.")
-        values = [record.get(name) for name in self.columns]
         # A date or number that does not fit would show as ###.
         sizes = (19 if isinstance(v, date) else len(as_text(v)) for v in values)
         self.widths = list(map(max, self.widths, sizes))

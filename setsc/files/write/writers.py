@@ -1,27 +1,28 @@
 """Records to a file. The extension decides the format."""
 
-import csv
 import json
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, Protocol
 
 from setsc.errors import UsageError
-from setsc.files.formulas import FormulaGuard
-from setsc.files.table import Guide, as_text
+from setsc.files.table import Columns, Guide, as_text, values_of
 from setsc.files.write.atomic import replacing
+from setsc.files.write.delimited import DelimitedWriter
 
 JSON_FORMATS = (".jsonl", ".ndjson", ".json")
 TABLE_FORMATS = (".csv", ".tsv", ".xlsx", ".parquet")
+_ROWS_AT_ONCE = 1024
 # Valid inside a JSON string, but a terminal would obey them or a line reader split at them.
 _RAW_CONTROLS = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 class Writer(Protocol):
-    def write(self, record: dict[str, Any]) -> None: ...
+    def write(self, columns: Columns) -> None: ...
 
     def close(self) -> None: ...
 
@@ -41,35 +42,40 @@ def to_json(value: Any, indent: int | None = None) -> str:
 
 
 class JsonWriter:
-    def __init__(self, stream: IO[str], array: bool = False) -> None:
+    def __init__(self, stream: IO[str], columns: Sequence[str] = (), array: bool = False) -> None:
         self.stream = stream
+        self.columns = columns
         self.array = array
         self.started = False
 
-    def write(self, record: dict[str, Any]) -> None:
-        if self.array:
-            self.stream.write((",\n" if self.started else "[\n") + to_json(record))
-        else:
-            self.stream.write(to_json(record) + "\n")
-        self.started = True
+    def write(self, columns: Columns) -> None:
+        rows = zip(*map(values_of, columns), strict=True)
+        self.write_objects(dict(zip(self.columns, row, strict=True)) for row in rows)
+
+    def write_objects(self, records: Iterable[dict[str, Any]]) -> None:
+        for record in records:
+            if self.array:
+                self.stream.write((",\n" if self.started else "[\n") + to_json(record))
+            else:
+                self.stream.write(to_json(record) + "\n")
+            self.started = True
 
     def close(self) -> None:
         if self.array:
             self.stream.write("\n]\n" if self.started else "[]\n")
 
 
-class DelimitedWriter:
-    def __init__(self, stream: IO[str], columns: Sequence[str], delimiter: str) -> None:
-        self.columns = columns
-        self.rows = csv.writer(stream, delimiter=delimiter)
-        self.guard = FormulaGuard()
-        self.rows.writerow(map(self.guard, columns))
-
-    def write(self, record: dict[str, Any]) -> None:
-        self.rows.writerow(self.guard(record.get(name)) for name in self.columns)
-
-    def close(self) -> None:
-        self.guard.report()
+def write_table(
+    path: Path,
+    types: Mapping[str, Any],
+    records: Iterable[Mapping[str, Any]],
+    wide: Sequence[str] = (),
+    guide: Guide | None = None,
+) -> None:
+    remaining = iter(records)
+    with open_writer(path, types, wide, guide) as writer:
+        while block := list(islice(remaining, _ROWS_AT_ONCE)):
+            writer.write([[record.get(name) for record in block] for name in types])
 
 
 @contextmanager
@@ -86,23 +92,24 @@ def open_writer(
     kind = format_of(path)
     columns = list(types)
     writer: Writer
-    with replacing(path) as draft:
+    with replacing(path) as draft, ExitStack() as opened:
         if kind == ".xlsx":
             from setsc.files.write.workbooks import WorkbookWriter
 
-            with tempfile.TemporaryFile() as spool:
-                yield (writer := WorkbookWriter(draft, columns, wide, spool, guide))
-                writer.close()
+            spool = opened.enter_context(tempfile.TemporaryFile())
+            writer = WorkbookWriter(draft, columns, wide, spool, guide)
         elif kind == ".parquet":
             from setsc.files.write.parquet import ParquetWriter
 
-            yield (writer := ParquetWriter(draft, columns, types))
-            writer.close()
+            writer = ParquetWriter(draft, columns, types)
         else:
-            with draft.open("w", encoding="utf-8", errors="replace", newline="") as stream:
-                if kind in JSON_FORMATS:
-                    writer = JsonWriter(stream, array=kind == ".json")
-                else:
-                    writer = DelimitedWriter(stream, columns, "\t" if kind == ".tsv" else ",")
-                yield writer
-                writer.close()
+            stream = draft.open("w", encoding="utf-8", errors="replace", newline="")
+            writer = text_writer(opened.enter_context(stream), kind, columns)
+        yield writer
+        writer.close()
+
+
+def text_writer(stream: IO[str], kind: str, columns: Sequence[str]) -> Writer:
+    if kind in JSON_FORMATS:
+        return JsonWriter(stream, columns, array=kind == ".json")
+    return DelimitedWriter(stream, columns, "\t" if kind == ".tsv" else ",")

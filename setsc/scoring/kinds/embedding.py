@@ -8,11 +8,12 @@ from setsc.models.architecture import is_plain_bert
 from setsc.models.checkpoint import Checkpoint
 from setsc.scoring.frames import Frame, Framer
 from setsc.scoring.local import LocalBackend, LocalSpec
-from setsc.scoring.scorer import Embedder, Placement
+from setsc.scoring.scorer import Placement
 from setsc.scoring.spec import EmbedderSpec
 
 if TYPE_CHECKING:
     from setsc.models.loading import Loader
+    from setsc.scoring.embedding import SentenceEmbedder
 
 
 # These models were trained with a prefix, but only their cards say so.
@@ -53,7 +54,7 @@ class Embedding(LocalSpec, EmbedderSpec):
 
 
 class _Backend(LocalBackend):
-    def embedder(self, placement: Placement) -> Embedder:
+    def embedder(self, placement: Placement) -> "SentenceEmbedder":
         from setsc.scoring.embedding import SentenceEmbedder
 
         model, batcher = self._loaded(placement)

@@ -14,8 +14,9 @@ from setsc.errors import SetscError
 from setsc.files.read.documents import Corpus
 from setsc.files.table import ReadOptions
 from setsc.files.write.atomic import check_output, replacing
-from setsc.files.write.predictions import Extras, Predictions, prediction_file
-from setsc.files.write.writers import open_writer
+from setsc.files.write.outputs import Extras, prediction_file
+from setsc.files.write.predictions import Predictions
+from setsc.files.write.writers import write_table
 from tests.support import read_csv, write_csv
 
 FORMULAS = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", " =HYPERLINK(1)", "\t=1"]
@@ -28,9 +29,7 @@ tables = st.lists(st.fixed_dictionaries({"id": cells, "text": cells}), min_size=
 
 
 def write(path, records):
-    with open_writer(Path(path), {name: {str} for name in records[0]}) as writer:
-        for record in records:
-            writer.write(record)
+    write_table(Path(path), {name: {str} for name in records[0]}, records)
 
 
 def relabel(source, target):

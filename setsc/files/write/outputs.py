@@ -1,0 +1,143 @@
+"""Predictions as JSON objects, or as columns added to the documents' own."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from setsc.errors import UsageError
+from setsc.files.read.documents import Document, Survey
+from setsc.files.table import Columns, values_of
+from setsc.files.write.predictions import DECIMALS, Predictions
+from setsc.files.write.same_format import KeptFormat
+from setsc.files.write.writers import JSON_FORMATS, JsonWriter, Writer, format_of, open_writer
+
+Write = Callable[[Sequence[Document], Predictions], None]
+
+
+@dataclass(frozen=True)
+class Extras:
+    """Which of the optional fields an output has."""
+
+    scores: bool = False
+    passages: bool = False
+    risk: bool = False
+    corrected: bool = False
+
+
+def as_objects(
+    documents: Sequence[Document], predictions: Predictions, extras: Extras
+) -> Iterator[dict[str, Any]]:
+    asked = [key for key in ("scores", "risk", "corrected") if getattr(extras, key)]
+    errors = _errors(documents, predictions)
+    for row, document in enumerate(documents):
+        fields = predictions.fields(row) | {"error": errors[row]}
+        if document.problem:
+            fields["risk"] = None
+        noted = [key for key in ("truncated", "passages", "error") if fields[key]]
+        keys = ("labels", "probabilities", *asked, *noted)
+        yield {"id": document.id} | {key: fields[key] for key in keys}
+
+
+def _errors(documents: Sequence[Document], predictions: Predictions) -> list[str | None]:
+    errors = [document.problem and document.error for document in documents]
+    for row, problem in predictions.errors.items():
+        errors[row] = documents[row].with_problem(problem).error
+    return errors
+
+
+class AddedColumns:
+    """Ours, beside those that a survey of the documents found."""
+
+    def __init__(self, survey: Survey, names: Sequence[str], extras: Extras) -> None:
+        self.theirs = list(survey.types)
+        self.extras = extras
+        added: dict[str, Any] = {"predicted_labels": {list[str]}}
+        added |= {f"p_{name}": {float} for name in names}
+        added |= {f"score_{name}": {float} for name in names if extras.scores}
+        added |= {f"passage_{name}": {str} for name in names if extras.passages}
+        added |= {"risk": {float}} if extras.risk else {}
+        added |= {"corrected": {bool}} if extras.corrected else {}
+        added |= {"truncated": {bool}, "error": {str}}
+        self.headers = list(map(self._beside_theirs, added))
+        self.types = survey.types | dict(zip(self.headers, added.values(), strict=True))
+
+    def of(
+        self, documents: Sequence[Document], predictions: Predictions, has_lists: bool = False
+    ) -> Columns:
+        """In the order of the headers."""
+        extras = self.extras
+        labels = predictions.labels
+        p = np.where(predictions.has_text[:, None], predictions.probabilities, np.nan)
+        columns: list[Any] = [labels if has_lists else list(map("; ".join, labels))]
+        columns += list(p.round(DECIMALS).T)
+        if extras.scores:
+            columns += map(values_of, predictions.scores.astype(float).round(DECIMALS).T)
+        if extras.passages:
+            passages = list(map(predictions.passages_of, range(len(documents))))
+            columns += ([own.get(name) for own in passages] for name in predictions.names)
+        if extras.risk:
+            risks = zip(documents, predictions.risks.tolist(), strict=True)
+            columns.append([None if each.problem else round(r, DECIMALS) for each, r in risks])
+        if extras.corrected:
+            columns.append(predictions.corrected.any(axis=1).tolist())
+        return [*columns, predictions.cut.tolist(), _errors(documents, predictions)]
+
+    def after_theirs(self, writer: Writer, has_lists: bool = False) -> Write:
+        def write(documents: Sequence[Document], predictions: Predictions) -> None:
+            theirs = [[each.cells.get(name) for each in documents] for name in self.theirs]
+            writer.write([*theirs, *self.of(documents, predictions, has_lists)])
+
+        return write
+
+    def _beside_theirs(self, header: str) -> str:
+        taken = {name.casefold() for name in self.theirs}
+        while header.casefold() in taken:
+            header = f"setsc_{header}"
+        return header
+
+
+@contextmanager
+def prediction_file(
+    path: Path, survey: Survey, names: Sequence[str], extras: Extras, kept: KeptFormat | None = None
+) -> Iterator[Write]:
+    """In a `kept` format, the output is the input with our columns added."""
+    kind = format_of(path)
+    if kind in JSON_FORMATS:
+        with open_writer(path, {}) as writer:
+            assert isinstance(writer, JsonWriter)
+            objects = writer
+            yield lambda documents, found: objects.write_objects(
+                as_objects(documents, found, extras)
+            )
+        return
+
+    added = AddedColumns(survey, names, extras)
+    if kind == ".xlsx":
+        _check_room(path, survey.documents or 0, len(added.types))
+    if not kept:
+        with open_writer(path, added.types, survey.text_columns) as writer:
+            yield added.after_theirs(writer, has_lists=kind == ".parquet")
+        return
+
+    with kept.extended(path, added.headers) as add:
+
+        def write(documents: Sequence[Document], predictions: Predictions) -> None:
+            rows = zip(*map(values_of, added.of(documents, predictions)), strict=True)
+            for document, values in zip(documents, rows, strict=True):
+                add(document.line, values)
+
+        yield write
+
+
+def _check_room(path: Path, rows: int, columns: int) -> None:
+    from setsc.files.write.workbooks import MAX_COLUMNS, MAX_ROWS
+
+    if rows >= MAX_ROWS or columns > MAX_COLUMNS:
+        raise UsageError(
+            f"{path}: a sheet holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns, and this "
+            "job has more. Write .csv or .parquet."
+        )

@@ -1,0 +1,1 @@
+"""A student with no attention: a table of word pieces. Only training.py imports torch."""
