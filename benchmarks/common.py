@@ -24,6 +24,8 @@ from setsc.calibration.evidence import Gold
 from setsc.engine.specs import make_specs
 from setsc.evaluation.benchmarks import benchmarks
 from setsc.files.gold.labelled import Labelled
+from setsc.files.read.documents import Corpus
+from setsc.files.table import ReadOptions
 from setsc.reports.pages import markdown_table
 from setsc.reports.sections import points
 from setsc.runtime import Runtime
@@ -50,6 +52,17 @@ def split(data_dir: Path | None, benchmark: str, name: str) -> Labelled:
 
 def has_train(data_dir: Path | None, benchmark: str) -> bool:
     return bool(data_dir and (benchmarks()[benchmark].folder(data_dir) / "train.jsonl").exists())
+
+
+def corpus_texts(data_dir: Path, benchmark: str) -> list[str]:
+    """Those of its corpus.jsonl or else its train slice, each once, and none of dev or test."""
+    larger = data_dir / benchmark / "corpus.jsonl"
+    if larger.exists():
+        texts = [document.text for document in Corpus([str(larger)], ReadOptions())]
+    else:
+        texts = split(data_dir, benchmark, "train").texts
+    taken = {text for name in ("dev", "test") for text in split(data_dir, benchmark, name).texts}
+    return [text for text in dict.fromkeys(texts) if text not in taken]
 
 
 def spec_of(model: object, prompt: object = "default", **settings: Any) -> ScorerSpec:

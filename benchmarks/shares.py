@@ -13,7 +13,7 @@ from sklearn.cluster import KMeans
 from benchmarks.common import print_table
 from benchmarks.slices import Slice, parser, slices
 from setsc.calibration.audit import wilson
-from setsc.calibration.difference import Sums, difference
+from setsc.calibration.difference import difference, sums_of
 from setsc.calibration.residuals import Probabilities, residuals_of
 
 GROUP = 500
@@ -52,7 +52,7 @@ def one_draw(data: Slice, rows: np.ndarray, random: np.random.Generator, found: 
     for group in at_random:
         rest = np.delete(probabilities, group, axis=0)
         found["flagged"] += list(
-            difference(Sums.of(probabilities[group]), Sums.of(rest)).p_value < 0.05
+            difference(sums_of(probabilities[group]), sums_of(rest)).p_value < 0.05
         )
 
     for label, residuals in enumerate(residuals_of(gold, rated.held_out.probabilities)):
@@ -71,7 +71,7 @@ def one_draw(data: Slice, rows: np.ndarray, random: np.random.Generator, found: 
                 if estimate := residuals.share_in_group(Probabilities.of(p[group])):
                     found[kind].append(estimate.low <= truth[group].mean() <= estimate.high)
         for _ in range(4 if truth.mean() >= COMMON else 0):
-            doubled, usual = (Sums.of(p[planted(truth, factor, random), None]) for factor in (2, 1))
+            doubled, usual = (sums_of(p[planted(truth, factor, random), None]) for factor in (2, 1))
             found["found"].append(difference(doubled, usual).direction(0) == "higher")
 
 

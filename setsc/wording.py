@@ -1,6 +1,24 @@
 """Sizes, times, counts and lists as messages give them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """Our wording, with places for a user's names, which a page must keep apart from it."""
+
+    wording: str
+    names: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        return self.wording.format(*self.names)
+
+
+def percentages(first: float, second: float) -> tuple[str, str]:
+    """With as many digits as it takes to show how far apart they are."""
+    digits = next((n for n in range(3) if 100 * abs(first - second) * 10**n >= 5), 3)
+    return f"{first:.{digits}%}", f"{second:.{digits}%}"
 
 
 def size_text(size: float) -> str:

@@ -1,4 +1,5 @@
 import importlib
+import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -48,7 +49,8 @@ def test_it_shares_its_profile_with_the_commands(make, labelled, dev, on_cpu, cl
     fitted = make(labelled).fit(*dev)
     fitted.save("ours.json")
     on_cpu("calibrate", "dev.csv", "--labels", "labels.txt", "--model", tiny("llada"))
-    assert Path("ours.json").read_text() == Path("profile.json").read_text()
+    ours, theirs = (json.loads(Path(name).read_text()) for name in ("ours.json", "profile.json"))
+    assert ours == theirs | {"call": None}
     for copy in (Classifier.load("profile.json", device="cpu"), pickle.loads(pickle.dumps(fitted))):
         assert (copy.predict_proba(TEXTS) == fitted.predict_proba(TEXTS)).all()
     assert ((fitted.decision_function(dev[0]) >= 0) == fitted.predict(dev[0])).all()

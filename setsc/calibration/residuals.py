@@ -12,6 +12,7 @@ from setsc.calibration.thresholds import FEW_POSITIVES
 _Z = 1.96
 _ONE_SIDED_Z = 1.645
 _FEWEST_FOR_A_SLOPE = 3  # rows with the label, and rows without it
+_NEXT_TO_NONE = 1e-6
 _UNLIKE_Z = 3.5
 _UNLIKE_GAP = 0.03
 
@@ -68,6 +69,16 @@ class Residuals:
     slope: Slope | None = None  # Profiles of format 2 have none.
     error: float | None = None  # the mean's standard error, where questions have lowered it
 
+    @property
+    def rate(self) -> float:
+        """The label's, on those pairs."""
+        return min(max(self.mean_probability + self.mean, 0), 1)
+
+    @property
+    def saw_both_answers(self) -> bool:
+        """With no yes, nothing shows how many of the labels given are right, or are missed."""
+        return _NEXT_TO_NONE < self.rate < 1 - _NEXT_TO_NONE
+
     def share(self, seen: Probabilities) -> Estimate:
         """The true share among documents of which dev is a sample.
 
@@ -104,7 +115,7 @@ class Residuals:
 
     def _scaled(self, group: Probabilities, slope: Slope) -> Estimate:
         """From the labelled rows' rate, so that no other group has a part in it."""
-        rate = min(max(self.mean_probability + self.mean, 0), 1)
+        rate = self.rate
         share = min(max(rate + (group.mean - self.mean_probability) / slope.value, 0), 1)
         # The delta method. The slope's error is mostly that of the rarer answer's rows.
         of_the_slope = (slope.error * (share if rate < 0.5 else 1 - share)) ** 2

@@ -12,17 +12,16 @@ from setsc.cli.dry_run import show_forecast
 from setsc.cli.opening import started
 from setsc.cli.options import DECIDING, INPUT, OUTPUT, SCORING, Labelling, Reading
 from setsc.cli.printing import Printer
+from setsc.cli.summarising import REPORT_FILES, Summarising, Trials
 from setsc.cli.terminal import say
 from setsc.engine.cost import forecast
+from setsc.engine.tone import judge_of_tone
 from setsc.errors import UsageError
 from setsc.files.read.ids import IdCheck
 from setsc.files.write.atomic import check_output
 from setsc.files.write.outputs import Extras, prediction_file
 from setsc.files.write.same_format import check_spelling, kept_format
 from setsc.files.write.writers import format_of
-from setsc.reports.corpus import corpus_page
-from setsc.reports.groups import trial_of
-from setsc.reports.summary_file import write_summary
 from setsc.settings import Settings
 from setsc.workflows import classify as workflow
 
@@ -53,18 +52,13 @@ def classify(
         bool, OUTPUT("--risk", help="Add each row's expected number of mistakes.")
     ] = False,
     scores: Annotated[bool, OUTPUT("--scores", help="Add the raw scores.")] = False,
-    summary_file: Annotated[
-        Path | None, OUTPUT("--summary", metavar="FILE", help="Save each label's count and share.")
-    ] = None,
-    by: Annotated[
-        list[str] | None,
-        OUTPUT(
-            "--by",
-            metavar="COLUMN",
-            help="Split the summary by a column, or by two. For dates: COLUMN:month.",
-        ),
-    ] = None,
-    report: options.Report = None,
+    one_hot: Annotated[
+        bool, OUTPUT("--one-hot", help="Add a column of 0 or 1 for each label to a table.")
+    ] = False,
+    tone: Annotated[
+        bool, OUTPUT("--tone", help="Say if the writer is positive or negative about each label.")
+    ] = False,
+    summarising: Summarising,
     dry_run: Annotated[
         bool, OUTPUT("--dry-run", help="Show what the job would take, and stop.")
     ] = False,
@@ -72,11 +66,6 @@ def classify(
     cascade: Annotated[float | None, typer.Option("--cascade", hidden=True)] = None,
 ) -> None:
     """Label documents."""
-    if by and not (summary_file or report):
-        raise UsageError("--by splits a summary or a report. Add --summary FILE or --report DIR.")
-    by = list(dict.fromkeys(by or ()))
-    if len(by) > 2:
-        raise UsageError("--by can be given twice at most. Run again for a third column.")
     if cascade is not None:
         raise UsageError(
             "A cascade is fixed at calibration. Run `setsc calibrate --cascade F`, then classify "
@@ -88,43 +77,49 @@ def classify(
     sheets = [inputs.beside(name, reading, corpus) for name in corrections or ()]
     inputs.need_labels(labels, saved, settings)
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
-    _check_outputs([output, summary_file], None if dry_run else report, taken)
+    _check_outputs([output, summarising.summary], None if dry_run else summarising.report, taken)
     kept = kept_format(corpus, output, keep_format)
     ids = IdCheck(corpus.parts, offers_a_column=True)
-    trials = [trial_of(each, corpus.columns) for each in by]
-    survey = (kept or corpus).survey(limit, [ids, *trials])
-    splits = [trial.verdict(corpus.name, list(survey.types)) for trial in trials]
+    trials = Trials(summarising, corpus)
+    survey = (kept or corpus).survey(limit, [ids, *trials.watchers])
+    breakdown = trials.verdict(survey)
     ids.report()
 
-    with started(settings, labels, saved, corpus, is_dry=dry_run) as (runtime, profile):
-        if dry_run:
-            hardware = runtime.hardware_for(profile)
-            read = (each.text for each in corpus.first(limit))
-            show_forecast(
-                forecast(runtime.runner, profile, read, hardware.memory), profile, hardware
+    with workflow.empty_shelf(breakdown, settings.seed) as shelf:
+        with started(settings, labels, saved, corpus, is_dry=dry_run) as (runtime, profile):
+            recipe = profile.recipe
+            judge = judge_of_tone(runtime.runner, recipe, settings) if tone else None
+            if dry_run:
+                hardware = runtime.hardware if tone else runtime.hardware_for(profile)
+                read = (each.text for each in corpus.first(limit))
+                found = forecast(runtime.runner, profile, read, hardware.memory, judge)
+                show_forecast(found, profile, hardware)
+                return
+            own = inputs.corrections(sheets, profile)
+            job = workflow.Job(
+                corpus=kept.corpus if kept else corpus,
+                survey=survey,
+                breakdown=breakdown,
+                limit=limit,
+                corrections=own,
+                judge_of_tone=judge,
+                shelf=shelf if summarising.report else None,
             )
-            return
-        own = inputs.corrections(sheets, profile)
-        job = workflow.Job(
-            kept.corpus if kept else corpus, survey, limit, own, splits, wants_examples=bool(report)
-        )
-        extras = Extras(scores, profile.recipe.scorers[0].long == "max", risk, bool(own))
-        if kept:
-            check_spelling(kept.layout, profile.recipe.output_names)
-        if output:
-            with prediction_file(output, survey, profile.names, extras, kept) as write:
-                result = workflow.classify(runtime, profile, job, write)
-        else:
-            printer = Printer(extras, runtime.runner.progress, bool(summary_file or report))
-            result = workflow.classify(runtime, profile, job, printer)
+            has_passages = recipe.scorers[0].long == "max"
+            names = recipe.output_names if one_hot else ()
+            extras = Extras(scores, has_passages, risk, bool(own), tone, names)
+            if kept:
+                check_spelling(kept.layout, recipe.output_names)
+            if output:
+                with prediction_file(output, survey, profile.names, extras, kept) as write:
+                    result = workflow.classify(runtime, profile, job, write)
+            else:
+                printer = Printer(extras, runtime.runner.progress, summarising.has_files)
+                result = workflow.classify(runtime, profile, job, printer)
+        written = summarising.write(corpus.name, result)
 
-    page = report and report / reports.PAGE
-    if summary_file:
-        write_summary(summary_file, result.summary, result.shares, profile.record.calibrated)
-    if page:
-        reports.write_page(page, corpus_page(corpus.name, result))
-    show_counts(result, estimating=bool(summary_file or report))
-    for path in filter(None, [output, summary_file, page]):
+    show_counts(result, estimating=summarising.has_files)
+    for path in filter(None, [output, *written]):
         say(f"Wrote {path}")
     if result.summary.unreadable:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
@@ -137,4 +132,4 @@ def _check_outputs(
         format_of(path)
         check_output(path, taken)
         taken = [*taken, path]
-    reports.prepare(report, [reports.PAGE], taken)
+    reports.prepare(report, REPORT_FILES, taken)

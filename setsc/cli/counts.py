@@ -3,9 +3,10 @@
 import logging
 
 from setsc.cli.terminal import err, say, table
-from setsc.reports.corpus import NEVER_CHECKED, Classified
+from setsc.reports.findings import blank_share
+from setsc.reports.results import NEVER_CHECKED, Classified
 from setsc.reports.shares import Shares
-from setsc.reports.summary import Summary
+from setsc.reports.summary import BLANK, Summary
 from setsc.wording import counted
 
 log = logging.getLogger(__name__)
@@ -21,30 +22,31 @@ def show_counts(result: Classified, estimating: bool) -> None:
     cut = f"{summary.cut:,} cut" + (" (--long max reads them whole)" if summary.cut else "")
     work = f"{counted(result.pairs_scored, 'pair')} scored, {result.pairs_reused:,} from the cache"
     say(f"{counted(summary.total.documents, 'document')}, {cut}; {work}.")
-    for finding in result.headlines:
-        say(finding.wording.format(*finding.names(summary)))
+    for sentence, _ in result.answers:
+        say(str(sentence))
     _qualify(result, estimating)
 
 
 def _show_table(summary: Summary, shares: Shares, never_checked: list[str]) -> None:
     total = summary.total
-    ranked = sorted(range(len(summary.names)), key=lambda label: -total.given[label])
+    ranked = sorted(range(len(summary.names)), key=lambda label: -total.count(label))
+    header = ["Label", "Count", "Weighted share" if summary.asked.weight else "Share"]
+    header += ["Positive", "Negative"] if summary.has_tones else []
+    header += ["True share, estimated"] if shares.are_estimated else []
 
-    def row(name: str, count: int) -> list[str]:
-        name = f"{name} ({NEVER_CHECKED})" if name in never_checked else name
-        return [name, f"{count:,}", f"{count / total.documents:.1%}"]
-
-    rows = []
-    for label in ranked[:_LABELS_SHOWN]:
-        rows.append(row(summary.names[label], total.given[label]))
+    def row(label: int) -> list[str]:
+        name = summary.columns[label]
+        cells = [f"{name} ({NEVER_CHECKED})" if name in never_checked else name]
+        cells += [f"{total.count(label):,}", f"{total.counted_share(label):.1%}"]
+        if summary.has_tones and label < shares.scored:
+            cells += [f"{count:,}" for count in total.tones(label)]
         if estimate := shares.estimate(label):
-            rows[-1].append("{:.1%} ({:.1%} to {:.1%})".format(*estimate))
-    rows.append(row("(no label)", summary.unlabelled))
+            cells.append("{:.1%} ({:.1%} to {:.1%})".format(*estimate))
+        return cells
+
+    rows = list(map(row, dict.fromkeys([*ranked[:_LABELS_SHOWN], summary.no_label])))
     if total.blank:
-        rows.append(row("(blank)", total.blank))
-    header = ["Label", "Count", "Share"]
-    if shares.are_estimated:
-        header.append("True share, estimated")
+        rows.append([BLANK, f"{total.blank:,}", f"{blank_share(total):.1%}"])
     err.print()
     table(header, rows, console=err)
     if len(ranked) > _LABELS_SHOWN:
@@ -67,6 +69,9 @@ def _qualify(result: Classified, estimating: bool) -> None:
             "This profile has no record of random dev rows, so the estimated shares are left "
             "empty. Run `setsc calibrate` again to get them."
         )
+    if result.outcome and result.outcome.left_out:
+        rows = counted(result.outcome.left_out, "row")
+        say(f"The effects on {result.outcome.column} leave out {rows} with no number or no text.")
     for warning in result.warnings:
         log.warning("%s", warning)
     if summary.corrected:

@@ -102,9 +102,9 @@ def _show(theme: Theme) -> None:
 def _write_draft(path: Path, themes: Sequence[Theme]) -> None:
     descriptions: dict[str, str] = {}
     for number, theme in enumerate(themes, 1):
-        name = " ".join(theme.keywords[:2]) or "theme"
+        name = " ".join(theme.keywords[:2])
         if name in descriptions or len(theme.keywords) < 2:
             name = f"{name} {number}"
-        descriptions[name] = ", ".join(theme.keywords) or name
+        descriptions[name] = ", ".join(theme.keywords)
     records = ({"name": name, "description": text} for name, text in descriptions.items())
     write_table(path, {"name": {str}, "description": {str}}, records)

@@ -39,6 +39,12 @@ def show_forecast(forecast: Forecast, profile: Profile, hardware: Hardware) -> N
             facts["Model"] = f"{each.spec.model}, on the server"
             facts["Tokens"] = f"about {each.work.tokens:,}, at four characters each"
             facts |= {"Requests": f"{each.work.requests:,}", "Prompt": ""}
+        if each.is_for_tone:
+            facts["Model"] += ", for tone"
+            facts["Pairs"] = (
+                f"about {each.work.pairs:,}: two for each label that is likely to be given"
+            )
+            del facts["Documents"], facts["Time"]
         out.print()
         for name, fact in facts.items():
             say(f"{name + ':':<11}{fact}".rstrip(), console=out)

@@ -48,7 +48,10 @@ class Printer:
             self._row(Text("Id", "bold"), Text("Text", "bold"), Text("Labels", "bold"))
         p = fields["probabilities"]
         likeliest = sorted(p, key=lambda name: -p[name])
-        given = ", ".join(f"{n} {p[n]:.2f}" if n in p else n for n in fields["labels"])
+        tones = {name: f" ({tone})" for name, tone in fields["tones"].items()}
+        given = ", ".join(
+            f"{n} {p[n]:.2f}{tones.get(n, '')}" if n in p else n for n in fields["labels"]
+        )
         labels = Text(visible(given), "green")
         if document.error:
             labels = Text(visible(document.error), "red")

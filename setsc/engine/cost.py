@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from setsc.calibration.few_shot.grams import count_grams
 from setsc.calibration.few_shot.texts import TextModel
 from setsc.engine.dev_sets import CorpusSample
 from setsc.engine.observing import as_read
+from setsc.engine.tone import labels_a_document, phrases_of_tone
 from setsc.jobs.planning import tokens_a_second, workload
 from setsc.jobs.runner import Runner
 from setsc.profile import Profile
@@ -38,6 +39,7 @@ class ModelForecast:
     memory: int
     prompt: str
     work: Workload
+    is_for_tone: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,13 @@ def _work(runner: Runner, recipe: Recipe, spec: ScorerSpec, texts: Sequence[str]
     return Workload(round(work.pairs * share), tokens, work.cut, requests)
 
 
-def forecast(runner: Runner, profile: Profile, texts: Iterable[str], room: int) -> Forecast:
+def forecast(
+    runner: Runner,
+    profile: Profile,
+    texts: Iterable[str],
+    room: int,
+    judge_of_tone: ScorerSpec | None = None,
+) -> Forecast:
     """`room` is the device's memory."""
     recipe = profile.recipe
     documents = 0
@@ -121,15 +129,25 @@ def forecast(runner: Runner, profile: Profile, texts: Iterable[str], room: int) 
             yield from block
 
     sample = CorpusSample.of(counting(), 0, _SAMPLE)
-    (first_text,) = as_read(recipe, sample.texts[:1] or [""])
-    models = []
-    for spec, work in totals.items():
+    read = as_read(recipe, sample.texts or [""])
+
+    def of_model(spec: ScorerSpec, phrases: Sequence[str], work: Workload) -> ModelForecast:
         backend = runner.backend(spec)
-        prompt = backend.rendered(first_text, recipe.phrases[: recipe.shortlist])
+        prompt = backend.rendered(read[0], phrases)
         download = backend.download_size()
-        models.append(ModelForecast(spec, download, backend.is_ready, backend.memory, prompt, work))
+        return ModelForecast(spec, download, backend.is_ready, backend.memory, prompt, work)
+
+    models = [of_model(spec, recipe.phrases[: recipe.shortlist], totals[spec]) for spec in totals]
+    tones = phrases_of_tone(recipe)[:: len(recipe.labels)]
+    if judge_of_tone:
+        given = sample.documents * labels_a_document(profile)
+        sampled = astuple(workload(runner, judge_of_tone, read, tones))
+        work = Workload(*(round(each * given / len(read)) for each in sampled))
+        models.append(replace(of_model(judge_of_tone, tones, work), is_for_tone=True))
     can_run = all(model.has_weights and model.memory <= room for model in models)
-    if recipe.is_remote:
-        can_run = False  # A dry run sends nothing.
-    seconds = seconds_for(runner, profile, sample) if can_run else None
+    if recipe.is_remote or not can_run:  # A dry run sends nothing.
+        return Forecast(documents, models, None, sample.texts)
+    seconds = seconds_for(runner, profile, sample)
+    if judge_of_tone:
+        seconds += models[-1].work.tokens / tokens_a_second(runner, judge_of_tone, read, tones)
     return Forecast(documents, models, seconds, sample.texts)

@@ -93,6 +93,15 @@ def embedder_for_table(
     return embedder_named(name, settings, hardware)
 
 
+def entailment_model_for(
+    specs: Sequence[ScorerSpec], settings: Settings, hardware: Hardware
+) -> ScorerSpec:
+    """The small NLI model, in as many languages as these models have."""
+    is_multilingual = any(_MULTILINGUAL.search(spec.model) for spec in specs)
+    name = "mdeberta" if is_multilingual else DEFAULT_MODEL
+    return make_specs(Settings([name], dtype=settings.dtype), hardware)[0]
+
+
 def embedder_named(name: str, settings: Settings, hardware: Hardware) -> EmbedderSpec:
     (spec,) = make_specs(Settings([name], dtype=settings.dtype), hardware)
     if not isinstance(spec, EmbedderSpec):

@@ -35,10 +35,12 @@ class FormulaGuard:
         return text
 
     def column(self, values: Sequence[Any]) -> Sequence[str]:
-        """The same for many cells, and quicker for the two commonest kinds of column."""
+        """The same for many cells, and quicker for the commonest kinds of column."""
         kinds = set(map(type, values))
         if kinds == {str}:
             return [self(text) if _FORMULA.match(text) else text for text in values]
+        if kinds == {int}:
+            return list(map(str, values))
         if kinds <= {bool, NoneType}:
             return list(map({True: "true", False: "false", None: ""}.__getitem__, values))
         return list(map(self, values))

@@ -1,18 +1,25 @@
 """The numbers behind the report's charts. The templates only draw them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
+from setsc.calibration.difference import weighted
 from setsc.calibration.residuals import Estimate
-from setsc.reports.findings import TINY, Finding, day_number, main_periods
-from setsc.reports.shares import Shares
-from setsc.reports.summary import Summary
+from setsc.reports.dates import day_number
+from setsc.reports.findings import TINY, Finding, Split, blank_share
+from setsc.reports.results import Classified
 from setsc.reports.tally import Tally
-from setsc.wording import counted, excerpt, some
+from setsc.reports.views import OF_A_LABEL, View, Views
+from setsc.wording import counted, some
+
+# These keep a page within its size.
+MOST_LABELS = 200
+_MOST_PERIODS = 200
+_MOST_GROUPS = 40
+_MOST_MARKS = 1200  # for each split
 
 _CHARTS = 24
 _GROUPS = 16
-_MOST_GROUPS = 40
 _TOPS = (0.02, 0.04, 0.06, 0.1, 0.16, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1.0)
 
 
@@ -21,10 +28,12 @@ class Mark:
     """One share, as a bar or a point."""
 
     name: str
-    documents: int
+    documents: int  # that it is a share of
+    count: int
     share: float
     estimate: Estimate | None  # None where the share is a plain count
-    tag: str = ""  # a verdict, or how the group stands out
+    view: int
+    tag: str = ""  # a verdict, or the kind of finding that it is part of
     place: float = 0  # on a time axis from 0 to 1
 
     @property
@@ -39,9 +48,20 @@ class Mark:
 
 
 @dataclass(frozen=True)
+class Level:
+    """The share over a stretch of periods that a finding compared."""
+
+    start: float
+    end: float
+    share: float
+    is_reference: bool
+
+
+@dataclass(frozen=True)
 class Chart:
     title: str
     marks: list[Mark]
+    levels: list[Level] = field(default_factory=list)
 
     @property
     def weighty(self) -> list[Mark]:
@@ -62,66 +82,132 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Split:
-    column: str
-    period: str | None
+class Panel:
+    """The charts of one split."""
+
+    split: Split
     charts: list[Chart]
+    sizes: list[Mark]  # each group's documents
     notes: list[str]
 
 
-def overall_chart(shares: Shares, verdicts: Mapping[str, str]) -> Chart:
-    marks = [
-        Mark(
-            name, shares.total.documents, shares.best(n), shares.estimate(n), verdicts.get(name, "")
-        )
-        for n, name in enumerate(shares.names)
-    ]
-    return Chart("", sorted(marks, key=lambda mark: -mark.share))
+@dataclass(frozen=True)
+class ToneBar:
+    name: str
+    view: int
+    counts: tuple[int, int, int]  # positive, negative and unclear
+    shares: tuple[float, float, float]
 
 
-def split_charts(summary: Summary, index: int, shares: Shares, found: Sequence[Finding]) -> Split:
+def commonest(result: Classified) -> list[int]:
+    labels = range(len(result.summary.names))
+    return sorted(labels, key=lambda label: -result.shares.best(label))[:MOST_LABELS]
+
+
+def overall_chart(result: Classified, views: Views) -> Chart:
+    """The documents with no label come last, and then the blank ones."""
+    summary = result.summary
+    verdicts = result.verdicts
+    marks = []
+    last = [summary.no_label, *([summary.blank] if summary.total.blank else [])]
+    for label in dict.fromkeys([*commonest(result), *last]):
+        name = summary.columns[label]
+        view = views.number(View(label), OF_A_LABEL)
+        marks.append(Mark(name, *_figures(result, label, None), view, verdicts.get(name, "")))
+    return Chart("", marks)
+
+
+def tone_bars(result: Classified, views: Views) -> list[ToneBar]:
+    total = result.summary.total
+    bars = []
+    for label in commonest(result) if result.summary.has_tones else ():
+        weight = weighted(total.given)[label]
+        if label < result.shares.scored and weight:
+            counts = total.tones(label)
+            positive = float(weighted(total.positive)[label] / weight)
+            negative = float(weighted(total.negative)[label] / weight)
+            bars.append(
+                ToneBar(
+                    name=result.summary.names[label],
+                    view=views.number(View(label)),
+                    counts=(*counts, total.count(label) - sum(counts)),
+                    shares=(positive, negative, max(1 - positive - negative, 0)),
+                )
+            )
+    return bars
+
+
+def panel(result: Classified, index: int, views: Views) -> Panel:
     """Whatever stands out is drawn, and then the commonest labels and the largest groups."""
-    split = summary.splits[index]
-    groups = summary.groups(index)
-    found = [finding for finding in found if finding.split == index]
-    commonest = sorted(range(len(summary.names)), key=lambda label: -shares.best(label))
-    notable = dict.fromkeys(finding.label for finding in found)
-    labels = list(dict.fromkeys([*notable, *commonest]))[: max(_CHARTS, len(notable))]
-    shown = main_periods(groups) if split.period else _groups_shown(groups, found)
-    tags = {(f.label, f.group): "higher" if f.is_higher else "lower" for f in found}
-    places = _places(shown) if split.period else [0.0] * len(shown)
+    split = result.splits[index]
+    shown = split.compared[-_MOST_PERIODS:] if split.period else _groups_shown(split)
+    places = dict(zip(shown, _places(shown) if split.period else [0.0] * len(shown), strict=True))
+    notable = dict.fromkeys(finding.label for finding in [*split.headlines, *split.findings])
+    most = min(max(_CHARTS, len(notable)), _MOST_MARKS // max(len(shown), _GROUPS // 2))
+    labels = list(dict.fromkeys([*notable, *commonest(result)]))[:most]
 
-    def mark(label: int, group: str, place: float) -> Mark:
-        tally = groups[group]
-        return Mark(
-            name=excerpt(group, 40) or "(empty)",
-            documents=tally.documents,
-            share=shares.best(label, tally),
-            estimate=shares.estimate(label, tally),
-            tag=tags.get((label, group), ""),
-            place=place,
-        )
+    def chart(label: int) -> Chart:
+        found = [finding for finding in split.findings if finding.label == label]
+        tags = {group: finding.kind for finding in reversed(found) for group in finding.groups}
+        marks = [
+            Mark(
+                split.names[group],
+                *_figures(result, label, split.groups[group]),
+                views.number(View(label, index, (group,))),
+                tags.get(group, ""),
+                place,
+            )
+            for group, place in places.items()
+        ]
+        levels = _levels(found, places) if split.period else []
+        return Chart(result.summary.columns[label], marks, levels)
 
-    charts = [
-        Chart(
-            summary.names[label], [mark(label, *each) for each in zip(shown, places, strict=True)]
-        )
-        for label in labels
-    ]
+    def size(group: str) -> Mark:
+        documents = split.groups[group].documents
+        view = views.number(View(None, index, (group,)))
+        return Mark(split.names[group], documents, documents, 1, None, view)
+
     notes = []
-    if left_out := sorted(groups.keys() - set(shown)):
-        documents = counted(sum(groups[group].documents for group in left_out), "document")
-        why = "undated or far from the other dates" if split.period else "in the smaller groups"
-        names = some([excerpt(group, 40) or "(empty)" for group in left_out], 5)
+    if left_out := sorted(split.groups.keys() - set(shown)):
+        documents = counted(sum(split.groups[group].documents for group in left_out), "document")
+        why = "undated, early or far from the rest" if split.period else "in the smaller groups"
+        names = some([split.names[group] for group in left_out], 5)
         notes.append(f"Not drawn: {documents} {why} ({names}).")
-    if len(labels) < len(summary.names):
-        notes.append(f"{len(labels)} of the {len(summary.names):,} labels are drawn.")
-    return Split(split.column, split.period, charts if shown else [], notes)
+    if (drawn := len(set(labels) - {result.summary.blank})) < len(result.summary.names):
+        notes.append(f"{drawn} of the {len(result.summary.names):,} labels are drawn.")
+    return Panel(split, list(map(chart, labels if shown else ())), list(map(size, shown)), notes)
 
 
-def _groups_shown(groups: Mapping[str, Tally], found: Sequence[Finding]) -> list[str]:
-    largest_first = sorted(groups, key=lambda group: -groups[group].documents)
-    notable = list(dict.fromkeys(finding.group for finding in found))
+def _figures(
+    result: Classified, label: int, group: Tally | None
+) -> tuple[int, int, float, Estimate | None]:
+    """In a group, a label's share is of the documents that have text, as the findings judge it."""
+    tally = group or result.summary.total
+    if label == result.summary.blank:
+        return tally.documents, tally.blank, blank_share(tally), None
+    group = group and group.without_blanks
+    estimate = result.shares.estimate(label, group)
+    return (
+        (group or tally).documents,
+        tally.count(label),
+        result.shares.best(label, group),
+        estimate,
+    )
+
+
+def _levels(found: Sequence[Finding], places: dict[str, float]) -> list[Level]:
+    levels = []
+    for finding in found[:4]:  # More would hide the line.
+        both = (finding.groups, finding.share), (finding.reference, finding.reference_share)
+        for is_reference, (groups, share) in enumerate(both):
+            if drawn := [places[group] for group in groups if group in places]:
+                levels.append(Level(drawn[0], drawn[-1], share, bool(is_reference)))
+    return levels
+
+
+def _groups_shown(split: Split) -> list[str]:
+    largest_first = sorted(split.groups, key=lambda group: -split.groups[group].documents)
+    notable = list(dict.fromkeys(finding.groups[0] for finding in split.findings))
     shown = set(notable[: _MOST_GROUPS - _GROUPS] + largest_first[:_GROUPS])
     return [group for group in largest_first if group in shown]
 

@@ -1,7 +1,6 @@
-"""Groups of alike texts, from their unit vectors, and the words that mark each group."""
+"""Groups of alike texts, from their unit vectors."""
 
 import warnings
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,15 +8,14 @@ _SMALLEST_CLUSTER = 8  # texts, on average
 _SMALLEST_SPOT = 5
 _CORE = 30  # A spot is sought among this many neighbours, and may then grow.
 _STEP = 10
-_NEIGHBOURS = 5
-_KEYWORDS = 6
+NEIGHBOURS = 5
 
 
 def novelty(likeness: np.ndarray, is_new: np.ndarray) -> np.ndarray:
     """How much nearer each new text is to other new ones than to old ones, in deviations."""
 
     def nearness(among: np.ndarray) -> np.ndarray:
-        return np.partition(likeness[:, among], -_NEIGHBOURS)[:, -_NEIGHBOURS:].mean(axis=1)
+        return np.partition(likeness[:, among], -NEIGHBOURS)[:, -NEIGHBOURS:].mean(axis=1)
 
     lead = nearness(is_new) - nearness(~is_new)
     return is_new * (lead - lead.mean()) / max(lead.std(), 1e-6)
@@ -71,20 +69,3 @@ def k_means(points: np.ndarray, most: int, seed: int) -> np.ndarray:
         return np.zeros(len(points), int)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # of equal texts
         return KMeans(count, n_init=4, random_state=seed).fit_predict(points)
-
-
-def keywords(texts: Sequence[str], clusters: Sequence[np.ndarray]) -> list[list[str]]:
-    """The words that are in many of a cluster's texts, and in few of the others."""
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    counter = CountVectorizer(binary=True, stop_words="english", token_pattern=r"[^\W\d_]{3,30}")
-    # The first text keeps the vocabulary from being empty, which scikit-learn refuses.
-    counts = counter.fit_transform(["theme", *texts])[1:]
-    words = counter.get_feature_names_out()
-    overall = np.asarray(counts.mean(axis=0)).ravel() + 1 / len(texts)
-    found = []
-    for members in clusters:
-        inside = np.asarray(counts[members].mean(axis=0)).ravel()
-        merit = inside * np.log1p(inside / overall)
-        found.append([str(words[n]) for n in np.argsort(-merit)[:_KEYWORDS] if merit[n]])
-    return found

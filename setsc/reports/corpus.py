@@ -1,128 +1,173 @@
-"""What `classify` found in a corpus, and the page that shows it."""
+"""The report on a labelled corpus: what its page shows, and the page."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from setsc.labels import lineages
-from setsc.profile import Profile
-from setsc.reports.charts import overall_chart, split_charts
-from setsc.reports.findings import TINY, Finding, findings, headlines
-from setsc.reports.highlights import Highlights
-from setsc.reports.pages import render
-from setsc.reports.sections import Section, label_section
-from setsc.reports.shares import Shares, outdated_warning
-from setsc.reports.summary import Summary
-from setsc.wording import counted, some
+import numpy as np
 
-NOT_APPLYING = "does not apply"
+from setsc.labels import lineages
+from setsc.reports import charts
+from setsc.reports.findings import TINY, Finding
+from setsc.reports.outcome import Effect
+from setsc.reports.pages import render
+from setsc.reports.reasons import Reasons, reasons_for
+from setsc.reports.results import Classified
+from setsc.reports.sections import Section, label_section
+from setsc.reports.views import OF_A_FINDING, View, Views, start_of
+from setsc.wording import Sentence, counted
+
+_MOST_BYTES = 4_900_000
+_MOST_FINDINGS = 200  # on the page
 _PAIRS_SHOWN = 10
-NEVER_CHECKED = "never checked"
-_HEADLINES = 5
+_QUOTED = 3
+_LOOKED_AT = 30  # for that many different texts
+_DATA = "<!--documents-->"  # No text of a user's can spell it, since < is escaped.
 
 
 @dataclass(frozen=True)
-class Classified:
-    profile: Profile
-    summary: Summary
-    highlights: Highlights
-    outdated: list[str]  # the labels whose stored verdicts do not apply to this run
-    limit: int | None
-    pairs_scored: int
-    pairs_reused: int
+class Quote:
+    text: str
+    facts: list[str]  # its id, date and groups
 
-    @cached_property
-    def shares(self) -> Shares:
-        return Shares(self.profile, self.summary.total)
 
-    @cached_property
-    def findings(self) -> list[Finding]:
-        return findings(self.summary, self.shares)
+@dataclass(frozen=True)
+class Entry:
+    """A finding, as the page gives it."""
+
+    sentence: Sentence
+    reasons: Reasons
+    view: int
+    quotes: list[Quote]
+    others: list[Quote]  # from the groups that it was set against, if it has too few of its own
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: str
+    second: str
+    documents: int
+    lift: float
+
+
+class CorpusReport:
+    def __init__(self, title: str, result: Classified) -> None:
+        assert result.shelf is not None
+        self.title = title
+        self.result = result
+        self.shelf = result.shelf
+        self.views = Views(result)
+        self.reasons = reasons_for(result, result.findings)
+        self.entries = list(map(self._entry, self.reasons[:_MOST_FINDINGS]))
+        self.overall = charts.overall_chart(result, self.views)
+        self.panels = [charts.panel(result, n, self.views) for n in range(len(result.splits))]
+        self.tones = charts.tone_bars(result, self.views)
+        self.effects: list[Effect] = result.outcome.effects if result.outcome else []
+        self.effects = self.effects[: charts.MOST_LABELS]
+
+    def page(self) -> str:
+        page = render("corpus.html", title=self.title, report=self, data=_DATA, tiny=TINY)
+        return page.replace(
+            _DATA, self.views.data(_MOST_BYTES - len(page.encode(errors="replace")))
+        )
+
+    def number_of(self, finding: Finding) -> int:
+        return next(n for n, each in enumerate(self.reasons) if each.finding is finding)
+
+    def view_of(self, label: int) -> int:
+        return self.views.number(View(label))
 
     @property
-    def headlines(self) -> list[Finding]:
-        return headlines(self.findings, _HEADLINES)
+    def commonest(self) -> list[charts.Mark]:
+        names = self.result.summary.names
+        return [mark for mark in self.overall.marks if mark.share and mark.name in names][:3]
 
     @property
-    def warnings(self) -> list[str]:
-        said = self.shares.warnings(has_groups=bool(self.summary.splits))
-        if unchecked := self.profile.never_checked:
+    def examples(self) -> list[tuple[int, list[Quote]]]:
+        """Drawn at random, since the surest would flatter a label."""
+        labels = dict.fromkeys([*charts.commonest(self.result), self.result.summary.no_label])
+        found = ((label, self._quotes(self.shelf.having(label))) for label in labels)
+        return [(label, quotes) for label, quotes in found if quotes]
+
+    @property
+    def basis(self) -> list[str]:
+        """What the shares are of."""
+        summary = self.result.summary
+        documents = summary.total.documents
+        weight = summary.asked.weight
+        by_weight = f", weighted by {weight.name}. Counts are not weighted" if weight else ""
+        said = [f"The shares are of {counted(documents, 'document')}{by_weight}."]
+        if documents + summary.unreadable == self.result.limit:
             said.append(
-                f"Never checked, and so only a guess from the description: {some(unchecked, 8)}. "
-                "`setsc sample --questions 30 --about LABEL` teaches and rates such a label."
+                f"Only the first {counted(self.result.limit, 'row')} were read (--limit), and they "
+                "need not be like the rest."
             )
-        return [*said, *filter(None, [outdated_warning(self.outdated)])]
+        if summary.unreadable:
+            said.append(f"That leaves out {counted(summary.unreadable, 'unreadable row')}.")
+        if summary.about_blanks:
+            said.append(summary.about_blanks)
+        if summary.cut:
+            cut = counted(summary.cut, "document")
+            said.append(f"The model read only the start of {cut}, cut for length.")
+        if summary.corrected:
+            corrected = counted(summary.corrected, "document")
+            said.append(f"Your own labels count as known in {corrected}.")
+        return said
 
+    @property
+    def rated(self) -> list[str]:
+        """The labels on the page whose stored figures hold for this run."""
+        trust = self.result.profile.record.trust
+        names = (mark.name for mark in self.overall.marks)
+        return [name for name in names if name in trust and name not in self.result.outdated]
 
-def corpus_page(title: str, result: Classified) -> str:
-    profile = result.profile
-    summary = result.summary
-    verdicts: dict[str, str] = {name: each.verdict for name, each in profile.record.trust.items()}
-    verdicts |= dict.fromkeys(result.outdated, NOT_APPLYING)
-    verdicts |= dict.fromkeys(profile.never_checked, NEVER_CHECKED)
-    overall = overall_chart(result.shares, verdicts)
-    ranked = [mark.name for mark in overall.marks]
-    sections = [_together(result)]
-    if rated := [
-        name for name in ranked if name in profile.record.trust and name not in result.outdated
-    ]:
-        table = label_section({name: profile.record.trust[name] for name in rated})
-        sections.insert(0, replace(table, title="How far to trust each label"))
-    examples = result.highlights.examples
-    return render(
-        "corpus.html",
-        title=title,
-        result=result,
-        overall=overall,
-        verdicts=[(mark.name, mark.tag) for mark in overall.marks],
-        splits=[
-            split_charts(summary, index, result.shares, result.findings)
-            for index in range(len(summary.splits))
-        ],
-        basis=_basis(result),
-        sections=sections,
-        examples={name: examples[name] for name in ranked if name in examples},
-        tiny=TINY,
-    )
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        """The commonest of those that meet more often than chance has them."""
+        profile = self.result.profile
+        if not len(self.shelf):
+            return []
+        together = self.shelf.together()[: len(profile.names), : len(profile.names)].astype(float)
+        counts = np.diag(together).clip(1)
+        lifts = together * len(self.shelf) / np.outer(counts, counts)
+        for child, *parents in lineages(profile.labels):  # They always meet, which is no finding.
+            lifts[child, parents] = lifts[parents, child] = 0
+        pairs = sorted(np.argwhere(np.triu(lifts > 1, 1)).tolist(), key=lambda at: -together[*at])
+        names = profile.names
+        return [
+            Pair(names[one], names[other], int(together[one, other]), lifts[one, other])
+            for one, other in pairs[:_PAIRS_SHOWN]
+        ]
 
+    @property
+    def sections(self) -> list[Section]:
+        rows = [[p.first, p.second, f"{p.documents:,}", f"{p.lift:.1f}×"] for p in self.pairs]
+        header = ["Label", "With", "Documents", "Against chance"]
+        note = "“Against chance” is how many times as often the two meet as unrelated labels would."
+        sections = [Section("Labels that occur together", header, rows, note, text_columns=2)]
+        if self.rated:
+            trust = self.result.profile.record.trust
+            table = label_section({name: trust[name] for name in self.rated})
+            sections.insert(0, replace(table, title="How far to trust each label"))
+        return sections
 
-def _basis(result: Classified) -> list[str]:
-    """What the shares are of."""
-    summary = result.summary
-    documents = summary.total.documents
-    said = [f"The shares are of {counted(documents, 'document')}."]
-    if documents + summary.unreadable == result.limit:
-        said.append(
-            f"Only the first {counted(result.limit, 'row')} were read (--limit), and they need not "
-            "be like the rest."
-        )
-    if summary.unreadable:
-        said.append(f"That leaves out {counted(summary.unreadable, 'unreadable row')}.")
-    if summary.about_blanks:
-        said.append(summary.about_blanks)
-    if summary.cut:
-        said.append(
-            f"The model read only the start of {counted(summary.cut, 'document')}, cut for length."
-        )
-    if summary.corrected:
-        said.append(f"Your own labels count as known in {counted(summary.corrected, 'document')}.")
-    return said
+    def _entry(self, reasons: Reasons) -> Entry:
+        finding = reasons.finding
+        view = View(finding.label, finding.split, tuple(finding.groups))
+        quotes = self._quotes(reasons.documents)
+        others = self._quotes(reasons.others)[: _QUOTED - len(quotes)]
+        sentence = self.result.sentence(finding)
+        return Entry(sentence, reasons, self.views.number(view, OF_A_FINDING), quotes, others)
 
-
-def _together(result: Classified) -> Section:
-    names = result.profile.names
-    total = result.summary.total
-    counts = dict(zip(result.summary.names, total.given.tolist(), strict=True))
-    # A child always comes with its parents, which is no finding.
-    implied = {
-        frozenset((names[child], names[parent]))
-        for child, *parents in lineages(result.profile.labels)
-        for parent in parents
-    }
-    rows = []
-    for (first, second), count in result.highlights.pairs.most_common():
-        lift = count * total.documents / (counts[first] * counts[second])
-        if frozenset((first, second)) not in implied and lift > 1:
-            rows.append([first, second, f"{count:,}", f"{lift:.1f}×"])
-    header = ["Label", "With", "Documents", "Against chance"]
-    note = "“Against chance” is how many times as often the two meet as unrelated labels would."
-    return Section("Labels that occur together", header, rows[:_PAIRS_SHOWN], note, text_columns=2)
+    def _quotes(self, places: np.ndarray) -> list[Quote]:
+        """Different texts come before copies."""
+        firsts: dict[str, Quote] = {}
+        copies = []
+        for place in places[:_LOOKED_AT].tolist():
+            document = self.shelf[place]
+            groups = zip(self.result.splits, self.shelf.groups_of(place), strict=True)
+            facts = [document.id[:80], document.date]
+            facts += [split.names[group] for split, group in groups if not split.period]
+            quote = Quote(start_of(document.text) or "(no text)", list(filter(None, facts)))
+            if firsts.setdefault(quote.text, quote) is not quote:
+                copies.append(quote)
+        return [*firsts.values(), *copies][:_QUOTED]

@@ -1,126 +1,154 @@
-"""What rose or fell, and which group stands out, allowing for all that was compared."""
+"""What rose or fell, and which groups stand out, allowing for all that was compared."""
 
-import datetime
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Literal
 
 import numpy as np
 
-from setsc.calibration.difference import LEVEL, Difference
+from setsc.calibration.difference import LEVEL, weighted
+from setsc.reports.contrasts import Contrast, Kind, among_groups, over_time
+from setsc.reports.dates import day_number
 from setsc.reports.shares import Shares
-from setsc.reports.summary import Summary
+from setsc.reports.sides import Side
+from setsc.reports.summary import BLANK, Burst, Summary
 from setsc.reports.tally import Tally, merged
+from setsc.wording import Sentence, counted, excerpt, percentages
 
 TINY = 30  # A group with fewer documents says little.
+_HEADLINES = 5  # for each split
+_LONGEST_NAME = 120
 
 
 @dataclass(frozen=True)
 class Finding:
     split: int
     label: int
-    kind: Literal["trend", "step", "group"]
-    is_higher: bool
-    p_value: float
-    group: str
+    kind: Kind
+    z: float
+    groups: list[str]  # where it shows
     share: float
-    reference: str  # what the group was set against
+    reference: list[str]  # what those were set against
     reference_share: float
-
-    @property
-    def is_visible(self) -> bool:
-        """Whether it shows in the shares too, as they are printed."""
-        points = round(100 * self.share) - round(100 * self.reference_share)
-        return points > 0 if self.is_higher else points < 0
-
-    @property
-    def wording(self) -> str:
-        """With places for the label, the column, the group and the reference."""
-        share = f"{self.share:.0%}"
-        other = f"{self.reference_share:.0%}"
-        if self.kind == "group":
-            how = "higher" if self.is_higher else "lower"
-            figures = f"at {share} against {other} elsewhere"
-            return f"By {{1}}, {{2}} stands out: {{0}} is {how} there, {figures}."
-        how = "rose" if self.is_higher else "fell"
-        return f"{{0}} {how} from {other} in {{3}} to {share} in {{2}}."
-
-    def names(self, summary: Summary) -> list[str]:
-        column = summary.splits[self.split].column
-        return [summary.names[self.label], column, self.group or "(empty)", self.reference]
+    is_gradual: bool = False
 
 
 @dataclass(frozen=True)
-class _Contrast:
-    kind: Literal["trend", "step", "group"]
-    group: str
-    tally: Tally
-    reference: str
-    reference_tally: Tally
+class Split:
+    """What was found by one column."""
+
+    column: str
+    period: str | None
+    groups: dict[str, Tally]
+    names: dict[str, str]  # each group's, as it is shown
+    compared: list[str]
+    findings: list[Finding]  # the surest first
+    bursts: list[Burst]
+
+    @property
+    def headlines(self) -> list[Finding]:
+        """Every label's surest has its turn before any label's second."""
+        seen: Counter[int] = Counter()
+        turns = []
+        for finding in self.findings:
+            seen[finding.label] += 1
+            turns.append(seen[finding.label])
+        return [self.findings[n] for n in np.argsort(turns, kind="stable")[:_HEADLINES]]
+
+    def named(self, groups: Sequence[str]) -> str:
+        first, last = self.names[groups[0]], self.names[groups[-1]]
+        return first if first == last else f"{first} – {last}"
+
+    def sentence(self, finding: Finding, label: str) -> Sentence:
+        share, other = percentages(finding.share, finding.reference_share)
+        label = "the share of blank texts" if label == BLANK else label
+        names = label, self.named(finding.groups), self.named(finding.reference), self.column
+        if finding.kind in ("higher", "lower"):
+            is_of_all = len(finding.reference) + 1 == len(self.compared)
+            where = "elsewhere" if is_of_all else "in the other groups, leaving odder ones aside"
+            said = f"is {finding.kind} there, at {share} against {other} {where}"
+            return Sentence(f"By {{3}}, {{1}} stands out: {{0}} {said}.", names)
+        if finding.kind in ("spike", "dip"):
+            said = f"had a {finding.kind} in {{1}}, at {share} against {other} before and after"
+            return Sentence(f"{{0}} {said}.", names)
+        how = "rose" if finding.kind == "rise" else "fell"
+        slowly = ", little by little" if finding.is_gradual else ""
+        return Sentence(f"{{0}} {how} from {other} in {{2}} to {share} in {{1}}{slowly}.", names)
+
+    @property
+    def remarks(self) -> Iterator[Sentence]:
+        """What has to be said beside the headlines."""
+        if len(self.compared) < 2:
+            said = f"there is only one {self.period or 'group'}, and so nothing to compare"
+            yield Sentence(f"By {{0}}, {said}.", [self.column])
+        elif not self.findings:
+            said = "no label rose or fell" if self.period else "no group stands out"
+            yield Sentence(f"By {{0}}, {said} by more than chance.", [self.column])
+        elif more := len(self.findings) - len(self.headlines):
+            said = f"the report has {counted(more, 'smaller finding')} too"
+            yield Sentence(f"By {{0}}, {said}.", [self.column])
+        for burst in sorted(self.bursts, key=lambda burst: -burst.copies)[:2]:
+            said = f"{burst.copies:,} copies of one text, which the findings count once"
+            yield Sentence(f"{{0}} has {said}: “{{1}}”", [self.names[burst.group], burst.text])
 
 
-def findings(summary: Summary, shares: Shares) -> list[Finding]:
-    """The surest first. Where nothing differs, 5% of runs have any at all (Bonferroni)."""
-    tests: list[tuple[int, _Contrast, Difference]] = []
+def splits_of(summary: Summary, shares: Shares) -> list[Split]:
+    """Where nothing differs, at most 5% of runs have any finding at all."""
+    labels = [*range(len(summary.names)), *([summary.blank] if summary.total.blank else [])]
+    level = LEVEL / len(labels) / max(len(summary.splits), 1)
+    found = []
     for index, split in enumerate(summary.splits):
         groups = summary.groups(index)
-        for contrast in _over_time(groups) if split.period else _against_the_rest(groups):
-            tests.append(
-                (index, contrast, shares.difference(contrast.tally, contrast.reference_tally))
-            )
-    level = LEVEL / max(len(tests) * len(summary.names), 1)
-    found = [
-        Finding(
-            split=index,
-            label=label,
-            kind=contrast.kind,
-            is_higher=bool(test.gap[label] > 0),
-            p_value=float(test.p_value[label]),
-            group=contrast.group,
-            share=shares.best(label, contrast.tally),
-            reference=contrast.reference,
-            reference_share=shares.best(label, contrast.reference_tally),
-        )
-        for index, contrast, test in tests
-        for label in np.flatnonzero(test.p_value < level).tolist()
-    ]
-    found = [finding for finding in found if finding.is_visible]
-    return sorted(found, key=lambda finding: (finding.p_value, not finding.is_higher))
+        compared = main_periods(groups) if split.period else list(groups)
+        judged, bursts = summary.without_bursts({name: groups[name] for name in compared})
+        sides = list(map(shares.side, judged.values()))
+        days = np.array(list(map(day_number, compared if split.period else ())))
+        findings = []
+        for label in labels if len(compared) > 1 else ():
+            own = Side.of_label(sides, label)
+            for contrast in (
+                over_time(own, days, level) if split.period else among_groups(own, level)
+            ):
+                findings.append(_finding(index, label, contrast, judged, shares))
+        findings.sort(key=lambda finding: -finding.z)
+        names = _shown_names(list(groups))
+        found.append(Split(split.column, split.period, groups, names, compared, findings, bursts))
+    return found
 
 
-def headlines(found: list[Finding], most: int) -> list[Finding]:
-    """Each label's surest in each split, since one outlier makes all other groups look lower."""
-    by_split: dict[int, dict[int, Finding]] = {}
-    for finding in found:
-        by_split.setdefault(finding.split, {}).setdefault(finding.label, finding)
-    return [each for split in sorted(by_split) for each in list(by_split[split].values())[:most]]
+def _finding(
+    split: int, label: int, contrast: Contrast, groups: Mapping[str, Tally], shares: Shares
+) -> Finding:
+    names = np.array(list(groups), object)
+    inside, reference = names[contrast.inside].tolist(), names[contrast.reference].tolist()
+    both = [merged(groups[name] for name in side) for side in (inside, reference)]
+    if label > shares.scored:
+        ours, theirs = (blank_share(tally) for tally in both)
+    else:
+        ours, theirs = (shares.best(label, tally.without_blanks) for tally in both)
+        if np.isclose(ours, theirs):  # Both estimates have hit an end of the scale.
+            ours, theirs = (tally.without_blanks.counted_share(label) for tally in both)
+    kind = contrast.kind
+    return Finding(
+        split, label, kind, contrast.z, inside, ours, reference, theirs, contrast.is_gradual
+    )
 
 
-def _against_the_rest(groups: Mapping[str, Tally]) -> Iterator[_Contrast]:
-    if len(groups) < 2:
-        return
-    whole = merged(groups.values())
-    for name, tally in groups.items():
-        yield _Contrast("group", name, tally, "", whole - tally)
+def blank_share(tally: Tally) -> float:
+    return 1 - float(weighted(tally.texts)) / tally.weight if tally.weight else 0
 
 
-def _over_time(groups: Mapping[str, Tally]) -> Iterator[_Contrast]:
-    """Each step, and the last third against the first, which shows a slow change."""
-    periods = main_periods(groups)
-    for before, now in pairwise(periods):
-        yield _Contrast("step", now, groups[now], before, groups[before])
-    if len(periods) < 3:
-        return
-    third = len(periods) // 3
-    early = periods[:third]
-    late = periods[-third:]
-    first, last = (merged(groups[period] for period in part) for part in (early, late))
-    yield _Contrast("trend", _stretch(late), last, _stretch(early), first)
-
-
-def _stretch(periods: list[str]) -> str:
-    return periods[0] if len(periods) == 1 else f"{periods[0]} – {periods[-1]}"
+def _shown_names(groups: Sequence[str]) -> dict[str, str]:
+    """Long ones lose their middles, and no two look the same."""
+    half = _LONGEST_NAME // 2
+    seen: Counter[str] = Counter()
+    names = {}
+    for group in groups:
+        name = excerpt(group, half) + group[-half:] if len(group) > _LONGEST_NAME else group
+        name = name or "(empty)"
+        seen[name] += 1
+        names[group] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+    return names
 
 
 def main_periods(groups: Mapping[str, Tally]) -> list[str]:
@@ -134,7 +162,3 @@ def main_periods(groups: Mapping[str, Tally]) -> list[str]:
     reach = max(end - start, 2 * np.diff(days).min())
     is_near = (days >= start - reach) & (days <= end + reach)
     return [periods[index] for index in np.flatnonzero(is_near | (sizes >= TINY))]
-
-
-def day_number(period: str) -> int:
-    return datetime.date.fromisoformat(f"{period}-01-01"[:10]).toordinal()

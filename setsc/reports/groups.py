@@ -1,4 +1,4 @@
-"""Grouping documents by a column's value, or by the year, month or day of its dates."""
+"""Grouping documents by a column's value, or by the periods of its dates."""
 
 import datetime
 import logging
@@ -10,15 +10,19 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from setsc.errors import SetscError, UsageError
-from setsc.files.read.columns import cell, named_column, warn_of_copies
+from setsc.files.read.columns import cell, column_for
 from setsc.files.read.documents import Document
-from setsc.files.table import as_text
-from setsc.reports.dates import date_of, has_day_and_month_in_doubt, is_undated
+from setsc.reports.dates import (
+    PERIODS,
+    has_day_and_month_in_doubt,
+    is_a_month,
+    is_undated,
+    period_of,
+)
 from setsc.wording import counted
 
 log = logging.getLogger(__name__)
 
-_PERIOD_LENGTHS = {"year": 4, "month": 7, "day": 10}  # of its name, as in 2026-03
 _SEVERAL_VALUES = re.compile(r"[;|\n]|^\[.*,")
 
 
@@ -30,7 +34,7 @@ class Grouping:
     usual: Mapping[str, str] = field(default_factory=dict)  # for each rarer spelling of a value
 
     def value(self, document: Document) -> str:
-        return as_text(cell(document.cells, self.column)).strip()
+        return document.typed(self.column)
 
     def of(self, document: Document) -> str:
         """The document's group, which is empty if it has no value or no date."""
@@ -39,14 +43,25 @@ class Grouping:
             return self.usual.get(value, value)
         if is_undated(value):
             return ""
-        day = date_of(value, self.order)
-        if not day:
+        if not (period := period_of(value, self.order, self.period)):
             raise SetscError(
-                f"{document.place}: {value[:40]!r} in {self.column!r} is not a date such as "
-                f"2026-03-31, or is unlike the others. Correct it, add :ymd to --by if the year "
-                f"comes first, or add a {self.period} column."
+                f"{document.place}: {value[:40]!r} in {self.column!r} {self._why(value)}"
             )
-        return day.isoformat()[: _PERIOD_LENGTHS[self.period]]
+        return period
+
+    def _why(self, value: str) -> str:
+        """Why it has no period, and the remedy."""
+        if is_a_month(value) and self.period in ("week", "day"):
+            return f"has no day. Give --by {self.column}:month."
+        if re.search(r"[^\W\d]{3}", value):
+            return (
+                "is not a date that setsc knows, since the names of months must be English. "
+                "Export the dates as numbers, such as 2026-03-31."
+            )
+        return (
+            "is not a date such as 2026-03-31, or is unlike the others. Correct it, add :ymd to "
+            f"--by if the year comes first, or add a {self.period} column."
+        )
 
 
 def trial_of(by: str, columns: Sequence[str]) -> "_ValueTrial | _OrderTrial":
@@ -54,7 +69,7 @@ def trial_of(by: str, columns: Sequence[str]) -> "_ValueTrial | _OrderTrial":
 
     `by` is a column's name. For dates it goes on with the period, and perhaps their order.
     """
-    asked = re.fullmatch(r"(.*?):(year|month|day)(?::(dmy|mdy|ymd))?", by)
+    asked = re.fullmatch(rf"(.*?):({'|'.join(PERIODS)})(?::(dmy|mdy|ymd))?", by)
     if by in columns or not asked:
         return _ValueTrial(Grouping(by))
     orders = [asked[3]] if asked[3] else ["dmy", "mdy", "ymd"]
@@ -62,9 +77,7 @@ def trial_of(by: str, columns: Sequence[str]) -> "_ValueTrial | _OrderTrial":
 
 
 def _as_named(grouping: Grouping, source: str, columns: Sequence[str]) -> Grouping:
-    column = named_column(source, columns, grouping.column, "--by")
-    warn_of_copies(source, columns, column, "--by")
-    return replace(grouping, column=column)
+    return replace(grouping, column=column_for(source, columns, grouping.column, "--by"))
 
 
 class _ValueTrial:

@@ -45,12 +45,13 @@ def _of_label(result: Rating, label: int) -> Section:
         for row in found[:_EACH_KIND].tolist():
             document = result.rows.documents[row]
             gold = "; ".join(names[truth[row]]) or "none"
-            rows.append(
-                [what, excerpt(document.text, _EXCERPT), gold, document.id, f"{p[row]:.2f}"]
-            )
+            given = "; ".join(names[result.decisions.chosen[row]]) or "none"
+            text = excerpt(document.text, _EXCERPT)
+            rows.append([what, text, gold, given, document.id, f"{p[row]:.2f}"])
     note = (
         f"Missed in {len(missed):,}, and wrongly given to {len(wrong):,}. The surest are shown, "
         "and in some the person's label may be the mistake."
     )
-    header = ["Mistake", "Text", "True labels", "Id", "Probability"]
-    return Section(f"Mistakes in {names[label]}", header, rows, note, text_columns=4)
+    header = ["Mistake", "Text", "True labels", "Labels given", "Id", "Probability"]
+    name = str(names[label])
+    return Section(f"Mistakes in {name}", header, rows, note, text_columns=5, label=name)

@@ -1,5 +1,7 @@
 """The report as Markdown, and as one HTML page that needs no other file."""
 
+import base64
+import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +10,8 @@ from typing import Any
 from setsc.evaluation.results import Evaluated, Rating
 from setsc.reports.sections import Section, lead
 from setsc.visible import visible
+
+_TEMPLATES = Path(__file__).with_name("templates")
 
 
 def markdown_table(
@@ -48,6 +52,7 @@ def rating_page(title: str, result: Rating, sections: Sequence[Section]) -> str:
         verdicts=[(name, label.verdict) for name, label in result.trust.items()],
         seen_in_dev=result.seen_in_dev if isinstance(result, Evaluated) else 0,
         sections=sections,
+        anchors={each.label: f"label-{n}" for n, each in enumerate(sections) if each.label},
     )
 
 
@@ -64,7 +69,7 @@ def render(template: str, **values: Any) -> str:
         return Markup("<bdi>{}</bdi>").format(visible(text))
 
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -72,7 +77,11 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters["visible"] = visible
     environment.filters["isolated"] = isolated
-    environment.filters["naming"] = lambda wording, names: Markup(wording).format(
-        *map(isolated, names)
+    environment.filters["said"] = lambda said: Markup(said.wording).format(
+        *map(isolated, said.names)
     )
+    environment.globals["script"] = script = (_TEMPLATES / "documents.js").read_text("utf-8")
+    # The page may run that one script, whatever a user's text holds.
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment.globals["script_source"] = f"sha256-{digest}"
     return environment.get_template(template).render(**values)

@@ -16,8 +16,9 @@ _F1_COLUMNS = ("Micro-F1", "Macro-F1")
 _LABEL_TERMS = (
     "Support is the number of rows that truly have the label. Precision is the percentage "
     "of the labels given that were right, and recall the percentage of the true ones that were "
-    "found, each with its 95% interval. F1 combines the two. A label is good if both reach 80, "
-    "poor if either is under 50, and unknown if it has under 5 examples."
+    "found, each with its 95% interval. F1 combines the two. A label is unknown if it has under 5 "
+    "examples, and poor if either figure is under 50. It is good if both reach 80 and both "
+    "intervals start at 60 or more. Any other is fair."
 )
 _METHOD_TERMS = (
     "F1, from 0 to 100, combines how many of the labels given were right with how many of the true "
@@ -39,6 +40,7 @@ class Section:
     note: str = ""
     text_columns: int = 1  # the leading ones; the rest hold numbers
     terms: str = ""  # what its columns mean, for a page whose reader may not know them
+    label: str = ""  # if it is about one, which then leads here from the other tables
 
 
 def points(rate: float | None, sign: str = "") -> str:

@@ -1,27 +1,28 @@
 """How common each label truly is, and whether that differs between groups."""
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 
-from setsc.calibration.difference import Difference, Sums, difference
+from setsc.calibration.difference import shifted, sums_of_yeses, weighted
 from setsc.calibration.residuals import Estimate
 from setsc.profile import Profile
-from setsc.reports.tally import Tally, merged
+from setsc.reports.sides import Side
+from setsc.reports.tally import Tally
 from setsc.wording import some
 
 
 class Shares:
-    """Labels go by their place among the names."""
+    """Labels go by their place among a summary's columns."""
 
     def __init__(self, profile: Profile, total: Tally) -> None:
         self.names = profile.recipe.output_names
-        self.scored = len(profile.labels)  # The name for no label comes after these.
+        self.scored = len(profile.labels)  # The column for no label comes after these.
         self.total = total
-        self.residuals = [profile.record.residuals.get(name) for name in self.names]
+        self.is_calibrated = profile.record.calibrated
+        self.residuals = [*map(profile.record.residuals.get, profile.names), None]
         self._bias = np.array([each.mean if each else 0 for each in self.residuals])
-        self._bias_variance = np.array(
+        self._bias_error = np.sqrt(
             [each.variance / each.rows if each else 0 for each in self.residuals]
         )
 
@@ -33,82 +34,90 @@ class Shares:
         """In a group, or else overall. Only the pairs that are not known are estimated."""
         tally = group or self.total
         residuals = self.residuals[label]
-        if not residuals or not tally.with_text:
+        if not residuals or not tally.with_text or not tally.weight:
             return None
         seen = tally.probabilities(label)
         rest: Estimate | None = Estimate(0, 0, 0)
-        if seen.documents and group:
+        if seen.documents and not residuals.saw_both_answers:
+            rest = None
+        elif seen.documents and (group or tally.has_uneven_weights):
             rest = residuals.share_in_group(seen)
         elif seen.documents:
             rest = residuals.share(seen)
         if rest is None:
             return None
-        known = int(tally.known_yes[label])
-        return Estimate(*((known + share * seen.documents) / tally.documents for share in rest))
+        known = float(weighted(tally.known_yes)[label])
+        unknown = tally.open_weight(label)
+        return Estimate(*((known + share * unknown) / tally.weight for share in rest))
 
     def best(self, label: int, group: Tally | None = None) -> float:
         """The estimate or, where there is none, the share that was given the label."""
         found = self.estimate(label, group)
         return found.share if found else (group or self.total).counted_share(label)
 
-    def difference(self, first: Tally, second: Tally) -> Difference:
-        # The model's bias cancels, unless the user decided more pairs on one side.
-        imbalance = first.open / max(first.documents, 1) - second.open / max(second.documents, 1)
-        return difference(self._sums(first), self._sums(second), imbalance**2 * self._bias_variance)
-
-    def differences(self, groups: Mapping[str, Tally], are_periods: bool) -> dict[str, Difference]:
-        """Each period against the one before it, or each other group against the rest."""
-        if are_periods:
-            steps = pairwise(sorted(filter(None, groups)))
-            return {now: self.difference(groups[now], groups[before]) for before, now in steps}
-        whole = merged(groups.values())
-        return {name: self.difference(tally, whole - tally) for name, tally in groups.items()}
-
-    def _sums(self, tally: Tally) -> Sums:
-        """Of 1 or 0 for a known pair, and of p + bias for an open one."""
-        p, square, cube = tally.powers
-        bias = self._bias
-        shifted = [
-            p + bias * tally.open,
-            square + 2 * bias * p + bias**2 * tally.open,
-            cube + 3 * bias * square + 3 * bias**2 * p + bias**3 * tally.open,
-        ]
-        return Sums(tally.documents, np.array(shifted) + tally.known_yes)
+    def side(self, tally: Tally) -> Side:
+        """Of its documents that have text, with a last column for how many have none."""
+        texts = tally.texts[:, None]
+        given = sums_of_yeses(tally.given, texts)
+        values = given  # Uncalibrated probabilities say nothing of how common a label is.
+        if self.is_calibrated:
+            known = sums_of_yeses(tally.known_yes, texts - tally.open[:, 0])
+            values = known + shifted(tally.open, self._bias)
+        blank = sums_of_yeses(tally.everyone[:, None] - texts, tally.everyone[:, None])
+        labels = Side(values, given, weighted(tally.open)[0] * self._bias_error)
+        return labels.map(lambda *both: np.concatenate(both, -1), Side(blank, blank, np.zeros(1)))
 
     def warnings(self, has_groups: bool) -> list[str]:
-        unlike = []
+        """In words for a reader who has never calibrated."""
+        needs_slopes = has_groups or self.total.has_uneven_weights
+        unseen = []
         unclear = []
         lacks_slopes = False
         for label, residuals in enumerate(self.residuals):
-            seen = self.total.probabilities(label)
-            if not residuals or not seen.documents:
+            if not residuals or not self.total.open_weight(label):
                 continue
-            if residuals.is_unlike(seen):
-                unlike.append(self.names[label])
-            if not residuals.slope:
+            if not residuals.saw_both_answers:
+                unseen.append(self.names[label])
+            elif not residuals.slope:
                 lacks_slopes = True
             elif not residuals.slope.is_clear:
                 unclear.append(self.names[label])
         said = []
-        if unlike:
+        if self.unlike:
             said.append(
-                f"These documents look unlike the dev set in: {some(unlike, 8)}. The estimated "
-                "shares may be off. Calibrate on a random sample of them, and give any rows that "
-                "you sought out to --examples."
+                f"These documents look unlike the labelled sample in: {some(self.unlike, 8)}. The "
+                "estimated shares may be off until a new random sample has been checked."
             )
-        if has_groups and lacks_slopes:
+        if unseen:
+            said.append(
+                f"The true share of {some(unseen, 8)} cannot be estimated, since the labelled "
+                "sample gave only one answer. The share shown is a plain count."
+            )
+        if needs_slopes and lacks_slopes:
             said.append(
                 "This profile is from an older setsc, so the groups' estimates understate a "
                 "change, and their intervals are too narrow. Running `setsc calibrate` again mends "
                 "that."
             )
-        if has_groups and unclear:
+        if needs_slopes and unclear:
+            kind = "weighted estimate" if self.total.has_uneven_weights else "estimate by group"
             said.append(
-                f"There is no estimate by group for: {some(unclear, 8)}. Dev has too few examples "
-                "to show that the model follows a change in them: their slope cannot be told from "
-                "zero. Yes/no questions on them, from `setsc sample --questions`, would show it."
+                f"There is no {kind} for: {some(unclear, 8)}. Too few examples were labelled to "
+                "show that the model follows a change in them, so their shares are plain counts. "
+                "Yes/no questions, from `setsc sample --questions`, would show it."
             )
         return said
+
+    @property
+    def unlike(self) -> list[str]:
+        """The labels in which these documents are further from dev than chance puts them."""
+        rows = self.total.map(lambda array: array[:1])  # Dev was drawn without the weights.
+        return [
+            self.names[label]
+            for label, residuals in enumerate(self.residuals)
+            if residuals and rows.open_weight(label)
+            if residuals.is_unlike(rows.probabilities(label))
+        ]
 
 
 def outdated_warning(labels: Sequence[str]) -> str | None:

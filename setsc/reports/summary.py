@@ -1,43 +1,68 @@
 """What a run labelled, counted overall and for each group."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from setsc.files.read.documents import Document
 from setsc.files.write.predictions import Predictions
-from setsc.reports.groups import Grouping
+from setsc.profile.recipe import Recipe
+from setsc.reports.block import Block, Breakdown, Cell
+from setsc.reports.copies import bursts
 from setsc.reports.tally import Tally
-from setsc.wording import counted
+from setsc.wording import counted, excerpt
+
+NO_LABEL = "(no label)"
+BLANK = "(blank)"
+
+
+@dataclass(frozen=True)
+class Burst:
+    group: str
+    text: str
+    copies: int
 
 
 class Summary:
-    def __init__(self, names: Sequence[str], splits: Sequence[Grouping] = ()) -> None:
-        self.names = names
-        self.splits = splits
-        self.total = Tally.empty(len(names))
-        self.cells: dict[tuple[str, ...], Tally] = {}  # by the document's group in each split
-        self.unlabelled = 0  # documents that have text, and got no label
+    def __init__(self, recipe: Recipe, asked: Breakdown, has_tones: bool = False) -> None:
+        self.names = recipe.output_names
+        # After the labels come the documents that got none, and then those that have no text.
+        self.columns = [*recipe.names, recipe.otherwise or NO_LABEL, BLANK]
+        self.no_label = len(recipe.names)
+        self.blank = self.no_label + 1
+        self.asked = asked
+        self.splits = asked.splits
+        self.has_tones = has_tones
+        nothing = Predictions.blank(recipe.names, recipe.otherwise, 0)
+        nothing = replace(nothing, tones=nothing.chosen if has_tones else None)
+        self.total = self._tally(Block.of([], nothing, asked))
+        self.cells: dict[Cell, Tally] = {}
         self.cut = 0
         self.unreadable = 0
         self.corrected = 0
+        self._one_copy: dict[int, tuple[str, Tally]] = {}  # of each repeated text
 
-    def add(self, documents: Sequence[Document], predictions: Predictions) -> None:
+    def add(self, documents: Sequence[Document], predictions: Predictions) -> Block:
         """Rows with an error are counted, and take no other part."""
-        rows = np.flatnonzero([not document.problem for document in documents])
-        self.unreadable += len(documents) - len(rows)
-        self.total += Tally.of(predictions, rows)
-        if not predictions.otherwise:
-            self.unlabelled += int(predictions.gets_no_label[rows].sum())
-        self.cut += int(predictions.cut[rows].sum())
-        self.corrected += int(predictions.corrected[rows].any(axis=1).sum())
+        block = Block.of(documents, predictions, self.asked)
+        is_read = np.array([not document.problem for document in documents], bool)
+        self.unreadable += len(documents) - len(block.documents)
+        self.cut += int(predictions.cut[is_read].sum())
+        self.corrected += int(predictions.corrected[is_read].any(axis=1).sum())
+        self.total += self._tally(block)
         by_cell = defaultdict(list)
-        for row in rows.tolist() if self.splits else ():
-            by_cell[tuple(split.of(documents[row]) for split in self.splits)].append(row)
-        for cell, members in by_cell.items():
-            tally = Tally.of(predictions, np.array(members))
+        for row, cell in enumerate(block.cells):
+            by_cell[cell].append(row)
+        for cell, rows in by_cell.items():
+            tally = self._tally(block, np.array(rows))
             self.cells[cell] = self.cells[cell] + tally if cell in self.cells else tally
+        for text, row in zip(*np.unique(block.texts, return_index=True), strict=True):
+            if text >= 0 and text not in self._one_copy:
+                alone = self._tally(replace(block, weights=None), np.array([row]))
+                self._one_copy[text] = excerpt(block.documents[row].text, 60), alone
+        return block
 
     def groups(self, split: int) -> dict[str, Tally]:
         """Those of one split, whatever the other, in order."""
@@ -46,6 +71,23 @@ class Summary:
             group = cell[split]
             found[group] = found[group] + tally if group in found else tally
         return dict(sorted(found.items()))
+
+    def without_bursts(self, groups: Mapping[str, Tally]) -> tuple[dict[str, Tally], list[Burst]]:
+        """With each burst of copies of one text counted once."""
+        judged = dict(groups)
+        if not self._one_copy or len(groups) < 2:
+            return judged, []
+        names = list(groups)
+        copies = np.array([tally.copies[0] for tally in groups.values()])
+        sizes = np.array([tally.with_text for tally in groups.values()])
+        found = []
+        for group, text in np.argwhere(bursts(copies, sizes)).tolist():
+            name = names[group]
+            wording, one = self._one_copy[text]
+            count = round(copies[group, text])
+            judged[name] -= _many(one, groups[name].copies[:, text] * (count - 1) / count)
+            found.append(Burst(name, wording, count))
+        return judged, found
 
     @property
     def about_blanks(self) -> str | None:
@@ -56,3 +98,11 @@ class Summary:
             f"{total.blank:,} of the {counted(total.documents, 'document')} had no text, and got "
             f"no label. Shares are of all {total.documents:,}, the blank ones included."
         )
+
+    def _tally(self, block: Block, rows: np.ndarray | None = None) -> Tally:
+        return Tally.of(block, slice(None) if rows is None else rows, len(self.asked.repeated))
+
+
+def _many(one: Tally, weights: np.ndarray) -> Tally:
+    """Copies of one document, from the sums of their weights' powers."""
+    return one.map(lambda array: np.multiply.outer(weights, array[0]))

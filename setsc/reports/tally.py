@@ -1,81 +1,133 @@
 """Running totals of predictions, in memory that does not grow with the documents."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Self
 
 import numpy as np
 
-from setsc.calibration.difference import Sums
+from setsc.calibration.difference import Sums, powers_of, shifted, sums_of, weighted
 from setsc.calibration.residuals import Probabilities
-from setsc.files.write.predictions import Predictions
+from setsc.reports.block import Block
+
+
+class Totals:
+    """A dataclass of arrays that can be added up."""
+
+    def map(self, change: Callable[..., np.ndarray], *others: Self) -> Self:
+        return type(self)(*map(change, *(vars(each).values() for each in (self, *others))))
+
+    def __add__(self, other: Self) -> Self:
+        return self.map(np.add, other)
+
+    def __sub__(self, other: Self) -> Self:
+        return self.map(np.subtract, other)
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Each array has a column for each label.
+class Tally(Totals):
+    """Each array has a row for each power of the weights, so that its first row is a plain count.
 
-    A pair is open where only the model has spoken. It is known if the user decided it, or if the
-    document is blank.
+    A pair is open where only the model has spoken, and known if the user decided it.
     """
 
-    documents: int
-    with_text: int
-    given: np.ndarray
+    everyone: np.ndarray
+    texts: np.ndarray  # of the documents that have one
+    given: np.ndarray  # from here on, with a column for each label
     known_yes: np.ndarray
-    open: np.ndarray
-    powers: np.ndarray  # [3, labels]: the sums of p, p² and p³ over the open pairs
+    open: Sums
+    positive: np.ndarray
+    negative: np.ndarray
+    rated: np.ndarray  # the documents that got the label, and have an outcome
+    outcomes: np.ndarray  # the total of those
+    copies: np.ndarray  # a column for each repeated text
 
     @classmethod
-    def empty(cls, labels: int) -> "Tally":
-        zeros = np.zeros(labels, int)
-        return cls(0, 0, zeros, zeros, zeros, np.zeros((3, labels)))
-
-    @classmethod
-    def of(cls, predictions: Predictions, rows: np.ndarray) -> "Tally":
-        """The name for no label, if there is one, gets the last column."""
-        has_text = predictions.has_text[rows]
-        given = predictions.chosen[rows]
-        is_open = has_text[:, None] & ~predictions.corrected[rows]
-        p = predictions.probabilities[rows] * is_open
-        if predictions.otherwise:
-            given = np.column_stack([given, predictions.gets_no_label[rows]])
-            is_open, p = (np.pad(each, [(0, 0), (0, 1)]) for each in (is_open, p))
+    def of(cls, block: Block, rows: np.ndarray | slice, repeated: int) -> "Tally":
+        given = block.given[rows]
+        is_open = block.is_open[rows]
+        weights = None if block.weights is None else block.weights[rows]
+        powers = powers_of(weights, len(given))
+        positive = negative = rated = outcomes = powers[:, :0]
+        if block.tones is not None:
+            positive = powers @ (block.tones[rows] > 0)
+            negative = powers @ (block.tones[rows] < 0)
+        if block.outcomes is not None:
+            rated = (powers * ~np.isnan(block.outcomes[rows])) @ given
+            outcomes = (powers * np.nan_to_num(block.outcomes[rows])) @ given
+        copies = [np.bincount(block.texts[rows] + 1, each, repeated + 1)[1:] for each in powers]
         return cls(
-            documents=len(rows),
-            with_text=int(has_text.sum()),
-            given=given.sum(axis=0),
-            known_yes=(given & ~is_open).sum(axis=0),
-            open=is_open.sum(axis=0),
-            powers=Sums.of(p).powers,
+            everyone=powers.sum(axis=1),
+            texts=powers @ block.has_text[rows],
+            given=powers @ given,
+            known_yes=powers @ (given & ~is_open),
+            open=sums_of(block.probabilities[rows], weights, is_open),
+            positive=positive,
+            negative=negative,
+            rated=rated,
+            outcomes=outcomes,
+            copies=np.array(copies),
         )
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(ours + theirs for ours, theirs in self._beside(other)))
+    @property
+    def documents(self) -> int:
+        return round(self.everyone[0])
 
-    def __sub__(self, other: "Tally") -> "Tally":
-        return Tally(*(ours - theirs for ours, theirs in self._beside(other)))
-
-    def _beside(self, other: "Tally") -> Iterable[tuple[Any, Any]]:
-        return zip(vars(self).values(), vars(other).values(), strict=True)
+    @property
+    def with_text(self) -> int:
+        return round(self.texts[0])
 
     @property
     def blank(self) -> int:
         return self.documents - self.with_text
 
     @property
-    def expected(self) -> np.ndarray:
-        return self.known_yes + self.powers[0]
+    def weight(self) -> float:
+        return float(weighted(self.everyone))
+
+    @property
+    def has_uneven_weights(self) -> bool:
+        if len(self.everyone) == 1:
+            return False
+        return not np.isclose(self.everyone[0] * self.everyone[2], self.weight**2, atol=0)
+
+    @property
+    def without_blanks(self) -> "Tally":
+        return Tally(self.texts, *list(vars(self).values())[1:])
+
+    def count(self, label: int) -> int:
+        return round(self.given[0, label])
+
+    def expected(self, label: int) -> float:
+        return float(self.known_yes[0, label] + self.open[0, 1, label])
 
     def counted_share(self, label: int) -> float:
-        return int(self.given[label]) / max(self.documents, 1)
+        return float(weighted(self.given)[label]) / (self.weight or 1)
+
+    def tones(self, label: int) -> tuple[int, int]:
+        return round(self.positive[0, label]), round(self.negative[0, label])
+
+    def outcome_mean(self, label: int) -> float | None:
+        weight = weighted(self.rated)[label]
+        return float(weighted(self.outcomes)[label] / weight) if weight else None
+
+    def open_weight(self, label: int) -> float:
+        return float(weighted(self.open)[0, label])
 
     def probabilities(self, label: int) -> Probabilities:
-        """Those of its open pairs."""
-        count = int(self.open[label])
-        mean, square, _ = (self.powers[:, label] / max(count, 1)).tolist()
-        return Probabilities(count, mean, mean - square)
+        """Those of its open pairs. Weighted ones are worth fewer documents."""
+        sums = self.open[..., label]
+        weight, total, squares, _ = weighted(sums).tolist()
+        if weight <= 0:
+            return Probabilities(0, 0, 0)
+        mean = total / weight
+        documents = sums[0, 0]
+        if len(sums) > 1:
+            # Kish's size, or less where the heavy documents are those that vary.
+            spread = shifted(sums, np.array(-mean))[:, 2].clip(1e-300)
+            documents = min(weight**2 / sums[2, 0], weight * spread[1] / spread[2])
+        return Probabilities(max(round(documents), 1), mean, mean - squares / weight)
 
 
 def merged(tallies: Iterable[Tally]) -> Tally:

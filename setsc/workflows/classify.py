@@ -1,7 +1,9 @@
 """Labelling a corpus of any size, a block at a time."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, groupby
 
@@ -9,16 +11,20 @@ from setsc.engine import hints
 from setsc.engine.corrections import Corrections
 from setsc.engine.observing import scoring_task
 from setsc.engine.predicting import predict
+from setsc.engine.tone import with_tones
 from setsc.files.gold.labelled import Labelled
 from setsc.files.read.documents import SURVEY_SAMPLE, Corpus, Document, Survey
 from setsc.files.write.outputs import Write
 from setsc.files.write.predictions import Predictions
 from setsc.profile import Profile
-from setsc.reports.corpus import Classified
-from setsc.reports.groups import Grouping
-from setsc.reports.highlights import Highlights
+from setsc.reports.block import Breakdown
+from setsc.reports.outcome import RatedRows
+from setsc.reports.results import Classified
+from setsc.reports.shares import Shares
+from setsc.reports.shelf import Shelf
 from setsc.reports.summary import Summary
 from setsc.runtime import Runtime
+from setsc.scoring.spec import ScorerSpec
 
 log = logging.getLogger(__name__)
 
@@ -29,29 +35,48 @@ _COMPLAINTS_SHOWN = 5
 class Job:
     corpus: Corpus
     survey: Survey
+    breakdown: Breakdown
     limit: int | None = None
     corrections: Labelled | None = None
-    splits: Sequence[Grouping] = ()
-    wants_examples: bool = False
+    judge_of_tone: ScorerSpec | None = None
+    shelf: Shelf | None = None  # to be filled, for a report
+
+
+@contextmanager
+def empty_shelf(breakdown: Breakdown, seed: int) -> Iterator[Shelf]:
+    dates = next((split.column for split in breakdown.splits if split.period), None)
+    with tempfile.TemporaryFile() as spool:
+        yield Shelf(spool, len(breakdown.splits), dates, seed)
 
 
 def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Classified:
     """`write` gets each block's results, in input order."""
-    summary = Summary(profile.recipe.output_names, job.splits)
-    highlights = Highlights()
-    for documents, predictions in _results(runtime, profile, job):
-        write(documents, predictions)
-        complaints = [document.complaint for document in documents if document.problem]
-        for complaint in complaints[: max(_COMPLAINTS_SHOWN - summary.unreadable, 0)]:
-            log.warning("%s", complaint)
-        summary.add(documents, predictions)
-        for row, document in enumerate(documents if job.wants_examples else ()):
-            highlights.add(document, predictions.labels[row])
-    job.corpus.check_unchanged()
-    outdated = profile.outdated_verdicts(runtime.settings.decision)
-    progress = runtime.runner.progress
+    summary = Summary(profile.recipe, job.breakdown, has_tones=bool(job.judge_of_tone))
+    column = job.breakdown.outcome
+    with tempfile.TemporaryFile() as spool:
+        rated = RatedRows(column.name, len(profile.labels), spool) if column else None
+        for documents, predictions in _results(runtime, profile, job):
+            write(documents, predictions)
+            complaints = [document.complaint for document in documents if document.problem]
+            for complaint in complaints[: max(_COMPLAINTS_SHOWN - summary.unreadable, 0)]:
+                log.warning("%s", complaint)
+            block = summary.add(documents, predictions)
+            for keeper in (rated, job.shelf):
+                if keeper is not None:
+                    keeper.add(block)
+        job.corpus.check_unchanged()
+        shares = Shares(profile, summary.total)
+        outcome = rated.outcome(shares, profile.recipe.constraints) if rated else None
     return Classified(
-        profile, summary, highlights, outdated, job.limit, progress.scored, progress.reused
+        profile,
+        summary,
+        shares,
+        outcome,
+        job.shelf,
+        outdated=profile.outdated_verdicts(runtime.settings.decision),
+        limit=job.limit,
+        pairs_scored=runtime.runner.progress.scored,
+        pairs_reused=runtime.runner.progress.reused,
     )
 
 
@@ -74,6 +99,8 @@ def _results(
                 found = predict(runner, profile, texts, runtime.settings.decision)
                 if corrections:
                     found = found.with_corrections(corrections.of(block))
+                if job.judge_of_tone:
+                    found = with_tones(runner, job.judge_of_tone, profile.recipe, texts, found)
                 for row, error in found.errors.items():
                     block[row] = block[row].with_problem(error)
                 yield block, found

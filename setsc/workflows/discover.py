@@ -1,5 +1,7 @@
 """A corpus's themes: clusters of its embeddings. They find topics, and not moods."""
 
+import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from setsc.calibration.difference import LEVEL
 from setsc.calibration.few_shot.ridge import unit
+from setsc.engine.hints import about_language
 from setsc.engine.predicting import predict
 from setsc.engine.specs import LARGER_EMBEDDER, embedder_named, small_embedder
 from setsc.errors import SetscError
@@ -16,11 +19,13 @@ from setsc.models import hub
 from setsc.profile import Profile
 from setsc.profile.recipe import Recipe
 from setsc.reports import clusters
-from setsc.reports.highlights import Example
+from setsc.reports.keywords import Words, keywords, without_links, words_in
 from setsc.runtime import Runtime
 from setsc.sampling import seeded_sample, shuffled
 from setsc.scoring.spec import EmbedderSpec
 from setsc.wording import excerpt
+
+log = logging.getLogger(__name__)
 
 THEMES = 30
 _SPOTS = 6
@@ -32,6 +37,13 @@ CHARACTERS_EACH = 400
 _CHARACTERS_IN_ALL = 800_000
 _CHARACTERS_KEPT = 5000  # before any cleaning
 _EXAMPLES = 3
+_LONGEST_NAME = 12
+
+
+@dataclass(frozen=True)
+class Example:
+    id: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -76,15 +88,22 @@ def discover(
     texts = _starts(documents, room, clean)
     old_texts = _starts(earlier, room, clean)
     embedder = _embedder(runtime, profile)
+    for finding, _ in about_language([embedder.model], texts):
+        log.warning("%s Use --model multilingual-minilm.", finding)
     with runtime.runner.progress.task("Reading", len(texts) + len(old_texts)):
         is_missed = _missed(runtime, profile, embedder, texts) if profile else None
         every = runtime.runner.vectors(embedder, [*texts, *old_texts], counted=True)
-    points = unit(every - every.mean(axis=0))
-    is_new = np.arange(len(points)) < len(texts)
-    groups = _groups(points, is_new, is_missed, settings.seed)
+    is_new = np.arange(len(every)) < len(texts)
+    # Copies of a text count once in the clustering, and then join it in its theme.
+    originals = _originals([*texts, *old_texts], is_new)
+    distinct = np.unique(originals)
+    points = unit(every - every[distinct].mean(axis=0))
+    is_missed_once = None if is_missed is None else is_missed[distinct[is_new[distinct]]]
+    found = _groups(points[distinct], is_new[distinct], is_missed_once, settings.seed)
+    groups = [_with_copies(distinct[group], originals) for group in found]
     members = [group[is_new[group]] for group in groups]
     themes = []
-    for group, rows, words in zip(groups, members, clusters.keywords(texts, members), strict=True):
+    for group, rows, words in zip(groups, members, _names(texts, members), strict=True):
         theme = Theme(
             words, len(rows) / len(texts), _typical(documents, points, rows), rows.tolist()
         )
@@ -94,7 +113,32 @@ def discover(
             earlier_share = (len(group) - len(rows)) / len(old_texts)
             theme = replace(theme, earlier_share=earlier_share, grew=_has_grown(group, is_new))
         themes.append(theme)
+    if not earlier and not profile:
+        themes.sort(key=lambda theme: -theme.share)
     return Discovered(themes, len(texts))
+
+
+def _originals(texts: Sequence[str], is_new: np.ndarray) -> np.ndarray:
+    """For each text, the place of its first copy in the same file."""
+    firsts: dict[tuple[str, bool], int] = {}
+    keys = zip((" ".join(text.casefold().split()) for text in texts), is_new.tolist(), strict=True)
+    return np.array([firsts.setdefault(key, place) for place, key in enumerate(keys)])
+
+
+def _with_copies(group: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    copies = np.setdiff1d(np.flatnonzero(np.isin(originals, group)), group)
+    return np.r_[group, copies]
+
+
+def _names(texts: Sequence[str], members: Sequence[np.ndarray]) -> list[list[str]]:
+    """Each theme's keywords. One that has none goes by the start of its commonest text."""
+    words = [Words.of(words_in(texts[row]) for row in rows) for rows in members]
+    found = []
+    for theme, rows in enumerate(members):
+        ((commonest, _),) = Counter(texts[row] for row in rows).most_common(1)
+        own = keywords(words[theme], words[:theme] + words[theme + 1 :])
+        found.append(own or [excerpt(without_links(commonest), _LONGEST_NAME) or "no words"])
+    return found
 
 
 def _groups(
@@ -103,11 +147,11 @@ def _groups(
     """First the spots that are new or missed, and then clusters of all the rest."""
     has_earlier = not is_new.all()
     groups = []
-    if has_earlier:
+    if has_earlier and min(is_new.sum(), (~is_new).sum()) > clusters.NEIGHBOURS:
         likeness = clusters.likeness_of(points)
         groups = clusters.hot_spots(likeness, clusters.novelty(likeness, is_new), _SPOTS)
         groups.sort(key=lambda group: not _has_grown(group, is_new))
-    elif is_missed is not None:
+    elif is_missed is not None and not has_earlier and len(points) > 1:
         surprise = is_missed - min(is_missed.mean(), 0.5)
         spots = clusters.hot_spots(clusters.likeness_of(points), surprise, _SPOTS)
         groups = [spot[is_missed[spot]] for spot in spots]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from setsc.calibration.difference import Sums, difference
+from setsc.calibration.difference import difference, sums_of
 from setsc.calibration.evidence import Gold
 from setsc.calibration.residuals import Probabilities, residuals_of
 
@@ -68,12 +68,12 @@ def test_only_random_rows_correct_a_share():
 @pytest.mark.parametrize(("rate", "skill"), [(0.005, 6), (0.02, 6), (0.05, 2), (0.4, 1)])
 def test_random_groups_are_seldom_called_different(sizes, rate, skill):
     random = np.random.default_rng(0)
-    first, second = (Sums.of(draw(random, (n, 1500), rate, skill, rate)[1]) for n in sizes)
+    first, second = (sums_of(draw(random, (n, 1500), rate, skill, rate)[1]) for n in sizes)
     assert (difference(first, second).p_value < 0.05).mean() < 0.062
 
 
 def test_a_doubling_is_found_in_the_right_direction():
     random = np.random.default_rng(0)
-    more, usual = (Sums.of(draw(random, (500, 200), rate, 4, 0.1)[1]) for rate in (0.2, 0.1))
+    more, usual = (sums_of(draw(random, (500, 200), rate, 4, 0.1)[1]) for rate in (0.2, 0.1))
     assert [difference(more, usual).direction(n) for n in range(200)].count("higher") > 180
     assert difference(usual, more).direction(0) == "lower"

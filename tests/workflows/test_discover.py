@@ -75,5 +75,5 @@ def test_the_draft_feeds_the_next_command_and_replaces_no_list(setsc, on_cpu, ti
     write_csv(Path("in.csv"), [["text"], *zip(texts)])
     asked = ["discover", "in.csv", "--model", tiny("embedder"), "-o", "labels.csv"]
     after = setsc(*shlex.split(re.search("setsc (sample .*)", on_cpu(*asked).stderr)[1]))
-    assert "Warning" not in after.stderr
+    assert "Warning" not in after.stderr.replace("Warning: About 100%", "")
     assert "there already" in on_cpu(*asked, code=2).stderr

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from setsc.calibration.difference import Sums, difference
+from setsc.calibration.difference import difference, sums_of
 from setsc.calibration.evidence import Evidence, Gold, scorer_name
 from setsc.calibration.few_shot.ridge import ridge, three_forms
 from setsc.calibration.few_shot.texts import (
@@ -66,10 +66,10 @@ class Unlabelled:
         for fold in folds:
             teacher = fit_from_texts(dev.take(~fold), gold.take(~fold), self.phrases)
             on_dev[fold] = teacher.probabilities(dev.take(fold).cheap(scorer_name(0)))
-            on_corpus.append(Sums.of(teacher.probabilities(corpus)))
+            on_corpus.append(sums_of(teacher.probabilities(corpus)))
         # Both sides are then seen by the same mixture of teachers, none of which learned them.
-        mixture = Sums(on_corpus[0].documents, np.mean([each.powers for each in on_corpus], axis=0))
-        found = difference(Sums.of(on_dev[gold.random]), mixture)
+        mixture = np.mean(on_corpus, axis=0)
+        found = difference(sums_of(on_dev[gold.random]), mixture)
         return np.flatnonzero(found.p_value < _UNLIKE_LEVEL / len(self.phrases)).tolist()
 
     def fit(self, dev: Evidence, gold: Gold) -> tuple[TextModel, Features]:

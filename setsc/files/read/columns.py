@@ -51,8 +51,7 @@ def part_of(table: Table, options: ReadOptions) -> Part:
     _check_calculated(table, texts)
     id_column: str | None
     if options.id_column:
-        id_column = named_column(table.name, columns, options.id_column, "--id-column")
-        warn_of_copies(table.name, columns, id_column, "--id-column")
+        id_column = column_for(table.name, columns, options.id_column, "--id-column")
     else:
         id_column = obvious_column(table.name, columns, ID_NAMES, "--id-column")
     rivals = [name for name in columns if stem(name) in options.known_names and name not in texts]
@@ -99,12 +98,15 @@ def _with_copies(named: Sequence[str], columns: Sequence[str]) -> list[str]:
     return found
 
 
-def warn_of_copies(source: str, columns: Sequence[str], column: str, flag: str) -> None:
+def column_for(source: str, columns: Sequence[str], asked: str, flag: str) -> str:
+    """For a flag that reads one column, though others may have the same header."""
+    column = named_column(source, columns, asked, flag)
     if copies := _copies_of(column, columns):
         log.warning(
             "%s has %d columns called %r, and %s reads only the first. For another, give %s %r.",
             *(source, 1 + len(copies), column, flag, flag, copies[0]),
         )
+    return column
 
 
 def _text_columns(source: str, columns: Sequence[str]) -> list[str]:

@@ -26,12 +26,14 @@ class Extras:
     passages: bool = False
     risk: bool = False
     corrected: bool = False
+    tones: bool = False
+    one_hot: Sequence[str] = ()  # the names that get a column of 0 or 1
 
 
 def as_objects(
     documents: Sequence[Document], predictions: Predictions, extras: Extras
 ) -> Iterator[dict[str, Any]]:
-    asked = [key for key in ("scores", "risk", "corrected") if getattr(extras, key)]
+    asked = [key for key in ("scores", "risk", "corrected", "tones") if getattr(extras, key)]
     errors = _errors(documents, predictions)
     for row, document in enumerate(documents):
         fields = predictions.fields(row) | {"error": errors[row]}
@@ -57,6 +59,8 @@ class AddedColumns:
         self.extras = extras
         added: dict[str, Any] = {"predicted_labels": {list[str]}}
         added |= {f"p_{name}": {float} for name in names}
+        added |= {f"has_{name}": {int} for name in extras.one_hot}
+        added |= {f"tone_{name}": {str} for name in names if extras.tones}
         added |= {f"score_{name}": {float} for name in names if extras.scores}
         added |= {f"passage_{name}": {str} for name in names if extras.passages}
         added |= {"risk": {float}} if extras.risk else {}
@@ -74,6 +78,15 @@ class AddedColumns:
         p = np.where(predictions.has_text[:, None], predictions.probabilities, np.nan)
         columns: list[Any] = [labels if has_lists else list(map("; ".join, labels))]
         columns += list(p.round(DECIMALS).T)
+        if extras.one_hot:
+            given = np.column_stack([predictions.chosen, predictions.gets_no_label]).astype(int)
+            is_known = np.array([not document.problem for document in documents])
+            cells = given.astype(object)
+            cells[~is_known] = None
+            columns += cells.T[: len(extras.one_hot)].tolist()
+        if extras.tones:
+            tones = list(map(predictions.tones_of, range(len(documents))))
+            columns += ([own.get(name) for own in tones] for name in predictions.names)
         if extras.scores:
             columns += map(values_of, predictions.scores.astype(float).round(DECIMALS).T)
         if extras.passages:

@@ -10,6 +10,7 @@ import numpy as np
 
 DECIMALS = 6
 _ARRAYS = ("scores", "masked", "chosen", "corrected", "cut")
+_TONES = {1: "positive", -1: "negative", 0: "unclear"}
 _BY_ROW = ("passages", "errors")
 
 
@@ -26,6 +27,7 @@ class Predictions:
     cut: np.ndarray  # [documents]
     passages: dict[int, list[str]] = field(default_factory=dict)  # by row: each label's best window
     errors: dict[int, str] = field(default_factory=dict)  # by row: why some pairs have no score
+    tones: np.ndarray | None = None  # for each label given: 1, -1, or 0 if it is unclear
 
     @classmethod
     def blank(cls, names: Sequence[str], otherwise: str | None, documents: int) -> "Predictions":
@@ -98,6 +100,12 @@ class Predictions:
         by_name = dict(zip(self.names, self.passages.get(row, ()), strict=False))
         return {name: by_name[name] for name in self.labels[row] if name in by_name}
 
+    def tones_of(self, row: int) -> dict[str, str]:
+        if self.tones is None:
+            return {}
+        by_name = dict(zip(self.names, self.tones[row].tolist(), strict=True))
+        return {name: _TONES[by_name[name]] for name in self.labels[row] if name in by_name}
+
     def fields(self, row: int) -> dict[str, Any]:
         """All that an output may say of one document."""
         names = self.names if self.has_text[row] else ()
@@ -108,6 +116,7 @@ class Predictions:
             "scores": {n: s if s == s else None for n, s in zip(names, scores, strict=False)},
             "risk": round(float(self.risks[row]), DECIMALS),
             "corrected": bool(self.corrected[row].any()),
+            "tones": self.tones_of(row),
             "truncated": bool(self.cut[row]),
             "passages": self.passages_of(row) if row in self.passages else {},
         }

@@ -1,0 +1,158 @@
+"""How each label goes with a number, such as stars, when the other labels are held equal.
+
+Mistakes in the labels given would shrink an effect. A regression on calibrated probabilities does
+not, since the truth averages out to them (regression calibration).
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+
+from setsc.calibration.constraints import Constraints
+from setsc.calibration.difference import LEVEL
+from setsc.calibration.residuals import Residuals
+from setsc.reports.block import Block
+from setsc.reports.shares import Shares
+from setsc.wording import Sentence
+
+_FEWEST = 5  # documents with the label, and without it
+_Z = 1.96
+
+
+@dataclass(frozen=True)
+class Effect:
+    label: int
+    size: float
+    low: float  # its 95% interval
+    high: float
+    is_clear: bool  # even allowing for the number of labels
+
+
+@dataclass(frozen=True)
+class Outcome:
+    column: str
+    rows: int
+    left_out: int  # for having no number, or no text
+    mean: float
+    effects: list[Effect]  # the largest first
+
+    def figure(self, value: float, sign: str = "") -> str:
+        """With the digits that suit the largest effect."""
+        largest = max((abs(effect.size) for effect in self.effects), default=1) or 1
+        digits = int(np.clip(2 - np.floor(np.log10(2 * largest)), 0, 6))
+        return f"{value:{sign},.{digits}f}"
+
+    def sentences(self, names: Sequence[str]) -> Iterator[Sentence]:
+        clear = [effect for effect in self.effects if effect.is_clear]
+        if not clear:
+            yield Sentence("No label clearly goes with a higher or lower {0}.", [self.column])
+        for is_higher in dict.fromkeys(effect.size > 0 for effect in clear):
+            first, *others = [effect for effect in clear if (effect.size > 0) == is_higher][:3]
+            way = "higher" if is_higher else "lower"
+            said = f"{{1}} goes with {way} {{0}}, by {self._interval(first)}"
+            for number, effect in enumerate(others, 2):
+                said += f"{'; then come' if number == 2 else ' and'} {{{number}}}"
+                said += f" ({self.figure(effect.size, '+')})"
+            said = said.replace("then come", "then comes") if len(others) == 1 else said
+            labels = (names[effect.label] for effect in (first, *others))
+            yield Sentence(f"{said}.", [self.column, *labels])
+
+    def _interval(self, effect: Effect) -> str:
+        size, low, high = (
+            self.figure(each, "+") for each in (effect.size, effect.low, effect.high)
+        )
+        return f"{size} ({low} to {high})"
+
+
+class RatedRows:
+    """They wait in a file, since the errors can be worked out only after the fit."""
+
+    def __init__(self, column: str, labels: int, spool: IO[bytes]) -> None:
+        self._column = column
+        self._spool = spool
+        self._blocks = 0
+        self._rows = 0
+        self._left_out = 0
+        self._given = np.zeros(labels, int)
+        self._products = np.zeros((labels + 2, labels + 2))  # of 1, the labels and the outcome
+
+    def add(self, block: Block) -> None:
+        assert block.outcomes is not None
+        weights = np.ones(len(block.given)) if block.weights is None else block.weights
+        kept = block.has_text & ~np.isnan(block.outcomes)
+        self._left_out += int((~kept).sum())
+        self._rows += int(kept.sum())
+        self._given += block.given[kept & (weights > 0), :-1].sum(axis=0)
+        chances = np.where(block.is_open, block.probabilities, block.given)[:, :-1]
+        rows = np.column_stack([weights, chances, block.outcomes])[kept]
+        np.save(self._spool, rows)
+        self._blocks += 1
+        rows[:, 0] = 1
+        self._products += (rows.T * weights[kept]) @ rows
+
+    def outcome(self, shares: Shares, constraints: Constraints) -> Outcome:
+        from scipy.special import ndtri
+
+        weight = self._products[0, 0] or 1
+        means = self._products[0, 1:] / weight
+        covariances = self._products[1:, 1:] / weight - np.outer(means, means)
+        inverse = np.linalg.pinv(covariances[:-1, :-1], 1e-9, hermitian=True)
+        slopes = inverse @ covariances[:-1, -1]
+        contrasts = _contrasts(constraints, means[:-1])
+        sizes = contrasts @ slopes
+        reach = contrasts @ inverse
+
+        of_the_rows = (reach @ self._scatter(means, inverse, slopes) * reach).sum(axis=1)
+        # The probabilities were calibrated on few rows, and so may each be a little off.
+        doubts = [_doubts(shares, label) for label in range(len(slopes))]
+        of_all, of_its_own = np.array(doubts).T
+        of_the_fit = (slopes**2 @ of_all) * (reach * contrasts).sum(axis=1) + sizes**2 * of_its_own
+        errors = np.sqrt(np.maximum(of_the_rows + of_the_fit, 0))
+
+        is_known = np.minimum(self._given, self._rows - self._given) >= _FEWEST
+        is_known &= (np.diag(covariances)[:-1] > 1e-9) & (self._rows > 2 * len(slopes))
+        surely = -ndtri(LEVEL / 2 / max(is_known.sum(), 1))
+        effects = [
+            Effect(label, size, size - _Z * error, size + _Z * error, abs(size) > surely * error)
+            for label, (size, error) in enumerate(zip(sizes.tolist(), errors.tolist(), strict=True))
+            if is_known[label]
+        ]
+        effects.sort(key=lambda effect: -abs(effect.size))
+        return Outcome(self._column, self._rows, self._left_out, float(means[-1]), effects)
+
+    def _scatter(self, means: np.ndarray, inverse: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """The middle of the sandwich estimator, with each error as if its row were left out."""
+        found = np.zeros_like(inverse)
+        self._spool.seek(0)
+        for _ in range(self._blocks):
+            rows = np.load(self._spool)
+            parts = rows[:, 0] / (self._products[0, 0] or 1)
+            centred = rows[:, 1:] - means
+            labels = centred[:, :-1]
+            leverage = parts * (1 + (labels @ inverse * labels).sum(axis=1))
+            errors = (centred[:, -1] - labels @ slopes) / np.maximum(1 - leverage, 0.05)
+            found += (labels.T * (parts * errors) ** 2) @ labels
+        return found
+
+
+def _contrasts(constraints: Constraints, shares: np.ndarray) -> np.ndarray:
+    """A label of a one_of group comes only in place of another, and so is set against those."""
+    contrasts = np.eye(len(shares))
+    for members in (constraints.groups[name] for name in constraints.required):
+        for label in members:
+            others = [member for member in members if member != label]
+            contrasts[label, others] = -shares[others] / (shares[others].sum() or 1)
+    return contrasts
+
+
+def _doubts(shares: Shares, label: int) -> tuple[float, float]:
+    """The variance of its probabilities' mean error, and the relative one of their scale."""
+    residuals: Residuals | None = shares.residuals[label]
+    if not residuals:
+        return 0, 0
+    part_open = shares.total.open_weight(label) / (shares.total.weight or 1)
+    slope = residuals.slope
+    scale = min(slope.error / slope.value, 1) if slope and slope.value > 0 else float(bool(slope))
+    return part_open**2 * residuals.variance / residuals.rows, (part_open * scale) ** 2
