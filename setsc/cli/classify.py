@@ -1,29 +1,91 @@
 """`setsc classify`"""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from setsc.cli import inputs, options, reports
+from setsc.cli import inputs, next_steps, options, project, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE
 from setsc.cli.counts import show_counts
 from setsc.cli.dry_run import show_forecast
 from setsc.cli.opening import started
 from setsc.cli.options import DECIDING, INPUT, OUTPUT, SCORING, Labelling, Reading
-from setsc.cli.printing import Printer
+from setsc.cli.printing import printed
 from setsc.cli.summarising import REPORT_FILES, Summarising, Trials
-from setsc.cli.terminal import say
+from setsc.cli.terminal import complain, say
 from setsc.engine.cost import forecast
 from setsc.engine.tone import judge_of_tone
 from setsc.errors import UsageError
 from setsc.files.read.ids import IdCheck
 from setsc.files.write.atomic import check_output
-from setsc.files.write.outputs import Extras, prediction_file
-from setsc.files.write.same_format import check_spelling, kept_format
+from setsc.files.write.outputs import Extras, Write, prediction_file
+from setsc.files.write.same_format import KeptFormat, check_spelling, kept_format
 from setsc.files.write.writers import format_of
+from setsc.profile import Profile
+from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows import classify as workflow
+
+
+@dataclass(frozen=True)
+class Writing:
+    """Where each document's result goes, and what it holds."""
+
+    output: Annotated[
+        Path | None, options.output_option("A .csv, .tsv, .xlsx, .parquet, .jsonl or .json file.")
+    ] = None
+    output_format: Annotated[
+        str | None,
+        OUTPUT("--output-format", metavar="F", help="Print csv, tsv or jsonl, with all columns."),
+    ] = None
+    keep_format: Annotated[
+        bool, OUTPUT("--keep-format", help="Write the input back as it was, with columns added.")
+    ] = False
+    risk: Annotated[bool, OUTPUT("--risk", help="Add each row's expected number of mistakes.")] = (
+        False
+    )
+    scores: Annotated[bool, OUTPUT("--scores", help="Add the raw scores.")] = False
+    one_hot: Annotated[
+        bool, OUTPUT("--one-hot", help="Add a column of 0 or 1 for each label to a table.")
+    ] = False
+    tone: Annotated[
+        bool, OUTPUT("--tone", help="Say if the writer is positive or negative about each label.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        options.check_piped_format("--output-format", self.output_format)
+        if self.output and self.output_format:
+            raise UsageError(
+                "--output-format is for standard output. With -o, the extension decides."
+            )
+
+    def opened(
+        self,
+        runtime: Runtime,
+        profile: Profile,
+        job: workflow.Job,
+        kept: KeptFormat | None,
+        must_finish: bool,
+    ) -> AbstractContextManager[Write]:
+        recipe = profile.recipe
+        extras = Extras(
+            scores=self.scores,
+            passages=recipe.scorers[0].long == "max",
+            risk=self.risk,
+            corrected=bool(job.corrections),
+            tones=self.tone,
+            one_hot=recipe.output_names if self.one_hot else (),
+        )
+        if kept:
+            check_spelling(kept.layout, recipe.output_names)
+        if self.output:
+            return prediction_file(self.output, job.survey, recipe.names, extras, kept)
+        progress = runtime.runner.progress
+        return printed(self.output_format, job.survey, recipe.names, extras, progress, must_finish)
 
 
 def classify(
@@ -31,6 +93,9 @@ def classify(
     sources: options.Sources = None,
     texts: options.Texts = None,
     reading: Reading,
+    unique: Annotated[
+        bool, INPUT("--unique", help="Of rows with the same id, only the last counts.")
+    ] = False,
     limit: Annotated[int | None, options.limit_option("Label only the first N documents.")] = None,
     corrections: Annotated[
         list[str] | None,
@@ -42,22 +107,7 @@ def classify(
     ] = None,
     labelling: Labelling,
     profile_file: options.ProfileFile = None,
-    output: Annotated[
-        Path | None, options.output_option("A .csv, .tsv, .xlsx, .parquet, .jsonl or .json file.")
-    ] = None,
-    keep_format: Annotated[
-        bool, OUTPUT("--keep-format", help="Write the input back as it was, with columns added.")
-    ] = False,
-    risk: Annotated[
-        bool, OUTPUT("--risk", help="Add each row's expected number of mistakes.")
-    ] = False,
-    scores: Annotated[bool, OUTPUT("--scores", help="Add the raw scores.")] = False,
-    one_hot: Annotated[
-        bool, OUTPUT("--one-hot", help="Add a column of 0 or 1 for each label to a table.")
-    ] = False,
-    tone: Annotated[
-        bool, OUTPUT("--tone", help="Say if the writer is positive or negative about each label.")
-    ] = False,
+    writing: Writing,
     summarising: Summarising,
     dry_run: Annotated[
         bool, OUTPUT("--dry-run", help="Show what the job would take, and stop.")
@@ -72,64 +122,75 @@ def classify(
             "with just its --profile."
         )
     labels = inputs.labels(labelling, reading, settings)
-    corpus = inputs.corpus(sources, reading, texts)
+    tables = [writing.output, summarising.summary]
+    names = sources or []
+    if project.current.get().path:
+        own_files = [*tables, labelling.labels, *map(Path, corrections or ())]
+        names = inputs.exports_among(names, reading, own_files)
+    corpus = inputs.corpus(names, reading, texts, unique, summarising.columns)
     saved = inputs.saved_profile(profile_file)
     sheets = [inputs.beside(name, reading, corpus) for name in corrections or ()]
     inputs.need_labels(labels, saved, settings)
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
-    _check_outputs([output, summarising.summary], None if dry_run else summarising.report, taken)
-    kept = kept_format(corpus, output, keep_format)
-    ids = IdCheck(corpus.parts, offers_a_column=True)
+    _check_outputs(tables, None if dry_run else summarising.report, taken)
+
+    kept = kept_format(corpus, writing.output, writing.keep_format)
+    ids = IdCheck(corpus, offers_a_column=True)
     trials = Trials(summarising, corpus)
     survey = (kept or corpus).survey(limit, [ids, *trials.watchers])
     breakdown = trials.verdict(survey)
     ids.report()
 
-    with workflow.empty_shelf(breakdown, settings.seed) as shelf:
-        with started(settings, labels, saved, corpus, is_dry=dry_run) as (runtime, profile):
-            recipe = profile.recipe
-            judge = judge_of_tone(runtime.runner, recipe, settings) if tone else None
-            if dry_run:
-                hardware = runtime.hardware if tone else runtime.hardware_for(profile)
-                read = (each.text for each in corpus.first(limit))
-                found = forecast(runtime.runner, profile, read, hardware.memory, judge)
-                show_forecast(found, profile, hardware)
-                return
-            own = inputs.corrections(sheets, profile)
-            job = workflow.Job(
-                corpus=kept.corpus if kept else corpus,
-                survey=survey,
-                breakdown=breakdown,
-                limit=limit,
-                corrections=own,
-                judge_of_tone=judge,
-                shelf=shelf if summarising.report else None,
-            )
-            has_passages = recipe.scorers[0].long == "max"
-            names = recipe.output_names if one_hot else ()
-            extras = Extras(scores, has_passages, risk, bool(own), tone, names)
-            if kept:
-                check_spelling(kept.layout, recipe.output_names)
-            if output:
-                with prediction_file(output, survey, profile.names, extras, kept) as write:
-                    result = workflow.classify(runtime, profile, job, write)
-            else:
-                printer = Printer(extras, runtime.runner.progress, summarising.has_files)
-                result = workflow.classify(runtime, profile, job, printer)
+    with (
+        workflow.empty_shelf(breakdown, settings.seed) as shelf,
+        started(settings, labels, saved, corpus, is_dry=dry_run) as (runtime, profile),
+    ):
+        judge = judge_of_tone(runtime.runner, profile.recipe, settings) if writing.tone else None
+        if dry_run:
+            hardware = runtime.hardware if judge else runtime.hardware_for(profile)
+            read = (each.text for each in corpus.first(limit))
+            found = forecast(runtime.runner, profile, read, hardware.memory, judge)
+            show_forecast(found, profile, hardware)
+            return
+        job = workflow.Job(
+            corpus=kept.corpus if kept else corpus,
+            survey=survey,
+            breakdown=breakdown,
+            limit=limit,
+            corrections=inputs.corrections(sheets, profile),
+            judge_of_tone=judge,
+            shelf=shelf if summarising.report else None,
+        )
+        with writing.opened(runtime, profile, job, kept, summarising.has_files) as write:
+            result = workflow.classify(runtime, profile, job, write)
         written = summarising.write(corpus.name, result)
 
     show_counts(result, estimating=summarising.has_files)
-    for path in filter(None, [output, *written]):
+    if profile_file and names and result.shares.unlike:
+        complain("To check the profile on these documents, run in turn:", "yellow")
+        for command in next_steps.check_the_profile(names, reading, profile_file):
+            complain(f"  {command}", "")
+    for path in filter(None, [writing.output, *written]):
         say(f"Wrote {path}")
+    if profile_file and names:
+        _offer_a_settings_file()
     if result.summary.unreadable:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
 
 def _check_outputs(
-    tables: list[Path | None], report: Path | None, taken: list[Path | None]
+    tables: Sequence[Path | None], report: Path | None, taken: list[Path | None]
 ) -> None:
     for path in filter(None, tables):
         format_of(path)
         check_output(path, taken)
         taken = [*taken, path]
     reports.prepare(report, REPORT_FILES, taken)
+
+
+def _offer_a_settings_file() -> None:
+    found = project.current.get()
+    if not found.path and not found.choice.no_config:
+        say(f"With these lines in {project.USUAL_FILE}, next time is just `setsc classify FILES`:")
+        for line in next_steps.repeating_lines():
+            say(f"  {line}", "dim")

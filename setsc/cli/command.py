@@ -1,30 +1,36 @@
-"""What wraps every command: shared groups of options, and errors as one line."""
+"""What wraps every command: shared groups of options, the project's file, and one-line errors."""
 
 import dataclasses
 import functools
 import inspect
 import os
+import re
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, get_args
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
 
 import typer
 
-from setsc.cli.options import QUIET, setting
-from setsc.cli.terminal import complain, notices
+from setsc.cli import project
+from setsc.cli.options import QUIET, SettingsFile, setting
+from setsc.cli.project import Commands, Option, Project, Values, as_line, read_project
+from setsc.cli.terminal import complain, notices, say
 from setsc.errors import Faults, SetscError, first_line
 from setsc.settings import Settings
 
 SOME_ROWS_UNREADABLE = 3
+_CONTEXT = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Some parameters stand for several flags.
 
     A dataclass stands for its fields, and `Annotated[Settings, names]` for those settings.
+    Any flag that is not typed may come from the project's file.
     """
     groups: dict[str, tuple[Any, list[str]]] = {}
     parameters: list[inspect.Parameter] = []
@@ -39,21 +45,76 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             members = list(inspect.signature(kind).parameters.values())
         groups[name] = kind, [member.name for member in members]
         parameters += members
-    parameters.append(QUIET)
+    parameters += [*inspect.signature(SettingsFile).parameters.values(), QUIET, _CONTEXT]
 
     @functools.wraps(function)
-    def run(quiet: bool, **given: Any) -> None:
-        with notices(quiet), _one_line_errors():
-            for name, (kind, members) in groups.items():
-                values = {member: given.pop(member) for member in members}
-                given[name] = kind(**{key: v for key, v in values.items() if v is not None})
-            function(**given)
-            sys.stdout.flush()
+    def run(context: typer.Context, config: Path | None, no_config: bool, **given: Any) -> None:
+        with _one_line_errors():
+            name = context.info_name or ""
+            commands = _options_of_each(context)
+            typed = {o: given[o.name] for o in commands[name] if _was_typed(context, o.name)}
+            found = read_project(SettingsFile(config, no_config), commands, typed)
+            taken = found.supplies(name, [option.key for option in typed])
+            given |= {option.name: value for option, value in taken.items()}
+            with notices(given.pop("quiet")), _within(found, taken):
+                for group, (kind, members) in groups.items():
+                    values = {member: given.pop(member) for member in members}
+                    given[group] = kind(**{key: v for key, v in values.items() if v is not None})
+                function(**given)
+                sys.stdout.flush()
 
     keywords = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in parameters]
     run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in parameters}
     return run
+
+
+def _was_typed(context: typer.Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
+
+
+def _options_of_each(context: typer.Context) -> Commands:
+    group: Any = context.find_root().command
+    return {name: list(_options_of(each)) for name, each in group.commands.items()}
+
+
+def _options_of(command: Any) -> Iterator[Option]:
+    annotations = inspect.signature(command.callback).parameters
+    for parameter in command.params:
+        spellings = tuple(flag[2:] for flag in parameter.opts if flag.startswith("--"))
+        if not spellings or parameter.name in ("config", "no_config", "help"):
+            continue
+        kind, declared = get_args(annotations[parameter.name].annotation)
+        while get_args(kind):  # as in `list[str] | None`
+            kind = str if get_origin(kind) is Literal else get_args(kind)[0]
+        is_file = kind is Path or declared.metavar in ("FILE", "OLD")
+        limits = declared.min, declared.max
+        yield Option(parameter.name, spellings, kind, parameter.multiple, is_file, *limits)
+
+
+@contextmanager
+def _within(found: Project, taken: Values) -> Iterator[None]:
+    """An error that speaks of a flag or a value from the file says where that is set."""
+    lines = {option: as_line(option, value) for option, value in taken.items()}
+    if lines:
+        say(f"From {found.path}: {'; '.join(lines.values())}")
+    token = project.current.set(found)
+    try:
+        yield
+    except SetscError as error:
+        meant = [lines[option] for option in taken if _speaks_of(str(error), option, taken[option])]
+        if meant and not isinstance(error, Faults):
+            error.add_note(f"{found.path} has {'; '.join(meant)}. Mend it, or give --no-config.")
+        raise
+    finally:
+        project.current.reset(token)
+
+
+def _speaks_of(message: str, option: Option, value: Any) -> bool:
+    texts = [str(each) for each in (value if isinstance(value, list) else [value])]
+    words = [f"--{option.key}", *(text for text in texts if option.kind in (str, Path))]
+    return any(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", message) for word in words)
 
 
 def silence_output() -> None:
@@ -84,6 +145,8 @@ def _one_line_errors() -> Iterator[None]:
             raise typer.Exit(error.exit_code) from None
         if isinstance(error, SetscError):
             complain(f"Error: {error}")
+            for note in getattr(error, "__notes__", ()):
+                complain(note)
             raise typer.Exit(error.exit_code) from None
         if isinstance(error, OSError):
             where = error.filename or "a file"

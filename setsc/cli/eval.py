@@ -26,7 +26,7 @@ from setsc.evaluation.results import Evaluated
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.write.writers import to_json
 from setsc.reports.as_json import evaluation_json
-from setsc.reports.sections import evaluation_sections, label_section, lead
+from setsc.reports.sections import evaluation_sections, label_section, lead, what_fell
 from setsc.settings import Settings
 from setsc.workflows import eval as workflow
 
@@ -149,6 +149,8 @@ def _present(result: Evaluated, as_json: bool, report: Path | None, title: str) 
     else:
         out.print()
         say(lead(result.measures), "bold", out)
+        if fell := what_fell(result):
+            say(fell, "bold", out)
         out.print()
         for section in sections:
             show(section)

@@ -3,9 +3,11 @@
 import os
 import shlex
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields
 from typing import Any
+
+from setsc.cli import project
 
 Flags = dict[str, list[str]]  # the values of each flag; a switch has none
 
@@ -35,11 +37,25 @@ def without(flags: Mapping[str, list[str]], *names: str) -> Flags:
     return {name: values for name, values in flags.items() if name not in names}
 
 
-def line(command: str, files: Iterable[object], flags: Flags) -> str:
-    """Ready to paste into this system's shell."""
+def line(command: str, files: Iterable[object], flags: Flags, never: Collection[str] = ()) -> str:
+    """Ready to paste into this system's shell. The project's file must `never` add some flags."""
     words = ["setsc", command, *map(str, files)]
-    for name, values in flags.items():
+    for name, values in _less_the_files(command, flags, never).items():
         flag = _USUAL_NAMES.get(name, f"--{name.replace('_', '-')}")
         words += [word for value in values for word in (flag, value)] or [flag]
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     return join(words)
+
+
+def _less_the_files(command: str, flags: Flags, never: Collection[str]) -> Flags:
+    """Without those that the project's file gives anyway."""
+    found = project.current.get()
+
+    def supplied(typed: Iterable[str]) -> Flags:
+        values = found.supplies(command, [name.replace("_", "-") for name in typed])
+        return flags_of(**{option.key.replace("-", "_"): each for option, each in values.items()})
+
+    if supplied(flags).keys() & set(never):
+        return flags | flags_of(no_config=True)
+    differing = [name for name in flags if supplied(()).get(name) != flags[name]]
+    return without(flags, *supplied(differing)) | flags_of(found.choice)

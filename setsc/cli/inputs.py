@@ -11,6 +11,7 @@ from setsc.cli.options import Labelling, Reading, Unlabelled
 from setsc.engine.answers import answered_pairs
 from setsc.engine.dev_sets import CorpusSample
 from setsc.errors import Faults, SetscError, UsageError
+from setsc.files.formulas import is_our_output
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.gold.labelled import Labelled
 from setsc.files.gold.reading import read_labelled
@@ -22,6 +23,7 @@ from setsc.labels import Label, make_labels, places_of_new, without_otherwise
 from setsc.profile import Profile
 from setsc.sampling import seeded_sample
 from setsc.settings import Settings
+from setsc.wording import some
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +36,38 @@ def _options(reading: Reading) -> ReadOptions:
 
 
 def corpus(
-    names: Sequence[str] | None, reading: Reading, texts: Sequence[str] | None = None
+    names: Sequence[str] | None,
+    reading: Reading,
+    texts: Sequence[str] | None = None,
+    unique: bool = False,
+    other_columns: Sequence[str] = (),
 ) -> Corpus:
-    return Corpus(names or (), _options(reading), texts or ())
+    options = replace(_options(reading), unique=unique, other_columns=other_columns)
+    return Corpus(names or (), options, texts or ())
+
+
+def exports_among(names: Sequence[str], reading: Reading, own: Sequence[Path | None]) -> list[str]:
+    """In a project's folder, *.xlsx also finds its sheets, its outputs and Excel's locks."""
+    known = {path.resolve() for path in own if path}
+
+    def is_own(name: str) -> bool:
+        path = Path(name)
+        if len(name) > 255 or not path.is_file():
+            return False
+        if path.resolve() in known or path.name.startswith("~$"):
+            return True
+        with suppress(SetscError):
+            return is_our_output(beside(name, reading, None).columns)
+        return False
+
+    others = list(filter(is_own, names)) if len(names) > 1 else []
+    if not others or len(others) == len(names):
+        return list(names)
+    log.warning(
+        "Passed over the project's own sheets and outputs: %s. Name one alone to label it.",
+        some(others, 8),
+    )
+    return [name for name in names if name not in others]
 
 
 def beside(name: str, reading: Reading, main: Corpus | None, split: str | None = None) -> Corpus:
@@ -51,7 +82,7 @@ def dev_files(names: Sequence[str] | None, reading: Reading) -> list[Corpus]:
     """For a sheet from `setsc sample`, the flags that suit its source do no harm."""
 
     def opened(name: str) -> Corpus:
-        if reading != Reading():
+        if reading != Reading() and name != "-":
             with suppress(SetscError):
                 if (found := beside(name, reading, None)).is_sheet or found.has_questions:
                     return found

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from setsc.cli import project
 from setsc.cli.flags import Flags, flags_of, line, without
 from setsc.cli.options import FITTING, SCORING, Labelling, Reading, Unlabelled
 from setsc.engine.adopting import settings_of
@@ -15,6 +16,7 @@ from setsc.settings import Settings
 
 _QUESTIONS = 400
 _QUESTIONS_ON_A_NEW_LABEL = 30
+_CHOOSING = ("profile", "questions", "about")  # With these, `sample` does not draw at random.
 _LABELS = ("labels", "label")
 _MACHINE = ("device", "batch_tokens", "workers", "scheduler", "no_cache")
 # What a profile hands on to a later round. It may be a stranger's, so it never names a server.
@@ -164,13 +166,40 @@ class Calibration:
 
 def label_sheets(sheets: Sequence[str | Path], reading: Reading, labels: Flags) -> str:
     flags = dict(labels)
-    if len(reading.text_column or ()) > 1:
-        flags |= flags_of(text_column=reading.text_column)
+    # A sheet shows which column is its text, unless an id of any name stands before that.
+    if len(reading.text_column or ()) > 1 or reading.id_column or reading.join:
+        flags |= flags_of(
+            text_column=reading.text_column, id_column=reading.id_column or reading.join
+        )
     return line("label", sheets, flags | (_fresh("settled.xlsx") if len(sheets) > 1 else {}))
 
 
 def after_discover(source: str, reading: Reading, labels: Path) -> str:
-    return line("sample", [source], flags_of(reading, labels=labels) | _fresh("dev.xlsx"))
+    return line(
+        "sample", [source], flags_of(reading, labels=labels) | _fresh("dev.xlsx"), _CHOOSING
+    )
+
+
+def check_the_profile(sources: Sequence[str], reading: Reading, profile: Path) -> list[str]:
+    """Draw rows at random, label them, and set the profile against them."""
+    sheet = unused(Path("check.xlsx"))
+    files = [name for name in sources if name != "-"] or ["FILE"]
+    drawing = flags_of(reading, labels=profile, output=sheet)
+    typed = {option.key: value for option, value in project.current.get().typed.items()}
+    machine = flags_of(**{name: typed.get(name) for name in ("endpoint", "model", "device")})
+    return [
+        line("sample", files, without(drawing, "input_format"), _CHOOSING),
+        label_sheets([sheet], reading, flags_of(labels=profile)),
+        line("eval", [sheet], _how_to_read(reading) | flags_of(profile=profile) | machine),
+    ]
+
+
+def repeating_lines() -> list[str]:
+    """What setsc.toml would hold, to give the flags that were typed for this `classify`."""
+    left_out = (*project.NEVER_FROM_A_FILE, "text", "limit", "quiet")
+    typed = project.current.get().typed
+    lines = (project.as_line(o, value) for o, value in typed.items() if o.key not in left_out)
+    return ["[classify]", *lines]
 
 
 def teach_static(path: Path, profile: Profile) -> str:
@@ -190,7 +219,7 @@ def label_these(
 
 def _how_to_read(reading: Reading) -> Flags:
     """The flags that hold for a file and for the sheets that are drawn from it."""
-    return without(flags_of(reading), "split")
+    return without(flags_of(reading), "split", "input_format")
 
 
 def _fresh(output: str | Path) -> Flags:

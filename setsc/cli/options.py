@@ -8,6 +8,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
+from setsc.errors import UsageError
 from setsc.settings import Flag, Settings
 
 
@@ -87,6 +88,15 @@ Report = Annotated[
 ]
 
 
+@dataclass(frozen=True)
+class SettingsFile:
+    config: Annotated[
+        Path | None,
+        INPUT("--config", metavar="FILE", help="Take flags from this file, and not setsc.toml."),
+    ] = None
+    no_config: Annotated[bool, INPUT("--no-config", help="Take no flags from a file.")] = False
+
+
 QUIET = inspect.Parameter(
     "quiet",
     inspect.Parameter.KEYWORD_ONLY,
@@ -112,7 +122,11 @@ class Reading:
     lines: Annotated[bool, INPUT("--lines", help="Each line of a text file is a document.")] = False
     text_column: Annotated[
         list[str] | None,
-        INPUT("--text-column", metavar="NAME", help="The column to read. Several are joined."),
+        INPUT(
+            "--text-column",
+            metavar="NAME",
+            help="The column to read, or a path such as a.b. Several are joined.",
+        ),
     ] = None
     id_column: Annotated[
         str | None, INPUT("--id-column", metavar="NAME", help="The column of ids.")
@@ -132,6 +146,22 @@ class Reading:
     encoding: Annotated[
         str | None, INPUT("--encoding", metavar="NAME", help="A text file's, such as cp1250.")
     ] = None
+    join: Annotated[
+        str | None,
+        INPUT("--join", metavar="COLUMN", help="Rows with the same value there are one document."),
+    ] = None
+    input_format: Annotated[
+        str | None,
+        INPUT("--input-format", metavar="F", help="Standard input holds csv, tsv or jsonl."),
+    ] = None
+
+    def __post_init__(self) -> None:
+        check_piped_format("--input-format", self.input_format)
+
+
+def check_piped_format(flag: str, kind: str | None) -> None:
+    if kind not in (None, "csv", "tsv", "jsonl"):
+        raise UsageError(f"{flag} takes csv, tsv or jsonl, and not {kind!r}.")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
-"""Predictions on standard output: a table for a terminal, and JSON Lines for a pipe."""
+"""Predictions on standard output: as asked, or else a table for a terminal and JSON Lines."""
 
+import io
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from rich.table import Table
@@ -9,35 +12,65 @@ from rich.text import Text
 
 from setsc.cli.command import silence_output
 from setsc.cli.terminal import out
-from setsc.files.read.documents import Document
-from setsc.files.write.outputs import Extras, as_objects
+from setsc.files.read.documents import Document, Survey
+from setsc.files.write.outputs import Extras, Write, as_objects, prediction_stream
 from setsc.files.write.predictions import Predictions
-from setsc.files.write.writers import to_json
+from setsc.files.write.writers import JsonWriter
 from setsc.jobs.progress import Progress
 from setsc.visible import visible
 
 
-class Printer:
-    def __init__(self, extras: Extras, progress: Progress, must_finish: bool) -> None:
-        """A job that `must_finish`, for its summary's sake, outlasts a reader such as `head`."""
+@contextmanager
+def printed(
+    kind: str | None,
+    survey: Survey,
+    names: Sequence[str],
+    extras: Extras,
+    progress: Progress,
+    must_finish: bool,
+) -> Iterator[Write]:
+    """A job that `must_finish`, for its summary's sake, outlasts a reader such as `head`."""
+    if kind and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(newline="")  # CSV brings its own line endings.
+    stream = _Visible() if sys.stdout.isatty() else sys.stdout
+    with (
+        prediction_stream(stream, kind, survey, names, extras)
+        if kind
+        else nullcontext(_Printer(extras, progress))
+    ) as write:
+
+        def at_once(documents: Sequence[Document], predictions: Predictions) -> None:
+            try:
+                write(documents, predictions)
+                sys.stdout.flush()
+            except BrokenPipeError:
+                if not must_finish:
+                    raise
+                silence_output()
+
+        yield at_once
+
+
+class _Visible(io.StringIO):
+    """A terminal would obey the control characters in a text."""
+
+    def write(self, text: str) -> int:
+        lines = ("\t".join(map(visible, line.split("\t"))) for line in re.split("\r?\n", text))
+        return sys.stdout.write("\n".join(lines))
+
+
+class _Printer:
+    def __init__(self, extras: Extras, progress: Progress) -> None:
         self.extras = extras
         self.progress = progress
-        self.must_finish = must_finish
         self.id_width = 0
 
     def __call__(self, documents: Sequence[Document], predictions: Predictions) -> None:
-        try:
-            if sys.stdout.isatty():
-                for row, document in enumerate(documents):
-                    self._show(document, predictions.fields(row))
-            else:
-                for record in as_objects(documents, predictions, self.extras):
-                    print(to_json(record))
-                sys.stdout.flush()
-        except BrokenPipeError:
-            if not self.must_finish:
-                raise
-            silence_output()
+        if sys.stdout.isatty():
+            for row, document in enumerate(documents):
+                self._show(document, predictions.fields(row))
+        else:
+            JsonWriter(sys.stdout).write_objects(as_objects(documents, predictions, self.extras))
 
     def _show(self, document: Document, fields: dict[str, Any]) -> None:
         """Fixed widths, so that rows can be printed as they arrive."""

@@ -69,10 +69,14 @@ def sample(
         list[str] | None,
         options.LABELS("--about", metavar="LABEL", help="Ask only about this label. Repeatable."),
     ] = None,
-    output: Annotated[Path, options.output_option("The sheet to fill in, such as dev.xlsx.")],
+    output: Annotated[
+        Path | None, options.output_option("The sheet to fill in, such as dev.xlsx.")
+    ] = None,
     settings: Annotated[Settings, ("model", "endpoint", "device", "dtype", "no_cache", "seed")],
 ) -> None:
     """Draw rows to label, or yes/no questions to answer, for `calibrate`."""
+    if not output:
+        raise UsageError("Name the sheet to write with -o, as in: -o dev.xlsx")
     if about and not questions:
         raise UsageError("--about keeps yes/no questions to some labels. Add --questions N.")
     if questions and (limit or not profile_file):

@@ -56,6 +56,12 @@ class Summarising:
     def has_files(self) -> bool:
         return bool(self.summary or self.report)
 
+    @property
+    def columns(self) -> list[str]:
+        """Those that it names, as a column's own name or before a period."""
+        names = [name for by in self.by or () for name in (by, by.partition(":")[0])]
+        return [*names, *filter(None, [self.outcome, self.weight])]
+
     def write(self, title: str, result: Classified) -> Sequence[Path]:
         """Returns those that are worth naming."""
         if self.summary:

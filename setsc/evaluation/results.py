@@ -1,6 +1,6 @@
 """What `calibrate` and `eval` find. The terminal, `--json` and the report all present these."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from setsc.calibration.thresholds import Decisions
 from setsc.evaluation.advice import advised
 from setsc.evaluation.benchmarks import Benchmark
 from setsc.evaluation.comparison import F1Change, LabelChange, ShortcutCost
+from setsc.evaluation.drift import Drift, drift_of
 from setsc.evaluation.labellers import Overlap
 from setsc.evaluation.metrics import Bin, Ceilings, Measures, reliability
 from setsc.files.gold.labelled import Labelled
@@ -125,3 +126,8 @@ class Evaluated(Rating):
     prompts: dict[str, Variant]
     members: dict[str, Variant]
     benchmark: Benchmark | None
+    stored: dict[str, Trust] = field(default_factory=dict)  # of a saved profile, where they apply
+
+    @cached_property
+    def drift(self) -> dict[str, Drift]:
+        return drift_of(self.stored, self.trust)

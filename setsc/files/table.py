@@ -30,6 +30,8 @@ SHEET_MARK = "setsc_sample"  # The column by which a sheet says that its rows ar
 SHEET_GUIDE = "How to label"  # The workbook's page of labels. Its header is on row 2.
 GUIDE_NONE = "no label applies"  # The description in that page's last row, which is no label.
 BLANK = "blank"
+HOLDERS_OF_TEXT = ("data", "fields", "inputs")  # as in Label Studio's and Argilla's exports
+BETWEEN_TEXTS = "\n\n"  # that are joined into one document
 GOLD_NAMES = (
     ("your labels",),
     ("labels", "gold", "gold labels", "true labels"),
@@ -58,6 +60,10 @@ class ReadOptions:
     split: str | None = None
     header_row: int | None = None
     encoding: str | None = None
+    join: str | None = None
+    input_format: str | None = None  # of standard input
+    unique: bool = False
+    other_columns: Sequence[str] = ()  # that flags name, and that may be paths too
     borrowed: bool = False  # they were given for another file, and hold where they fit this one
 
     @property
@@ -74,6 +80,7 @@ class Row:
     error: str | None = None
     passed_over: str | None = None  # what it is, if it is no document
     pause: bool = False  # it is no row, but a sign that the next has not arrived yet
+    more_lines: Sequence[int] = ()  # of the rows that were joined to it
 
 
 @dataclass(frozen=True)
@@ -87,6 +94,8 @@ class Table:
     classes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # for columns of indices
     layout: Layout | None = None
     uncalculated: Sequence[str] = ()  # columns of formulas whose results are not stored
+    holder: str | None = None  # the key whose fields were lifted into each row
+    is_stream: bool = False  # it can be read only once
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,10 @@ def evaluation_json(result: Evaluated) -> Json:
         if change := result.against_temperature.get(method):
             figures["against_temperature"] = _change(change)
     record |= record["methods"][result.profile.method]
+    for label in record["labels"]:
+        if drift := result.drift.get(label["label"]):
+            label["stored"] = {k: v for k, v in asdict(drift.stored).items() if k != "advice"}
+            label["fell"] = bool(drift.fell)
     record["truncated"] = result.truncated
     record["seen_in_dev"] = result.seen_in_dev
     if result.shortlist:

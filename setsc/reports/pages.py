@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from setsc.evaluation.results import Evaluated, Rating
-from setsc.reports.sections import Section, lead
+from setsc.reports.sections import Section, lead, what_fell
 from setsc.visible import visible
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -50,6 +50,7 @@ def rating_page(title: str, result: Rating, sections: Sequence[Section]) -> str:
         result=result,
         lead=lead(result.measures),
         verdicts=[(name, label.verdict) for name, label in result.trust.items()],
+        fell=what_fell(result) if isinstance(result, Evaluated) else "",
         seen_in_dev=result.seen_in_dev if isinstance(result, Evaluated) else 0,
         sections=sections,
         anchors={each.label: f"label-{n}" for n, each in enumerate(sections) if each.label},

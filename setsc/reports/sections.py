@@ -89,6 +89,8 @@ def calibration_sections(result: Calibrated) -> list[Section]:
 def evaluation_sections(result: Evaluated) -> list[Section]:
     """All but the table of labels, which may be long."""
     sections = [_methods(f"F1 on {result.measures.documents:,} documents", result)]
+    if result.drift:
+        sections.insert(0, _against_the_stored(result))
     if result.against_temperature:
         sections.append(_against_the_paper(result))
     sections.append(_other_metrics(result.methods))
@@ -146,6 +148,31 @@ def change_section(trust: Mapping[str, Trust], changes: Mapping[str, LabelChange
     header = ["Label", "Verdict", "To mend it", "Precision", "Recall", "F1", "Change"]
     note = "Before → after, on the same random rows. An unclear change may be mere chance."
     return Section("Each label, before and after", header, rows, note, 3)
+
+
+def what_fell(result: Evaluated) -> str:
+    """Nothing, unless there are stored figures."""
+    fallen = [f"{name} ({' and '.join(d.fell)})" for name, d in result.drift.items() if d.fell]
+    if fallen:
+        return (
+            f"Clearly worse than when the profile was made: {some(fallen, 8)}. Calibrate again, "
+            "with these rows beside the earlier ones."
+        )
+    said = "No label is clearly worse than when the profile was made, as far as these rows show."
+    return said if result.drift else ""
+
+
+def _against_the_stored(result: Evaluated) -> Section:
+    rows = []
+    for name, drift in sorted(result.drift.items(), key=lambda entry: not entry[1].fell):
+        both = zip(_rates(drift.stored), _rates(drift.now), strict=True)
+        figures = [
+            f"{old} → {new}" for old, new in [(drift.stored.support, drift.now.support), *both]
+        ]
+        rows.append([name, "fell" if drift.fell else "unclear", *figures])
+    header = ["Label", "Change", "Support", "Precision", "Recall", "F1"]
+    note = "Stored in the profile → on these rows. An unclear change may be mere chance."
+    return Section("Each label, then and now", header, rows, note, 2)
 
 
 def _rates(label: Trust) -> list[str]:

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from setsc.calibration.audit import Trust
+from setsc.calibration.goal import Decision
 from setsc.engine import hints
 from setsc.engine.candidates import as_asked
 from setsc.engine.choosing import best_method, choose
@@ -109,7 +111,13 @@ def evaluate(
         prompts=rated(prompts),
         members=rated(members),
         benchmark=benchmark,
+        stored={} if study else _stored_figures(profile, settings.decision),
     )
+
+
+def _stored_figures(profile: Profile, decision: Decision) -> dict[str, Trust]:
+    outdated = profile.outdated_verdicts(decision)
+    return {name: each for name, each in profile.record.trust.items() if name not in outdated}
 
 
 def _beside_uncalibrated(profile: Profile) -> dict[str, Profile]:

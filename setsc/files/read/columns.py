@@ -7,7 +7,19 @@ from itertools import count, islice, takewhile
 from typing import Any
 
 from setsc.errors import SetscError, UsageError, suggestion
-from setsc.files.table import ID_NAMES, SHEET_GOLD, TEXT_NAMES, ReadOptions, Table, stem
+from setsc.files.read.paths import leads_somewhere, offer_of_paths, with_paths
+from setsc.files.table import (
+    BETWEEN_TEXTS,
+    ID_NAMES,
+    SHEET_GOLD,
+    TEXT_NAMES,
+    ReadOptions,
+    Row,
+    Table,
+    as_text,
+    is_empty,
+    stem,
+)
 from setsc.labels import fold
 
 log = logging.getLogger(__name__)
@@ -23,6 +35,7 @@ class Part:
     id_column: str | None
     notes: Sequence[str] = ()
     doubts: Sequence[str] = ()
+    join_column: str | None = None
 
 
 def plain_part(table: Table) -> Part:
@@ -32,34 +45,86 @@ def plain_part(table: Table) -> Part:
 def part_of(table: Table, options: ReadOptions) -> Part:
     if table.unit == "file":
         return plain_part(table)
-    columns = list(table.columns)
+    asked = [*options.text_columns, options.id_column, options.join, *options.other_columns]
+    dotted = [name for name in asked if name and "." in name]
+    kinds = map(str, table.schema.types) if table.schema is not None else ()
+    is_flat = table.columns and not any("struct<" in kind for kind in kinds)
+    top = [] if is_flat else list(islice(table.rows(), _ROWS_THAT_SHOW_THE_COLUMNS))
+    columns = list(table.columns) or _keys_of(top)
+    if not columns and top and top[0].error:
+        raise SetscError(f"{table.name}, line {top[0].line}: {top[0].error}.")
     if not columns:
-        top = list(islice(table.rows(), _ROWS_THAT_SHOW_THE_COLUMNS))
-        seen: set[str] = set()
-        for row in top:  # A key that a later row spells in another way is the same column.
-            columns += [name for name in row.cells if fold(name) not in seen]
-            seen.update(map(fold, row.cells))
-        if not columns and top and top[0].error:
-            raise SetscError(f"{table.name}, line {top[0].line}: {top[0].error}.")
-        if not columns:
-            return Part(table, [], [], None)
+        return Part(table, [], [], None)
+    present = set(map(fold, columns))  # A column that really has the name wins.
+    if paths := [n for n in dotted if fold(n) not in present and leads_somewhere(n, top)]:
+        table = with_paths(table, paths)
+        top = list(islice(table.rows(), len(top)))
+        columns += dict.fromkeys(paths)
     if options.borrowed:
         options = _as_far_as_they_fit(options, columns)
-    texts = [named_column(table.name, columns, n, "--text-column") for n in options.text_columns]
-    texts = _with_copies(texts, columns) or _text_columns(table.name, columns)
+    try:
+        texts = [
+            named_column(table.name, columns, n, "--text-column") for n in options.text_columns
+        ]
+        texts = _with_copies(texts, columns) or _text_columns(table.name, columns)
+        _check_not_nested(table.name, texts, top)
+    except UsageError as error:
+        raise UsageError(f"{error}{offer_of_paths(table, top)}") from None
     doubts = []
     _check_calculated(table, texts)
     id_column: str | None
+    join = column_for(table.name, columns, options.join, "--join") if options.join else None
     if options.id_column:
         id_column = column_for(table.name, columns, options.id_column, "--id-column")
     else:
-        id_column = obvious_column(table.name, columns, ID_NAMES, "--id-column")
+        id_column = join or obvious_column(table.name, columns, ID_NAMES, "--id-column")
     rivals = [name for name in columns if stem(name) in options.known_names and name not in texts]
     if rivals and not options.text_columns:
         doubts.append(f"the text could also be {_listing(rivals)}. Choose with --text-column.")
     had_a_choice = len(columns) > 1 or len(table.notes) > 1
     notes = [f"text from {_listing(texts)} (--text-column)"] if had_a_choice else []
-    return Part(table, columns, texts, id_column, notes, doubts)
+    return Part(table, columns, texts, id_column, notes, doubts, join)
+
+
+def _keys_of(rows: Sequence[Row]) -> list[str]:
+    """A key that a later row spells in another way is the same column."""
+    columns: list[str] = []
+    seen: set[str] = set()
+    for row in rows:
+        columns += [name for name in row.cells if fold(name) not in seen]
+        seen.update(map(fold, row.cells))
+    return columns
+
+
+def _check_not_nested(source: str, text_columns: Sequence[str], rows: Sequence[Row]) -> None:
+    for column in text_columns:
+        values = [value for row in rows if not is_empty(value := cell(row.cells, column))]
+        if values and all(any(map(_is_nested, _pieces(value))) for value in values):
+            raise UsageError(
+                f"{source}: {column!r} holds nested values, and not text. Give --text-column a "
+                "path into them, with a dot between its keys."
+            )
+
+
+def text_of(part: Part, cells: dict[str, Any]) -> tuple[str, str | None]:
+    """A row's, or else why it has none."""
+    names = part.text_columns
+    if len(names) == 1 and type(text := cells.get(names[0])) is str:  # as nearly always
+        return ("" if text.isspace() else text), None
+    if cells and not part.table.columns and set(map(fold, cells)).isdisjoint(map(fold, names)):
+        return "", f"it has no {' or '.join(map(repr, names))} field; add one"
+    pieces = [piece for name in names for piece in _pieces(cell(cells, name))]
+    if any(map(_is_nested, pieces)):
+        return "", "its text is a nested value; make it a string"
+    return BETWEEN_TEXTS.join(as_text(piece) for piece in pieces if not is_empty(piece)), None
+
+
+def _pieces(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _is_nested(piece: Any) -> bool:
+    return isinstance(piece, dict | list)
 
 
 def _as_far_as_they_fit(options: ReadOptions, columns: Sequence[str]) -> ReadOptions:
@@ -69,6 +134,8 @@ def _as_far_as_they_fit(options: ReadOptions, columns: Sequence[str]) -> ReadOpt
         options = replace(options, text_columns=())
     if options.id_column and fold(options.id_column) not in present:
         options = replace(options, id_column=None)
+    if options.join and fold(options.join) not in present:
+        options = replace(options, join=None)
     return options
 
 

@@ -47,9 +47,9 @@ def open_bytes(path: Path) -> Iterator[Any]:
             yield stream
 
 
-def file_encoding(path: Path, options: ReadOptions) -> str:
+def file_encoding(path: Path, options: ReadOptions, name: str = "") -> str:
     with open_bytes(path) as stream:
-        return encoding_of(iter(lambda: stream.read(1 << 12), b""), str(path), options)
+        return encoding_of(iter(lambda: stream.read(1 << 12), b""), name or str(path), options)
 
 
 def encoding_of(chunks: Iterable[bytes], name: str, options: ReadOptions) -> str:

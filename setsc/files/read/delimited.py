@@ -31,8 +31,8 @@ _SAMPLE_LINES = 2000
 _BAD_QUOTE = 'a quotation mark is not closed; close it, or write it twice ("")'
 
 
-def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
-    encoding = file_encoding(path, options)
+def read_delimited(path: Path, options: ReadOptions, usual: str, name: str) -> Table:
+    encoding = file_encoding(path, options, name)
     with open_text(path, encoding) as stream:
         head = []
         size = 0
@@ -44,11 +44,11 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
     choices = [declared[1]] if declared else dict.fromkeys([usual, ",", ";", "\t", "|"])
     tops = {d: top_of(_records(head[bool(declared) :], d, False), options) for d in choices}
     delimiter = max(tops, key=lambda choice: _merit(tops[choice], options))
-    header = find_header(str(path), tops[delimiter], options)
+    header = find_header(name, tops[delimiter], options)
     is_one_column = len(header.cells) == 1 and not declared
     if is_one_column and options.header_row is None:
         for top in tops.values():
-            check_not_a_title(str(path), header, top)
+            check_not_a_title(name, header, top)
     # "id, text" or "id ; text" shows that spaces around cells are layout, not content.
     padded = len(header.cells) > 1 and all(cell[:1] == " " for cell in header.cells[1:])
     ours = is_our_output(header.columns)
@@ -82,7 +82,7 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
             log.warning(
                 "%s: lines %d to %d look like rows, but quotation marks make them one. If they "
                 "are rows, write the mark in line %d twice, inside a quoted cell.",
-                *(path, record.line, record.line + more, record.line),
+                *(name, record.line, record.line + more, record.line),
             )
         return Row(record.line, by_column(columns, cells), error)
 
@@ -93,7 +93,7 @@ def read_delimited(path: Path, options: ReadOptions, usual: str) -> Table:
     layout = Layout(
         path, header.line, records, rows, delimiter=separator, encoding=encoding, parse=parse
     )
-    return Table(str(path), lambda: rows(records()), columns, notes=notes, layout=layout)
+    return Table(name, lambda: rows(records()), columns, notes=notes, layout=layout)
 
 
 def _swallowed(cells: list[str], delimiter: str) -> int:

@@ -7,13 +7,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 from setsc.errors import SetscError, UsageError
 from setsc.files.layout import Layout
 from setsc.files.read import sources
-from setsc.files.read.columns import Part, cell, part_of, plain_part
+from setsc.files.read.columns import Part, cell, part_of, plain_part, text_of
+from setsc.files.read.lines import hint_at_lines
+from setsc.files.read.merging import Merged, check_has_ids
 from setsc.files.table import (
     BLANK,
     SHEET_ANSWER,
@@ -22,7 +25,6 @@ from setsc.files.table import (
     Row,
     Table,
     as_text,
-    is_empty,
     stem,
 )
 from setsc.labels import fold
@@ -48,6 +50,7 @@ class Document:
     line: int
     unit: str = "row"
     problem: str | None = None  # why the row could not be read, or scored
+    more_lines: Sequence[int] = ()  # of the rows that were joined to it
 
     def with_problem(self, problem: str | None) -> "Document":
         return replace(self, problem=problem) if problem else self
@@ -106,12 +109,14 @@ class Corpus:
                 self.parts.append(part_of(table, options))
                 self.files.append(Path(name))
                 if len(names) == 1:
-                    sources.hint_at_lines(table)
+                    hint_at_lines(table)
+        if options.unique:
+            check_has_ids(self.parts)
 
     @classmethod
     def beside(cls, name: str, options: ReadOptions, split: str | None = None) -> "Corpus":
         """A file named by a flag. It takes those of the main files' options that fit it."""
-        options = replace(options, borrowed=True)
+        options = replace(options, borrowed=True, unique=False)
         if options.split and not split:
             with suppress(SetscError):
                 return cls.beside(name, options, options.split)
@@ -197,19 +202,31 @@ class Corpus:
         self.check_unchanged()
         count = 0
         oddities = _Oddities()
-        rows = ((part, row) for part in self.parts for row in _rows_of(part.table))
-        for part, row in rows:
+        for part, row in self._merged if self.is_merged else self._rows():
             if row.pause:
                 yield None
                 continue
             count += 1
-            document = _document(part, row, count)
+            document = _document(self.parts[part], row, count)
             oddities.add(document)
             yield document
             if count == limit:
                 break
         oddities.report(self.name)
         self.check_unchanged()
+
+    @property
+    def is_merged(self) -> bool:
+        """A sheet of questions has a ticket once for each label."""
+        joins = any(part.join_column for part in self.parts) and not self.has_questions
+        return joins or self.options.unique
+
+    def _rows(self) -> Iterator[tuple[int, Row]]:
+        return ((n, row) for n, part in enumerate(self.parts) for row in _rows_of(part.table))
+
+    @cached_property
+    def _merged(self) -> Merged:
+        return Merged(self.parts, self._rows(), self.options.unique)
 
     def check_unchanged(self) -> None:
         for path, state in self._states.items():
@@ -222,7 +239,7 @@ class Corpus:
     def survey(self, limit: int | None = None, watchers: Sequence[Watcher] = ()) -> Survey:
         """The `watchers` see each readable document on the way, and so need no pass themselves."""
         survey = Survey(0, {name: set() for name in self.columns}, self.text_columns)
-        if any(part.table.name == sources.STANDARD_INPUT for part in self.parts):
+        if any(part.table.is_stream for part in self.parts):
             return replace(survey, documents=None)
 
         sample = Reservoir[str](SURVEY_SAMPLE, seed=0)
@@ -325,24 +342,12 @@ def _kind(value: Any) -> Any:
 
 def _document(part: Part, row: Row, number: int) -> Document:
     table = part.table
-    text, error = ("", row.error) if row.error else _text_of(part, row.cells)
+    text, error = ("", row.error) if row.error else text_of(part, row.cells)
     if "\r" in text:
         text = re.sub(r"\r\n?", "\n", text)
     text = text.replace("\xa0", " ")
     given = as_text(cell(row.cells, part.id_column)).strip() if part.id_column else ""
     unit = table.unit if table.unit in ("row", "message") else "line"
-    return Document(given or str(number), text, row.cells, table.name, row.line, unit, error)
-
-
-def _text_of(part: Part, cells: dict[str, Any]) -> tuple[str, str | None]:
-    """Or else why it has none."""
-    names = part.text_columns
-    if len(names) == 1 and type(text := cells.get(names[0])) is str:  # as nearly always
-        return ("" if text.isspace() else text), None
-    if cells and not part.table.columns and set(map(fold, cells)).isdisjoint(map(fold, names)):
-        return "", f"it has no {' or '.join(map(repr, names))} field; add one"
-    values = (cell(cells, name) for name in names)
-    pieces = [piece for v in values for piece in (v if isinstance(v, list) else [v])]
-    if any(isinstance(piece, dict | list) for piece in pieces):
-        return "", "its text is a nested value; make it a string"
-    return "\n\n".join(as_text(piece) for piece in pieces if not is_empty(piece)), None
+    return Document(
+        given or str(number), text, row.cells, table.name, row.line, unit, error, row.more_lines
+    )

@@ -1,15 +1,13 @@
-"""What a file's ids show: that rows share one, or that another column could serve as one."""
+"""What the ids show: that rows share one, that files overlap, or that a column could be the id."""
 
 import logging
 import re
 from array import array
-from collections.abc import Sequence
 
 import numpy as np
 
-from setsc.files.read.columns import Part, cell
-from setsc.files.read.documents import Document
-from setsc.files.table import as_text
+from setsc.files.read.columns import Part
+from setsc.files.read.documents import Corpus, Document
 from setsc.wording import counted
 
 log = logging.getLogger(__name__)
@@ -20,34 +18,83 @@ _LIKE_AN_ID = re.compile(r"(?i:[ _-]id$)|[a-z]I[dD]$")
 class IdCheck:
     """It keeps eight bytes of each id."""
 
-    def __init__(self, parts: Sequence[Part], offers_a_column: bool) -> None:
-        self._parts = {part.table.name: part for part in parts}
-        self._rows = dict.fromkeys(self._parts, 0)
-        self._hashes: dict[str, dict[str, array[int]]] = {}  # by file, then by column
-        for name, part in self._parts.items():
-            likely = filter(_LIKE_AN_ID.search, part.columns if offers_a_column else ())
-            columns = [part.id_column] if part.id_column else likely
-            self._hashes[name] = {column: array("q") for column in columns}
+    def __init__(self, corpus: Corpus, offers_a_column: bool) -> None:
+        parts = {part.table.name: part for part in corpus.parts}
+        self._files = {
+            name: _File(part, offers_a_column, has_others=len(parts) > 1)
+            for name, part in parts.items()
+            if not corpus.is_merged  # That has settled it.
+        }
 
     def add(self, document: Document) -> None:
-        self._rows[document.source] += 1
-        for column, hashes in self._hashes[document.source].items():
-            if value := as_text(cell(document.cells, column)).strip():
-                hashes.append(hash(value))
+        if self._files:
+            self._files[document.source].add(document)
 
     def report(self) -> None:
-        for name, part in self._parts.items():
-            for column, hashes in self._hashes[name].items():
-                distinct = len(np.unique(hashes))
-                if part.id_column and distinct < len(hashes):
-                    log.warning(
-                        "%s: %s have %s in %r. Each row is a document of its own, so counts and "
-                        "shares are of rows. For one result an id, export a row for each.",
-                        *(name, counted(len(hashes), "row"), counted(distinct, "id"), column),
-                    )
-                elif not part.id_column and distinct == self._rows[name] > 0:
-                    log.info(
-                        "Hint: rows are numbered from 1. For your own ids, add --id-column %r.",
-                        column,
-                    )
-                    break
+        for file in self._files.values():
+            file.report()
+        files = list(self._files.values())
+        if count := _in_an_earlier([file.ids for file in files]):
+            log.warning(
+                "The id of %s is in an earlier file too, so they count twice. If the files "
+                "overlap, `classify --unique` keeps only the last row of each id.",
+                counted(count, "row"),
+            )
+        if count := _in_an_earlier([file.whole_rows for file in files]):
+            log.warning(
+                "An earlier file has the very same cells as %s. If the files overlap, those count "
+                "twice. `classify --unique` with --id-column keeps only the last row of each id.",
+                counted(count, "row"),
+            )
+
+
+class _File:
+    def __init__(self, part: Part, offers_a_column: bool, has_others: bool) -> None:
+        self._part = part
+        self._rows = 0
+        likely = filter(_LIKE_AN_ID.search, part.columns if offers_a_column else ())
+        self._hashes = {
+            name: array("q") for name in ([part.id_column] if part.id_column else likely)
+        }
+        # Two tickets may well have one text, so a text alone shows no overlap.
+        has_more = len(part.columns) > len(part.text_columns)
+        self._compares_rows = has_others and has_more and not part.id_column
+        self.whole_rows = array("q")
+
+    @property
+    def ids(self) -> "array[int]":
+        return self._hashes[self._part.id_column] if self._part.id_column else array("q")
+
+    def add(self, document: Document) -> None:
+        self._rows += 1
+        for column, hashes in self._hashes.items():
+            if value := document.typed(column):
+                hashes.append(hash(value))
+        if self._compares_rows:
+            self.whole_rows.append(hash(frozenset((n, document.typed(n)) for n in document.cells)))
+
+    def report(self) -> None:
+        for column, hashes in self._hashes.items():
+            distinct = len(np.unique(hashes))
+            if self._part.id_column and distinct < len(hashes):
+                log.warning(
+                    "%s: %s have %s in %r. Each row is a document of its own, so counts and shares "
+                    "are of rows. --join %r makes one of each id's rows, and `classify --unique` "
+                    "keeps the last.",
+                    *(self._part.table.name, counted(len(hashes), "row")),
+                    *(counted(distinct, "id"), column, column),
+                )
+            elif not self._part.id_column and distinct == self._rows > 0:
+                log.info(
+                    "Hint: rows are numbered from 1. For your own ids, add --id-column %r.", column
+                )
+                break
+
+
+def _in_an_earlier(files: list["array[int]"]) -> int:
+    """How many of the hashes are in an earlier file too."""
+    if len(files) < 2:
+        return 0
+    numbers = np.repeat(np.arange(len(files), dtype=np.int32), list(map(len, files)))
+    _, firsts, which = np.unique(np.concatenate(files), return_index=True, return_inverse=True)
+    return int((numbers[firsts][which] < numbers).sum())

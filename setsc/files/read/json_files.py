@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
@@ -10,7 +11,15 @@ from typing import IO, Any
 
 from setsc.errors import SetscError
 from setsc.files.read.decoding import encoding_note, file_encoding, flaw, lines_of, open_text
-from setsc.files.table import MAX_NESTING, MAX_ROW_CHARACTERS, TOO_LARGE, ReadOptions, Row, Table
+from setsc.files.table import (
+    HOLDERS_OF_TEXT,
+    MAX_NESTING,
+    MAX_ROW_CHARACTERS,
+    TOO_LARGE,
+    ReadOptions,
+    Row,
+    Table,
+)
 from setsc.labels import fold
 
 # Decimal keeps an id such as 1.10 as it was typed.
@@ -18,12 +27,11 @@ _DECODER = json.JSONDecoder(parse_float=Decimal, strict=False)
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep; flatten it"
 _BETWEEN = re.compile(r"[\s,\x1a]*")
 _LISTS_OF_RECORDS = {"data", "results", "items", "records", "rows", "value", "hits", "documents"}
-_HOLDERS_OF_TEXT = ("data", "fields", "inputs")  # as in Label Studio's and Argilla's exports
 
 
-def read_json(path: Path, options: ReadOptions) -> Table:
+def read_json(path: Path, options: ReadOptions, name: str) -> Table:
     """The content decides between the two forms, since either turns up under either extension."""
-    encoding = file_encoding(path, options)
+    encoding = file_encoding(path, options, name)
     with open_text(path, encoding) as stream:
         start = stream.read(4096).removeprefix("\ufeff").lstrip()
     # A broken first line spoils one row of JSON Lines, but the whole of a JSON file.
@@ -33,21 +41,29 @@ def read_json(path: Path, options: ReadOptions) -> Table:
     def rows() -> Iterator[Row]:
         with open_text(path, encoding) as stream:
             if re.match(spread, start):
-                yield from _values(stream, path, is_array=start.startswith("["))
+                yield from _values(stream, name, is_array=start.startswith("["))
             else:
                 yield from _lines(stream)
 
     notes = [encoding_note(encoding, options)]
     known = options.known_names
-    top = list(islice(rows(), 2)) if named_json and start.startswith("{") else []
-    if len(top) == 1 and (inside := _records_inside(top[0].cells, known, path)):
-        found = [_lifted(_row(number, record), known) for number, record in enumerate(inside[1], 1)]
-        return Table(str(path), lambda: iter(found), unit="row", notes=[*notes, inside[0]])
-    return Table(str(path), lambda: (_lifted(row, known) for row in rows()), notes=notes)
+    starts = {fold(column.partition(".")[0]) for column in options.text_columns if "." in column}
+    top = list(islice(rows(), 2))
+    table = Table(name, rows, notes=notes)
+    is_one_object = len(top) == 1 and named_json and start.startswith("{")
+    # One ticket, with a path into its own messages, is not a wrapper of them.
+    is_a_ticket = is_one_object and "id" in top[0].cells and starts & set(map(fold, top[0].cells))
+    may_wrap = is_one_object and not is_a_ticket
+    if may_wrap and (inside := _records_inside(top[0].cells, known, starts, name)):
+        top = [_row(number, record) for number, record in enumerate(inside[1], 1)]
+        table = Table(name, lambda: iter(top), unit="row", notes=[*notes, inside[0]])
+    known |= starts
+    holder = _holder(top[0], known) if top else None
+    return replace(table, rows=lambda: (_lifted(row, known) for row in table.rows()), holder=holder)
 
 
 def _records_inside(
-    whole: dict[str, Any], known: set[str], path: Path
+    whole: dict[str, Any], known: set[str], starts_of_paths: set[str], source: str
 ) -> tuple[str, list[Any]] | None:
     """The rows of a file that is one object, if it is a table and not a document."""
     values = list(whole.values())
@@ -68,18 +84,27 @@ def _records_inside(
     own = {fold(name): str(value) for name, value in whole.items() if fold(name) in known}
     is_document = any(name != "message" or text.split()[4:] for name, text in own.items())
     wrapped = [name for name in tables if fold(name) in _LISTS_OF_RECORDS or not is_document]
-    likely = [name for name in wrapped if not known.isdisjoint(map(fold, lists[name][0]))]
+    likely = [
+        name for name in wrapped if (known | starts_of_paths) & set(map(fold, lists[name][0]))
+    ]
     likely = likely or ([] if has_text else wrapped)
     if len(likely) > 1:
-        raise SetscError(f"{path} holds several lists ({', '.join(likely)}). Save one as the file.")
+        raise SetscError(
+            f"{source} holds several lists ({', '.join(likely)}). Save one as the file."
+        )
     return (f"rows from {likely[0]!r}", lists[likely[0]]) if likely else None
 
 
+def _holder(row: Row, known: set[str]) -> str | None:
+    holders = (key for key in HOLDERS_OF_TEXT if isinstance(row.cells.get(key), dict))
+    return next((key for key in holders if known.isdisjoint(map(fold, row.cells))), None)
+
+
 def _lifted(row: Row, known: set[str]) -> Row:
-    for key in _HOLDERS_OF_TEXT:
-        if isinstance(inner := row.cells.get(key), dict) and known.isdisjoint(map(fold, row.cells)):
-            return Row(row.line, {k: v for k, v in row.cells.items() if k != key} | inner)
-    return row
+    if not (holder := _holder(row, known)):
+        return row
+    others = {key: value for key, value in row.cells.items() if key != holder}
+    return Row(row.line, others | row.cells[holder])
 
 
 def _lines(stream: IO[str]) -> Iterator[Row]:
@@ -95,7 +120,7 @@ def _lines(stream: IO[str]) -> Iterator[Row]:
                 yield Row(number, {}, f"it is not valid JSON ({_cause(failure)}); mend the line")
 
 
-def _values(stream: IO[str], path: Path, is_array: bool) -> Iterator[Row]:
+def _values(stream: IO[str], source: str, is_array: bool) -> Iterator[Row]:
     """The items of an array, or objects that each span several lines."""
     text = stream.read(1 << 16).removeprefix("\ufeff")
     at = 0
@@ -109,20 +134,22 @@ def _values(stream: IO[str], path: Path, is_array: bool) -> Iterator[Row]:
         at = start
         if is_array and text.startswith("]", at):
             if (text[at + 1 :] + stream.read(4096)).strip("\x1a \t\n"):
-                raise SetscError(f"{path}, line {line}: text follows the array. Make it one array.")
+                raise SetscError(
+                    f"{source}, line {line}: text follows the array. Make it one array."
+                )
             return
         try:
             value, end = _DECODER.raw_decode(text, at)
             problem = None
         except RecursionError:
-            raise SetscError(f"{path}, line {line}: {_TOO_DEEP}.") from None
+            raise SetscError(f"{source}, line {line}: {_TOO_DEEP}.") from None
         except ValueError as failure:
             value = None
             end = len(text)
             problem = failure
         if end == len(text):  # The value may go on in the part not yet read.
             if len(text) - at > MAX_ROW_CHARACTERS:
-                raise SetscError(f"{path}, line {line}: it is not valid JSON, or {TOO_LARGE}.")
+                raise SetscError(f"{source}, line {line}: it is not valid JSON, or {TOO_LARGE}.")
             if more := stream.read(max(1 << 16, len(text) - at)):
                 text = text[at:] + more
                 at = 0
@@ -132,7 +159,7 @@ def _values(stream: IO[str], path: Path, is_array: bool) -> Iterator[Row]:
         if problem:
             line += text.count("\n", at, getattr(problem, "pos", at))
             cause = "the closing ] is missing" if at == len(text) else _cause(problem)
-            raise SetscError(f"{path}, line {line}: it is not valid JSON ({cause}). Mend it.")
+            raise SetscError(f"{source}, line {line}: it is not valid JSON ({cause}). Mend it.")
         error = flaw(text[at:end])
         yield Row(line, {}, error) if error else _row(line, value)
         line = line + text.count("\n", at, end)

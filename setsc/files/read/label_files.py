@@ -53,7 +53,7 @@ def _entries(path: Path, options: ReadOptions) -> Entries:
     if re.match(r'\s*\[\s*["{]', text):
         return _json_entries(path, text)
     if _starts_with_a_header(text):
-        return _table_entries(read_delimited(path, options, "\t"))
+        return _table_entries(read_delimited(path, options, "\t", str(path)))
     return _line_entries(path, text)
 
 

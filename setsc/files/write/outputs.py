@@ -1,19 +1,30 @@
 """Predictions as JSON objects, or as columns added to the documents' own."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from setsc.errors import UsageError
 from setsc.files.read.documents import Document, Survey
-from setsc.files.table import Columns, values_of
+from setsc.files.table import Columns, as_text, values_of
 from setsc.files.write.predictions import DECIMALS, Predictions
 from setsc.files.write.same_format import KeptFormat
-from setsc.files.write.writers import JSON_FORMATS, JsonWriter, Writer, format_of, open_writer
+from setsc.files.write.writers import (
+    JSON_FORMATS,
+    JsonWriter,
+    Writer,
+    format_of,
+    open_writer,
+    text_writer,
+)
+
+_OCCASIONAL_KEYS = ("truncated", "passages", "error")
 
 Write = Callable[[Sequence[Document], Predictions], None]
 
@@ -114,6 +125,41 @@ class AddedColumns:
 
 
 @contextmanager
+def prediction_stream(
+    stream: IO[str], kind: str, survey: Survey, names: Sequence[str], extras: Extras
+) -> Iterator[Write]:
+    """For `--output-format`, under which JSON Lines keep the input's columns too."""
+    if kind == "jsonl":
+        objects = JsonWriter(stream)
+        yield lambda documents, found: objects.write_objects(
+            map(_with_theirs, documents, as_objects(documents, found, extras))
+        )
+        return
+    added = AddedColumns(survey, names, extras)
+    writer = text_writer(stream, f".{kind}", list(added.types))
+    yield added.after_theirs(writer)
+    writer.close()
+
+
+def _with_theirs(document: Document, ours: dict[str, Any]) -> dict[str, Any]:
+    """Programs rely on our keys, so here it is the input's column that gives way."""
+    record = dict(ours)
+    for name, value in document.cells.items():
+        if name == "id" and document.typed(name) == document.id:
+            continue
+        while name in record or name in _OCCASIONAL_KEYS:
+            name = f"input_{name}"
+        record[name] = _as_json(value)
+    return record
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Decimal | list | dict):  # Their numbers would otherwise become strings.
+        return json.loads(as_text([value]))[0]
+    return None if value != value else value
+
+
+@contextmanager
 def prediction_file(
     path: Path, survey: Survey, names: Sequence[str], extras: Extras, kept: KeptFormat | None = None
 ) -> Iterator[Write]:
@@ -141,7 +187,8 @@ def prediction_file(
         def write(documents: Sequence[Document], predictions: Predictions) -> None:
             rows = zip(*map(values_of, added.of(documents, predictions)), strict=True)
             for document, values in zip(documents, rows, strict=True):
-                add(document.line, values)
+                for line in (document.line, *document.more_lines):
+                    add(line, values)
 
         yield write
 

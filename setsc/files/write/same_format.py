@@ -2,10 +2,12 @@
 
 import csv
 import logging
+import pickle
 import re
+import sqlite3
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import tee
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,8 @@ from setsc.wording import counted, some
 log = logging.getLogger(__name__)
 
 _LINES_THAT_SHOW_THE_DECIMAL_SIGN = 1000
+
+Add = Callable[[int, Sequence[Any]], None]  # takes a row's line, and the values to add to it
 
 
 def kept_format(corpus: Corpus, output: Path | None, keep: bool) -> "KeptFormat | None":
@@ -52,29 +56,44 @@ def check_spelling(layout: Layout, names: Sequence[str]) -> None:
             ) from None
 
 
+@contextmanager
+def _in_order_of_lines(add: Add) -> Iterator[Add]:
+    """A ticket's rows may lie anywhere, so the values wait on disk until all are there."""
+    with closing(sqlite3.connect("")) as waiting:
+        waiting.execute("CREATE TABLE rows (line INTEGER PRIMARY KEY, cells)")
+
+        def put_aside(line: int, values: Sequence[Any]) -> None:
+            waiting.execute("INSERT INTO rows VALUES (?, ?)", (line, pickle.dumps(values)))
+
+        yield put_aside
+        for line, values in waiting.execute("SELECT * FROM rows ORDER BY line"):
+            add(line, pickle.loads(values))
+
+
 class KeptFormat:
     """It takes the file's records from the survey and from the labelling, and makes no pass."""
 
     def __init__(self, corpus: Corpus, layout: Layout) -> None:
         self.layout = layout
         self._source = corpus
-        self._to_copy, to_label = tee(layout.records())
-        self.corpus = corpus.through(to_label)  # to be labelled once, while the output is written
+        self._to_copy = layout.records()
+        self.corpus = corpus  # to be labelled once, while the output is written
+        if not corpus.is_merged:
+            self._to_copy, to_label = tee(self._to_copy)
+            self.corpus = corpus.through(to_label)
         self._width = 0
         self._damaged: list[str] = []
         self._decimal_signs: Counter[str] = Counter()
 
     def survey(self, limit: int | None, watchers: Sequence[Watcher]) -> Survey:
         records = map(self._measured, self.layout.records())
-        survey = self._source.through(records).survey(limit, watchers)
+        source = self._source if self._source.is_merged else self._source.through(records)
+        survey = source.survey(limit, watchers)
         deque(records, maxlen=0)  # The rows beyond the limit are copied too.
         return survey
 
     @contextmanager
-    def extended(
-        self, path: Path, headers: Sequence[str]
-    ) -> Iterator[Callable[[int, Sequence[Any]], None]]:
-        """Yields a function that takes a row's line, and the values to add to it."""
+    def extended(self, path: Path, headers: Sequence[str]) -> Iterator[Add]:
         with replacing(path) as draft:
             if self.layout.sheet:
                 from setsc.files.write.same_workbook import extended_workbook
@@ -91,7 +110,11 @@ class KeptFormat:
 
                 if self.layout.header_line:
                     add(self.layout.header_line, headers)
-                yield add
+                if self._source.is_merged:
+                    with _in_order_of_lines(add) as later:
+                        yield later
+                else:
+                    yield add
                 for record in self._to_copy:
                     put(record, [])
         if self._damaged:

@@ -36,7 +36,7 @@ def write_sheet(
         added[SHEET_MARK] = "chosen, not random"
     # The text and the empty column come first, side by side, for whoever does the labelling.
     first = [*corpus.id_columns[:1], *corpus.text_columns, SHEET_GOLD]
-    ids = IdCheck(corpus.parts, offers_a_column=False)
+    ids = IdCheck(corpus, offers_a_column=False)
     surveyed = corpus.survey(watchers=[ids]).types
     ids.report()
     types = {name: surveyed.get(name, {str}) for name in (*first, *surveyed, *added)}

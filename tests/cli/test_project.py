@@ -1,0 +1,127 @@
+"""setsc.toml, and the check of whether a profile is still good."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from setsc.calibration.audit import trust_in_labels
+from setsc.calibration.evidence import Gold
+from setsc.cli import app
+from setsc.evaluation.drift import drift_of
+from tests.support import json_lines, read_csv, write_csv
+
+SETTINGS = Path("setsc.toml")
+
+
+@pytest.fixture
+def profile(labelled, on_cpu, tiny):
+    fit = ["--model", tiny("embedder"), "--few-shot", "--prompt", "default"]
+    on_cpu("calibrate", "dev.csv", "--labels", "labels.txt", *fit)
+
+
+def test_a_table_wins_over_the_top_and_a_flag_over_both(labelled, classify, on_cpu, tiny):
+    top = f'\ufefflimit = 3\nlabels = "labels.txt"\nmodel = "{tiny("llada")}"'
+    SETTINGS.write_text(f"{top}\n[classify]\nlimit = 2\n")
+    said = on_cpu("classify", "test.csv")
+    assert len(json_lines(said.stdout)) == 2
+    assert 'From setsc.toml: limit = 2; labels = "labels.txt"' in said.stderr
+    (row,) = classify("test.csv", "--limit", 1, "-l", "other name")
+    assert list(row["probabilities"]) == ["other name"]
+    assert json.loads(on_cpu("eval", "test.csv", "--json").stdout)["documents"] == 3
+    assert "Give the labels" in on_cpu("classify", "test.csv", "--no-config", code=2).stderr
+
+
+def test_paths_are_relative_to_the_file(profile, on_cpu, monkeypatch):
+    SETTINGS.write_text(
+        '[classify]\nprofile = "profile.json"\ncorrections = "dev.csv"\noutput = "out.csv"\n'
+    )
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    on_cpu("classify", "../dev.csv", "--config", "../setsc.toml")
+    assert {row["corrected"] for row in read_csv(Path("../out.csv"))} == {"true"}
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('text_colum = "a"', "text_colum is unknown there. Did you mean 'text-column'?"),
+        ("[clasify]\nunique = true", "Did you mean 'classify'?"),
+        ("[sample]\nunique = true", "Move it under [classify]"),
+        ('[classify]\nunique = "yes"', "unique under [classify] must be true or false"),
+        ("[calibrate]\nlimit = 0", "limit under [calibrate] must be at least 1"),
+        ('profile = ["a", "b"]', "profile must be text in quotes"),
+        ("profile = profile.json", "line 1"),
+        ('profile = "gone.json"', 'setsc.toml has profile = "gone.json"'),
+        ('long = "all"', 'setsc.toml has long = "all"'),
+        ('endpoint = "http://localhost:1"', "type --endpoint on the command line"),
+        ('[serve]\nhost = "0.0.0.0"', "a file cannot set it"),
+        ('scheduler = "tcp://localhost:1"', "a file cannot set it"),
+        ("workers = 2", "a file cannot set it"),
+    ],
+)
+def test_a_fault_names_the_file_the_key_and_the_remedy(content, expected):
+    SETTINGS.write_text(content)
+    done = CliRunner().invoke(app, ["classify", "--text", "Hi", "-l", "a", "--quiet"])
+    assert done.exit_code in (1, 2)
+    assert "setsc.toml" in done.stderr and expected in done.stderr
+
+
+def test_the_lines_that_classify_shows_repeat_it(profile, on_cpu, setsc):
+    flags = ["--profile", "profile.json", "--corrections", "dev.csv", "--unique", "--risk"]
+    said = on_cpu("classify", "test.csv", *flags, "-o", 'o "1".csv').stderr
+    first = Path('o "1".csv').read_bytes()
+    SETTINGS.write_text(said.partition("`setsc classify FILES`:")[2])
+    again = setsc("classify", "dev.csv", 'o "1".csv', "test.csv").stderr
+    assert Path('o "1".csv').read_bytes() == first
+    assert "Passed over the project's own" in again and "next time" not in again
+
+
+def test_printed_commands_leave_out_what_the_file_says(labelled, setsc, tiny):
+    Path("p.toml").write_text(f'labels = "labels.txt"\n[calibrate]\nmodel = "{tiny("embedder")}"')
+    said = setsc("sample", "test.csv", "--config", "p.toml", "--seed", 4, "-o", "s.csv").stderr
+    line = re.search("Then run: (.*)", said)[1]
+    assert "--labels" not in line and "--seed 4" in line and "--config p.toml" in line
+
+
+def test_an_unlike_corpus_prints_a_check_that_finds_the_fall(profile, on_cpu, setsc, monkeypatch):
+    """The file's profile must not make `sample` choose its rows."""
+    SETTINGS.write_text('profile = "profile.json"\n')
+    write_csv(Path("new.csv"), [["text"], *([f"{n}: crash"] for n in range(100, 180))])
+    said = on_cpu("classify", "new.csv", "-o", "out.csv").stderr
+    assert "look unlike" in said
+    drawing, labelling, checking = map(shlex.split, re.findall("^  setsc (.*)", said, re.M))
+
+    def all_are_thanks(session, *_):
+        for place in session.open_places:
+            session.save(place, "thanks", session.cell(place))
+
+    monkeypatch.setattr("setsc.cli.label._serve", all_are_thanks)
+    assert "--no-config" in drawing and "--profile" not in checking
+    setsc(*drawing)
+    setsc(*labelling)
+    assert "was made: crash (precision), thanks (recall)" in setsc(*checking).stdout
+    labels = json.loads(setsc(*checking, "--json").stdout)["labels"]
+    assert [label["fell"] for label in labels] == [False, True, True]
+    assert labels[1]["stored"]["precision"] > 0.9 > labels[1]["precision"]
+
+
+@pytest.mark.parametrize(("rows", "rate"), [(200, 0.2), (200, 0.02), (30, 0.1), (2000, 0.05)])
+def test_a_fall_is_seldom_found_where_there_is_none(rows, rate):
+    random = np.random.default_rng(0)
+
+    def figures(size, recall):
+        truth = random.random((size, 6)) < rate
+        given = random.random(truth.shape) < np.where(truth, recall, rate / 5)
+        return dict(enumerate(trust_in_labels(Gold.of(truth), given)))
+
+    def falls(recall):
+        found = (drift_of(figures(200, 0.9), figures(rows, recall)) for _ in range(60))
+        return np.array([[bool(drift.fell) for drift in each.values()] for each in found])
+
+    assert falls(0.9).any(axis=1).mean() <= 0.05
+    assert rows * rate < 40 or falls(0.3).mean() > 0.8
