@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import shutil
+import subprocess
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,9 +16,10 @@ from setsc.cli import app
 from setsc.models import hub
 from setsc.workflows.answering import Quiz
 from tests.servers import running
-from tests.support import EXAMPLES, ROOT, read_csv, write_csv
+from tests.support import EXAMPLES, ROOT, SETSC, read_csv, write_csv
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MONTHLY = ROOT / "docs/monthly.md"
 STAND_INS = {"deberta": "llada", "llada": "llada"}
 STAND_INS |= dict.fromkeys(["minilm", "mpnet", "e5-base"], "embedder")
 
@@ -56,11 +59,18 @@ def users_files(small_checkout, setsc, tiny, monkeypatch, page):
     """Makes those that the pages take to be the reader's own, as each is first named."""
     monkeypatch.setattr("setsc.cli.label._serve", answer_every_row)
     monkeypatch.setattr("setsc.engine.cost.tokens_a_second", lambda *_: 1e4)
-    book = openpyxl.Workbook()
-    book.active.append(["text", "opened"])
-    for number, row in enumerate(read_csv(EXAMPLES / "test.csv")[:40]):
-        book.active.append([row["text"], f"2026-0{number % 3 + 1}-05"])
-    book.save("tickets.xlsx")
+    rows = [
+        [f"T{n}", row["text"], f"2026-0{n // 20 + 1}-05", "NS"[n % 2], n % 5]
+        for n, row in enumerate(read_csv(EXAMPLES / "test.csv")[:40])
+    ]
+
+    def export(name, rows):
+        book = openpyxl.Workbook()
+        for row in (["id", "text", "opened", "region", "stars"], *rows):
+            book.active.append(row)
+        book.save(name)
+
+    export("tickets.xlsx", rows)
     if page.name == "README.md":  # Its first sheet must leave rows to ask about.
         monkeypatch.setattr("setsc.cli.inputs.DEV_SIZE", 20)
     labels = ["--labels", "labels.csv"]
@@ -70,9 +80,11 @@ def users_files(small_checkout, setsc, tiny, monkeypatch, page):
             return
         if name == "labels.csv":
             write_csv(Path(name), [["name"], ["billing"], ["bug"]])
+        elif name in ("january.xlsx", "february.xlsx"):
+            export(name, rows[:20] if name == "january.xlsx" else rows[15:])
         elif name == "profile.json":
             make("dev.xlsx")
-            setsc("calibrate", "dev.xlsx", *labels, "--model", tiny("embedder"))
+            setsc("calibrate", "dev.xlsx", *labels, "--model", "minilm", "--few-shot")
         elif name in ("dev.xlsx", "ann.xlsx", "bob.xlsx"):
             make("labels.csv")
             setsc("sample", "tickets.xlsx", *labels, "--limit", 20, "-o", name)
@@ -81,7 +93,9 @@ def users_files(small_checkout, setsc, tiny, monkeypatch, page):
     return make
 
 
-@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if commands(p) and p != MONTHLY], ids=lambda page: page.name
+)
 def test_the_commands_run(users_files, setsc, server, page):
     for arguments in commands(page):
         for flag, word in pairwise(arguments):
@@ -94,6 +108,47 @@ def test_the_commands_run(users_files, setsc, server, page):
         else:
             result = setsc(*arguments)
             assert result.stdout or re.search("Wrote|Next", result.stderr)
+
+
+@pytest.mark.parametrize("page", [MONTHLY])
+def test_every_month_keeps_the_figures_of_the_last(users_files, setsc, page):
+    for name in ("profile.json", "january.xlsx", "february.xlsx"):
+        users_files(name)
+    Path("tickets.xlsx").unlink()
+    Path("setsc.toml").write_text(blocks(page, "toml")[0])
+    summaries = []
+    for arguments in commands(page):
+        found = sorted(path.name for path in Path().glob("*.xlsx"))
+        setsc(*(name for word in arguments for name in (found if word == "*.xlsx" else [word])))
+        if arguments[0] == "classify":
+            summaries.append(read_csv(Path("summary.csv")))
+    january, both, extended = summaries
+    assert len(read_csv(Path("report/figures.csv"))) > 10
+    assert [row for row in both if row["opened"] == "2026-01"] == january
+    assert sum(int(row["documents"]) for row in both if row["label"] == "bug") == 40
+    assert [row for row in extended if row["label"] != "refund"] == both != extended
+
+
+@pytest.mark.parametrize(("program", "file"), [("sqlite3", "help.db"), ("duckdb", "help.duckdb")])
+def test_a_nightly_job_labels_each_new_row_once(program, file, server):
+    if not shutil.which(program):
+        pytest.skip(f"needs {program}")
+    (job,) = (b for b in blocks(ROOT / "docs/databases.md", "sh") if b.startswith(program))
+    job = job.replace("--profile profile.json", f"-l refund --endpoint {server.url} --model m")
+    job = f'set -eo pipefail\nsetsc() {{ {shlex.join(SETSC)} "$@"; }}\n{job}'
+
+    def ask(query):
+        return subprocess.check_output([program, "-csv", "-noheader", file, query], text=True)
+
+    ask("CREATE TABLE tickets (id INTEGER, text TEXT)")
+    for rows in ("""(1, '=1+1, "refund"'), (2, 'two\nlines'), (3, NULL)""", "(4, 'a refund')", ""):
+        if rows:
+            ask(f"INSERT INTO tickets VALUES {rows}")
+        subprocess.run(["bash", "-c", job], check=True)
+    stored = ask(
+        "SELECT id, CAST(coalesce(labels, '') = 'refund' AS INT) FROM labelled ORDER BY id"
+    )
+    assert stored.split() == ["1,1", "2,0", "3,0", "4,1"]
 
 
 def test_no_command_is_in_a_block_that_is_not_run():

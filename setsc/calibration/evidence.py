@@ -90,6 +90,15 @@ class Evidence:
             words=self.words.take(rows) if self.words else None,
         )
 
+    def of_labels(self, places: np.ndarray) -> "Evidence":
+        return replace(
+            self,
+            scores={name: scores[:, places] for name, scores in self.scores.items()},
+            states={name: states[:, places] for name, states in self.states.items()},
+            similar=None if self.similar is None else self.similar[:, places],
+            words=self.words and replace(self.words, scores=self.words.scores[..., places]),
+        )
+
 
 @dataclass(frozen=True)
 class Gold:

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from setsc.calibration.cascade import Cascade, fit_cascade
 from setsc.calibration.constraints import Constraints
 from setsc.calibration.evidence import Evidence, Gold
+from setsc.calibration.extended import Extended, Plain
 from setsc.calibration.few_shot.probe import fit_probe
 from setsc.calibration.few_shot.teaching import Unlabelled
 from setsc.calibration.few_shot.texts import fit_texts
-from setsc.calibration.few_shot.words import WordModel, from_words
+from setsc.calibration.few_shot.words import Anchors, WordModel, from_words
 from setsc.calibration.goal import Goal
 from setsc.calibration.pooled import DevProbabilities, Learned, Pooled, fit_best
-from setsc.calibration.temperature import Temperature, fit_temperature, uncalibrated
+from setsc.calibration.temperature import fit_temperature, uncalibrated
 from setsc.calibration.thresholds import Decisions, decide, expected_f1_thresholds, meet_targets
 
-Calibrator = Temperature | Pooled | Cascade
+Calibrator = Plain | Extended
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,16 @@ class Fit:
     def uncalibrated(cls, scorers: int, labels: int) -> "Fit":
         return cls(uncalibrated(scorers), np.full(labels, 0.5))
 
-    @property
-    def word_model(self) -> WordModel | None:
+    @cached_property
+    def anchors(self) -> Anchors | None:
         learned = (model for stage in self.calibrator.stages for model in stage.learned.values())
-        return next((model for model in learned if isinstance(model, WordModel)), None)
+        models = [model for model in learned if isinstance(model, WordModel)]
+        return Anchors.of(models) if models else None
 
     def unsure(self, embedded: Evidence) -> np.ndarray | None:
         """The pairs for which it wants the scorers, given the embedder's evidence. None is all."""
-        return self.calibrator.unsure(embedded) if isinstance(self.calibrator, Cascade) else None
+        calibrator = self.calibrator
+        return calibrator.unsure(embedded) if isinstance(calibrator, Cascade | Extended) else None
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ from setsc.engine.candidates import (
     rungs_of,
 )
 from setsc.engine.cautions import warn_of_thin_evidence
-from setsc.engine.fitting import Fitted, Study
+from setsc.engine.extending import Earlier
+from setsc.engine.fitting import Fitted, Study, audited
 from setsc.engine.prompt_search import PromptSearch
 from setsc.engine.student import taught_in
 from setsc.evaluation.comparison import f1_change, predicts_better
@@ -40,12 +41,41 @@ class Choice:
     by_method: dict[str, Fitted]  # in the order in which to show them
     trials: list[Trial] = field(default_factory=list)
     routes: list[RouteRating] = field(default_factory=list)  # fastest first
+    unlike_corpus: list[int] = field(default_factory=list)  # the labels that show dev to be so
 
 
 def choose(study: Study, plain: Recipe, usual_prompt: str | None = None) -> Choice:
     """`plain` has the labels and the models. `usual_prompt` is a benchmark's own."""
-    settings = study.settings
     _advise(study, plain)
+    earlier = Earlier.of(study, plain)
+    choice = earlier and _with_new_labels(study, plain, earlier, usual_prompt)
+    choice = choice or _searched(study, plain, usual_prompt)
+    warn_of_thin_evidence(choice.chosen.profile, study.dev, choice.unlike_corpus)
+    return choice
+
+
+def _with_new_labels(
+    study: Study, plain: Recipe, earlier: Earlier, usual_prompt: str | None
+) -> Choice | None:
+    """The earlier labels choose the recipe. None for a student, which learns all labels at once."""
+    before = _searched(earlier.study, earlier.plain, usual_prompt)
+    if before.chosen.profile.record.is_student:
+        return None
+    recipe = replace(before.recipe, labels=plain.labels, new_labels=plain.new_labels)
+    whole = best_method(study, recipe)
+    both = earlier.extended(before.chosen, whole.chosen)
+    chosen = Fitted(audited(both.profile, both.held_out, study.dev), both.held_out)
+    return replace(
+        before,
+        recipe=recipe,
+        chosen=chosen,
+        by_method=whole.by_method | {chosen.profile.method: chosen},
+        unlike_corpus=earlier.places[before.unlike_corpus].tolist(),
+    )
+
+
+def _searched(study: Study, plain: Recipe, usual_prompt: str | None) -> Choice:
+    settings = study.settings
     offered = candidates(study, plain)
     too_slow = _too_slow(study, offered) if settings.within else []
     offered = [each for each in offered if each not in too_slow]
@@ -58,8 +88,8 @@ def choose(study: Study, plain: Recipe, usual_prompt: str | None = None) -> Choi
         choice = _best_route(study, offered, too_slow)
     else:
         choice = best_method(study, offered[0].recipe)
-    warn_of_thin_evidence(choice.chosen.profile, study.dev, study.unlike_corpus(offered[0].recipe))
-    return replace(choice, trials=prompts.trials(choice.recipe))
+    unlike = study.unlike_corpus(offered[0].recipe)
+    return replace(choice, trials=prompts.trials(choice.recipe), unlike_corpus=unlike)
 
 
 def best_method(study: Study, recipe: Recipe) -> Choice:

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from setsc.calibration.evidence import AnchorPool, Evidence, Words, scorer_name
-from setsc.calibration.few_shot.words import WordModel
+from setsc.calibration.few_shot.words import Anchors
 from setsc.calibration.selection import Fit
 from setsc.engine.readings import Readings
 from setsc.files.read.cleaning import cleaned
@@ -96,9 +96,9 @@ def embedded(
     request = _NO_ANCHORS if features.words else None
     pool = None
     numbers = np.zeros(0, int)
-    if fit and (model := fit.word_model):
-        request = _request_for(model)
-        numbers = model.numbers
+    if fit and fit.anchors:
+        request = _request_for(fit.anchors)
+        numbers = fit.anchors.numbers
     elif features.anchors:
         pool = (suppliers or readings).pool(spec)
         request = _request_for(pool)
@@ -117,9 +117,9 @@ def embedded(
 
 
 @lru_cache(maxsize=4)
-def _request_for(source: WordModel | AnchorPool) -> WordRequest:
+def _request_for(source: Anchors | AnchorPool) -> WordRequest:
     """The same object for every block, so that the labels' side is worked out once."""
-    return WordRequest(source.anchors if isinstance(source, WordModel) else source.states)
+    return WordRequest(source.states)
 
 
 def let_through(recipe: Recipe, embedded: Evidence, fit: Fit | None = None) -> np.ndarray | None:

@@ -122,7 +122,7 @@ def narrowed(recipe: Recipe, fit: Fit) -> Recipe:
     features = Features(
         words=any(WORD_SCORES[0] in stage.moments for stage in stages),
         texts=bool(learned),
-        anchors=fit.word_model is not None,
+        anchors=fit.anchors is not None,
         states=any(isinstance(model, Probe) for model in learned),
         whole=recipe.features.whole,
     )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from setsc.calibration.evidence import EMBEDDER, WORD_SCORES, Evidence, Words, scorer_name
+from setsc.calibration.extended import Extended, Plain
 from setsc.calibration.few_shot.grams import count_grams
 from setsc.calibration.few_shot.texts import TextModel
 from setsc.calibration.few_shot.words import WordModel
@@ -17,21 +18,32 @@ from setsc.profile import Profile
 def check_consistency(profile: Profile) -> None:
     recipe = profile.recipe
     calibrator = profile.rule.calibrator
+    labels = len(recipe.labels)
     if recipe.needs_embedder and not recipe.embedder:
         raise ValueError("it needs an embedder")
-    _check_shapes(calibrator, len(recipe.labels))
     if recipe.static:
-        _check_shapes(recipe.static.table, len(recipe.labels))
+        _check_shapes(recipe.static.table, labels)
+    if isinstance(calibrator, Extended):
+        places = calibrator.places
+        if places.dtype.kind not in "iu" or not set(places.tolist()) <= set(range(labels)):
+            raise ValueError("its earlier labels are not among its labels")
+        _check_calibrator(calibrator.earlier, len(recipe.scorers), len(places))
+        calibrator = calibrator.whole
+    _check_calibrator(calibrator, len(recipe.scorers), labels)
+
+
+def _check_calibrator(calibrator: Plain, scorers: int, labels: int) -> None:
+    _check_shapes(calibrator, labels)
     if isinstance(calibrator, Temperature):
-        _check_temperature(calibrator, len(recipe.scorers))
+        _check_temperature(calibrator, scorers)
         return
-    scorers = [scorer_name(index) for index in range(len(recipe.scorers))]
+    names = [scorer_name(index) for index in range(scorers)]
     *first_stages, last_stage = calibrator.stages
     if first_stages:
-        scorers.append(EMBEDDER)
+        names.append(EMBEDDER)
     for stage in calibrator.stages:
-        _try_stage(stage, scorers, len(recipe.labels))
-    if last_stage.moments.keys() - WORD_SCORES != set(scorers):
+        _try_stage(stage, names, labels)
+    if last_stage.moments.keys() - WORD_SCORES != set(names):
         raise ValueError("it was fitted to other scorers")
 
 

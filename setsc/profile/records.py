@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from setsc.calibration import audit, cascade, goal, pooled, regression, residuals, temperature
+from setsc.calibration import (
+    audit,
+    cascade,
+    extended,
+    goal,
+    pooled,
+    regression,
+    residuals,
+    temperature,
+)
 from setsc.calibration.few_shot import key_words, probe, texts, themes, words
 from setsc.calibration.selection import Fit
 from setsc.labels import Label
@@ -22,6 +31,7 @@ _CLASSES: dict[type[schema.Record], type] = {
     schema.Prompt: Prompt,
     schema.Temperature: temperature.Temperature,
     schema.Cascade: cascade.Cascade,
+    schema.Extended: extended.Extended,
     schema.Pooled: pooled.Pooled,
     schema.Moments: pooled.Moments,
     schema.Shrinkage: pooled.Shrinkage,
@@ -93,7 +103,7 @@ def _recipe_of(stored: schema.Profile, fit: Fit) -> Recipe:
         otherwise=stored.otherwise,
         new_labels=stored.new_labels,
     )
-    if isinstance(stored.calibrator, schema.Cascade):
+    if isinstance(getattr(stored.calibrator, "whole", stored.calibrator), schema.Cascade):
         share = stored.shortcuts.get("cascade", {}).get("share", 1.0)
         recipe = replace(recipe, gate=Cascade(share))
     return narrowed(recipe, fit)

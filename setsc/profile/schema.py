@@ -146,6 +146,13 @@ class Cascade(Record):
     combined: Pooled
 
 
+class Extended(Record):
+    kind: Literal["extended"] = "extended"
+    earlier: Temperature | Pooled | Cascade = Field(discriminator="kind")
+    places: np.ndarray
+    whole: Temperature | Pooled | Cascade = Field(discriminator="kind")
+
+
 class Goal(Record):
     objective: Literal["micro", "macro", "balanced"] = "balanced"
     min_precision: float | None = None
@@ -204,7 +211,7 @@ class Profile(Record):
     labels: list[Label] = Field(min_length=1)
     scorers: list[Scorer] = Field(min_length=1)
     method: str
-    calibrator: Temperature | Pooled | Cascade = Field(discriminator="kind")
+    calibrator: Temperature | Pooled | Cascade | Extended = Field(discriminator="kind")
     embedder: Scorer | None = None
     reads_whole: bool = False
     shortlist: int | None = Field(None, ge=0)

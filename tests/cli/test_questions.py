@@ -184,6 +184,33 @@ def test_a_new_label_is_marked_until_questions_teach_it(project, on_cpu, tiny, s
 
 
 @pytest.mark.parametrize(
+    ("model", "kind"),
+    [("embedder", ["--few-shot", "--corpus", "in.csv"]), ("deberta", ["--cascade", 0.3])],
+)
+def test_splitting_a_label_leaves_every_other_as_it_was(ask, on_cpu, classify, tiny, model, kind):
+    ask("q.csv", count=12)
+    answer("q.csv")
+    fit = ["dev.csv", "q.csv", "--model", tiny(model), "--prompt", "default", *kind]
+    on_cpu("calibrate", *fit, "--labels", "labels.txt", "-o", "before.json")
+    write_csv(Path("more.csv"), [["name", "parent"], ["b", "refund"], *([n, ""] for n in RATES)])
+    fit += ["--labels", "more.csv", "--new-label", "b"]
+    on_cpu("calibrate", *fit)
+    ask("b.csv", "--about", "b", count=20)
+    answer("b.csv")
+    on_cpu("calibrate", "b.csv", *fit, "-o", "after.json")
+
+    found = [classify("in.csv", "--profile", name) for name in ("before.json", "after.json")]
+    assert any("b" in row["labels"] for row in found[1])
+    for before, after in zip(*found, strict=True):
+        assert set(after["labels"]) - {"b"} == set(before["labels"])
+        assert "b" not in after["labels"] or "refund" in after["labels"]
+        del after["probabilities"]["b"]
+        assert after["probabilities"] == pytest.approx(before["probabilities"], abs=1e-5)
+    before, after = (json.loads(Path(name).read_text()) for name in ("before.json", "after.json"))
+    assert {name: after["residuals"][name] for name in RATES} == before["residuals"]
+
+
+@pytest.mark.parametrize(
     "kind", [["--method", "temperature"], ["--cascade", 0.3], ["--few-shot", "--shortlist", 2]]
 )
 def test_other_kinds_of_profile_ask_and_learn(ask, on_cpu, tiny, kind):

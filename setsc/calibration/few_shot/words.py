@@ -44,6 +44,20 @@ class WordModel:
         return {"rates": (labels,), **each}
 
 
+@dataclass(frozen=True, eq=False)
+class Anchors:
+    """Those that some models need, each once."""
+
+    numbers: np.ndarray
+    states: np.ndarray
+
+    @classmethod
+    def of(cls, models: Sequence[WordModel]) -> "Anchors":
+        every = np.concatenate([model.numbers for model in models])
+        numbers, firsts = np.unique(every, return_index=True)
+        return cls(numbers, np.vstack([model.anchors for model in models])[firsts])
+
+
 def draw_pool(
     ids: Sequence[np.ndarray], states: Sequence[np.ndarray], keys: np.ndarray
 ) -> AnchorPool:
