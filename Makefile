@@ -44,6 +44,8 @@ gpu-check:
 		$(RUN) -m benchmarks.speed_diffusion --device cuda $(ARGS) && exit $$tested
 
 bench: $(READY)
+	$(BIN)/python -m pip install --quiet --editable ".[bench]"
+	$(BIN)/python -m benchmarks.million $(FROM)
 	$(BIN)/python -m benchmarks.speed_diffusion $(ARGS)
 	$(BIN)/python -m benchmarks.speed_nli $(FROM)
 

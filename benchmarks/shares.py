@@ -2,10 +2,13 @@
 
 MiniLM is fitted few-shot on 200 train rows. The corpus is the other train rows, so that dev is a
 random sample of the same documents. Groups are drawn from it at random, by topic, or so that one
-label is twice or half as common.
+label is twice or half as common. Weights go with a label and range tenfold, and a rating has
+planted effects.
 """
 
+import io
 from collections import defaultdict
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -13,12 +16,17 @@ from sklearn.cluster import KMeans
 from benchmarks.common import print_table
 from benchmarks.slices import Slice, parser, slices
 from setsc.calibration.audit import wilson
-from setsc.calibration.difference import difference, sums_of
-from setsc.calibration.residuals import Probabilities, residuals_of
+from setsc.calibration.residuals import residuals_of
+from setsc.profile import Profile
+from setsc.reports.block import Block
+from setsc.reports.outcome import RatedRows
+from setsc.reports.shares import Shares
+from setsc.reports.tally import Tally
 
 GROUP = 500
 TOPICS = 6
 COMMON = 0.04
+EFFECTS = (-1, 0.7, -0.5)  # of three common labels, on a rating whose noise is 1
 COLUMNS = {
     "overall": "Overall",
     "width": "Its width",
@@ -26,9 +34,33 @@ COLUMNS = {
     "planted": "Twice or half as common",
     "random": "Random groups",
     "topic": "Groups by topic",
+    "weighted": "Weighted",
     "flagged": "Random groups called different",
     "found": "A doubling found",
+    "effect": "Effects held",
+    "no effect": "Zeros held",
+    "size": "Their size",
+    "clear": "Effects called clear",
 }
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """The corpus, as one fit labels it."""
+
+    profile: Profile
+    truth: np.ndarray
+    probabilities: np.ndarray
+
+    def block(self, weights: np.ndarray | None = None, outcomes: np.ndarray | None = None) -> Block:
+        p = np.pad(self.probabilities, [(0, 0), (0, 1)])
+        given = p >= np.r_[self.profile.rule.thresholds, 1]
+        has_text = np.ones(len(p), bool)
+        no_repeats = np.full(len(p), -1)
+        return Block([], [], has_text, given, p > 0, p, None, weights, outcomes, no_repeats)
+
+    def shares(self, block: Block) -> Shares:
+        return Shares(self.profile, Tally.of(block, slice(None), 0))
 
 
 def planted(truth: np.ndarray, factor: float, random: np.random.Generator) -> np.ndarray:
@@ -43,41 +75,73 @@ def one_draw(data: Slice, rows: np.ndarray, random: np.random.Generator, found: 
     evidence, gold = data.dev(rows)
     corpus = data.train.take(data.others(rows))
     rated = data.fitter.rate("few-shot", evidence, gold)
-    probabilities = data.probabilities(rated.fit, corpus)
-    size = len(corpus.documents)
+    residuals = zip(
+        data.recipe.names, residuals_of(gold, rated.held_out.probabilities), strict=True
+    )
+    profile = data.profile(rated.fit).with_record(calibrated=True, residuals=dict(residuals))
+    labelling = Labelling(profile, corpus.gold, data.probabilities(rated.fit, corpus))
     vectors = data.runtime.runner.vectors(data.embedder, corpus.texts)
     topics = KMeans(TOPICS, random_state=int(random.integers(1000))).fit_predict(vectors)
-    by_topic = [np.flatnonzero(topics == topic) for topic in range(TOPICS)]
-    at_random = [random.permutation(size)[:count] for count in (30, 100, GROUP) for _ in range(4)]
-    for group in at_random:
-        rest = np.delete(probabilities, group, axis=0)
-        found["flagged"] += list(
-            difference(sums_of(probabilities[group]), sums_of(rest)).p_value < 0.05
-        )
+    check_shares(labelling, [np.flatnonzero(topics == n) for n in range(TOPICS)], random, found)
+    for _ in range(5):
+        check_effects(labelling, random, found)
 
-    for label, residuals in enumerate(residuals_of(gold, rated.held_out.probabilities)):
-        p = probabilities[:, label]
-        truth = corpus.gold[:, label]
-        whole = Probabilities.of(p)
-        _, low, high = residuals.share(whole)
-        found["overall"].append(low <= truth.mean() <= high)
-        found["width"].append([high - low, np.ptp(wilson(gold.rates[label], len(rows)))])
+
+def check_shares(
+    corpus: Labelling, by_topic: list[np.ndarray], random: np.random.Generator, found: dict
+) -> None:
+    block = corpus.block()
+    shares = corpus.shares(block)
+    size, labels = corpus.truth.shape
+    at_random = [random.permutation(size)[:count] for count in (30, 100, GROUP) for _ in range(4)]
+    for tally in (Tally.of(block, group, 0) for group in at_random):
+        test = shares.side(tally).against(shares.side(shares.total - tally))
+        found["flagged"] += list(test.p_value[:labels] < 0.05)
+
+    for label, truth in enumerate(corpus.truth.T):
+        residuals = shares.residuals[label]
+        if overall := shares.estimate(label):
+            found["overall"].append(overall.low <= truth.mean() <= overall.high)
+            alone = np.ptp(wilson(residuals.rate, residuals.rows))
+            found["width"].append([overall.high - overall.low, alone])
         found["estimated"].append(residuals.slope.is_clear)
         if not truth.any():
             continue
         changed = [planted(truth, factor, random) for factor in (0.5, 2) for _ in range(4)]
         for kind, groups in (("planted", changed), ("random", at_random), ("topic", by_topic)):
-            for group in groups:
-                if estimate := residuals.share_in_group(Probabilities.of(p[group])):
-                    found[kind].append(estimate.low <= truth[group].mean() <= estimate.high)
+            for group in groups if residuals.slope.is_clear else ():
+                _, low, high = shares.estimate(label, Tally.of(block, group, 0))
+                found[kind].append(low <= truth[group].mean() <= high)
+        for weights in (1 + 9.0 * truth, 10 - 9.0 * truth):
+            if estimate := corpus.shares(corpus.block(weights)).estimate(label):
+                found["weighted"].append(
+                    estimate.low <= np.average(truth, 0, weights) <= estimate.high
+                )
         for _ in range(4 if truth.mean() >= COMMON else 0):
-            doubled, usual = (sums_of(p[planted(truth, factor, random), None]) for factor in (2, 1))
-            found["found"].append(difference(doubled, usual).direction(0) == "higher")
+            groups = (Tally.of(block, planted(truth, factor, random), 0) for factor in (2, 1))
+            doubled, usual = map(shares.side, groups)
+            found["found"].append(doubled.against(usual).direction(label) == "higher")
+
+
+def check_effects(corpus: Labelling, random: np.random.Generator, found: dict) -> None:
+    rates = corpus.truth.mean(axis=0)
+    common = np.argsort(-rates)[: max((rates >= COMMON).sum(), len(EFFECTS))]
+    effects = np.zeros(len(rates))
+    effects[random.choice(common, len(EFFECTS), replace=False)] = EFFECTS
+    block = corpus.block(outcomes=corpus.truth @ effects + random.normal(size=len(corpus.truth)))
+    rated = RatedRows("rating", len(rates), io.BytesIO())
+    rated.add(block)
+    for effect in rated.outcome(corpus.shares(block), corpus.profile.recipe.constraints).effects:
+        true = effects[effect.label]
+        found["effect" if true else "no effect"].append(effect.low <= true <= effect.high)
+        if true:
+            found["size"].append(effect.size / true)
+            found["clear"].append(effect.is_clear)
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--draws", type=int, default=8)
+    arguments.add_argument("--draws", type=int, default=5)
     options = arguments.parse_args()
     table = []
     for data in slices(options):

@@ -53,7 +53,9 @@ def with_tones(
 ) -> Predictions:
     wanted = np.tile(found.chosen, 2)
     read = as_read(recipe, texts)
-    scores = runner.scores(judge, read, phrases_of_tone(recipe), wanted, counted=False).scores
-    positive, negative = np.hsplit(scores, 2)
+    answers = runner.scores(judge, read, phrases_of_tone(recipe), wanted, counted=False)
+    for failure in answers.failures.values():
+        log.warning("Some tones are left unclear, since they got no score: %s.", failure.reason)
+    positive, negative = np.hsplit(answers.scores, 2)
     lead = np.nan_to_num(positive - negative)
     return replace(found, tones=(np.sign(lead) * (np.abs(lead) >= _TOO_CLOSE)).astype(np.int8))

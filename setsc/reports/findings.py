@@ -61,7 +61,7 @@ class Split:
 
     def sentence(self, finding: Finding, label: str) -> Sentence:
         share, other = percentages(finding.share, finding.reference_share)
-        label = "the share of blank texts" if label == BLANK else label
+        label = "The share of blank texts" if label == BLANK else label
         names = label, self.named(finding.groups), self.named(finding.reference), self.column
         if finding.kind in ("higher", "lower"):
             is_of_all = len(finding.reference) + 1 == len(self.compared)

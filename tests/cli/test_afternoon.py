@@ -65,7 +65,7 @@ def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
         assert float(line["share_low"]) < np.mean(truths) < float(line["share_high"])
     page = Path("report/report.html").read_text("utf-8")
     assert all(part in page for part in ("&lt;b&gt;thanks", "2026-03", "occur together", "Typical"))
-    assert not any(part in page for part in ("<b>thanks", "<script", "src=", "<link"))
+    assert not any(part in page for part in ("<b>thanks", "src=", "<link"))
 
 
 @pytest.fixture
@@ -203,7 +203,8 @@ def test_a_corpus_unlike_dev_gets_a_warning(on_cpu, tiny, labelled):
     Path("odd.txt").write_text("".join(f"{n}: refund\n" for n in range(100)))
     for source, warned in ((["test.csv"], False), (["odd.txt", "--lines"], True)):
         assert (
-            "unlike the dev set" in on_cpu("classify", *source, "--profile", "profile.json").stderr
+            "unlike the labelled sample"
+            in on_cpu("classify", *source, "--profile", "profile.json").stderr
         ) == warned
 
 

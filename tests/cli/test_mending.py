@@ -59,7 +59,10 @@ def test_examples_teach_and_count_in_no_figure(on_cpu, as_json, asked):
 def test_examples_given_as_dev_get_a_warning(on_cpu, asked):
     fit = [*asked, "--few-shot", "--corpus", "all.csv"]
     assert "too unlike the corpus" in on_cpu("calibrate", "dev.csv", "sought.csv", *fit).stderr
-    assert "unlike the dev set" in on_cpu("classify", "all.csv", "--profile", "profile.json").stderr
+    assert (
+        "unlike the labelled sample"
+        in on_cpu("classify", "all.csv", "--profile", "profile.json").stderr
+    )
     assert "unlike" not in on_cpu("calibrate", "dev.csv", "--examples", "sought.csv", *fit).stderr
 
 

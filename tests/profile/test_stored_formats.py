@@ -36,9 +36,8 @@ def name(path):
 
 
 def weights(profile):
-    folders = {
-        KINDS / "models" / Path(spec.model).name for spec in load_profile(profile).recipe.specs
-    }
+    specs = (spec for spec in load_profile(profile).recipe.specs if spec.kind != "static")
+    folders = {KINDS / "models" / Path(spec.model).name for spec in specs}
     return [part for folder in folders for part in ("--model", folder)]
 
 
@@ -110,6 +109,19 @@ def test_stored_sheets_keep_their_answers_and_can_be_finished(as_json, tiny, kin
     found = as_json("calibrate", dev, more, *labels, "--model", tiny("embedder"))
     assert (found["documents"], found["fitted_on"]) == (10, 16)
     assert [row["support"] for row in found["labels"]] == [8, 6, 2]
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+def test_a_stored_sheet_of_questions_gives_the_stored_figures(as_json, kind):
+    sheets = [STORED / "v4/sheets/dev.csv", STORED / f"v4/sheets/questions.{kind}"]
+    stored = STORED / "v4/questions.json"
+    fit = ["--labels", stored, *weights(stored), "--prompt", "default", "--few-shot"]
+    found = as_json("calibrate", *sheets, *fit)["labels"]
+    trust = load_profile(stored).record.trust.values()
+    assert [(row["answers"], row["support"]) for row in found] == [
+        (label.answers, label.support) for label in trust
+    ]
+    assert sum(label.answers for label in trust) == 12
 
 
 def test_cache_keys_are_the_released_ones(tiny):

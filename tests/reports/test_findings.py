@@ -97,7 +97,7 @@ def test_blank_answers_are_a_finding_of_their_own(random):
     texts = [f"text {n}" if n < 1500 or n % 2 else "" for n in range(2000)]
     result = Model(random, USUAL).by("month", [0.05] * 4, texts=texts)
     assert [str(said) for said, _ in result.answers] == [
-        "the share of blank texts rose from 0% in 2026-01 – 2026-03 to 50% in 2026-04."
+        "The share of blank texts rose from 0% in 2026-01 – 2026-03 to 50% in 2026-04."
     ]
 
 

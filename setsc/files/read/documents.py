@@ -16,7 +16,7 @@ from setsc.files.layout import Layout
 from setsc.files.read import sources
 from setsc.files.read.columns import Part, cell, part_of, plain_part, text_of
 from setsc.files.read.lines import hint_at_lines
-from setsc.files.read.merging import Merged, check_has_ids
+from setsc.files.read.merging import Merged, check_for_unique
 from setsc.files.table import (
     BLANK,
     SHEET_ANSWER,
@@ -111,7 +111,7 @@ class Corpus:
                 if len(names) == 1:
                     hint_at_lines(table)
         if options.unique:
-            check_has_ids(self.parts)
+            check_for_unique(self.parts, self.files)
 
     @classmethod
     def beside(cls, name: str, options: ReadOptions, split: str | None = None) -> "Corpus":

@@ -8,8 +8,9 @@ import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
+from pathlib import Path
 
 from setsc.errors import UsageError
 from setsc.files.read.columns import Part, cell, text_of
@@ -26,6 +27,7 @@ from setsc.wording import counted
 
 log = logging.getLogger(__name__)
 
+_SAVED_TOGETHER = 60  # seconds
 _TOO_LONG = f"its rows hold over {MAX_ROW_CHARACTERS:,} characters; check the column of --join"
 _IN_ORDER = """
     SELECT first, part, content FROM firsts CROSS JOIN rows USING (key) ORDER BY first, number
@@ -130,10 +132,17 @@ class Merged:
         return replace(first, more_lines=lines)
 
 
-def check_has_ids(parts: Sequence[Part]) -> None:
+def check_for_unique(parts: Sequence[Part], files: Sequence[Path]) -> None:
     for part in parts:
         if part.columns and not part.id_column:
             raise UsageError(
                 f"{part.table.name} has no column of ids, by which --unique knows a row again. "
                 "Name one with --id-column."
             )
+    for earlier, later in pairwise(filter(Path.is_file, files)):
+        if earlier.stat().st_mtime > later.stat().st_mtime + _SAVED_TOGETHER:
+            log.info(
+                "Hint: --unique prefers the rows of %s, though %s is newer. Name the newest last.",
+                *(later, earlier),
+            )
+            break
