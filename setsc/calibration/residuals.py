@@ -27,6 +27,10 @@ class Estimate(NamedTuple):
         share = min(max(share, 0), 1)
         return cls(share, max(share - margin, 0), min(share + margin, 1))
 
+    def spanning(self, other: "Estimate") -> "Estimate":
+        midway = (self.share + other.share) / 2
+        return Estimate(midway, min(self.low, other.low), max(self.high, other.high))
+
 
 @dataclass(frozen=True)
 class Probabilities:
@@ -106,12 +110,21 @@ class Residuals:
             return followed
         if not self.slope.is_clear:
             return None
-        scaled = self._scaled(group, self.slope)
-        return Estimate(
-            share=(followed.share + scaled.share) / 2,
-            low=min(followed.low, scaled.low),
-            high=max(followed.high, scaled.high),
-        )
+        return followed.spanning(self._scaled(group, self.slope))
+
+    def weighted_share(self, plain: Probabilities, weighted: Probabilities) -> Estimate | None:
+        """The same two readings, of the shift that the weights bring to the whole corpus."""
+        followed = self.share(weighted)
+        slope = self.slope
+        if not slope or not slope.is_clear:
+            return None if slope else followed
+        start = self.share(plain)
+        shift = (weighted.mean - plain.mean) / slope.value
+        noise = weighted.variance * max(1 / weighted.documents - 1 / plain.documents, 0)
+        of_the_shift = _Z * math.sqrt(noise + (shift * slope.error) ** 2) / slope.value
+        of_the_start = max(start.high - start.share, start.share - start.low)
+        scaled = Estimate.around(start.share + shift, math.hypot(of_the_start, of_the_shift))
+        return followed.spanning(scaled)
 
     def _scaled(self, group: Probabilities, slope: Slope) -> Estimate:
         """From the labelled rows' rate, so that no other group has a part in it."""

@@ -1,7 +1,7 @@
 """What rose or fell, and which groups stand out, allowing for all that was compared."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,20 +76,22 @@ class Split:
         return Sentence(f"{{0}} {how} from {other} in {{2}} to {share} in {{1}}{slowly}.", names)
 
     @property
-    def remarks(self) -> Iterator[Sentence]:
+    def remark(self) -> Sentence | None:
         """What has to be said beside the headlines."""
         if len(self.compared) < 2:
             said = f"there is only one {self.period or 'group'}, and so nothing to compare"
-            yield Sentence(f"By {{0}}, {said}.", [self.column])
         elif not self.findings:
             said = "no label rose or fell" if self.period else "no group stands out"
-            yield Sentence(f"By {{0}}, {said} by more than chance.", [self.column])
+            said += " by more than chance"
         elif more := len(self.findings) - len(self.headlines):
             said = f"the report has {counted(more, 'smaller finding')} too"
-            yield Sentence(f"By {{0}}, {said}.", [self.column])
-        for burst in sorted(self.bursts, key=lambda burst: -burst.copies)[:2]:
-            said = f"{burst.copies:,} copies of one text, which the findings count once"
-            yield Sentence(f"{{0}} has {said}: “{{1}}”", [self.names[burst.group], burst.text])
+        else:
+            return None
+        return Sentence(f"By {{0}}, {said}.", [self.column])
+
+    def about(self, burst: Burst) -> Sentence:
+        said = f"{burst.copies:,} copies of one text, which the findings count once"
+        return Sentence(f"{{0}} has {said}: “{{1}}”", [self.names[burst.group], burst.text])
 
 
 def splits_of(summary: Summary, shares: Shares) -> list[Split]:
@@ -135,7 +137,7 @@ def _finding(
 
 
 def blank_share(tally: Tally) -> float:
-    return 1 - float(weighted(tally.texts)) / tally.weight if tally.weight else 0
+    return 1 - float(weighted(tally.texts)) / tally.weight if tally.weight and tally.blank else 0
 
 
 def _shown_names(groups: Sequence[str]) -> dict[str, str]:

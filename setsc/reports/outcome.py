@@ -12,7 +12,6 @@ import numpy as np
 
 from setsc.calibration.constraints import Constraints
 from setsc.calibration.difference import LEVEL
-from setsc.calibration.residuals import Residuals
 from setsc.reports.block import Block
 from setsc.reports.shares import Shares
 from setsc.wording import Sentence
@@ -29,6 +28,10 @@ class Effect:
     high: float
     is_clear: bool  # even allowing for the number of labels
 
+    @property
+    def may_be_nothing(self) -> bool:
+        return self.low <= 0 <= self.high
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -36,12 +39,12 @@ class Outcome:
     rows: int
     left_out: int  # for having no number, or no text
     mean: float
-    effects: list[Effect]  # the largest first
+    effects: list[Effect]  # the largest first, and last those that may be nothing
 
     def figure(self, value: float, sign: str = "") -> str:
         """With the digits that suit the largest effect."""
-        largest = max((abs(effect.size) for effect in self.effects), default=1) or 1
-        digits = int(np.clip(2 - np.floor(np.log10(2 * largest)), 0, 6))
+        largest = (abs(self.effects[0].size) if self.effects else self.mean) or 1
+        digits = int(np.clip(2 - np.floor(np.log10(2 * abs(largest))), 0, 6))
         return f"{value:{sign},.{digits}f}"
 
     def sentences(self, names: Sequence[str]) -> Iterator[Sentence]:
@@ -52,10 +55,8 @@ class Outcome:
             first, *others = [effect for effect in clear if (effect.size > 0) == is_higher][:3]
             way = "higher" if is_higher else "lower"
             said = f"{{1}} goes with {way} {{0}}, by {self._interval(first)}"
-            for number, effect in enumerate(others, 2):
-                said += f"{'; then come' if number == 2 else ' and'} {{{number}}}"
-                said += f" ({self.figure(effect.size, '+')})"
-            said = said.replace("then come", "then comes") if len(others) == 1 else said
+            rest = [f"{{{n}}} ({self.figure(each.size, '+')})" for n, each in enumerate(others, 2)]
+            said += f", ahead of {' and '.join(rest)}" if rest else ""
             labels = (names[effect.label] for effect in (first, *others))
             yield Sentence(f"{said}.", [self.column, *labels])
 
@@ -105,21 +106,24 @@ class RatedRows:
         reach = contrasts @ inverse
 
         of_the_rows = (reach @ self._scatter(means, inverse, slopes) * reach).sum(axis=1)
-        # The probabilities were calibrated on few rows, and so may each be a little off.
+        # The probabilities were calibrated on few rows. So part of another label's effect may be
+        # taken for this one's, and its own may be stretched, though never turned round.
         doubts = [_doubts(shares, label) for label in range(len(slopes))]
-        of_all, of_its_own = np.array(doubts).T
-        of_the_fit = (slopes**2 @ of_all) * (reach * contrasts).sum(axis=1) + sizes**2 * of_its_own
-        errors = np.sqrt(np.maximum(of_the_rows + of_the_fit, 0))
+        of_mean, of_scale, stretch = np.array(doubts).T
+        from_others = slopes**2 @ of_mean - slopes**2 * of_mean
+        errors = np.sqrt((of_the_rows + from_others * (reach * contrasts).sum(axis=1)).clip(0))
+        outward = np.hypot(_Z * errors, sizes * (np.fmax(stretch, 1) * (1 + _Z * of_scale) - 1))
+        inward = np.hypot(_Z * errors, sizes * (1 - np.fmin(stretch, 1) / (1 + _Z * of_scale)))
+        lows = sizes - np.where(sizes > 0, inward, outward)
+        highs = sizes + np.where(sizes > 0, outward, inward)
 
         is_known = np.minimum(self._given, self._rows - self._given) >= _FEWEST
         is_known &= (np.diag(covariances)[:-1] > 1e-9) & (self._rows > 2 * len(slopes))
         surely = -ndtri(LEVEL / 2 / max(is_known.sum(), 1))
-        effects = [
-            Effect(label, size, size - _Z * error, size + _Z * error, abs(size) > surely * error)
-            for label, (size, error) in enumerate(zip(sizes.tolist(), errors.tolist(), strict=True))
-            if is_known[label]
-        ]
-        effects.sort(key=lambda effect: -abs(effect.size))
+        is_clear = np.abs(sizes) > np.maximum(surely * np.sqrt(of_the_rows.clip(0)), inward)
+        figures = zip(sizes.tolist(), lows.tolist(), highs.tolist(), is_clear.tolist(), strict=True)
+        effects = [Effect(label, *each) for label, each in enumerate(figures) if is_known[label]]
+        effects.sort(key=lambda effect: (effect.may_be_nothing, -abs(effect.size)))
         return Outcome(self._column, self._rows, self._left_out, float(means[-1]), effects)
 
     def _scatter(self, means: np.ndarray, inverse: np.ndarray, slopes: np.ndarray) -> np.ndarray:
@@ -147,12 +151,18 @@ def _contrasts(constraints: Constraints, shares: np.ndarray) -> np.ndarray:
     return contrasts
 
 
-def _doubts(shares: Shares, label: int) -> tuple[float, float]:
-    """The variance of its probabilities' mean error, and the relative one of their scale."""
-    residuals: Residuals | None = shares.residuals[label]
+def _doubts(shares: Shares, label: int) -> tuple[float, float, float]:
+    """The variance of its probabilities' mean error, and the relative error of their scale.
+
+    Last comes the factor by which dev would stretch its effect, if they are too bold or too timid.
+    """
+    residuals = shares.residuals[label]
     if not residuals:
-        return 0, 0
+        return 0, 0, 1
     part_open = shares.total.open_weight(label) / (shares.total.weight or 1)
+    of_mean = part_open**2 * residuals.variance / residuals.rows
     slope = residuals.slope
-    scale = min(slope.error / slope.value, 1) if slope and slope.value > 0 else float(bool(slope))
-    return part_open**2 * residuals.variance / residuals.rows, (part_open * scale) ** 2
+    if not slope or not slope.is_clear:
+        return of_mean, part_open * bool(slope), 1
+    stretch = slope.probability_variance / (slope.value * residuals.rate * (1 - residuals.rate))
+    return of_mean, part_open * slope.error / slope.value, 1 + part_open * (stretch - 1)

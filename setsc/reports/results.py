@@ -47,9 +47,14 @@ class Classified:
         """What to say first."""
         for split in self.splits:
             yield from ((self.sentence(finding), finding) for finding in split.headlines)
-            yield from ((remark, None) for remark in split.remarks)
+            if split.remark:
+                yield split.remark, None
         if self.outcome:
             yield from ((said, None) for said in self.outcome.sentences(self.summary.names))
+        bursts = [(burst, split) for split in self.splits for burst in split.bursts]
+        if bursts:
+            largest, split = max(bursts, key=lambda found: found[0].copies)
+            yield split.about(largest), None
 
     @property
     def verdicts(self) -> dict[str, str]:

@@ -40,8 +40,10 @@ class Shares:
         rest: Estimate | None = Estimate(0, 0, 0)
         if seen.documents and not residuals.saw_both_answers:
             rest = None
-        elif seen.documents and (group or tally.has_uneven_weights):
+        elif seen.documents and group:
             rest = residuals.share_in_group(seen)
+        elif seen.documents and tally.has_uneven_weights:
+            rest = residuals.weighted_share(tally.unweighted.probabilities(label), seen)
         elif seen.documents:
             rest = residuals.share(seen)
         if rest is None:
@@ -63,7 +65,8 @@ class Shares:
         if self.is_calibrated:
             known = sums_of_yeses(tally.known_yes, texts - tally.open[:, 0])
             values = known + shifted(tally.open, self._bias)
-        blank = sums_of_yeses(tally.everyone[:, None] - texts, tally.everyone[:, None])
+        blanks = (tally.everyone[:, None] - texts) * bool(tally.blank)  # and no rounding error
+        blank = sums_of_yeses(blanks, tally.everyone[:, None])
         labels = Side(values, given, weighted(tally.open)[0] * self._bias_error)
         return labels.map(lambda *both: np.concatenate(both, -1), Side(blank, blank, np.zeros(1)))
 
@@ -111,7 +114,7 @@ class Shares:
     @property
     def unlike(self) -> list[str]:
         """The labels in which these documents are further from dev than chance puts them."""
-        rows = self.total.map(lambda array: array[:1])  # Dev was drawn without the weights.
+        rows = self.total.unweighted  # Dev was drawn without the weights.
         return [
             self.names[label]
             for label, residuals in enumerate(self.residuals)

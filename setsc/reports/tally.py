@@ -93,6 +93,10 @@ class Tally(Totals):
         return not np.isclose(self.everyone[0] * self.everyone[2], self.weight**2, atol=0)
 
     @property
+    def unweighted(self) -> "Tally":
+        return self.map(lambda array: array[:1])
+
+    @property
     def without_blanks(self) -> "Tally":
         return Tally(self.texts, *list(vars(self).values())[1:])
 
