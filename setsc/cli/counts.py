@@ -69,6 +69,8 @@ def _qualify(result: Classified, estimating: bool) -> None:
             "This profile has no record of random dev rows, so the estimated shares are left "
             "empty. Run `setsc calibrate` again to get them."
         )
+    if estimating and result.shares.about_unseen:
+        log.warning("%s", result.shares.about_unseen)
     if result.outcome and result.outcome.left_out:
         rows = counted(result.outcome.left_out, "row")
         say(f"The effects on {result.outcome.column} leave out {rows} with no number or no text.")

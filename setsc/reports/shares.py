@@ -73,15 +73,12 @@ class Shares:
     def warnings(self, has_groups: bool) -> list[str]:
         """In words for a reader who has never calibrated."""
         needs_slopes = has_groups or self.total.has_uneven_weights
-        unseen = []
         unclear = []
         lacks_slopes = False
         for label, residuals in enumerate(self.residuals):
-            if not residuals or not self.total.open_weight(label):
+            if not (residuals and residuals.saw_both_answers and self.total.open_weight(label)):
                 continue
-            if not residuals.saw_both_answers:
-                unseen.append(self.names[label])
-            elif not residuals.slope:
+            if not residuals.slope:
                 lacks_slopes = True
             elif not residuals.slope.is_clear:
                 unclear.append(self.names[label])
@@ -90,11 +87,6 @@ class Shares:
             said.append(
                 f"These documents look unlike the labelled sample in: {some(self.unlike, 8)}. The "
                 "estimated shares may be off until a new random sample has been checked."
-            )
-        if unseen:
-            said.append(
-                f"The true share of {some(unseen, 8)} cannot be estimated, since the labelled "
-                "sample gave only one answer. The share shown is a plain count."
             )
         if needs_slopes and lacks_slopes:
             said.append(
@@ -110,6 +102,20 @@ class Shares:
                 "Yes/no questions, from `setsc sample --questions`, would show it."
             )
         return said
+
+    @property
+    def about_unseen(self) -> str | None:
+        unseen = [
+            self.names[label]
+            for label, residuals in enumerate(self.residuals)
+            if residuals and not residuals.saw_both_answers and self.total.open_weight(label)
+        ]
+        if not unseen:
+            return None
+        return (
+            f"The true share of {some(unseen, 8)} cannot be estimated, since the labelled sample "
+            "gave the same answer in every row."
+        )
 
     @property
     def unlike(self) -> list[str]:

@@ -118,7 +118,7 @@ def test_a_label_with_no_yes_in_dev_gets_no_estimate(random):
     model = Model(random, [1e-5, 0.3])
     result = model.classified(model.truth(1000, np.array([0.018, 0.3])))
     assert result.shares.estimate(0) is None and result.shares.estimate(1)
-    assert "label 0 cannot be estimated" in " ".join(result.warnings)
+    assert "label 0 cannot be estimated" in result.shares.about_unseen
 
 
 @pytest.mark.parametrize("is_confined", [True, False])
