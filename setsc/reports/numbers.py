@@ -70,6 +70,8 @@ class NumberTrial:
                 self.has_decimal_commas = True
             elif _IN_DOUBT.fullmatch(text):
                 self.first.setdefault("comma", document)
+            elif _IN_DOUBT.fullmatch(text.replace(".", ",")):
+                self.first.setdefault("point", document)
         elif re.search(r"\d", text):
             self.first.setdefault("mixed", document)
         elif not _NO_ANSWER.fullmatch(text):
@@ -79,7 +81,9 @@ class NumberTrial:
     def as_weight(self, source: str, columns: Sequence[str]) -> NumberColumn:
         column = self._checked(source, columns)
         if "no weight" in self.first:
-            raise self._fault("no weight", "Give every row a weight, as a number of 0 or more.")
+            raise self._fault(
+                "no weight", "Give every row a plain number of 0 or more, such as 1.25."
+            )
         if self.highest == 0:
             raise SetscError(f"{source}: every weight in {column.name!r} is 0. Check --weight.")
         return column
@@ -105,10 +109,9 @@ class NumberTrial:
 
     def _checked(self, source: str, columns: Sequence[str]) -> NumberColumn:
         name = column_for(source, columns, self.column, self.flag)
-        if "comma" in self.first and not self.has_decimal_commas:
-            raise self._fault(
-                "comma", "Its comma may mark thousands or decimals. Use 1250 or 1.25."
-            )
+        mark = "point" if self.has_decimal_commas else "comma"
+        if mark in self.first:
+            raise self._fault(mark, f"Its {mark} may mark thousands or decimals. Use 1250 or 1.25.")
         return NumberColumn(name)
 
     def _fault(self, kind: str, remedy: str) -> SetscError:

@@ -184,6 +184,7 @@ def test_weights_and_outcomes_reach_the_summary_and_the_figures(asked):
         ("--weight", ["1", "inf", "2"], "line 3"),
         ("--weight", ["0", "0", "0"], "every weight"),
         ("--weight", ["1", "1,250", "2"], "thousands or decimals"),
+        ("--weight", ["1,5", "1.250", "2"], "thousands or decimals"),
         ("--outcome", ["good", "bad", ""], "line 2: 'n', for --outcome, holds 'good'"),
         ("--outcome", ["2", "3", "5 - very good"], "holds '5 - very good'"),
         ("--outcome", ["2", "2", ""], "no two different numbers"),
