@@ -1,5 +1,6 @@
 """The `setsc` command. Nothing here imports torch or scikit-learn until a command runs."""
 
+import gc
 import glob
 import os
 import re
@@ -27,6 +28,9 @@ from setsc.cli import (
 )
 from setsc.cli.command import command
 from setsc.cli.eval import evaluate
+
+# Rows are made by the million and hold no cycles, so the usual 700 would only cost time.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _NoTypes:
@@ -105,5 +109,6 @@ def expanded(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     arguments = expanded(sys.argv[1:]) if os.name == "nt" else sys.argv[1:]
     app(arguments, prog_name="setsc", windows_expand_args=False)

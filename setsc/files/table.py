@@ -152,7 +152,7 @@ def column_names(header: Sequence[Any]) -> list[str]:
 
 def by_column(columns: Sequence[str], cells: Sequence[Any]) -> dict[str, Any]:
     """A row's cells by name. Those beyond the header are kept if they hold something."""
-    found = dict(zip(columns, cells, strict=False))
+    found = dict(zip(columns, cells))  # noqa: B905 (the keyword would double its time)
     if len(cells) <= len(columns):
         return found
     for position, cell in enumerate(cells[len(columns) :], len(columns) + 1):

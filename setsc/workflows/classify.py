@@ -3,9 +3,11 @@
 import logging
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain, groupby
+
+from threadpoolctl import threadpool_limits
 
 from setsc.engine import hints
 from setsc.engine.corrections import Corrections
@@ -53,7 +55,9 @@ def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Clas
     """`write` gets each block's results, in input order."""
     summary = Summary(profile.recipe, job.breakdown, has_tones=bool(job.judge_of_tone))
     column = job.breakdown.outcome
-    with tempfile.TemporaryFile() as spool:
+    # A static student's products are so small that further threads would only spin.
+    threads = threadpool_limits(1, "blas") if profile.recipe.static else nullcontext()
+    with threads, tempfile.TemporaryFile() as spool:
         rated = RatedRows(column.name, len(profile.labels), spool) if column else None
         for documents, predictions in _results(runtime, profile, job):
             write(documents, predictions)

@@ -76,7 +76,10 @@ def read_delimited(path: Path, options: ReadOptions, usual: str, name: str) -> T
             )
             cells = [*cells[: len(columns) - 1], delimiter.join(cells[len(columns) - 1 :])]
         elif (
-            len(warned) < 5 and record.line not in warned and (more := _swallowed(cells, delimiter))
+            record.spans_lines
+            and len(warned) < 5
+            and record.line not in warned
+            and (more := _swallowed(cells, delimiter))
         ):
             warned.append(record.line)
             log.warning(
@@ -138,8 +141,9 @@ def _records(lines: Iterable[tuple[int, str]], delimiter: str, padded: bool) -> 
             for cells in csv.reader(
                 feed(), delimiter=delimiter, strict=True, skipinitialspace=padded
             ):
-                error = flaw(taken[0][1] if len(taken) == 1 else "".join(text for _, text in taken))
-                yield Record(taken[0][0], [] if error == TOO_LARGE else cells, error)
+                spans_lines = len(taken) > 1
+                error = flaw("".join(text for _, text in taken) if spans_lines else taken[0][1])
+                yield Record(taken[0][0], [] if error == TOO_LARGE else cells, error, spans_lines)
                 taken.clear()
             return
         except csv.Error as failure:

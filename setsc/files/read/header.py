@@ -31,6 +31,7 @@ class Record:
     line: int
     cells: list[Any]
     error: str | None = None
+    spans_lines: bool = False
 
     @property
     def filled(self) -> list[int]:

@@ -1,9 +1,7 @@
 """Writing CSV and TSV, a block of columns at a time."""
 
-import csv
 from collections.abc import Sequence
 from itertools import groupby
-from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -39,10 +37,18 @@ class DelimitedWriter:
 
     def _cells(self, columns: Sequence[Any]) -> list[str]:
         """Each row's, with a delimiter before each cell."""
-        lines: list[str] = []
-        rows = csv.writer(SimpleNamespace(write=lines.append), delimiter=self.delimiter)
-        rows.writerows(zip([""] * len(columns[0]), *map(self.guard.column, columns), strict=True))
-        return [line.removesuffix(_END) for line in lines]
+        quoted = (self._quoted(self.guard.column(column)) for column in columns)
+        return list(map(self.delimiter.join, zip([""] * len(columns[0]), *quoted, strict=True)))
+
+    def _quoted(self, cells: Sequence[str]) -> Sequence[str]:
+        """As the csv module would, which takes several times as long."""
+        delimiter = self.delimiter
+        return [
+            '"' + cell.replace('"', '""') + '"'
+            if delimiter in cell or '"' in cell or "\n" in cell or "\r" in cell
+            else cell
+            for cell in cells
+        ]
 
     def _probabilities(self, columns: Sequence[Any]) -> list[str]:
         """The same. They are most of a file, and spelling each would take most of its time."""

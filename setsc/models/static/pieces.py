@@ -1,9 +1,9 @@
 """Texts to the ids of their word pieces, as arrays."""
 
-from array import array
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count, islice
 
 import numpy as np
 import tokenizers
@@ -33,17 +33,14 @@ class Splitter:
         self._tokenizer = tokenizers.Tokenizer.from_str(definition)
         self.most = int((self._tokenizer.truncation or {})["max_length"])
         self._tokenizer.no_truncation()
-        self._known: dict[str, bytes] = {}
-        self._characters = 0
+        self._known = _Words()
 
     @property
     def size(self) -> int:
         return self._tokenizer.get_vocab_size()
 
     def split(self, texts: Sequence[str]) -> Pieces:
-        rows = self._by_words(texts) if self._stops_at_spaces else self._encoded(texts)
-        ids = np.frombuffer(b"".join(rows), np.intc)
-        lengths = np.fromiter(map(len, rows), int, len(rows)) // ids.itemsize
+        ids, lengths = self._by_words(texts) if self._stops_at_spaces else self._encoded(texts)
         starts = lengths.cumsum() - lengths
         return Pieces(ids, starts, np.minimum(lengths, self.most), lengths > self.most)
 
@@ -64,22 +61,47 @@ class Splitter:
             and not tokenizer.get_added_tokens_decoder()
         )
 
-    def _by_words(self, texts: Sequence[str]) -> list[bytes]:
+    def _by_words(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Most words have been met before, and a lookup is far quicker than the tokenizer."""
-        if len(self._known) > _WORDS_KEPT or self._characters > _CHARACTERS_KEPT:
-            self._known = {}
-            self._characters = 0
-        known = self._known
-        words = [text.split(" ") for text in texts]
-        fresh = list(set(chain.from_iterable(words)).difference(known))
-        known.update(zip(fresh, self._encoded(fresh), strict=True))
-        self._characters += sum(map(len, fresh))
-        return [b"".join(map(known.__getitem__, own)) for own in words]
+        if not texts:
+            return self._encoded(texts)
+        # If this is interrupted, words may have a number and no pieces, so none are kept meanwhile.
+        known, self._known = self._known, _Words()
+        words = " ".join(texts).split(" ")
+        numbers = np.fromiter(map(known.numbers.__getitem__, words), np.intp, len(words))
+        fresh = list(islice(reversed(known.numbers), len(known.numbers) - len(known.lengths)))[::-1]
+        known.add(fresh, *self._encoded(fresh))
+        if len(known.numbers) <= _WORDS_KEPT and known.characters <= _CHARACTERS_KEPT:
+            self._known = known
 
-    def _encoded(self, texts: Sequence[str]) -> list[bytes]:
-        """On every core."""
+        lengths = known.lengths[numbers]
+        ends = lengths.cumsum()
+        places = np.repeat(known.ends[numbers] - ends, lengths) + np.arange(ends[-1])
+        last_words = np.cumsum([text.count(" ") + 1 for text in texts]) - 1
+        return known.ids[places], np.diff(ends[last_words], prepend=0)
+
+    def _encoded(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """All their ids, and how many each has. It uses every core."""
         encodings = self._tokenizer.encode_batch_fast(list(map(_valid, texts)))
-        return [array("i", encoding.ids).tobytes() for encoding in encodings]
+        ids = [encoding.ids for encoding in encodings]
+        return np.fromiter(chain.from_iterable(ids), np.intc), np.array(list(map(len, ids)), int)
+
+
+class _Words:
+    """Those met so far. Each gets the next number when it is first looked up."""
+
+    def __init__(self) -> None:
+        self.numbers: defaultdict[str, int] = defaultdict(count().__next__)
+        self.characters = 0
+        self.ids = np.zeros(0, np.intc)  # of their pieces, laid end to end
+        self.lengths = np.zeros(0, int)
+        self.ends = np.zeros(0, int)
+
+    def add(self, words: Sequence[str], ids: np.ndarray, lengths: np.ndarray) -> None:
+        self.characters += sum(map(len, words))
+        self.ends = np.r_[self.ends, len(self.ids) + lengths.cumsum()]
+        self.ids = np.r_[self.ids, ids]
+        self.lengths = np.r_[self.lengths, lengths]
 
 
 def _valid(text: str) -> str:

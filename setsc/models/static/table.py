@@ -52,23 +52,35 @@ class Table:
         longest_first = np.argsort(-pieces.lengths, kind="stable")
         starts = pieces.starts[longest_first]
         reaching = len(starts) - np.bincount(pieces.lengths).cumsum()[:-1]
-        places, terms = self._terms(pieces.ids)
+        terms = self._terms(pieces.ids)
         maxima = np.zeros((len(starts), self.features.shape[1]), np.uint8)
         sums = np.zeros((len(starts), terms.shape[1]))
         for position, texts in enumerate(reaching.tolist()):
             ids = pieces.ids[starts[:texts] + position]
             np.maximum(maxima[:texts], self.features.take(ids, axis=0), out=maxima[:texts])
-            sums[:texts] += terms.take(places[ids], axis=0)
+            sums[:texts] += terms.take(ids, axis=0)
         found = np.empty((len(starts), len(self.biases)), np.float32)
         means = sums[:, 1:] / np.maximum(sums[:, :1], 1e-30)
         found[longest_first] = means + maxima.astype(float) @ self.of_maximum + self.biases
         found[pieces.lengths == 0] = NOTHING_TO_READ
         return found
 
-    def _terms(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each piece in use, its weight and then what it adds to each label's weighted sum."""
-        is_used = np.zeros(len(self.weights), bool)
-        is_used[ids] = True
-        weights = self.weights[is_used, None]
-        added = self.features[is_used].astype(float) @ self.of_mean
-        return is_used.cumsum() - 1, np.hstack([weights, weights * added])
+    def _terms(self, ids: np.ndarray) -> np.ndarray:
+        """For each piece, its weight and then what it adds to each label's weighted sum.
+
+        They are worked out when a piece is first met, so that one sentence costs little.
+        """
+        terms, is_known = self._terms_so_far
+        new = np.unique(ids[~is_known[ids]])
+        weights = self.weights[new, None]
+        terms[new] = np.hstack(
+            [weights, weights * (self.features[new].astype(float) @ self.of_mean)]
+        )
+        is_known[new] = True
+        return terms
+
+    @cached_property
+    def _terms_so_far(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros((len(self.weights), 1 + len(self.biases))), np.zeros(
+            len(self.weights), bool
+        )
