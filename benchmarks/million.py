@@ -107,14 +107,14 @@ def measure(folder: Path, rows: int) -> None:
     rates = {"MiniLM few-shot, less its start": FOR_MINILM / (few.seconds - one.seconds)}
     in_another_process(time_the_peers, folder)
     peers = json.loads((folder / "peers.json").read_text())
-    rates["`tokenizers` alone"] = rows / peers["tokenizers"]
-    rates["model2vec's `encode` alone"] = rows / peers["model2vec"]
+    rates["tokenizers alone"] = rows / peers["tokenizers"]
+    rates["model2vec's encode alone"] = rows / peers["model2vec"]
 
     cases = {
         "To CSV": ("", to_csv),
         "To Parquet": ("", to_parquet),
-        "With `--unique`": ("wide-", [*to_csv, "--unique", "--id-column", "ticket"]),
-        "With `--join`": ("wide-", [*to_csv, "--join", "ticket"]),
+        "With --unique": ("wide-", [*to_csv, "--unique", "--id-column", "ticket"]),
+        "With --join": ("wide-", [*to_csv, "--join", "ticket"]),
         "With a report on two splits": ("wide-", [*to_csv, *REPORT, folder / "report"]),
     }
     table = []

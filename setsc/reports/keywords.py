@@ -14,10 +14,11 @@ _MOST = 6
 _TIMES_AS_COMMON = 2
 _WIDESPREAD = 0.1  # of the texts of most other sets
 
-# Links, mail addresses, handles and tags.
+# Links, mail addresses, handles and tags, and words such as "didn't", whose first half is none.
 _NOT_WORDS = regex.compile(
     r"\b(?:[a-z]{3,5}://|www\.)[!-~]+|[\w.+-]{0,64}@[\w.-]+|(?<!\w)/?[ur]/\w+|</?[a-z][^<>]*>"
     r"|\b[a-z0-9.-]{1,80}\.(?:(?:com|org|net)\b|[a-z]{2,4}/)[!-~]*|&#?\w+;|&\w*$"
+    r"|\b[a-z]{1,8}n['’]t\b"
 )
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _RUN = regex.compile(

@@ -214,7 +214,7 @@ def test_weeks_and_quarters(asked, period, expected):
     ("text", "expected"),
     [
         ("Ask @help_desk: https://t.co/abc or www.x.de/y &amp;amp; me@example.com", {"ask"}),
-        ("<p class=big>Refund</p> at example.com/portal&nbsp;u/someone", {"refund"}),
+        ("<p class=big>Refund</p> didn't at example.com/portal&nbsp;u/someone", {"refund"}),
         ("मेरा भुगतान कटा", {"मेरा", "भुगतान", "कटा"}),
         ("快递太慢，アプリ", {"快递", "递太", "太慢", "アプリ"}),
     ],
