@@ -62,7 +62,7 @@ Sources = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="FILES",
-        help="Text, CSV, TSV, xlsx, Parquet or JSON files, folders, a data set, or - for lines on "
+        help="Text, CSV, TSV, xlsx, Parquet or JSON files, folders, a data set, or - for "
         "standard input.",
         show_default=False,
     ),

@@ -22,6 +22,17 @@ _PERHAPS_FILES = ("model", "prompt", "student", "corpus")  # or else a name on t
 _RIVALS = [{"label", "labels"}, {"output", "output-format"}, {"dev", "profile"}]
 # At the top of the file, these keys are meant for other commands.
 _NAMESAKES = [("explain", "by"), ("classify", "cascade")]
+# One sentence has no columns, and must not replace the month's files.
+_ONLY_FOR_FILES = {
+    "unique",
+    "by",
+    "outcome",
+    "weight",
+    "output",
+    "keep-format",
+    "summary",
+    "report",
+}
 _ONLY_WITH_DEV = {name.replace("_", "-") for name in (*FITTING, "corpus", "corpus_split")}
 
 
@@ -61,6 +72,8 @@ class Project:
         aside = set(typed)
         for rivals in _RIVALS if command == "eval" else _RIVALS[:2]:
             aside |= rivals if rivals.intersection(typed) else set()
+        if command == "classify" and "text" in typed:
+            aside |= _ONLY_FOR_FILES
         keys = {option.key for option in values} - aside
         if command == "eval" and "dev" not in {*keys, *typed}:
             aside |= _ONLY_WITH_DEV

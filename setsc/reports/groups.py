@@ -70,6 +70,8 @@ def trial_of(by: str, columns: Sequence[str]) -> "_ValueTrial | _OrderTrial":
     `by` is a column's name. For dates it goes on with the period, and perhaps their order.
     """
     asked = re.fullmatch(rf"(.*?):({'|'.join(PERIODS)})(?::(dmy|mdy|ymd))?", by)
+    if by not in columns and not asked and by.partition(":")[0] in columns:
+        raise UsageError(f"--by {by}: after the colon comes one of {', '.join(PERIODS)}.")
     if by in columns or not asked:
         return _ValueTrial(Grouping(by))
     orders = [asked[3]] if asked[3] else ["dmy", "mdy", "ymd"]

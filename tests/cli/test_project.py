@@ -79,6 +79,8 @@ def test_the_lines_that_classify_shows_repeat_it(profile, on_cpu, setsc):
     again = setsc("classify", "dev.csv", 'o "1".csv', "test.csv").stderr
     assert Path('o "1".csv').read_bytes() == first
     assert "Passed over the project's own" in again and "next time" not in again
+    assert json_lines(setsc("classify", "--text", "a crash").stdout)[0]["risk"]
+    assert Path('o "1".csv').read_bytes() == first
 
 
 def test_printed_commands_leave_out_what_the_file_says(labelled, setsc, tiny):
