@@ -31,15 +31,15 @@ _LONGEST = 30
 
 @dataclass(frozen=True)
 class Words:
-    """How many of some texts hold each word. Copies of a text count once."""
+    """How many of some texts hold each word."""
 
     counts: Counter[str]
     texts: int
 
     @classmethod
     def of(cls, texts: Iterable[frozenset[str]]) -> "Words":
-        distinct = set(texts)
-        return cls(Counter(word for words in distinct for word in words), len(distinct))
+        every = list(texts)
+        return cls(Counter(word for words in every for word in words), len(every))
 
 
 def without_links(text: str) -> str:

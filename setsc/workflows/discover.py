@@ -132,7 +132,7 @@ def _with_copies(group: np.ndarray, originals: np.ndarray) -> np.ndarray:
 
 def _names(texts: Sequence[str], members: Sequence[np.ndarray]) -> list[list[str]]:
     """Each theme's keywords. One that has none goes by the start of its commonest text."""
-    words = [Words.of(words_in(texts[row]) for row in rows) for rows in members]
+    words = [Words.of(map(words_in, {texts[row] for row in rows})) for rows in members]
     found = []
     for theme, rows in enumerate(members):
         ((commonest, _),) = Counter(texts[row] for row in rows).most_common(1)

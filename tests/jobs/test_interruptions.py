@@ -107,8 +107,9 @@ def test_the_same_command_finishes_after_a_full_disk(job, setsc, unbroken, tmp_p
     assert (tmp_path / "out.jsonl").read_text() == unbroken
 
 
-def test_a_local_cluster_stays_on_loopback_and_survives_a_killed_worker(job, unbroken):
+def test_a_local_cluster_stays_on_loopback_and_survives_a_killed_worker(job, unbroken, monkeypatch):
     pytest.importorskip("distributed")
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "5s")  # for the dead one
     with running(*SETSC, *job, "--workers", "2", "-o", "out.jsonl") as process:
         wait_until(cached, process)
         children = process.children(recursive=True)

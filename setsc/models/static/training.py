@@ -20,7 +20,8 @@ _MOST_STEPS = 5000
 _WARMING_STEPS = 50
 _MOST_PASSES = 200  # A handful of texts is learned by heart long before that.
 _RATE = 3e-3
-_DECAY = 0.01
+_DECAY = 0.3
+_DROPPED = 0.25  # of each vector's numbers at each step, so that alike pieces learn together
 _LEVELS = 255
 
 
@@ -85,7 +86,9 @@ def trained(
         ids, counts = np.hstack([bags[row] for row in rows])
         used, places = np.unique(ids, return_inverse=True)
         lengths = np.array([bags[row].shape[1] for row in rows])
-        logits = layers(vectors[used], *map(torch.from_numpy, (places, counts, lengths)))
+        kept = random.random((len(used), vectors.shape[1]), np.float32) >= _DROPPED
+        noisy = vectors[used] * torch.from_numpy(kept) / (1 - _DROPPED)
+        logits = layers(noisy, *map(torch.from_numpy, (places, counts, lengths)))
         known = ~wanted[rows].isnan()
         optimiser.zero_grad()
         functional.binary_cross_entropy_with_logits(logits[known], wanted[rows][known]).backward()
