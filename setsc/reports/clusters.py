@@ -60,11 +60,12 @@ def hot_spots(likeness: np.ndarray, surprise: np.ndarray, most: int) -> list[np.
     return spots
 
 
-def k_means(points: np.ndarray, most: int, seed: int) -> np.ndarray:
+def k_means(points: np.ndarray, most: int, seed: int, copies: float = 1) -> np.ndarray:
+    """Where each point has several `copies`, a cluster may have fewer points."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
-    count = min(most, len(points) // _SMALLEST_CLUSTER)
+    count = min(most, int(len(points) * min(copies, 2)) // _SMALLEST_CLUSTER)
     if count < 2:
         return np.zeros(len(points), int)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # of equal texts

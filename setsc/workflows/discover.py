@@ -99,7 +99,8 @@ def discover(
     distinct = np.unique(originals)
     points = unit(every - every[distinct].mean(axis=0))
     is_missed_once = None if is_missed is None else is_missed[distinct[is_new[distinct]]]
-    found = _groups(points[distinct], is_new[distinct], is_missed_once, settings.seed)
+    copies = len(points) / len(distinct)
+    found = _groups(points[distinct], is_new[distinct], is_missed_once, copies, settings.seed)
     groups = [_with_copies(distinct[group], originals) for group in found]
     members = [group[is_new[group]] for group in groups]
     themes = []
@@ -142,7 +143,7 @@ def _names(texts: Sequence[str], members: Sequence[np.ndarray]) -> list[list[str
 
 
 def _groups(
-    points: np.ndarray, is_new: np.ndarray, is_missed: np.ndarray | None, seed: int
+    points: np.ndarray, is_new: np.ndarray, is_missed: np.ndarray | None, copies: float, seed: int
 ) -> list[np.ndarray]:
     """First the spots that are new or missed, and then clusters of all the rest."""
     has_earlier = not is_new.all()
@@ -156,7 +157,7 @@ def _groups(
         spots = clusters.hot_spots(clusters.likeness_of(points), surprise, _SPOTS)
         groups = [spot[is_missed[spot]] for spot in spots]
     rest = np.setdiff1d(np.arange(len(points)), [row for group in groups for row in group])
-    numbers = clusters.k_means(points[rest], THEMES - len(groups), seed)
+    numbers = clusters.k_means(points[rest], THEMES - len(groups), seed, copies)
     others = [rest[numbers == number] for number in np.unique(numbers)]
 
     def merit(group: np.ndarray) -> tuple[float, int]:

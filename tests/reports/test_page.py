@@ -240,4 +240,5 @@ def test_themes_get_names_that_tell_them_apart(on_cpu):
     )
     _, words, said = found("cjk")
     assert max(map(len, words)) <= 4 and "not in English" in said
-    assert len(found("nonanswers")[0]) <= 4
+    themes, words, _ = found("nonanswers")
+    assert {"invoice", "courier"} <= words and len(themes) <= 6
