@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -17,6 +18,7 @@ from tests.chat_server import KEY, chat_server
 from tests.support import json_lines, make_runner, write_csv
 from tests.tiny_models import write_tiny
 
+gc.set_threshold(100_000)  # With torch loaded, each full collection takes long.
 settings.register_profile(
     "seeded",
     derandomize=True,

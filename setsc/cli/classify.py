@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -62,6 +62,14 @@ class Writing:
             raise UsageError(
                 "--output-format is for standard output. With -o, the extension decides."
             )
+
+    def for_files(self, count: int) -> "Writing":
+        """The project's file may be from a month that had only one."""
+        is_typed = any(option.key == "keep-format" for option in project.current.get().typed)
+        if count < 2 or not self.keep_format or is_typed:
+            return self
+        say("There are several files, so the output is one plain table, despite keep-format.")
+        return replace(self, keep_format=False)
 
     def opened(
         self,
@@ -127,6 +135,7 @@ def classify(
     if project.current.get().path:
         own_files = [*tables, labelling.labels, *map(Path, corrections or ())]
         names = inputs.exports_among(names, reading, own_files)
+        writing = writing.for_files(len(names))
     corpus = inputs.corpus(names, reading, texts, unique, summarising.columns)
     saved = inputs.saved_profile(profile_file)
     sheets = [inputs.beside(name, reading, corpus) for name in corrections or ()]

@@ -83,6 +83,13 @@ def test_the_lines_that_classify_shows_repeat_it(profile, on_cpu, setsc):
     assert Path('o "1".csv').read_bytes() == first
 
 
+def test_a_second_export_is_not_refused_for_the_files_keep_format(profile, setsc):
+    SETTINGS.write_text('profile = "profile.json"\nkeep-format = true\noutput = "out.csv"')
+    assert "one plain table" in setsc("classify", "dev.csv", "test.csv").stderr
+    assert len(read_csv(Path("out.csv"))) == 64
+    setsc("classify", "dev.csv", "test.csv", "--keep-format", code=2)
+
+
 def test_printed_commands_leave_out_what_the_file_says(labelled, setsc, tiny):
     Path("p.toml").write_text(f'labels = "labels.txt"\n[calibrate]\nmodel = "{tiny("embedder")}"')
     said = setsc("sample", "test.csv", "--config", "p.toml", "--seed", 4, "-o", "s.csv").stderr
