@@ -57,5 +57,6 @@ def _less_the_files(command: str, flags: Flags, never: Collection[str]) -> Flags
 
     if supplied(flags).keys() & set(never):
         return flags | flags_of(no_config=True)
-    differing = [name for name in flags if supplied(()).get(name) != flags[name]]
+    from_file = supplied(())
+    differing = [name for name in flags if from_file.get(name) != flags[name]]
     return without(flags, *supplied(differing)) | flags_of(found.choice)

@@ -24,6 +24,8 @@ class Earlier:
     @classmethod
     def of(cls, study: Study, plain: Recipe) -> "Earlier | None":
         """None if no label is new, or if a new one is the parent or rival of an earlier one."""
+        if not plain.new_labels:
+            return None
         labels = tuple(label for label in plain.labels if label.name not in plain.new_labels)
         new_groups = {label.group for label in plain.labels if label not in labels} - {None}
         is_tied = any(
@@ -31,7 +33,7 @@ class Earlier:
         )
         places = np.flatnonzero([label in labels for label in plain.labels])
         dev = study.dev.labelled
-        if not plain.new_labels or is_tied or not dev.gold[:, places].any():
+        if is_tied or not dev.gold[:, places].any():
             return None
         rows = np.flatnonzero(~dev.asked | ~np.isnan(dev.targets[:, places]).all(axis=1))
         kept = dev.take(rows).relabelled(labels)

@@ -43,8 +43,8 @@ class Outcome:
 
     def figure(self, value: float, sign: str = "") -> str:
         """With the digits that suit the largest effect."""
-        largest = (abs(self.effects[0].size) if self.effects else self.mean) or 1
-        digits = int(np.clip(2 - np.floor(np.log10(2 * abs(largest))), 0, 6))
+        largest = abs(self.effects[0].size if self.effects else self.mean) or 1
+        digits = int(np.clip(2 - np.floor(np.log10(2 * largest)), 0, 6))
         return f"{value:{sign},.{digits}f}"
 
     def sentences(self, names: Sequence[str]) -> Iterator[Sentence]:

@@ -1,6 +1,7 @@
 """How common each label truly is, and whether that differs between groups."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -117,7 +118,7 @@ class Shares:
             "gave the same answer in every row."
         )
 
-    @property
+    @cached_property
     def unlike(self) -> list[str]:
         """The labels in which these documents are further from dev than chance puts them."""
         rows = self.total.unweighted  # Dev was drawn without the weights.

@@ -50,7 +50,7 @@ def as_objects(
         fields = predictions.fields(row) | {"error": errors[row]}
         if document.problem:
             fields["risk"] = None
-        noted = [key for key in ("truncated", "passages", "error") if fields[key]]
+        noted = [key for key in _OCCASIONAL_KEYS if fields[key]]
         keys = ("labels", "probabilities", *asked, *noted)
         yield {"id": document.id} | {key: fields[key] for key in keys}
 
