@@ -2,7 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import expit
+from sklearn.feature_extraction.text import HashingVectorizer
 
 from setsc.calibration.counts import micro_macro
 from setsc.calibration.evidence import Evidence, Gold, sigmoid
@@ -224,3 +227,13 @@ def test_a_cascade_reads_the_large_model_only_where_the_cheap_one_is_unsure():
     p = cascade.probabilities(replace(both, scores={"model1": np.where(unsure, large, np.nan)}))
     assert (p == cascade.probabilities(both)).all()
     assert (p == cascade.cheap.probabilities(both.cheap()))[~unsure].all()
+
+
+@given(st.lists(st.text() | st.text("aÉİß \n\x1c注", max_size=80), min_size=1, max_size=5))
+def test_grams_have_the_hashes_that_stored_profiles_hold(texts):
+    released = HashingVectorizer(
+        analyzer="char_wb", ngram_range=(4, 4), n_features=1 << 22, alternate_sign=False, norm=None
+    )
+    found, expected = count_grams(texts), released.transform(texts)
+    for part in ("data", "indices", "indptr"):
+        assert getattr(found, part).tolist() == getattr(expected, part).tolist()

@@ -5,24 +5,48 @@ readable text out of the profile.
 """
 
 import re
+from array import array
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 _MOST_CHARACTERS = 20_000
+_HASHES = 1 << 22
+_LONG_WORD = 30  # characters
 _ALIKE = 0.75  # the cosine from which two texts are near duplicates
 _MOST_COMPARED = 10_000
 _MOST_SHARING = 100
 
 
 def count_grams(texts: Sequence[str]) -> Any:
-    from sklearn.feature_extraction.text import HashingVectorizer
+    """A sparse matrix, equal to that of scikit-learn's HashingVectorizer with `char_wb`.
 
-    hasher = HashingVectorizer(
-        analyzer="char_wb", ngram_range=(4, 4), n_features=1 << 22, alternate_sign=False, norm=None
-    )
-    return hasher.transform(t[:_MOST_CHARACTERS].encode(errors="replace").decode() for t in texts)
+    Stored profiles hold its hashes. Here they are remembered for each word, which is faster.
+    """
+    from scipy import sparse
+
+    rows = []
+    for text in texts:
+        words = text[:_MOST_CHARACTERS].encode(errors="replace").decode().lower().split()
+        rows.append(b"".join([(_remembered if len(w) < _LONG_WORD else _hashes)(w) for w in words]))
+    grams = np.frombuffer(bytearray().join(rows), np.int32)
+    starts = np.cumsum([0, *map(len, rows)]) // grams.itemsize
+    counts = sparse.csr_matrix((np.ones(len(grams)), grams, starts), (len(texts), _HASHES))
+    counts.sum_duplicates()
+    return counts
+
+
+def _hashes(word: str) -> bytes:
+    from sklearn.utils import murmurhash3_32
+
+    padded = f" {word} "
+    grams = (padded[start : start + 4] for start in range(max(len(padded) - 3, 1)))
+    return array("i", [abs(murmurhash3_32(gram)) % _HASHES for gram in grams]).tobytes()
+
+
+_remembered = lru_cache(maxsize=1 << 16)(_hashes)
 
 
 def vocabulary(counts: Any) -> tuple[np.ndarray, np.ndarray]:
