@@ -176,11 +176,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
             given = given["text"]
         single = isinstance(given, str) or not isinstance(given, Iterable)
         profile, outcome = self._predict([given] if single else given)
-        found = list(map(outcome.fields, range(len(outcome.chosen))))
         blank = dict.fromkeys(profile.names, 0.0)  # Every row of a data set has the same fields.
         fields: dict[str, list[Any]] = {
-            "predicted_labels": [each["labels"] for each in found],
-            "probabilities": [each["probabilities"] or blank for each in found],
+            "predicted_labels": outcome.labels,
+            "probabilities": [each or blank for each in outcome.by_name(outcome.probabilities)],
         }
         return {name: values[0] for name, values in fields.items()} if single else fields
 

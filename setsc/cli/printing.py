@@ -14,7 +14,7 @@ from setsc.cli.command import silence_output
 from setsc.cli.terminal import out
 from setsc.files.read.documents import Document, Survey
 from setsc.files.write.outputs import Extras, Write, as_objects, prediction_stream
-from setsc.files.write.predictions import Predictions
+from setsc.files.write.predictions import FIELDS, Predictions
 from setsc.files.write.writers import JsonWriter
 from setsc.jobs.progress import Progress
 from setsc.visible import visible
@@ -67,8 +67,9 @@ class _Printer:
 
     def __call__(self, documents: Sequence[Document], predictions: Predictions) -> None:
         if sys.stdout.isatty():
+            fields = {key: field(predictions) for key, field in FIELDS.items()}
             for row, document in enumerate(documents):
-                self._show(document, predictions.fields(row))
+                self._show(document, {key: values[row] for key, values in fields.items()})
         else:
             JsonWriter(sys.stdout).write_objects(as_objects(documents, predictions, self.extras))
 

@@ -3,6 +3,8 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
 
 from setsc.errors import SetscError
 from setsc.files.read.cleaning import needs_cleaning
@@ -59,11 +61,15 @@ def _foreign_share(texts: Sequence[str]) -> float:
     unsure = [text for text in starts if not _ENGLISH.search(text) and _tells_its_language(text)]
     if len(unsure) < max(_SHARE_FOREIGN * len(texts), 1):
         return 0.0
+    chances = (dict(_identifier().rank(text.lower()))["en"] for text in unsure)
+    return sum(chance < _SURELY_NOT_ENGLISH for chance in chances) / len(texts)
+
+
+@cache
+def _identifier() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-    chances = (dict(identifier.rank(text.lower()))["en"] for text in unsure)
-    return sum(chance < _SURELY_NOT_ENGLISH for chance in chances) / len(texts)
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
 def _tells_its_language(text: str) -> bool:

@@ -9,8 +9,9 @@ import hashlib
 import logging
 import sqlite3
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,11 +37,16 @@ _SCHEMA = (
         UNIQUE (scorer, document, label))""",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+# Digests fall anywhere in an index, so its pages are held longer and copied back less often.
+_TUNING = (
+    "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 8000"
+)
 PAIR = np.dtype([("label", "<u4"), ("score", "<f4"), ("cut", "?")])
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 _READ_ONLY = ("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")
 _NETWORKED = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "afs", "fuse.", "9p")
 _PATIENCE_SECONDS = 120
+_DOCUMENTS_A_QUERY = 900  # An older SQLite takes 999 values at most.
 
 
 class _BadBlob(sqlite3.DatabaseError):
@@ -84,17 +90,17 @@ class ScoreCache:
         """The score matrix, NaN where nothing is stored, and which of its pairs were cut."""
 
         def read(db: sqlite3.Connection) -> tuple[np.ndarray, np.ndarray]:
-            scores = np.full((len(documents), len(labels)), np.nan, np.float32)
-            cut = np.zeros(scores.shape, bool)
             scorer_id, *label_ids = _ids(db, [scorer, *labels])
-            wanted = np.array(label_ids)
-            for row, document in enumerate(documents):
-                if len(stored := _pairs(db, scorer_id, document)):
-                    near = stored[np.searchsorted(stored["label"], wanted) % len(stored)]
-                    hit = near["label"] == wanted
-                    scores[row, hit] = near["score"][hit]
-                    cut[row, hit] = near["cut"][hit]
-            return scores, cut
+            stored = _stored_pairs(db, scorer_id, documents)
+            blobs = [stored.get(document, b"") for document in documents]
+            pairs = np.frombuffer(b"".join(blobs), PAIR)
+            rows = np.arange(len(blobs)).repeat([len(blob) // PAIR.itemsize for blob in blobs])
+            distinct, columns = np.unique(label_ids, return_inverse=True)
+            asked = np.isin(pairs["label"], distinct)
+            table = np.zeros((len(documents), len(distinct)), PAIR)
+            table["score"] = np.nan
+            table[rows[asked], distinct.searchsorted(pairs["label"][asked])] = pairs[asked]
+            return table["score"].take(columns, axis=1), table["cut"].take(columns, axis=1)
 
         return self._transaction(read)
 
@@ -114,16 +120,22 @@ class ScoreCache:
             table["label"] = label_ids
             table["score"] = scores
             table["cut"] = cut
-            for document, row in zip(documents, table, strict=True):
-                merged = np.concatenate(
-                    [_pairs(db, scorer_id, document), row[~np.isnan(row["score"])]]
-                )
-                first = np.unique(merged["label"], return_index=True)[1]
-                db.execute(
-                    "INSERT INTO scores VALUES (?, ?, ?) "
-                    "ON CONFLICT (scorer, document) DO UPDATE SET pairs = excluded.pairs",
-                    (scorer_id, document, merged[first].tobytes()),
-                )
+            table = table[:, np.argsort(label_ids, kind="stable")]
+            is_scored = ~np.isnan(table["score"])
+            packed = table[is_scored].tobytes()
+            bounds = pairwise([0, *(is_scored.sum(axis=1).cumsum() * PAIR.itemsize).tolist()])
+            has_copies = len(set(label_ids)) < len(label_ids)
+            stored = _stored_pairs(db, scorer_id, documents)
+            for document, (start, stop) in zip(documents, bounds, strict=True):
+                fresh = packed[start:stop]
+                if document in stored or has_copies:
+                    fresh = _first_of_each_label(stored.get(document, b"") + fresh)
+                stored[document] = fresh
+            db.executemany(
+                "INSERT INTO scores VALUES (?, ?, ?) "
+                "ON CONFLICT (scorer, document) DO UPDATE SET pairs = excluded.pairs",
+                [(scorer_id, document, pairs) for document, pairs in stored.items()],
+            )
 
         self._transaction(write, writing=True)
 
@@ -134,15 +146,18 @@ class ScoreCache:
 
         def read(db: sqlite3.Connection) -> dict[tuple[int, int], np.ndarray]:
             scorer_id, *label_ids = _ids(db, [scorer, *labels])
-            query = f"""SELECT label, state FROM states WHERE scorer = ? AND document = ?
-                AND label IN ({", ".join(map(str, label_ids))})"""
-            found = {}
-            for row, document in enumerate(documents):
-                stored = dict(db.execute(query, (scorer_id, document)))
-                for column, label in enumerate(label_ids):
-                    if label in stored:
-                        found[row, column] = np.frombuffer(stored[label], np.int8)
-            return found
+            query = f"""SELECT document, label, state FROM states
+                WHERE label IN ({", ".join(map(str, label_ids))}) AND"""
+            stored: dict[bytes, dict[int, bytes]] = {}
+            for document, label, state in _select(db, query, scorer_id, documents):
+                stored.setdefault(document, {})[label] = state
+            return {
+                (row, column): np.frombuffer(states[label], np.int8)
+                for row, document in enumerate(documents)
+                if (states := stored.get(document))
+                for column, label in enumerate(label_ids)
+                if label in states
+            }
 
         return self._transaction(read)
 
@@ -162,11 +177,10 @@ class ScoreCache:
     ) -> dict[bytes, tuple[np.ndarray, bool]]:
         def read(db: sqlite3.Connection) -> dict[bytes, tuple[np.ndarray, bool]]:
             (scorer_id,) = _ids(db, [scorer])
-            query = "SELECT vector, cut FROM vectors WHERE scorer = ? AND document = ?"
+            query = "SELECT document, vector, cut FROM vectors WHERE"
             return {
-                document: (_unpacked(vector, np.dtype("<f4")), bool(cut))
-                for document in documents
-                for vector, cut in db.execute(query, (scorer_id, document))
+                document: (np.frombuffer(_whole(vector, 4), "<f4"), bool(cut))
+                for document, vector, cut in _select(db, query, scorer_id, documents)
             }
 
         return self._transaction(read)
@@ -241,7 +255,7 @@ class ScoreCache:
                 )
             # A write-ahead log needs memory that all its users share, and so one host.
             journal = "DELETE" if self.path and _is_networked(self.path) else "WAL"
-            db.executescript(f"PRAGMA journal_mode = {journal}; PRAGMA synchronous = NORMAL")
+            db.executescript(f"PRAGMA journal_mode = {journal}; {_TUNING}")
             (tables,) = db.execute("SELECT total(type = 'table') FROM sqlite_master").fetchone()
             if tables < len(_SCHEMA) - 1:
                 db.executescript(f"BEGIN IMMEDIATE; {'; '.join(_SCHEMA)}; COMMIT")
@@ -288,10 +302,10 @@ def _is_networked(path: Path) -> bool:
     return bool(nearest and (nearest.fstype.startswith(_NETWORKED) or "remote" in nearest.opts))
 
 
-def _unpacked(blob: object, kind: np.dtype) -> np.ndarray:
-    if not isinstance(blob, bytes) or len(blob) % kind.itemsize:
+def _whole(blob: object, item_size: int) -> bytes:
+    if not isinstance(blob, bytes) or len(blob) % item_size:
         raise _BadBlob("a stored value has the wrong size")
-    return np.frombuffer(blob, kind)
+    return blob
 
 
 def _ids(db: sqlite3.Connection, names: Sequence[str], create: bool = False) -> list[int]:
@@ -303,7 +317,23 @@ def _ids(db: sqlite3.Connection, names: Sequence[str], create: bool = False) -> 
     return [row[0] if row else 0 for row in rows]
 
 
-def _pairs(db: sqlite3.Connection, scorer: int, document: bytes) -> np.ndarray:
-    query = "SELECT pairs FROM scores WHERE scorer = ? AND document = ?"
-    row = db.execute(query, (scorer, document)).fetchone()
-    return _unpacked(row[0] if row else b"", PAIR)
+def _select(
+    db: sqlite3.Connection, query: str, scorer: int, documents: Sequence[bytes]
+) -> Iterator[Any]:
+    """The rows of these documents. The query lacks only that last condition."""
+    for start in range(0, len(documents), _DOCUMENTS_A_QUERY):
+        some = documents[start : start + _DOCUMENTS_A_QUERY]
+        marks = ", ".join("?" * len(some))
+        yield from db.execute(f"{query} scorer = ? AND document IN ({marks})", (scorer, *some))
+
+
+def _stored_pairs(
+    db: sqlite3.Connection, scorer: int, documents: Sequence[bytes]
+) -> dict[bytes, bytes]:
+    rows = _select(db, "SELECT document, pairs FROM scores WHERE", scorer, documents)
+    return {document: _whole(pairs, PAIR.itemsize) for document, pairs in rows}
+
+
+def _first_of_each_label(packed: bytes) -> bytes:
+    pairs = np.frombuffer(packed, PAIR)
+    return pairs[np.unique(pairs["label"], return_index=True)[1]].tobytes()

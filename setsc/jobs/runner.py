@@ -93,7 +93,7 @@ class Runner:
             return self._looked_up(spec, texts, worth).only(wanted)
         whole = BestOfPassages(len(texts), len(labels))
         for block in self.blocks(enumerate(texts), len(labels)):
-            rows = [row for row in block if wanted[row].any()]
+            rows = np.compress(wanted[block].any(axis=1), block).tolist()
             self.progress.advance((len(block) - len(rows)) * worth, 0)
             if not rows:
                 continue

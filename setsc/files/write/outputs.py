@@ -13,7 +13,7 @@ import numpy as np
 from setsc.errors import UsageError
 from setsc.files.read.documents import Document, Survey
 from setsc.files.table import Columns, as_text, values_of
-from setsc.files.write.predictions import DECIMALS, Predictions
+from setsc.files.write.predictions import DECIMALS, FIELDS, Predictions
 from setsc.files.write.same_format import KeptFormat
 from setsc.files.write.writers import (
     JSON_FORMATS,
@@ -44,15 +44,20 @@ class Extras:
 def as_objects(
     documents: Sequence[Document], predictions: Predictions, extras: Extras
 ) -> Iterator[dict[str, Any]]:
-    asked = [key for key in ("scores", "risk", "corrected", "tones") if getattr(extras, key)]
-    errors = _errors(documents, predictions)
+    keys = [key for key in ("scores", "risk", "corrected", "tones") if getattr(extras, key)]
+    usual = {key: FIELDS[key](predictions) for key in ("labels", "probabilities", *keys)}
+    occasional = {key: FIELDS[key](predictions) for key in ("truncated", "passages")}
+    occasional["error"] = _errors(documents, predictions)
     for row, document in enumerate(documents):
-        fields = predictions.fields(row) | {"error": errors[row]}
-        if document.problem:
-            fields["risk"] = None
-        noted = [key for key in _OCCASIONAL_KEYS if fields[key]]
-        keys = ("labels", "probabilities", *asked, *noted)
-        yield {"id": document.id} | {key: fields[key] for key in keys}
+        record: dict[str, Any] = {"id": document.id}
+        for key, values in usual.items():
+            record[key] = values[row]
+        if document.problem and extras.risk:
+            record["risk"] = None
+        for key, values in occasional.items():
+            if values[row]:
+                record[key] = values[row]
+        yield record
 
 
 def _errors(documents: Sequence[Document], predictions: Predictions) -> list[str | None]:

@@ -1,6 +1,6 @@
 """What was said of some documents. It stays arrays until outputs.py writes it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -97,7 +97,9 @@ class Predictions:
 
     def passages_of(self, row: int) -> dict[str, str]:
         """For each label that a split document got, its best window."""
-        by_name = dict(zip(self.names, self.passages.get(row, ()), strict=False))
+        if row not in self.passages:
+            return {}
+        by_name = dict(zip(self.names, self.passages[row], strict=False))
         return {name: by_name[name] for name in self.labels[row] if name in by_name}
 
     def tones_of(self, row: int) -> dict[str, str]:
@@ -106,20 +108,11 @@ class Predictions:
         by_name = dict(zip(self.names, self.tones[row].tolist(), strict=True))
         return {name: _TONES[by_name[name]] for name in self.labels[row] if name in by_name}
 
-    def fields(self, row: int) -> dict[str, Any]:
-        """All that an output may say of one document."""
-        names = self.names if self.has_text[row] else ()
-        scores, probabilities = (each[row].tolist() for each in self._rounded)
-        return {
-            "labels": self.labels[row],
-            "probabilities": dict(zip(names, probabilities, strict=False)),
-            "scores": {n: s if s == s else None for n, s in zip(names, scores, strict=False)},
-            "risk": round(float(self.risks[row]), DECIMALS),
-            "corrected": bool(self.corrected[row].any()),
-            "tones": self.tones_of(row),
-            "truncated": bool(self.cut[row]),
-            "passages": self.passages_of(row) if row in self.passages else {},
-        }
+    def by_name(self, matrix: np.ndarray) -> list[dict[str, float | None]]:
+        values = matrix.astype(float).round(DECIMALS).astype(object)
+        values[np.isnan(matrix)] = None
+        rows = zip(values.tolist(), self.has_text.tolist(), strict=True)
+        return [dict(zip(self.names, row, strict=True)) if given else {} for row, given in rows]
 
     def with_corrections(self, targets: np.ndarray) -> "Predictions":
         """`targets` has the user's 1 or 0 for a pair, or else NaN."""
@@ -128,6 +121,15 @@ class Predictions:
             self, chosen=np.where(corrected, targets == 1, self.chosen), corrected=corrected
         )
 
-    @cached_property
-    def _rounded(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.scores.astype(float).round(DECIMALS), self.probabilities.round(DECIMALS)
+
+# By its key, each thing that an output may say, for every document.
+FIELDS: dict[str, Callable[[Predictions], list[Any]]] = {
+    "labels": lambda found: found.labels,
+    "probabilities": lambda found: found.by_name(found.probabilities),
+    "scores": lambda found: found.by_name(found.scores),
+    "risk": lambda found: [round(risk, DECIMALS) for risk in found.risks.tolist()],
+    "corrected": lambda found: np.any(found.corrected, axis=1).tolist(),
+    "tones": lambda found: list(map(found.tones_of, range(len(found.cut)))),
+    "truncated": lambda found: found.cut.tolist(),
+    "passages": lambda found: list(map(found.passages_of, range(len(found.cut)))),
+}

@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, Protocol
@@ -37,8 +38,15 @@ def format_of(path: Path) -> str:
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
-    text = json.dumps(value, ensure_ascii=False, indent=indent, default=as_text)
+    text = _encoder(indent).encode(value)
+    if text.isascii() and "\x7f" not in text:  # Far quicker than the search below.
+        return text
     return _RAW_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+@cache
+def _encoder(indent: int | None) -> json.JSONEncoder:
+    return json.JSONEncoder(ensure_ascii=False, indent=indent, default=as_text)
 
 
 class JsonWriter:
