@@ -39,15 +39,15 @@ lint: $(READY)
 gpu-check: RUN = $(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON))
 gpu-check:
 	@$(RUN) -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch finds no GPU.")'
-	$(RUN) -m pytest --noconftest -q tests/test_cuda.py; tested=$$?; \
-		$(RUN) -m benchmarks.new_shapes --device cuda && \
-		$(RUN) -m benchmarks.speed_diffusion --device cuda $(ARGS) && exit $$tested
+	$(RUN) -m pytest --noconftest -q tests/test_cuda.py tests/models/test_kernels.py; tested=$$?; \
+		$(RUN) -m benchmarks.gpu_targets $(ARGS) && exit $$tested
 
 bench: $(READY)
 	$(BIN)/python -m pip install --quiet --editable ".[bench]"
 	$(BIN)/python -m benchmarks.million $(FROM)
 	$(BIN)/python -m benchmarks.speed_diffusion $(ARGS)
 	$(BIN)/python -m benchmarks.speed_nli $(FROM)
+	$(BIN)/python -m benchmarks.gpu_targets --device cpu --parts host
 
 results: $(READY)
 	$(BIN)/python -m benchmarks.results $(FROM) $(ARGS)

@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 from safetensors.torch import save_file
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from torch import Tensor
 
 from setsc.models.architecture import Shape, shape_of
 from setsc.models.transformer import Transformer
-from setsc.models.weights import hub_names
+from setsc.models.weights import hub_parts
 
 FULL_SIZE: dict[str, dict[str, Any]] = {
     "llada": {
@@ -59,8 +59,8 @@ _CHAT = (
 _WORDS = "Document:\n\nQuestion: Does this document express the label?\nAnswer: yes no true false"
 
 
-def small_tokenizer() -> Tokenizer:
-    """Byte-level BPE that knows the paper's prompt word by word, and all else byte by byte."""
+def small_tokenizer(more_words: str = "") -> Tokenizer:
+    """Byte-level BPE that knows the paper's prompt and these words, and all else byte by byte."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -68,32 +68,33 @@ def small_tokenizer() -> Tokenizer:
     trainer = trainers.BpeTrainer(
         special_tokens=CONTROLS, initial_alphabet=alphabet, show_progress=False
     )
-    tokenizer.train_from_iterator([_WORDS], trainer)
+    tokenizer.train_from_iterator([_WORDS, more_words], trainer)
     return tokenizer
 
 
 def random_tensors(shape: Shape, seed: int = 0) -> Iterator[tuple[str, Tensor]]:
     """Scaled so that activations keep their size from layer to layer."""
     with torch.device("meta"):
-        sizes = {name: tensor.shape for name, tensor in Transformer(shape).state_dict().items()}
+        ours = Transformer(shape).state_dict()
     if not shape.tied_head:
-        sizes["head"] = sizes["embedding"]
+        ours["head"] = ours["embedding"]
     generator = torch.Generator().manual_seed(seed)
-    for ours, (rows, *columns) in sizes.items():
-        names = hub_names(shape, ours)
-        size = torch.Size([rows // len(names), *columns])
-        for name in names:
+    for role, stacked in ours.items():
+        for name, part in hub_parts(shape, role, stacked).items():
+            size = part.shape
             # Drawing eight billion numbers takes minutes, so a prime number of them is repeated.
             values = torch.randn(min(size.numel(), 1_000_003), generator=generator)
-            values = 1 + values / 10 if "norm" in ours else values / size[-1] ** 0.5
+            values = 1 + values / 10 if "norm" in role else values / size[-1] ** 0.5
             tiled = values.bfloat16().repeat(-(-size.numel() // len(values)))
             yield name, tiled[: size.numel()].view(size)
 
 
-def write_checkpoint(folder: Path, config: dict[str, Any], shards: int = 2, seed: int = 0) -> Path:
+def write_checkpoint(
+    folder: Path, config: dict[str, Any], shards: int = 2, seed: int = 0, words: str = ""
+) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     shape = shape_of(config, str(folder))
-    tokenizer = small_tokenizer()
+    tokenizer = small_tokenizer(words)
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": _CHAT}))
     (folder / "config.json").write_text(json.dumps(config | {"mask_token_id": 0}))
@@ -113,4 +114,30 @@ def write_checkpoint(folder: Path, config: dict[str, Any], shards: int = 2, seed
         waiting[name] = tensor
     flush()
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    return folder
+
+
+def write_pretrained(folder: Path, model: Any, words: str = "", second_type: int = 0) -> Path:
+    """One of transformers' models, with a tokenizer. A bare BERT becomes a sentence embedder."""
+    model.save_pretrained(folder)
+    kind = type(model).__name__
+    tokenizer = small_tokenizer(words)
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="<s> $A" if "CausalLM" in kind else "<s> $A </s>",
+        pair=f"<s> $A </s> $B:{second_type} </s>:{second_type}",
+        special_tokens=[("<s>", 1), ("</s>", 2)],
+    )
+    tokenizer.save(str(folder / "tokenizer.json"))
+    if kind == "BertModel":
+        steps = [("", "Transformer"), ("1_Pooling", "Pooling")]
+        modules = [
+            {"name": t, "path": p, "type": f"sentence_transformers.models.{t}"} for p, t in steps
+        ]
+        (folder / "modules.json").write_text(json.dumps(modules))
+        (folder / "1_Pooling").mkdir()
+        pooling = {
+            "pooling_mode_mean_tokens": True,
+            "word_embedding_dimension": model.config.hidden_size,
+        }
+        (folder / "1_Pooling/config.json").write_text(json.dumps(pooling))
     return folder

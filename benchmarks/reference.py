@@ -14,9 +14,9 @@ from torch import Tensor
 
 from setsc.models.architecture import Shape
 from setsc.models.families import LLAMA
-from setsc.models.packing import Request, pad
+from setsc.models.packing import Sequences, pad
 from setsc.models.transformer import Transformer
-from setsc.models.weights import hub_names
+from setsc.models.weights import hub_parts
 
 
 def reference_model(ours: Transformer, head: Tensor) -> Any:
@@ -39,8 +39,7 @@ def reference_model(ours: Transformer, head: Tensor) -> Any:
         model = getattr(transformers, f"{family}ForCausalLM")(config)
     weights = {"lm_head.weight": head}
     for name, tensor in ours.state_dict().items():
-        names = hub_names(replace(shape, family=LLAMA), name)
-        weights |= zip(names, tensor.chunk(len(names)), strict=True)
+        weights |= hub_parts(replace(shape, family=LLAMA), name, tensor)
     model.load_state_dict(weights, assign=True)
     model.model.rotary_emb = type(model.model.rotary_emb)(config).to(head.device)
     return model.eval()
@@ -48,7 +47,7 @@ def reference_model(ours: Transformer, head: Tensor) -> Any:
 
 @torch.inference_mode()
 def reference_logits(model: Any, sequences: Sequence[Sequence[int]]) -> Tensor:
-    inputs = pad([Request(ids) for ids in sequences], 0, model.device)
+    inputs = pad(Sequences.of(sequences), 0, model.device)
     length = inputs["input_ids"].shape[1]
     # A ready-made mask that hides only the padding makes the attention bidirectional.
     mask = inputs["attention_mask"].bool()[:, None, None].expand(-1, 1, length, -1)

@@ -22,9 +22,9 @@ from benchmarks.reference import reference_loop, reference_model
 from setsc.models.architecture import Shape, shape_of
 from setsc.models.devices import Hardware, detect, keep_freed_memory
 from setsc.models.engine import Engine
-from setsc.models.packing import Request
+from setsc.models.packing import NO_PARENT, Sequences
 from setsc.models.transformer import Transformer
-from setsc.models.weights import hub_names
+from setsc.models.weights import hub_parts
 from setsc.scoring.batching import Batcher
 from setsc.wording import size_text
 
@@ -62,9 +62,8 @@ def documents_like(name: str, count: int, vocabulary: int) -> Documents:
     return found
 
 
-def useful_operations(shape: Shape, documents: Documents) -> float:
+def useful_operations(shape: Shape, lengths: np.ndarray) -> float:
     """Matrix work on real tokens only. The last layer needs just keys and values of most."""
-    lengths = np.array([len(ids) for document in documents for ids in document], float)
     attention = 2 * shape.heads * shape.head_size * lengths**2
     full = (shape.layers - 1) * (shape.layer_parameters * lengths + attention)
     key_value = 2 * shape.kv_heads * shape.head_size * shape.width
@@ -78,8 +77,7 @@ def build(shape: Shape, hardware: Hardware) -> tuple[Transformer, Tensor]:
     head = torch.empty_like(model.embedding)
     parts: dict[str, Tensor] = {}
     for ours, tensor in (model.state_dict() | {"head": head}).items():
-        names = hub_names(shape, ours)
-        parts |= zip(names, tensor.chunk(len(names)), strict=True)
+        parts |= hub_parts(shape, ours, tensor)
     for name, tensor in random_tensors(shape):
         parts[name].copy_(tensor)
     return model, head
@@ -114,8 +112,7 @@ def race(
     """Each side's pairs a second in its median run. They run in turn, on the same weights."""
     engine = Engine(model, lambda rows: head[rows])
     plain = reference_model(model, head)
-    engine.expect(float("inf") if options.compile else 0)
-    batcher = Batcher(hardware.batch_tokens, hardware.dtype)
+    batcher = Batcher(hardware.batch_tokens(head.nbytes * depth), hardware.dtype)
     loop = reference_loop(plain, model.shape.family.shift, _ANSWERS)
     whole = documents_like(name, options.documents or (1 if hardware.is_cpu else 30), len(head))
     # Exact scoring costs the same for each label, so a CPU need time only a few on long texts.
@@ -123,29 +120,33 @@ def race(
         d[: options.long_labels] if hardware.is_cpu and name == "long" else d for d in whole
     ]
 
-    def ours(groups: list[list[Request]]) -> np.ndarray:
-        def compute(batch: list[int]) -> list[np.ndarray]:
-            requests: list[Request] = []
-            for index in batch:
-                first, *rest = groups[index]
-                requests += [first, *(replace(r, parent=len(requests)) for r in rest)]
-            logits = engine.read(requests, _ANSWERS).logits[:, 0].cpu().numpy()
-            return np.split(logits, np.cumsum([len(groups[index]) for index in batch])[:-1])
+    def ours(families: Documents) -> np.ndarray:
+        """The last score of each family, whose first sequence is the parent of any others."""
 
-        scores = np.empty(len(groups))
-        sizes = [sum(len(r.ids) for r in group) for group in groups]
-        for batch, logits in batcher.run(range(len(groups)), sizes.__getitem__, compute):
-            scores[batch] = [each[-1, 0] - each[-1, 1] for each in logits]
+        def compute(batch: np.ndarray) -> tuple[np.ndarray, Tensor]:
+            ids = [each for index in batch for each in families[index]]
+            sizes = np.array([len(families[index]) for index in batch])
+            firsts = (sizes.cumsum() - sizes).repeat(sizes)
+            sequences = replace(
+                Sequences.of(ids, [[len(each) - 1] for each in ids]),
+                parents=np.where(firsts == np.arange(len(ids)), NO_PARENT, firsts),
+            )
+            return batch.repeat(sizes), engine.read(sequences, _ANSWERS).logits[:, 0]
+
+        scores = np.empty(len(families))
+        lengths = np.array([sum(map(len, family)) for family in families])
+        for owners, logits in batcher.run(lengths, compute):
+            scores[owners] = logits[:, 0] - logits[:, 1]
         return scores
 
     def exact(some: Documents) -> np.ndarray:
-        return ours([[Request(ids, [len(ids) - 1])] for document in some for ids in document])
+        return ours([[ids] for document in some for ids in document])
 
     def once(some: Documents) -> np.ndarray:
         starts = [max(1, min(map(len, document)) - 1 - _AFTER_LABEL) for document in some]
         return ours(
             [
-                [Request(pairs[0][:at]), *(Request(ids[at:], [len(ids) - at - 1]) for ids in pairs)]
+                [pairs[0][:at], *(ids[at:] for ids in pairs)]
                 for pairs, at in zip(some, starts, strict=True)
             ]
         )
@@ -184,7 +185,8 @@ def rows(family: str, hardware: Hardware, peak: float, options: Any) -> Iterator
         documents, sides = race(model, head, name, hardware, full.layers, options)
         (rate, ours) = sides["exact"]
         (their_rate, theirs) = sides["reference"]
-        operations = useful_operations(full, documents) / sum(map(len, documents))
+        lengths = np.array([len(ids) for document in documents for ids in document], float)
+        operations = useful_operations(full, lengths) / len(lengths)
         yield [
             f"{family}, {name}",
             f"{rate:.3g}",
@@ -204,7 +206,6 @@ def main() -> None:
     parser.add_argument("--depth", type=int, default=2, help="the layers that a CPU runs")
     parser.add_argument("--long-labels", type=int, default=4, help="of the 20, on a CPU")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--compile", action="store_true", help="as a long job on CUDA would")
     options = parser.parse_args()
     keep_freed_memory()
     hardware = detect(options.device)

@@ -67,8 +67,8 @@ class Settings:
 
     device: Annotated[str, Flag("Advanced", "NAME", "auto, cpu, cuda, cuda:N or mps.")] = "auto"
     dtype: Annotated[
-        Literal["auto", "float32", "float16", "bfloat16"],
-        Flag("Advanced", "NAME", "auto, float32, float16 or bfloat16."),
+        Literal["auto", "float32", "float16", "bfloat16", "float8"],
+        Flag("Advanced", "NAME", "auto, float32, float16, bfloat16 or float8."),
     ] = "auto"
     mode: Annotated[
         Mode | None,
@@ -86,7 +86,8 @@ class Settings:
         bool, Flag("Advanced", None, "8 bits: an 8B model fits 12 GB, and some CPUs are faster.")
     ] = False
     batch_tokens: Annotated[
-        int | None, Flag("Advanced", "N", "Tokens in a batch: 8192 on a GPU, else 2048.", 1)
+        int | None,
+        Flag("Advanced", "N", "Tokens in a batch: 2048 to 32768, by device and model.", 1),
     ] = None
     workers: Annotated[
         int | None, Flag("Advanced", "N", "Score on N Dask workers, one GPU each.", 1)

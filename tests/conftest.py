@@ -4,11 +4,15 @@ import os
 import shutil
 from contextlib import closing
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from unittest.mock import patch
 
 # The models are tiny, and threads would only get in the way of the other test processes.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
@@ -17,6 +21,11 @@ from setsc.scoring.remote.connection import _WAITS
 from tests.chat_server import KEY, chat_server
 from tests.support import json_lines, make_runner, write_csv
 from tests.tiny_models import write_tiny
+
+if find_spec("triton") and not torch.cuda.is_available():
+    # Triton chooses its interpreter as a kernel is defined, and transformers may import it first.
+    with patch.dict(os.environ, TRITON_INTERPRET="1"):
+        import_module("setsc.models.kernels")
 
 gc.set_threshold(100_000)  # With torch loaded, each full collection takes long.
 settings.register_profile(

@@ -1,4 +1,4 @@
-"""What only a GPU can show. `make gpu-check` runs this file alone, with no other fixtures."""
+"""What only a GPU can show. `make gpu-check` runs this file with no fixture from conftest.py."""
 
 import json
 
@@ -8,8 +8,9 @@ import torch
 from typer.testing import CliRunner
 
 from setsc.cli import app
-from setsc.models import loading
-from tests.support import LABELS, TEXTS, flags, json_lines, make_runner, shared, spec_for
+from setsc.errors import SetscError
+from setsc.models.devices import detect
+from tests.support import LABELS, TEXTS, flags, json_lines, load, make_runner, shared, spec_for
 from tests.tiny_models import write_tiny
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -51,16 +52,23 @@ def test_cuda_agrees_with_the_makers_code(name):
         assert found.item() == pytest.approx(pair["log_odds"], abs=GAPS["float16"])
 
 
-def test_compiled_kernels_and_flash_attention_pass_their_check(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("setsc.models.fast_paths.WORTH_COMPILING_SECONDS", 0)
-    monkeypatch.setattr(loading, "loaded", loading.LoadedModels())
-    caplog.set_level("INFO", "setsc")
-    spec = spec_for(write_tiny("dream", tmp_path / "dream"), dtype="float16")
-    np.testing.assert_allclose(scores("cuda", spec), scores("cpu", spec), atol=0.05)
-    # Falling back is right on older cards: Triton may lack them, and flash attention starts at 8.0.
-    capability = torch.cuda.get_device_capability()
-    assert "Not using compiled" not in caplog.text or capability < (7, 5)
-    assert "Not using variable-length" not in caplog.text or capability < (8, 0)
+@pytest.mark.parametrize("name", ["llada", "dream", "qwen3", "deberta", "embedder"])
+def test_the_fused_kernels_pass_their_check(tmp_path, name):
+    spec = spec_for(write_tiny(name, tmp_path / name), dtype="float16")
+    scores("cuda", spec)
+    model = load(spec.model, "float16", detect("cuda"))
+    # Falling back is right where Triton does not support the card.
+    assert model.steps.is_fused or torch.cuda.get_device_capability() < (8, 0)
+
+
+def test_float8_runs_on_a_card_that_has_it_and_is_refused_on_another(tmp_path):
+    spec = spec_for(write_tiny("dream", tmp_path / "dream"), dtype="float8")
+    if not detect("cuda").native_float8:
+        with pytest.raises(SetscError, match=r"8\.9"):
+            scores("cuda", spec)
+        return
+    np.testing.assert_allclose(scores("cuda", spec), scores("cpu", spec), atol=0.5)
+    assert load(spec.model, "float8", detect("cuda")).steps.is_fused
 
 
 @pytest.mark.parametrize("name", ["llada", "dream", "deberta"])

@@ -1,11 +1,8 @@
 """A tiny checkpoint with random weights for every kind of model."""
 
-import json
-
 import torch
-from tokenizers import processors
 
-from benchmarks.random_checkpoint import TINY, small_tokenizer, write_checkpoint
+from benchmarks.random_checkpoint import TINY, write_checkpoint, write_pretrained
 
 _ENCODER = {
     "vocab_size": 512,
@@ -82,19 +79,4 @@ def write_tiny(name, folder):
     for key, parameter in model.named_parameters():
         if key.endswith(("bias", "_norm.weight")):  # They start alike, which would hide a slip.
             parameter.data += torch.randn_like(parameter) / 10
-    model.save_pretrained(folder)
-
-    tokenizer = small_tokenizer()
-    single = "<s> $A" if "CausalLM" in architecture else "<s> $A </s>"
-    second = "$B:1 </s>:1" if name == "bert-nli" else "$B </s>"
-    tokenizer.post_processor = processors.TemplateProcessing(
-        single, f"<s> $A </s> {second}", [("<s>", 1), ("</s>", 2)]
-    )
-    tokenizer.save(str(folder / "tokenizer.json"))
-    if name == "embedder":
-        steps = [("", "Transformer"), ("1_Pooling", "Pooling")]
-        modules = [{"path": p, "type": f"sentence_transformers.models.{t}"} for p, t in steps]
-        (folder / "modules.json").write_text(json.dumps(modules))
-        (folder / "1_Pooling").mkdir()
-        (folder / "1_Pooling/config.json").write_text('{"pooling_mode_mean_tokens": true}')
-    return folder
+    return write_pretrained(folder, model, second_type=int(name == "bert-nli"))

@@ -95,7 +95,9 @@ def _call_of(profile: Profile, path: Path) -> Call:
 def _recipe_as_flags(profile: Profile) -> Flags:
     flags = flags_of(Settings(**settings_of(profile)), examples=profile.record.example_files)
     usual = flags_of(mode="per-label", long="cut", max_tokens=DEFAULT_MAX_TOKENS)
-    return without(flags, "dtype", *(name for name in usual if flags.get(name) == usual[name]))
+    if flags.get("dtype") != flags_of(dtype="float8")["dtype"]:  # Any other follows the machine.
+        flags = without(flags, "dtype")
+    return without(flags, *(name for name in usual if flags.get(name) == usual[name]))
 
 
 def _existing(names: Iterable[str]) -> tuple[str, ...]:

@@ -6,12 +6,19 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from setsc.engine.specs import embedder_for, in_eight_bits, is_default_embedder, make_specs
+from setsc.engine.specs import (
+    check_precision,
+    embedder_for,
+    in_eight_bits,
+    is_default_embedder,
+    make_specs,
+    refuse_idle_float8,
+)
 from setsc.errors import UsageError
 from setsc.files.write.atomic import write_text
 from setsc.labels import Label, is_otherwise, places_of_new, tidy, without_otherwise
 from setsc.models import hub
-from setsc.models.devices import Hardware
+from setsc.models.devices import Dtype, Hardware
 from setsc.models.fingerprint import fingerprint
 from setsc.profile import Profile
 from setsc.profile.recipe import Recipe, Shortlist
@@ -42,11 +49,12 @@ def settings_of(profile: Profile) -> dict[str, Any]:
     first = next((spec for spec in scorers if spec.joint), scorers[0])
     # An embedder that is no scorer is named only where a cascade would otherwise take another.
     has_own = recipe.cascade and recipe.embedder and not is_default_embedder(recipe.embedder)
-    reading = ("dtype", "max_tokens", "mode", "long", "int8", "seed")
+    reading = ("max_tokens", "mode", "long", "int8", "seed")
     return {
         "model": [spec.model for spec in (recipe.specs if has_own else scorers)],
         "prompt": list(dict.fromkeys(name_of(spec.prompt) for spec in scorers)),
         **{name: getattr(first, name) for name in reading},
+        "dtype": next((spec for spec in scorers if spec.dtype == "float8"), first).dtype,
         "read_once": any(spec.read_once for spec in scorers),
         **{name: getattr(recipe, name) for name in ("shortlist", "cascade", "clean", "otherwise")},
         "method": recipe.name if recipe.name in ("temperature", "pooled") else "auto",
@@ -90,6 +98,8 @@ def adopt(
     if labels and _are_other_labels(labels, recipe.labels, otherwise):
         raise _conflict(["other labels"])
     _refuse_conflicts(recipe, settings)
+    check_precision(settings, hardware)
+    refuse_idle_float8(recipe.scorers, settings)
     moved: dict[ScorerSpec, ScorerSpec] = {}
     for name in settings.model:
         if name != "auto":
@@ -171,19 +181,26 @@ def _same_weights(profile: Profile, name: str) -> dict[ScorerSpec, ScorerSpec]:
 
 
 def _in_precision(spec: ScorerSpec, settings: Settings, hardware: Hardware) -> ScorerSpec:
-    dtype = spec.dtype if settings.dtype == "auto" else settings.dtype
-    if settings.dtype == "auto" and hardware.is_cpu and dtype != "float32":
-        dtype = hardware.dtype  # Half precision that a CPU has to emulate is ten times slower.
-    elif settings.dtype == "auto" and dtype == "bfloat16" and not hardware.native_bfloat16:
-        dtype = hardware.dtype
-    changed = replace(spec, dtype=dtype)
-    if settings.int8 and not spec.int8:
+    changed = replace(spec, dtype=_dtype_here(spec, settings, hardware))
+    if changed.dtype == "float8":
+        changed = replace(changed, int8=False)
+    elif settings.int8 and not spec.int8:
         changed = in_eight_bits(changed, hardware)
     if changed != spec:
         log.warning(
-            "The profile was calibrated in %s and this run uses %s, so probabilities may differ "
-            "slightly.",
+            "The profile was calibrated in %s and this run uses %s, so probabilities %s.",
             spec.precision,
             changed.precision,
+            "will differ" if "float8" in (spec.dtype, changed.dtype) else "may differ slightly",
         )
     return changed
+
+
+def _dtype_here(spec: ScorerSpec, settings: Settings, hardware: Hardware) -> Dtype:
+    if settings.dtype != "auto" and (settings.dtype != "float8" or spec.bears_float8):
+        return settings.dtype
+    if hardware.is_cpu and spec.dtype in ("float16", "bfloat16"):
+        return hardware.dtype  # Half precision that a CPU has to emulate is ten times slower.
+    if spec.dtype == "bfloat16" and not hardware.native_bfloat16:
+        return hardware.dtype
+    return spec.dtype

@@ -1,17 +1,18 @@
 """The recipes worth fitting: the one asked for and, given a time, the other routes to an answer."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from setsc.engine import cost, specs
 from setsc.engine.fitting import Study
 from setsc.engine.lessons import USUAL_LESSONS
-from setsc.engine.specs import embedder_for, in_eight_bits, read_once
+from setsc.engine.specs import embedder_for, in_eight_bits, in_float8, read_once
 from setsc.errors import SetscError, UsageError
 from setsc.jobs.planning import workload
 from setsc.profile import Profile
 from setsc.profile.recipe import FEW_SHOT, WORD_SCORES, Cascade, Recipe
-from setsc.scoring.spec import EmbedderSpec
+from setsc.scoring.spec import EmbedderSpec, ScorerSpec, Spec
 from setsc.wording import size_text
 
 log = logging.getLogger(__name__)
@@ -204,14 +205,27 @@ def _direct_routes(study: Study, recipe: Recipe) -> list[Candidate]:
         once = recipe.with_specs(read_once)
         if _is_faster(study, once, recipe):
             routes.append(Candidate("read-once", once))
-    if hardware.is_cpu and all(spec.bears_int8_arithmetic and not spec.int8 for spec in large):
-        for base in list(routes):
-            small = base.recipe.with_specs(
-                lambda spec: spec if spec == recipe.embedder else in_eight_bits(spec, hardware)
-            )
-            if _is_faster(study, small, base.recipe):
-                routes.append(Candidate(f"{base.name} int8".removeprefix("exact "), small))
+    if any(spec.precision.has_eight_bits for spec in large):
+        return routes
+
+    def in_int8(spec: Spec) -> Spec:
+        return spec if spec == recipe.embedder else in_eight_bits(spec, hardware)
+
+    if hardware.is_cpu and all(spec.bears_int8_arithmetic for spec in large):
+        return routes + _in_eight_bits(study, routes, "int8", in_int8)
+    if hardware.native_float8 and any(spec.bears_float8 for spec in large):
+        return routes + _in_eight_bits(study, routes, "float8", in_float8)
     return routes
+
+
+def _in_eight_bits(
+    study: Study, routes: list[Candidate], name: str, narrowed: Callable[[ScorerSpec], ScorerSpec]
+) -> list[Candidate]:
+    return [
+        Candidate(f"{base.name} {name}".removeprefix("exact "), small)
+        for base in routes
+        if _is_faster(study, small := base.recipe.with_specs(narrowed), base.recipe)
+    ]
 
 
 def _affordable_lessons(study: Study, teacher: Recipe, seconds: float) -> int:

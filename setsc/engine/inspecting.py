@@ -50,19 +50,14 @@ class Inspector:
     seed: int
 
     def answers(self, spec: LanguageModel) -> Answers:
-        from setsc.scoring.per_label import Pair
-
         scorer = spec.backend().per_label_scorer(self._here)
         shape = (len(self.texts), len(self.phrases))
         turn = np.random.default_rng(self.seed).permutation(shape[0] * shape[1]).reshape(shape)
-        groups = scorer.pairs(self.texts, self.phrases, turn < _PAIRS_FOR_MASS)
-        pairs = [pair for group in groups for pair in group]
-
-        def compute(batch: list[Pair]) -> np.ndarray:
-            return scorer.log_probabilities([pair.request() for pair in batch])
-
-        batches = scorer.batcher.run(pairs, Pair.length, compute)
-        mean = np.mean([np.exp(slots[0]) for _, results in batches for slots in results], axis=0)
+        pairs = scorer.pairs(self.texts, self.phrases, turn < _PAIRS_FOR_MASS)
+        batches = scorer.batcher.run(
+            pairs.lengths, lambda batch: (batch, scorer.log_probabilities(pairs.whole(batch)))
+        )
+        mean = np.exp(np.concatenate([found[:, 0] for _, found in batches])).mean(axis=0)
         decode = scorer.framer.tokenizer.decode
         likeliest = np.argsort(-mean)[:_TOKENS_SHOWN]
         top = [Token(decode([token]), float(mean[token])) for token in likeliest]
@@ -100,5 +95,4 @@ class Inspector:
     @property
     def _here(self) -> Placement:
         """Whole distributions are too large for the cache, or to be sent by a worker."""
-        hardware = self.runner.host.hardware
-        return Placement(hardware, hardware.batch_tokens)
+        return Placement(self.runner.host.hardware)

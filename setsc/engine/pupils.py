@@ -78,7 +78,7 @@ class OnTable:
         hardware = lessons.runner.host.hardware
         backend = embedder.backend()
         tokenizer = backend.framer.tokenizer
-        vectors = backend.embedder(Placement(hardware, hardware.batch_tokens)).piece_vectors()
+        vectors = backend.embedder(Placement(hardware)).piece_vectors()
         self.vocabulary = Vocabulary.of(tokenizer.standing_alone(self.most_pieces), vectors)
         self.splitter = Splitter(self.vocabulary.definition)
 

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -32,9 +33,10 @@ def shortcut_costs(study: Study, choice: Choice) -> dict[str, ShortcutCost]:
         costs["cascade"] = _cost(choice.chosen, choice.by_method[recipe.method], study.dev)
     if any(spec.read_once for spec in recipe.scorers):
         costs["read_once"] = _of_reading_once(study, pooled(recipe.uncalibrated()))
-    if any(spec.int8 for spec in recipe.scorers):
+    if any(spec.precision.has_eight_bits for spec in recipe.scorers):
+        name = "int8" if any(spec.int8 for spec in recipe.scorers) else "float8"
         try:
-            costs["int8"] = _of_eight_bits(
+            costs[name] = _of_eight_bits(
                 study, rungs_of(recipe)[choice.chosen.profile.recipe.method]
             )
         except SetscError as error:
@@ -72,5 +74,6 @@ def _of_reading_once(study: Study, once: Recipe) -> ShortcutCost:
 def _of_eight_bits(study: Study, recipe: Recipe) -> ShortcutCost:
     """The corpus is left out of both sides, so that 8 bits are the only difference."""
     small = study.fitted(recipe, with_corpus=False)
-    full = study.fitted(recipe.with_specs(without_eight_bits), with_corpus=False)
+    widened = partial(without_eight_bits, hardware=study.runner.host.hardware)
+    full = study.fitted(recipe.with_specs(widened), with_corpus=False)
     return _cost(small, full, study.dev)

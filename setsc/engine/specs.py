@@ -32,7 +32,8 @@ _LLADA_NEEDS_IN_8_BITS = 11e9
 def choose_model(name: str, settings: Settings, hardware: Hardware) -> str:
     if name != "auto":
         return name
-    needed = _LLADA_NEEDS_IN_8_BITS if settings.int8 else _LLADA_NEEDS
+    has_eight_bits = settings.int8 or settings.dtype == "float8"
+    needed = _LLADA_NEEDS_IN_8_BITS if has_eight_bits else _LLADA_NEEDS
     if settings.dtype == "float32":
         needed *= 2
     if hardware.device.startswith("cuda") and hardware.memory >= needed:
@@ -46,6 +47,7 @@ def choose_model(name: str, settings: Settings, hardware: Hardware) -> str:
 
 
 def make_specs(settings: Settings, hardware: Hardware) -> tuple[ScorerSpec, ...]:
+    check_precision(settings, hardware)
     names = list(settings.model or ["auto"])
     remote = [_endpoint(names.pop(0), settings)] if settings.endpoint else []
     checkpoints = (hub.find(choose_model(name, settings, hardware)) for name in names)
@@ -56,9 +58,25 @@ def make_specs(settings: Settings, hardware: Hardware) -> tuple[ScorerSpec, ...]
             f"--mode {settings.mode} needs a model with a mask slot (LLaDA, Dream or a masked "
             f"language model), and {specs[0].model} has none. Leave out --mode."
         )
+    refuse_idle_float8(specs, settings)
     if len({spec.key for spec in specs}) < len(specs):
         raise UsageError("Two of the models have the same weights. Give each --model once.")
     return specs
+
+
+def check_precision(settings: Settings, hardware: Hardware) -> None:
+    if settings.dtype == "float8" and settings.int8:
+        raise UsageError("--dtype float8 already holds the weights in 8 bits. Leave out --int8.")
+    if settings.dtype != "auto":
+        hardware.check_dtype(settings.dtype)
+
+
+def refuse_idle_float8(specs: Sequence[ScorerSpec], settings: Settings) -> None:
+    if settings.dtype == "float8" and not any(spec.bears_float8 for spec in specs):
+        raise UsageError(
+            "--dtype float8 is for a diffusion or causal language model that runs on this machine, "
+            f"and {specs[0].model} is not one. Leave out --dtype, or use --model llada."
+        )
 
 
 def embedder_for(
@@ -99,16 +117,21 @@ def entailment_model_for(
     """The small NLI model, in as many languages as these models have."""
     is_multilingual = any(_MULTILINGUAL.search(spec.model) for spec in specs)
     name = "mdeberta" if is_multilingual else DEFAULT_MODEL
-    return make_specs(Settings([name], dtype=settings.dtype), hardware)[0]
+    return _helper(name, settings, hardware)
 
 
 def embedder_named(name: str, settings: Settings, hardware: Hardware) -> EmbedderSpec:
-    (spec,) = make_specs(Settings([name], dtype=settings.dtype), hardware)
+    spec = _helper(name, settings, hardware)
     if not isinstance(spec, EmbedderSpec):
         raise UsageError(
             f"This takes an embedding model, such as minilm, and {spec.model} is not one."
         )
     return spec
+
+
+def _helper(name: str, settings: Settings, hardware: Hardware) -> ScorerSpec:
+    """A model that the user did not give as a scorer. It takes only their precision."""
+    return _spec(hub.find(name), Settings(dtype=settings.dtype), hardware)
 
 
 def is_default_embedder(spec: ScorerSpec) -> bool:
@@ -121,8 +144,13 @@ def in_eight_bits(spec: Spec, hardware: Hardware) -> Spec:
     return replace(spec, int8=True, int8_arithmetic=arithmetic, int8_throughout=throughout)
 
 
-def without_eight_bits(spec: Spec) -> Spec:
-    return replace(spec, int8=False, int8_arithmetic=False, int8_throughout=False)
+def in_float8(spec: Spec) -> Spec:
+    return replace(spec, dtype="float8") if spec.bears_float8 else spec
+
+
+def without_eight_bits(spec: Spec, hardware: Hardware) -> Spec:
+    dtype = hardware.dtype if spec.dtype == "float8" else spec.dtype
+    return replace(spec, dtype=dtype, int8=False, int8_arithmetic=False, int8_throughout=False)
 
 
 def read_once(spec: Spec) -> Spec:
@@ -170,7 +198,7 @@ def _spec(checkpoint: Checkpoint, settings: Settings, hardware: Hardware) -> Sco
 
 
 def _dtype(kind: type[ScorerSpec], settings: Settings, hardware: Hardware) -> Dtype:
-    if settings.dtype != "auto":
+    if settings.dtype != "auto" and (settings.dtype != "float8" or kind.bears_float8):
         return settings.dtype
     if settings.int8 and hardware.is_cpu and issubclass(kind, EmbedderSpec):
         return "float32"  # No product is left in floats, and the steps between are quickest so.

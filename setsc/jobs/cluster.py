@@ -10,6 +10,7 @@ from functools import cache, cached_property, partial
 from itertools import cycle, islice
 from logging.handlers import BufferingHandler
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -120,12 +121,13 @@ class ClusterHost:
             for index, variables in enumerate(worker_environments(self.asked, self._gpus))
         }
         scheduler = {"cls": Scheduler, "options": _LOOPBACK | {"port": 0}}
-        cluster = SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
-        return self._resources.enter_context(cluster)
+        with patch.dict(os.environ):  # Dask sets the workers' variables in this process too.
+            cluster = SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
+            return self._resources.enter_context(cluster)
 
-    def scorer(self, spec: PairSpec, seconds_left: float = 0) -> "RemoteScorer":
+    def scorer(self, spec: PairSpec) -> "RemoteScorer":
         self._download(spec)
-        return RemoteScorer(self, spec, seconds_left)
+        return RemoteScorer(self, spec)
 
     def embedder(self, spec: EmbedderSpec) -> "RemoteEmbedder":
         self._download(spec)
@@ -141,7 +143,7 @@ class ClusterHost:
         """Tasks of about two batches, so that little is lost with a worker or the driver."""
         rows = np.flatnonzero(passes)
         tokens = np.array([min(len(texts[row]) / 4, spec.max_tokens) + 16 for row in rows.tolist()])
-        task_size = 2 * (self.batch_tokens or self.hardware.batch_tokens)
+        task_size = 2 * (self.batch_tokens or self.hardware.batch_tokens(spec.backend().memory))
         task_numbers = (tokens * passes[rows]).cumsum() // task_size
         tasks = np.split(rows, 1 + np.flatnonzero(np.diff(task_numbers)))
         # With `auto`, a worker whose GPU failed would go on with its CPU, and tell nobody.
@@ -211,7 +213,6 @@ def worker_environments(workers: int, gpus: Sequence[str]) -> list[dict[str, str
 class RemoteScorer:
     host: ClusterHost
     spec: PairSpec
-    seconds_left: float
 
     def score(
         self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray, states: bool
@@ -219,7 +220,7 @@ class RemoteScorer:
         def work_for(rows: np.ndarray) -> Work:
             texts = [documents[row] for row in rows]
             arguments = (texts, list(labels), wanted[rows], states)
-            return partial(_score, self.spec, self.seconds_left, arguments)
+            return partial(_score, self.spec, arguments)
 
         passes = wanted.sum(axis=1)
         if self.spec.shares_document:
@@ -241,10 +242,8 @@ class RemoteEmbedder:
         return self.host.scatter(self.spec, texts, np.ones(len(texts)), work_for)
 
 
-def _score(
-    spec: PairSpec, seconds_left: float, arguments: tuple[Any, ...], host: LocalHost
-) -> Iterator[Scored]:
-    return host.scorer(spec, seconds_left).score(*arguments)
+def _score(spec: PairSpec, arguments: tuple[Any, ...], host: LocalHost) -> Iterator[Scored]:
+    return host.scorer(spec).score(*arguments)
 
 
 def _embed(spec: EmbedderSpec, arguments: tuple[Any, ...], host: LocalHost) -> Iterator[Embedded]:

@@ -21,7 +21,7 @@ class Host(Protocol):
     @property
     def workers(self) -> int: ...
 
-    def scorer(self, spec: PairSpec, seconds_left: float = 0) -> PairScorer: ...
+    def scorer(self, spec: PairSpec) -> PairScorer: ...
 
     def embedder(self, spec: EmbedderSpec) -> Embedder: ...
 
@@ -46,12 +46,11 @@ class LocalHost:
     def hardware(self) -> Hardware:
         return detect(self.device)
 
-    def placement(self, seconds_left: float = 0) -> Placement:
-        tokens = self.batch_tokens or self.hardware.batch_tokens
-        return Placement(self.hardware, tokens, seconds_left)
+    def placement(self) -> Placement:
+        return Placement(self.hardware, self.batch_tokens)
 
-    def scorer(self, spec: PairSpec, seconds_left: float = 0) -> PairScorer:
-        scorer = self._backend(spec).scorer(self.placement(seconds_left))
+    def scorer(self, spec: PairSpec) -> PairScorer:
+        scorer = self._backend(spec).scorer(self.placement())
         self._check(spec, self._all_pairs)
         return scorer
 

@@ -102,7 +102,7 @@ class PairBlock:
         # Long documents go first and take longest, so progress is weighed by length.
         lengths = np.array([min(len(text), 4 * self.spec.max_tokens) + 50 for text in self.texts])
         worth = lengths * documents / (lengths @ missing.sum(axis=1))
-        scorer = host.scorer(self.spec, progress.seconds_left)
+        scorer = host.scorer(self.spec)
         progress.working()
         saved_at = time.monotonic()
         try:

@@ -40,11 +40,12 @@ def tokens_a_second(
     if isinstance(spec, EmbedderSpec):  # It reads the labels once a job, and a text costs little.
         warming_labels = labels
         step *= 8
-    warming_texts = [f"{texts[0][:100]} ."]
     if isinstance(spec, Static):  # In a real job, it has met most words before.
         warming_texts = texts
         warming_labels = labels
         step = len(texts)
+    else:  # A GPU checks its kernels again on a longer text, which must not count as scoring.
+        warming_texts = [f"{texts[0][:100] if runner.host.hardware.is_cpu else texts[0]} ."]
     done = 0
     seconds = 0.0
     with closing(ScoreCache(None)) as cache:

@@ -29,6 +29,11 @@ class Shape:
     tied_head: bool
 
     @property
+    def qkv_rows(self) -> list[int]:
+        """Of the queries, the keys and the values, in the one product that makes all three."""
+        return [heads * self.head_size for heads in (self.heads, self.kv_heads, self.kv_heads)]
+
+    @property
     def layer_parameters(self) -> int:
         attention = 2 * (self.heads + self.kv_heads) * self.head_size
         return self.width * (attention + 3 * self.mlp_width)

@@ -1,10 +1,6 @@
-"""Fused attention over packed sequences."""
+"""Plain attention over packed sequences: one call of torch's for each run of them."""
 
-import inspect
-from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -12,10 +8,8 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from setsc.models.devices import is_apple_gpu, shape_step
+from setsc.models.distances import Distances
 from setsc.models.packing import Packed, Run
-
-# What to add to a run's attention scores, given its queries, its keys and the queries' tokens.
-Bias = Callable[[Run, Tensor, Tensor, slice | Tensor], Tensor]
 
 _KEY_STEP = 16
 
@@ -32,15 +26,16 @@ def attend(
     k: Tensor,
     v: Tensor,
     batch: Packed,
-    causal: bool,
-    slots: Tensor | None,
-    bias: Bias | None = None,
+    slots: Tensor | None = None,
+    distances: Distances | None = None,
 ) -> Tensor:
     """Attention within each sequence and to its parent, on [tokens, heads, size].
 
     Given `slots` ([sequences, slots]), q and the result have a row for each, not for each token.
     """
     mixed = torch.empty_like(q, memory_format=torch.contiguous_format)
+    if distances:  # A score is then a sum of three products, and scaled to match.
+        q = q.mul_(3**-0.5)
     for run in batch.runs:
         rows = run.tokens
         mask = run.visible
@@ -53,14 +48,15 @@ def attend(
             rows = slice(run.sequences.start * each, run.sequences.stop * each)
             if mask is not None:
                 mask = mask[asking - run.tokens.start]
-            elif causal:
+            elif batch.causal:
                 where = batch.positions[asking].view(run.count, 1, -1, 1)
                 mask = torch.arange(keys.shape[2], device=q.device) <= where
         queries = run.view(q, rows)
-        if bias:
-            added = bias(run, queries, keys, asking)
+        if distances:
+            added = distances.bias(batch.positions, run, queries, keys, asking)
             mask = added if mask is None else added.masked_fill_(~mask, -torch.inf)
-        run.view(mixed, rows).copy_(fused(queries, keys, values, mask, causal and mask is None))
+        causal = batch.causal and mask is None
+        run.view(mixed, rows).copy_(_dot_product_attention(queries, keys, values, mask, causal))
     return mixed
 
 
@@ -76,7 +72,7 @@ def attend_in_steps(q: Tensor, k: Tensor, v: Tensor, batch: Packed) -> Tensor:
         spare = -length % _KEY_STEP
         hidden = F.pad(q.new_zeros(1, length), (0, spare), value=-torch.inf)
         keys, values = (_running_on(x, run, length, spare) for x in (k, v))
-        run.view(mixed).copy_(fused(run.view(q), keys, values, hidden, False))
+        run.view(mixed).copy_(_dot_product_attention(run.view(q), keys, values, hidden, False))
     return mixed
 
 
@@ -88,10 +84,13 @@ def _running_on(packed: Tensor, run: Run, length: int, spare: int) -> Tensor:
     return own.unfold(0, length + spare, length).transpose(2, 3)
 
 
-def fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
-    """torch's attention, on inputs for which it has a fused kernel that is right."""
+def _dot_product_attention(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool
+) -> Tensor:
+    """torch's attention, on inputs for which it has a kernel that is right."""
     # CUDA's kernel for masks, the only one on older cards, takes no grouped heads.
-    k, v = _ungrouped(q, k, v)
+    if (group := q.shape[1] // k.shape[1]) > 1:
+        k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
     if not is_apple_gpu(q.device.type):
         return F.scaled_dot_product_attention(q, k, v, attn_mask=mask, is_causal=causal)
 
@@ -110,33 +109,3 @@ def fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool) ->
         for x in (q, k, v, added)
     )
     return F.scaled_dot_product_attention(q, k, v, attn_mask=added)[:count, :, :queries]
-
-
-def attend_variable_length(q: Tensor, k: Tensor, v: Tensor, batch: Packed) -> Tensor:
-    """Full attention for the whole batch in one flash kernel. CUDA and half precision only."""
-    from torch.nn.attention.varlen import varlen_attn
-
-    options: dict[str, Any] = {}
-    if _takes_grouped_heads(varlen_attn):
-        # torch 2.14 ignores `allowed_kernels` here, and takes cuDNN for long sequences unless this
-        # is set. Earlier releases never take it, and later ones obey.
-        options["enable_gqa"] = True
-    else:
-        k, v = _ungrouped(q, k, v)
-    bounds = batch.bounds.int()
-    out = varlen_attn(q, k, v, bounds, bounds, batch.longest, batch.longest, **options)
-    assert isinstance(out, Tensor)
-    return out
-
-
-@cache
-def _takes_grouped_heads(kernel: Callable[..., Any]) -> bool:
-    return "enable_gqa" in inspect.signature(kernel).parameters
-
-
-def _ungrouped(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-    """The keys and values with a head for each of the queries' heads."""
-    group = q.shape[1] // k.shape[1]
-    if group == 1:
-        return k, v
-    return k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)

@@ -85,7 +85,7 @@ class Checkpoint:
             depth = (get("num_hidden_layers") or get("n_layers") or 0) + get("decoder_layers", 0)
             layers = 12 * depth * width**2
             table = get("vocab_size", 0) * width
-        return int(layers * (1 if precision.int8 else size) + table * size)
+        return int(layers * (1 if precision.has_eight_bits else size) + table * size)
 
 
 def read_json(path: Path) -> Any:

@@ -10,7 +10,10 @@ from setsc.errors import SetscError, UsageError
 from setsc.models import gpu_faults
 from setsc.wording import size_text
 
-Dtype = Literal["float32", "float16", "bfloat16"]
+Dtype = Literal["float32", "float16", "bfloat16", "float8"]
+
+_FIRST_CARD_WITH_FLOAT8 = (8, 9)
+_SMALL_MODEL = 1e9  # bytes
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,15 @@ class Precision:
     int8: bool = False
     int8_arithmetic: bool = False  # the activations are 8-bit too
     int8_throughout: bool = False  # and so are those of each MLP's down projection
+
+    @property
+    def activations(self) -> Dtype:
+        """The type between products. Every card with float8 has bfloat16, which cannot overflow."""
+        return "bfloat16" if self.dtype == "float8" else self.dtype
+
+    @property
+    def has_eight_bits(self) -> bool:
+        return self.int8 or self.dtype == "float8"
 
     @property
     def fixes_kernels(self) -> bool:
@@ -42,6 +54,7 @@ class Hardware:
     memory: int  # in all, not what is free: a busy GPU must not change the choice of model
     native_bfloat16: bool
     gpu_fault: str | None = None  # why the machine's NVIDIA GPU is not the device
+    native_float8: bool = False
 
     @property
     def is_cpu(self) -> bool:
@@ -53,10 +66,20 @@ class Hardware:
             return "bfloat16" if self.native_bfloat16 else "float32"
         return "float16"
 
-    @property
-    def batch_tokens(self) -> int:
-        """Enough to keep the matrix units busy; more would only cost memory."""
-        return 2048 if self.is_cpu else 8192
+    def batch_tokens(self, weights: int) -> int:
+        """Enough to keep the matrix units busy with a model of this many bytes."""
+        if self.is_cpu:
+            return 2048
+        return 32768 if weights < _SMALL_MODEL and not is_apple_gpu(self.device) else 8192
+
+    def check_dtype(self, dtype: Dtype) -> None:
+        """A CPU emulates float8, so that its accuracy can be measured anywhere."""
+        if dtype == "float8" and not (self.native_float8 or self.is_cpu):
+            raise SetscError(
+                "float8 needs an NVIDIA card of compute capability 8.9 or later, such as an L4, an "
+                f"RTX 4090 or an H100, and the {self.device} device is not one. Use --dtype "
+                "float16, or add --device cpu to emulate float8 slowly."
+            )
 
     def check_fit(self, name: str, needed: int, dtype: str) -> None:
         if needed > self.memory:
@@ -89,8 +112,9 @@ def detect(device: str = "auto") -> Hardware:
         present = int(cuda.partition(":")[2] or 0) < torch.cuda.device_count()
         fault = _cuda_fault(cuda, present)
         if present and not fault:
-            properties = torch.cuda.get_device_properties(cuda)
-            return Hardware(cuda, properties.total_memory, properties.major >= 8)
+            card = torch.cuda.get_device_properties(cuda)
+            has_float8 = (card.major, card.minor) >= _FIRST_CARD_WITH_FLOAT8
+            return Hardware(cuda, card.total_memory, card.major >= 8, native_float8=has_float8)
     if device in ("auto", "mps") and torch.backends.mps.is_available():
         return Hardware("mps", torch.mps.recommended_max_memory(), native_bfloat16=False)
     if device in ("auto", "cpu"):

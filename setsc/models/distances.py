@@ -1,4 +1,4 @@
-"""DeBERTa's attention to relative positions, as a bias for fused attention.
+"""DeBERTa's attention to relative positions, as a bias on the attention scores.
 
 The position projections are made once, not once a batch, and only the distances that occur are
 multiplied.
@@ -7,12 +7,14 @@ multiplied.
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from setsc.models.packing import Run
 
 # A block of tokens needs the distances of one sequence and one block, not of two sequences.
 _BLOCK = 64
+_ALIGNED_ROWS = 8  # Tensor cores take products whose width is a multiple of this.
 
 
 def bucket_rows(reach: int, span: int, farthest: int) -> Tensor:
@@ -26,19 +28,41 @@ def bucket_rows(reach: int, span: int, farthest: int) -> Tensor:
 
 class Distances:
     def __init__(self, queries: Tensor, keys: Tensor, rows: Tensor) -> None:
-        """`queries` and `keys` are the projected position embeddings, as [rows, heads, size]."""
-        scale = queries.shape[-1] ** -0.5
-        # For query i and key j, the keys are ordered by j - i and the queries by i - j.
-        self.keys = (keys * scale).transpose(0, 1)[:, rows.flip(0)]
-        self.queries = (queries * scale).transpose(0, 1)[:, rows]
-        self.zero = len(rows) // 2
+        """`queries` and `keys` are the projected position embeddings, as [rows, heads, size].
 
-    def __call__(
+        `rows` is from `bucket_rows`, and on the host.
+        """
+        self.rows = rows.tolist()
+        self.zero = len(rows) // 2
+        self.buckets = rows.int().to(keys.device)
+        # The fused kernel looks up each distance's bucket, so its tables have a row for each.
+        self.bucket_keys, self.bucket_queries = (
+            F.pad(table.transpose(0, 1), (0, 0, 0, _ALIGNED_ROWS)) for table in (keys, queries)
+        )
+        # For query i and key j, the keys are ordered by j - i and the queries by i - j.
+        scale = queries.shape[-1] ** -0.5
+        self.keys = (keys * scale).transpose(0, 1)[:, self.buckets.flip(0)]
+        self.queries = (queries * 3**-0.5 * scale).transpose(0, 1)[:, self.buckets]
+
+    def by_bucket(self, q: Tensor, k: Tensor, reach: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The queries' and the keys' products with the buckets in use, as [heads, tokens, buckets].
+
+        The third tensor has the bucket of each distance from -reach to reach.
+        """
+        low, high = self.rows[self.zero - reach], self.rows[self.zero + reach]
+        used = slice(low, high + _ALIGNED_ROWS - (high - low) % _ALIGNED_ROWS)
+        return (
+            q.transpose(0, 1) @ self.bucket_keys[:, used].mT,
+            k.transpose(0, 1) @ self.bucket_queries[:, used].mT,
+            self.buckets[self.zero - reach : self.zero + reach + 1] - low,
+        )
+
+    def bias(
         self, positions: Tensor, run: Run, q: Tensor, k: Tensor, asking: slice | Tensor
     ) -> Tensor:
         """[count, heads, queries, keys]. A run without a parent asks from position 0 on."""
         if run.keys is not None:
-            apart = positions[run.keys] - positions[asking][:, None]
+            apart = (positions[run.keys] - positions[asking][:, None]).long()
             most = int(apart.abs().max())
             near = slice(self.zero - most, self.zero + most + 1)
             # take_along_dim would spend a remainder on each head's copy of the index.

@@ -4,6 +4,7 @@ import logging
 import timeit
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -16,13 +17,16 @@ log = logging.getLogger(__name__)
 # From unsigned activations, whose zero is 128, to the scaled fp32 sums of their products.
 Product = Callable[[Tensor], Tensor]
 _TINY = torch.finfo(torch.float32).eps
+FLOAT8 = torch.float8_e4m3fn
 
 
 def quantize(module: nn.Module, precision: Precision) -> None:
     """Replace the linear layers below `module`, if the precision asks for 8 bits."""
-    for name, child in module.named_children() if precision.int8 else ():
+    for name, child in module.named_children() if precision.has_eight_bits else ():
         if not isinstance(child, nn.Linear):
             quantize(child, precision)
+        elif precision.dtype == "float8":
+            setattr(module, name, Float8Linear(child))
         elif not precision.int8_arithmetic:
             setattr(module, name, Int8Weights(child))
         # An MLP's down projection meets outliers, which not every model bears in 8 bits.
@@ -31,8 +35,46 @@ def quantize(module: nn.Module, precision: Precision) -> None:
 
 
 def _by_row(weight: Tensor, largest: float) -> tuple[Tensor, Tensor]:
-    scale = (weight.abs().amax(1) / largest).clamp(min=_TINY).float()
+    most = weight.abs().amax(1)
+    # CUDA divides by a number through its reciprocal, whose last bit would tip a tie at 127.5.
+    scale = (most / torch.full_like(most, largest)).clamp(min=_TINY).float()
     return (weight * (1 / scale)[:, None]).round_().clamp_(-128, 127).to(torch.int8), scale
+
+
+class Float8Rows(NamedTuple):
+    """A matrix in 8-bit floats, with a scale for each row."""
+
+    values: Tensor
+    scales: Tensor  # [rows, 1] in fp32
+
+    @classmethod
+    def of(cls, x: Tensor) -> "Float8Rows":
+        scales = x.abs().amax(1, keepdim=True).float().clamp(min=1e-12) / torch.finfo(FLOAT8).max
+        return cls((x / scales).to(FLOAT8), scales)
+
+
+class Float8Linear(nn.Module):
+    """Each token has its own scale, so a score does not depend on the rest of the batch."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.scales = Float8Rows.of(linear.weight)
+        self.bias = linear.bias
+        self.dtype = linear.weight.dtype
+
+    def forward(self, x: Tensor | Float8Rows) -> Tensor:
+        """The card's own 8-bit product takes the fused kernels' rows. All else is emulated."""
+        if isinstance(x, Tensor):
+            return self._emulated(Float8Rows.of(x))
+        if not x.values.is_cuda:
+            return self._emulated(x)
+        operands = (x.values, self.weight.T, x.scales, self.scales.T, self.bias)
+        return torch._scaled_mm(*operands, out_dtype=self.dtype, use_fast_accum=True)
+
+    def _emulated(self, x: Float8Rows) -> Tensor:
+        wide = self.dtype if x.values.is_cuda else torch.float32  # Either holds every 8-bit value.
+        sums = F.linear(x.values.to(wide), self.weight.to(wide)) * x.scales * self.scales.T
+        return (sums if self.bias is None else sums + self.bias).to(self.dtype)
 
 
 class Int8Weights(nn.Module):

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from setsc.models.architecture import nli_classes
-from setsc.models.attention import attend, attend_in_steps
+from setsc.models.checking import CheckedSteps
 from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Precision
 from setsc.models.distances import Distances, bucket_rows
@@ -18,16 +19,20 @@ from setsc.models.packing import (
     Embeddings,
     Packed,
     Reading,
-    Request,
+    Sequences,
+    mean_at,
     middle_layer,
     pack,
     probed_layer,
 )
 from setsc.models.pooling import pool, pooling_modes
+from setsc.models.steps import BertOnCpu, Steps
 from setsc.models.weights import Shards
 
 # oneDNN takes some milliseconds to make kernels for each new number of tokens, so we keep them few.
 _CPU_STEP = 16
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 class _Parts:
@@ -47,7 +52,7 @@ class _Parts:
         ]
         return self.shards.read(next((s for s in spellings if s in self.shards.files), name))
 
-    def _filled(self, module: nn.Module, *names: str) -> nn.Module:
+    def _filled(self, module: Module, *names: str) -> Module:
         for role in ("weight", "bias"):
             parts = [self.stored(f"{n}.{role}").to(self.device, self.dtype) for n in names]
             whole = torch.cat(parts) if len(parts) > 1 else parts[0]
@@ -57,7 +62,7 @@ class _Parts:
     def linear(self, *names: str) -> nn.Module:
         return self._filled(nn.Linear(1, 1), *names)
 
-    def norm(self, name: str) -> nn.Module:
+    def norm(self, name: str) -> nn.LayerNorm:
         eps = self.config.get("layer_norm_eps", 1e-12)
         return self._filled(nn.LayerNorm(self.config["hidden_size"], eps), f"{name}.LayerNorm")
 
@@ -74,34 +79,26 @@ class Layer(nn.Module):
         self.down = parts.linear(f"{name}.output.dense")
         self.mlp_norm = parts.norm(f"{name}.output")
         self.distances: Distances | None = None
-        self.attends_in_steps = False
 
     def project(self, x: Tensor) -> tuple[Tensor, ...]:
         q, k, v = self.qkv(x).unflatten(-1, (3, self.heads, -1)).unbind(1)
         return q, k, v
 
-    def forward(self, x: Tensor, batch: Packed, starts_only: bool) -> Tensor:
+    def forward(self, x: Tensor, batch: Packed, steps: Steps, starts_only: bool) -> Tensor:
         q, k, v = self.project(x)
         slots = None
-        bias = None
         if starts_only:  # From here on, nothing reads the other positions.
             slots = batch.bounds[:-1, None]
-            x = x[slots[:, 0]]
-            q = q[slots[:, 0]]
-        if self.distances:  # A score is then a sum of three products, and scaled to match.
-            q = q.mul_(3**-0.5)
-            bias = partial(self.distances, batch.positions)
-        if self.attends_in_steps:
-            mixed = attend_in_steps(q, k, v, batch)
-        else:
-            mixed = attend(q, k, v, batch, False, slots, bias)
-        x = self.attention_norm(self.attention_out(mixed.flatten(1)).add_(x))
-        return self.mlp_norm(self.down(F.gelu(self.up(x))).add_(x))
+            x, q = x[slots[:, 0]], q[slots[:, 0]]
+        mixed = steps.attend(q, k, v, batch, slots, self.distances)
+        x = steps.add_layer_norm(x, self.attention_out(mixed), self.attention_norm)
+        return steps.add_layer_norm(x, self.down(F.gelu(self.up(x))), self.mlp_norm)
 
 
 class _Encoder:
-    def __init__(self, parts: _Parts, precision: Precision, suffix: str) -> None:
+    def __init__(self, parts: _Parts, precision: Precision, suffix: str, plain: Steps) -> None:
         config = parts.config
+        self.steps = CheckedSteps(parts.device, plain)
         self.device = parts.device
         self.dtype = parts.dtype
         # The tables stay as they are stored, since a batch needs few of their rows.
@@ -120,12 +117,17 @@ class _Encoder:
             if not precision.fixes_kernels:
                 pack_weights(layer)
 
-    def packed(self, requests: Sequence[Request]) -> Packed:
-        step = _CPU_STEP if self.device.type == "cpu" else 1
-        return pack(requests, self.device, step=step)
+    def packed(self, sequences: Sequences) -> Packed:
+        return pack(sequences, self.device, step=_CPU_STEP if self.device.type == "cpu" else 1)
 
     def run(self, batch: Packed, starts_only: bool, watched: int) -> tuple[Tensor, Tensor]:
         """The last layer's output, and the `watched` layer's input."""
+        dtype = self.first_type.dtype  # In a retry, this reads as bfloat16.
+        return self.steps.run(partial(self._forward, batch, starts_only, watched), batch, dtype)
+
+    def _forward(
+        self, batch: Packed, starts_only: bool, watched: int, steps: Steps
+    ) -> tuple[Tensor, Tensor]:
         x = self.first_type
         for table, rows in zip(self.tables, (batch.ids, batch.positions), strict=False):
             x = x + F.embedding(rows, table).to(self.dtype)
@@ -133,7 +135,7 @@ class _Encoder:
         for index, layer in enumerate(self.layers):
             if index == watched:
                 states = x
-            x = layer(x, batch, starts_only and layer is self.layers[-1])
+            x = layer(x, batch, steps, starts_only and layer is self.layers[-1])
         return x, states
 
 
@@ -142,11 +144,12 @@ class Deberta(_Encoder):
 
     @torch.inference_mode()
     def __init__(self, checkpoint: Checkpoint, device: torch.device, precision: Precision) -> None:
-        super().__init__(parts := _Parts(checkpoint, device, precision), precision, "_proj")
+        parts = _Parts(checkpoint, device, precision)
+        super().__init__(parts, precision, "_proj", Steps())
         config = checkpoint.config
         self.pooler = parts.linear("pooler.dense")
         self.classifier = parts.linear("classifier")
-        self.classes = list(nli_classes(config, checkpoint.name))
+        self.classes = torch.tensor(nli_classes(config, checkpoint.name), device=device)
         reach = config["max_position_embeddings"]
         farthest = config.get("max_relative_positions", 0)
         rows = bucket_rows(reach, config["position_buckets"], farthest if farthest > 0 else reach)
@@ -155,32 +158,32 @@ class Deberta(_Encoder):
             embeddings = parts.norm("encoder")(embeddings)
         for layer in self.layers:
             queries, keys, _ = layer.project(embeddings)
-            layer.distances = Distances(queries * 3**-0.5, keys, rows.to(device))
+            layer.distances = Distances(queries, keys, rows)
 
-    def read(self, requests: Sequence[Request], tokens: Sequence[int] | None) -> Reading:
-        batch = self.packed(requests)
-        x, states = self.run(batch, starts_only=True, watched=probed_layer(len(self.layers)))
-        logits = self.classifier(F.gelu(self.pooler(x)))[: len(requests), None, self.classes]
-        return Reading(logits.float(), batch.question_states(states))
+    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> Reading:
+        batch = self.packed(sequences)
+        x, probed = self.run(batch, starts_only=True, watched=probed_layer(len(self.layers)))
+        logits = self.classifier(F.gelu(self.pooler(x)))[: len(sequences), None, self.classes]
+        states = mean_at(probed, batch.questions[: len(sequences)]) if batch.has_questions else None
+        return Reading(logits.float(), states)
 
 
 class Bert(_Encoder):
     """A sentence-embedding model."""
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, precision: Precision) -> None:
-        super().__init__(parts := _Parts(checkpoint, device, precision), precision, "")
+        parts = _Parts(checkpoint, device, precision)
+        is_quicker = device.type == "cpu" and parts.dtype == torch.float32
+        plain = BertOnCpu() if is_quicker and not precision.fixes_kernels else Steps()
+        super().__init__(parts, precision, "", plain)
         types = parts.stored("embeddings.token_type_embeddings.weight")
         self.first_type = types[0].to(device, self.dtype)
         self.modes = pooling_modes(checkpoint)
-        is_quicker = device.type == "cpu" and self.dtype == torch.float32
-        for layer in self.layers:
-            layer.attends_in_steps = is_quicker and not precision.fixes_kernels
 
-    def embed(self, requests: Sequence[Request]) -> Embeddings:
-        batch = self.packed(requests)
+    def embed(self, sequences: Sequences) -> Embeddings:
+        batch = self.packed(sequences)
         x, middle = self.run(batch, starts_only=False, watched=middle_layer(len(self.layers)))
-        steps = torch.arange(batch.longest, device=self.device)
-        real = steps < batch.bounds.diff()[:, None]
-        padded = x.float()[(batch.bounds[:-1, None] + steps) * real]
-        vectors = pool(padded, real.long(), self.modes)[: len(requests)]
-        return Embeddings(vectors, middle, x, batch.bounds[: len(requests)].tolist())
+        positions = torch.arange(batch.reach + 1, device=self.device)
+        real = positions < batch.bounds.diff()[:, None]
+        padded = x.float()[(batch.bounds[:-1, None] + positions) * real]
+        return Embeddings(pool(padded, real.long(), self.modes)[: len(sequences)], middle, x)

@@ -4,41 +4,41 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from setsc.models.checking import CheckedSteps
 from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Precision
-from setsc.models.fast_paths import CudaKernels
-from setsc.models.packing import Reading, Request, pack
-from setsc.models.transformer import Kernels, Transformer
+from setsc.models.packing import Reading, Sequences, pack
+from setsc.models.steps import Steps
+from setsc.models.transformer import Transformer
 from setsc.models.weights import Shards, hub_names, load_transformer
 
 _HEAD_ROWS_AT_ONCE = 16_384
 
 
 class Engine:
-    def __init__(self, model: Transformer, read_head: Callable[[slice], Tensor]) -> None:
+    def __init__(
+        self, model: Transformer, read_head: Callable[[slice], Tensor], float8: bool = False
+    ) -> None:
         """The head stays on disk, where `read_head` finds the rows that are asked for."""
         self.model = model
         self.read_head = read_head
         self.device = model.embedding.device
-        self.cuda = CudaKernels() if model.embedding.is_cuda else None
+        self.steps = CheckedSteps(self.device, Steps(), float8)
         self._rows: dict[tuple[int, ...], Tensor] = {}
 
-    def expect(self, seconds: float) -> None:
-        """Hear how much work is left."""
-        if self.cuda:
-            self.cuda.expect(seconds)
-
-    def read(self, requests: Sequence[Request], tokens: Sequence[int] | None) -> Reading:
+    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> Reading:
         """The logits of the whole vocabulary, if no tokens are given."""
         family = self.model.shape.family
-        if shift := family.shift:
-            requests = [replace(r, slots=[max(s - shift, 0) for s in r.slots]) for r in requests]
-        batch = pack(requests, self.device, family.causal)
-        final, states = self.model(batch, self.cuda.kernels if self.cuda else Kernels())
-        final = final[: len(requests)]
+        shifted = replace(sequences, slots=np.maximum(sequences.slots - family.shift, 0))
+        batch = pack(shifted, self.device, family.causal)
+        dtype = self.model.final_norm.dtype  # In a retry, this reads as bfloat16.
+        final, states = self.steps.run(partial(self.model, batch), batch, dtype)
+        final = final[: len(sequences)]
+        states = None if states is None else states[: len(sequences)]
         if tokens is None:
             size = self.model.shape.vocabulary
             starts = range(0, size, _HEAD_ROWS_AT_ONCE)
@@ -56,4 +56,5 @@ def load_engine(checkpoint: Checkpoint, device: torch.device, precision: Precisi
     shape = checkpoint.shape
     shards = Shards(checkpoint)
     model = load_transformer(shape, shards, device, precision)
-    return Engine(model, partial(shards.read, hub_names(shape, "head")[0]))
+    read_head = partial(shards.read, hub_names(shape, "head")[0])
+    return Engine(model, read_head, float8=precision.dtype == "float8")

@@ -73,6 +73,7 @@ class LoadedModels:
     def _load(self, loader: Loader[Any], key: _Key, hardware: Hardware) -> _Loaded:
         size = key.checkpoint.memory(key.precision)
         is_small = size < _SMALL_SHARE * hardware.memory
+        hardware.check_dtype(key.precision.dtype)
         hardware.check_fit(key.checkpoint.name, size, key.precision.dtype)
         fetch_weights(key.checkpoint)
         if size >= _WORTH_A_NOTICE:

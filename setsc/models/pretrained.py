@@ -15,13 +15,12 @@ from setsc.models.eight_bits import quantize
 from setsc.models.packing import (
     Embeddings,
     Reading,
-    Request,
+    Sequences,
     mean_at,
     middle_layer,
     pad,
     probed_layer,
-    question_table,
-    slot_table,
+    send,
 )
 from setsc.models.pooling import pool, pooling_modes
 from setsc.models.tokenizer import load_tokenizer
@@ -42,47 +41,47 @@ class Pretrained:
         self.model = model.to(device).eval().requires_grad_(False)
         quantize(self.model.base_model, precision)
 
-    def inputs(self, requests: Sequence[Request]) -> dict[str, Tensor]:
+    def inputs(self, sequences: Sequences) -> dict[str, Tensor]:
         filler = self.checkpoint.config.get("pad_token_id") or 0
-        return pad(requests, filler, self.device, self.checkpoint.context)
+        return pad(sequences, filler, self.device, self.checkpoint.context)
 
 
 class MaskedLanguageModel(Pretrained):
     auto_class = "AutoModelForMaskedLM"
 
-    def read(self, requests: Sequence[Request], tokens: Sequence[int] | None) -> Reading:
-        slots = torch.from_numpy(slot_table(requests)).to(self.device)
+    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> Reading:
+        (slots,) = send(self.device, sequences.slots)
 
         def keep_slots(module: Any, inputs: Any, output: Any) -> None:
             # Each family builds its head differently, but all apply it to these states.
             states = output.last_hidden_state
-            output.last_hidden_state = states.take_along_dim(slots[..., None], dim=1)
+            output.last_hidden_state = states.take_along_dim(slots[..., None].long(), dim=1)
 
         with self.model.base_model.register_forward_hook(keep_slots):
-            logits = self.model(**self.inputs(requests)).logits
+            logits = self.model(**self.inputs(sequences)).logits
         return Reading((logits if tokens is None else logits[..., list(tokens)]).float())
 
 
 class EntailmentModel(Pretrained):
     auto_class = "AutoModelForSequenceClassification"
 
-    def read(self, requests: Sequence[Request], tokens: Sequence[int] | None) -> Reading:
-        """Entailment and its opposite. A request's slot is where its hypothesis begins."""
-        inputs = self.inputs(requests)
+    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> Reading:
+        """Entailment and its opposite. A sequence's slot is where its hypothesis begins."""
+        inputs = self.inputs(sequences)
         if self.checkpoint.config.get("type_vocab_size", 0) > 1:
             second = load_tokenizer(self.checkpoint).wrapping(pair=True).second_type
-            starts = torch.from_numpy(slot_table(requests)).to(self.device)
+            (starts,) = send(self.device, sequences.slots)
             positions = torch.arange(inputs["input_ids"].shape[1], device=self.device)
             inputs["token_type_ids"] = (positions >= starts) * second
-        questions = question_table(
-            requests, np.arange(len(requests)) * inputs["input_ids"].shape[1]
+        questions = sequences.question_table(
+            np.arange(len(sequences)) * inputs["input_ids"].shape[1]
         )
         output = self.model(**inputs, output_hidden_states=bool(questions.size))
         states = None
         if questions.size:
             layers = output.get("hidden_states") or output["encoder_hidden_states"]
             probed = layers[probed_layer(len(layers) - 1)].flatten(0, 1)
-            states = mean_at(probed, torch.from_numpy(questions).to(self.device))
+            states = mean_at(probed, *send(self.device, questions))
         classes = list(nli_classes(self.checkpoint.config, self.checkpoint.name))
         return Reading(output.logits[:, None, classes].float(), states)
 
@@ -91,20 +90,23 @@ class EmbeddingModel(Pretrained):
     auto_class = "AutoModel"
     unused = ("pooler.",)
 
-    def embed(self, requests: Sequence[Request]) -> Embeddings:
+    def embed(self, sequences: Sequences) -> Embeddings:
         if not self.precision.int8_throughout:
-            return self._embed_padded(requests)
+            return self._embed_padded(sequences)
         # A batch's shape changes the rounding, which 8 bits enlarge until the neighbours show.
-        return Embeddings.joined([self._embed_padded([request]) for request in requests])
+        alone = np.split(sequences.ids, sequences.bounds[1:-1])
+        parts = (vars(self._embed_padded(Sequences.of([ids.tolist()]))).values() for ids in alone)
+        return Embeddings(*map(torch.cat, zip(*parts, strict=True)))
 
-    def _embed_padded(self, requests: Sequence[Request]) -> Embeddings:
-        inputs = self.inputs(requests)
+    def _embed_padded(self, sequences: Sequences) -> Embeddings:
+        inputs = self.inputs(sequences)
         output = self.model(**inputs, output_hidden_states=True)
         last = output.last_hidden_state
         middle = output.hidden_states[middle_layer(len(output.hidden_states) - 1)]
         vectors = pool(last.float(), inputs["attention_mask"], pooling_modes(self.checkpoint))
-        starts = [row * last.shape[1] for row in range(len(requests))]
-        return Embeddings(vectors, middle.flatten(0, 1), last.flatten(0, 1), starts)
+        is_real = np.arange(last.shape[1]) < sequences.lengths[:, None]
+        (real,) = send(self.device, np.flatnonzero(is_real))
+        return Embeddings(vectors, middle.flatten(0, 1)[real], last.flatten(0, 1)[real])
 
 
 def _load(

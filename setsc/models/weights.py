@@ -31,6 +31,13 @@ def hub_names(shape: Shape, ours: str) -> list[str]:
     return [f"{prefix}{name}.{parts[1] if len(parts) > 1 else 'weight'}" for name in table[module]]
 
 
+def hub_parts(shape: Shape, ours: str, stacked: Tensor) -> dict[str, Tensor]:
+    """Views of one of our parameters, by the names of the hub tensors that are stacked in it."""
+    names = hub_names(shape, ours)
+    parts = stacked.split(shape.qkv_rows) if ".qkv." in ours else stacked.chunk(len(names))
+    return dict(zip(names, parts, strict=True))
+
+
 class Shards:
     """A shard is mapped anew for each tensor, so that its pages never add up to a second copy."""
 
@@ -64,7 +71,7 @@ def load_transformer(
     shape: Shape, shards: Shards, device: torch.device, precision: Precision
 ) -> Transformer:
     with torch.device("meta"):
-        model = Transformer(shape).to(getattr(torch, precision.dtype)).requires_grad_(False)
+        model = Transformer(shape).to(getattr(torch, precision.activations)).requires_grad_(False)
     expected = {n for ours in [*model.state_dict(), "head"] for n in hub_names(shape, ours)}
     for name in shards.files.keys() - expected - {"lm_head.weight"}:
         if not name.endswith("inv_freq"):
@@ -76,8 +83,7 @@ def load_transformer(
     def fill(module: nn.Module, prefix: str, recurse: bool) -> None:
         module.to_empty(device=device, recurse=recurse)
         for ours, parameter in module.named_parameters(prefix, recurse):
-            names = hub_names(shape, ours)
-            for name, part in zip(names, parameter.chunk(len(names)), strict=True):
+            for name, part in hub_parts(shape, ours, parameter).items():
                 _copy(shards, name, part)
 
     fill(model, "", recurse=False)

@@ -13,7 +13,7 @@ from setsc.profile.arrays import Unpacker, packed
 from setsc.profile.consistency import check_consistency
 from setsc.profile.records import from_records, to_records
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _SIGNS_OF_DAMAGE = (
     ValueError,
     TypeError,

@@ -42,7 +42,7 @@ class Scorer(Record):
     model: str
     revision: str
     kind: str
-    dtype: Literal["float32", "float16", "bfloat16"]
+    dtype: Literal["float32", "float16", "bfloat16", "float8"]
     prompt: Prompt
     max_tokens: int = 600
     mode: Literal["per-label", "all-masked", "permuted", "jsr"] = "per-label"

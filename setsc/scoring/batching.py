@@ -1,14 +1,13 @@
 """Work sorted by length and cut into batches by a token budget, surviving overflow and OOM."""
 
 import logging
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from setsc.errors import SetscError
 from setsc.models import loading
@@ -18,10 +17,28 @@ from setsc.models.overflow import InBfloat16
 
 log = logging.getLogger(__name__)
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Compute = Callable[[list[Item]], Iterable[np.ndarray]]
+# From the numbers of some items to columns of results. The first says whose each row is.
+Compute = Callable[[np.ndarray], Sequence[np.ndarray | Tensor]]
 _ENOUGH_TO_JUDGE = 32
+
+
+class _Started:
+    """A batch's results on their way to the host. Waiting for them waits for no later batch."""
+
+    def __init__(self, size: int, columns: Sequence[np.ndarray | Tensor], is_retry: bool) -> None:
+        self.size = size
+        self.is_retry = is_retry
+        gpu = next((c.device for c in columns if isinstance(c, Tensor) and c.is_cuda), None)
+        self._columns = [
+            column.to("cpu", non_blocking=bool(gpu)) if isinstance(column, Tensor) else column
+            for column in columns
+        ]
+        self.arrival = torch.cuda.current_stream(gpu).record_event() if gpu else None
+
+    def columns(self) -> list[np.ndarray]:
+        if self.arrival:
+            self.arrival.synchronize()
+        return [np.asarray(column) for column in self._columns]
 
 
 @dataclass
@@ -31,65 +48,82 @@ class Batcher:
     tried: int = 0  # items, in float16
     overflowed: int = 0
 
-    def run(
-        self, items: Sequence[Item], length: Callable[[Item], int], compute: Compute[Item]
-    ) -> Iterator[tuple[list[Item], list[np.ndarray]]]:
-        """Yield each batch with a finite array for each of its items.
+    def run(self, lengths: np.ndarray, compute: Compute) -> Iterator[list[np.ndarray]]:
+        """Yield the columns of each batch, all finite. `lengths` has each item's tokens.
 
         The longest go first, so a lack of memory shows at once. What is left after any batch is
-        cut into the same batches again, so a resumed job repeats an unbroken one to the last bit.
+        cut into the same batches again, so a resumed job repeats an unbroken one.
         """
-        queue = sorted(items, key=length, reverse=True)
-        done = 0
-        while done < len(queue):
-            longest = length(queue[done])
-            batch = queue[done : done + max(1, self.tokens // longest)]
+        return self._run(np.argsort(-lengths, kind="stable"), lengths, compute, is_retry=False)
+
+    def _run(
+        self, queue: np.ndarray, lengths: np.ndarray, compute: Compute, is_retry: bool
+    ) -> Iterator[list[np.ndarray]]:
+        for batch in self._one_ahead(queue, lengths, compute, is_retry):
+            columns = batch.columns()
+            failed = _not_finite(columns)
+            if len(failed) and (batch.is_retry or self.dtype != "float16"):
+                raise SetscError(
+                    "The model gave a score that is not a finite number. Try --dtype float32; "
+                    "if that fails too, its weights are damaged and must be fetched again."
+                )
+            if not batch.is_retry:
+                self._count(batch.size, len(failed))
+            if (sound := ~np.isin(columns[0], failed)).any():
+                yield [column[sound] for column in columns]
+            longest_first = failed[np.argsort(-lengths[failed], kind="stable")]
+            yield from self._run(longest_first, lengths, compute, is_retry=True)
+
+    def _one_ahead(
+        self, queue: np.ndarray, lengths: np.ndarray, compute: Compute, is_retry: bool
+    ) -> Iterator[_Started]:
+        """A GPU is given its next batch before the caller gets this one, so it never waits."""
+        under_way: list[_Started] = []
+        while len(queue):
+            started = self._start(queue, int(lengths[queue[0]]), compute, is_retry)
+            queue = queue[started.size :]
+            under_way.append(started)
+            while len(under_way) > bool(started.arrival):
+                yield under_way.pop(0)
+        yield from under_way
+
+    def _start(self, queue: np.ndarray, longest: int, compute: Compute, is_retry: bool) -> _Started:
+        """As many of the queue's first items as there is memory for."""
+        is_retry = is_retry or self._mostly_overflows
+        while True:
+            batch = queue[: max(1, self.tokens // longest)]
             try:
                 with torch.inference_mode(), allowed_kernels():
-                    results = self._finite(batch, compute)
+                    with InBfloat16() if is_retry else nullcontext():
+                        columns = compute(batch)
+                    return _Started(len(batch), columns, is_retry)
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-                if loading.loaded.make_room_for_batch():
-                    continue
-                if len(batch) == 1:
-                    raise SetscError(
-                        f"Out of memory on a single prompt of {longest:,} tokens. Lower "
-                        "--max-tokens, close other programs, or use --int8 or a smaller model."
-                    ) from None
-                self.tokens = len(batch) // 2 * longest
-                log.warning("Out of memory: going on with batches of %d tokens.", self.tokens)
-            else:
-                done += len(batch)
-                yield batch, results
+            self._make_room(len(batch), longest)
+
+    def _make_room(self, items: int, longest: int) -> None:
+        if loading.loaded.make_room_for_batch():
+            return
+        if items == 1:
+            raise SetscError(
+                f"Out of memory on a single prompt of {longest:,} tokens. Lower "
+                "--max-tokens, close other programs, or use --int8 or a smaller model."
+            )
+        self.tokens = items // 2 * longest
+        log.warning("Out of memory: going on with batches of %d tokens.", self.tokens)
 
     @property
     def _mostly_overflows(self) -> bool:
         return self.tried >= _ENOUGH_TO_JUDGE and 2 * self.overflowed > self.tried
 
-    def _finite(self, batch: list[Item], compute: Compute[Item]) -> list[np.ndarray]:
-        skipped = self._mostly_overflows
-        results = [np.array(np.nan)] * len(batch) if skipped else list(compute(batch))
-        failed = [index for index, result in enumerate(results) if not np.isfinite(result).all()]
-        if self.dtype == "float16":
-            if not skipped:
-                self._count(len(batch), len(failed))
-            with InBfloat16():
-                again = compute([batch[index] for index in failed]) if failed else []
-            for index, result in zip(failed, again, strict=True):
-                results[index] = result
-        if not all(np.isfinite(results[index]).all() for index in failed):
-            raise SetscError(
-                "The model gave a score that is not a finite number. Try --dtype float32; "
-                "if that fails too, its weights are damaged and must be fetched again."
-            )
-        return results
-
     def _count(self, tried: int, overflowed: int) -> None:
+        if self._mostly_overflows:  # This batch was under way before that was known.
+            return
         if overflowed and not self.overflowed:
             log.warning("float16 overflowed: the pairs it affects are scored again in bfloat16.")
-        self.tried = self.tried + tried
-        self.overflowed = self.overflowed + overflowed
+        self.tried += tried
+        self.overflowed += overflowed
         if self._mostly_overflows:
             log.warning(
                 "Most pairs overflow float16, so the rest are cast to bfloat16 as they go. "
@@ -97,13 +131,9 @@ class Batcher:
             )
 
 
-def one_ahead(prepare: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Like map, but prepares the next result in a thread while the caller works on this one."""
-    with ThreadPoolExecutor(max_workers=1) as pool:
-        coming: deque[Future[Result]] = deque()
-        for item in items:
-            coming.append(pool.submit(prepare, item))
-            if len(coming) > 1:
-                yield coming.popleft().result()
-        if coming:
-            yield coming.popleft().result()
+def _not_finite(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """The items that have such a result."""
+    owners = columns[0]
+    floats = (column for column in columns if column.dtype.kind == "f")
+    finite = [np.isfinite(column).reshape(len(owners), -1).all(axis=1) for column in floats]
+    return np.unique(owners[~np.all(finite, axis=0)])

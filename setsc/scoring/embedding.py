@@ -1,17 +1,17 @@
 """Texts to unit vectors with a sentence-embedding model. similarity.py turns them into scores."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from torch import Tensor
 
-from setsc.models.packing import Embeds
+from setsc.models.packing import Embeds, send
 from setsc.scoring import matching
 from setsc.scoring.batching import Batcher
 from setsc.scoring.frames import Framer
-from setsc.scoring.per_label import Pair
+from setsc.scoring.pairs import Pairs
 from setsc.scoring.scorer import Embedded
 from setsc.scoring.words import Tokens, WordQuery
 
@@ -27,66 +27,50 @@ class SentenceEmbedder:
     def embed(
         self, texts: Sequence[str], query: WordQuery | None = None, keep_tokens: bool = False
     ) -> Iterator[Embedded]:
-        frame = self.framer.for_label("")
-        items = [Pair(row, 0, ids, frame) for row, ids in enumerate(self.framer.documents(texts))]
-        # The batcher may compute an item again, if it overflows. The last result counts.
-        latest: dict[int, tuple[Embedded, int]] = {}
-
-        def compute(batch: list[Pair]) -> np.ndarray:
-            found = self._embedded(batch, query, keep_tokens)
-            latest.update({item.row: (found, place) for place, item in enumerate(batch)})
-            return found.vectors
-
-        for batch, _ in self.batcher.run(items, Pair.length, compute):
-            yield Embedded.gathered([latest.pop(item.row) for item in batch])
+        return self._embed(self.framer.documents(texts), query, keep_tokens)
 
     def piece_vectors(self) -> np.ndarray:
         """Of each piece of the vocabulary, read as a text of its own."""
-        frame = self.framer.for_label("")
-        items = [Pair(piece, 0, [piece], frame) for piece in range(self.framer.tokenizer.size)]
+        pieces = [[piece] for piece in range(self.framer.tokenizer.size)]
+        batches = list(self._embed(pieces, None, False))
+        order = np.concatenate([batch.documents for batch in batches]).argsort()
+        return np.vstack([batch.vectors for batch in batches])[order]
 
-        def compute(batch: list[Pair]) -> np.ndarray:
-            return self.model.embed([item.request() for item in batch]).vectors.cpu().numpy()
+    def _embed(
+        self, documents: Sequence[list[int]], query: WordQuery | None, keep_tokens: bool
+    ) -> Iterator[Embedded]:
+        texts = Pairs.in_one_frame(documents, self.framer.for_label(""))
+        starts, sizes = self._own_tokens(texts)
 
-        return np.vstack(
-            [np.stack(found) for _, found in self.batcher.run(items, Pair.length, compute)]
-        )
+        def compute(batch: np.ndarray) -> list[np.ndarray | Tensor]:
+            sequences = texts.whole(batch)
+            found = self.model.embed(sequences)
+            columns: list[np.ndarray | Tensor] = [batch, found.vectors]
+            if not query and not keep_tokens:
+                return columns
+            places = matching.token_table(sequences.bounds[:-1] + starts[batch], sizes[batch])
+            (table,) = send(found.last.device, places)
+            if query:
+                states = (_halved(found.middle), _halved(found.last))
+                columns += matching.best_cosines(query, *states, table, self.framer.spec.precision)
+            if keep_tokens:
+                columns.append(sequences.ids[places])
+                columns += [_halved(found.middle[table]), _halved(found.last[table])]
+            return columns
 
-    def _embedded(self, batch: list[Pair], query: WordQuery | None, keep_tokens: bool) -> Embedded:
-        requests = [item.request() for item in batch]
-        reading = self.model.embed(requests)
-        rows = np.array([item.row for item in batch])
-        cut = np.array([item.is_cut for item in batch])
-        found = Embedded(rows, reading.vectors.cpu().numpy(), cut)
-        if not query and not keep_tokens:
-            return found
-        middle = _halved(reading.middle)
-        last = _halved(reading.last)
-        own = [self._own_tokens(item) for item in batch]
-        spans = [
-            slice(start + part.start, start + part.stop)
-            for start, part in zip(reading.starts, own, strict=True)
-        ]
-        if query:
-            words = matching.answers(query, middle, last, spans, self.framer.spec.precision)
-            found = replace(found, words=words)
-        if keep_tokens:
-            tokens = [
-                Tokens(
-                    np.array(request.ids[part]),
-                    middle[span].cpu().numpy(),
-                    last[span].cpu().numpy(),
-                )
-                for request, part, span in zip(requests, own, spans, strict=True)
-            ]
-            found = replace(found, tokens=tokens)
-        return found
+        for rows, vectors, *more in self.batcher.run(texts.lengths, compute):
+            words = matching.as_answers(query, *more[:3]) if query else None
+            tokens = None
+            if keep_tokens:
+                kept = zip(sizes[rows], *more[-3:], strict=True)
+                tokens = [Tokens(*(part[:size] for part in parts)) for size, *parts in kept]
+            yield Embedded(rows, vectors, texts.cut[rows], words, tokens)
 
-    def _own_tokens(self, item: Pair) -> slice:
-        """Without the markers and the prefix, unless there is nothing else."""
-        start = len(item.frame.before) + self._prefix_tokens
-        stop = item.length() - len(item.frame.after)
-        return slice(start, stop) if start < stop else slice(0, item.length())
+    def _own_tokens(self, texts: Pairs) -> tuple[np.ndarray, np.ndarray]:
+        """Their start and number, without the markers and the prefix unless there is no other."""
+        sizes = texts.sizes[:, 1] - self._prefix_tokens
+        starts = texts.sizes[:, 0] + self._prefix_tokens
+        return np.where(sizes > 0, starts, 0), np.where(sizes > 0, sizes, texts.lengths)
 
     @cached_property
     def _prefix_tokens(self) -> int:
@@ -94,5 +78,5 @@ class SentenceEmbedder:
 
 
 def _halved(states: Tensor) -> Tensor:
-    """As the cache holds them, so that an answer is the same whether or not it came from there."""
+    """As kept tokens are, so that an answer is the same whether or not it came from those."""
     return states.clamp(-_LARGEST, _LARGEST).half()

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import ClassVar
 
+import numpy as np
+
 from setsc.errors import SetscError
 from setsc.labels import MAX_LABELS
 from setsc.models.checkpoint import Checkpoint
@@ -72,11 +74,11 @@ class Framer(ABC):
         context = self.checkpoint.context
         return min(self.spec.max_tokens, max(context - _ROOM_FOR_THE_QUESTION, context // 2))
 
-    def shares(self, document: list[int]) -> bool:
-        """Whether this document is read once for all its labels."""
+    def shares(self, tokens: np.ndarray) -> np.ndarray:
+        """Whether documents of these sizes are read once for all their labels."""
         if self.spec.read_once:
-            return min(len(document), self.spec.max_tokens) > SHORT_DOCUMENT
-        return self.spec.always_shares_document
+            return np.minimum(tokens, self.spec.max_tokens) > SHORT_DOCUMENT
+        return np.full_like(tokens, self.spec.always_shares_document, bool)
 
     def documents(self, texts: Sequence[str]) -> list[list[int]]:
         """Each document's tokens, with one beyond the budget to show that it does not fit."""
@@ -104,7 +106,7 @@ class Framer(ABC):
 
     def tokens_read(self, document: list[int], labels: Sequence[str]) -> int:
         first, *others = self.frames(labels)
-        if self.shares(document):
+        if self.shares(np.array(len(document))):
             return first.length(document) + sum(len(frame.own_tokens) for frame in others)
         return first.length(document) + sum(frame.length(document) for frame in others)
 

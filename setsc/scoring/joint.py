@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from torch import Tensor
 
-from setsc.models.packing import Request
+from setsc.models.packing import Sequences
 from setsc.scoring.frames import Frame
 from setsc.scoring.per_label import PerLabelScorer
 from setsc.scoring.questions import MaskFramer
 from setsc.scoring.scorer import Scored
 from setsc.scoring.spec import DRAWS, ORDERS, SWEEPS
+
+Request = tuple[list[int], list[int]]  # a sequence's ids, and its slots
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class JointScorer:
             elif spec.mode == "permuted":
                 scores = self._permuted(group, labels)
             else:
-                scores = self._read([Request(*s.frame.fill(s.document)) for s in group])
+                scores = self._read([s.frame.fill(s.document) for s in group])
             sizes = [len(listing.columns) for listing in group]
             yield Scored(
                 np.repeat([listing.row for listing in group], sizes),
@@ -85,17 +88,17 @@ class JointScorer:
         """Each request's log-odds at its slots or, if `normalised`, log p(yes) and log p(no)."""
         single = self.single
 
-        def compute(batch: list[int]) -> np.ndarray:
-            chosen = [requests[index] for index in batch]
+        def compute(batch: np.ndarray) -> tuple[np.ndarray, Tensor]:
+            sequences = Sequences.of(*zip(*(requests[index] for index in batch), strict=True))
             if normalised:
-                return single.log_probabilities(chosen)[..., self.framer.answers]
-            return single.answers(chosen)
+                return batch, single.log_probabilities(sequences)[..., self.framer.answers]
+            return batch, single.answers(sequences)
 
         found: dict[int, np.ndarray] = {}
-        indices = range(len(requests))
-        for batch, results in single.batcher.run(indices, lambda i: len(requests[i].ids), compute):
-            found |= zip(batch, results, strict=True)
-        return [found[index][: len(requests[index].slots)] for index in indices]
+        lengths = np.array([len(ids) for ids, _ in requests])
+        for batch, results in single.batcher.run(lengths, compute):
+            found |= zip(batch.tolist(), results, strict=True)
+        return [found[index][: len(slots)] for index, (_, slots) in enumerate(requests)]
 
     def _permuted(self, listings: list[Listing], labels: Sequence[str]) -> list[np.ndarray]:
         orders = [label_orders(len(listing.columns), self.framer.spec.seed) for listing in listings]
@@ -103,7 +106,7 @@ class JointScorer:
         for listing, own_orders in zip(listings, orders, strict=True):
             for order in own_orders:
                 frame = self.framer.for_list([labels[column] for column in listing.columns[order]])
-                requests.append(Request(*frame.fill(listing.document)))
+                requests.append(frame.fill(listing.document))
         results = iter(self._read(requests))
         means = []
         for own_orders in orders:
@@ -158,7 +161,7 @@ class JointScorer:
             visible = ~draw_masks(len(slots), slot, random)
             filled = np.array(ids)
             filled[np.array(slots)[visible]] = shown[visible]
-            requests.append(Request(filled.tolist(), [slots[slot]]))
+            requests.append((filled.tolist(), [slots[slot]]))
         return requests
 
     def pseudo_likelihood(self, listing: Listing, answers: np.ndarray) -> float:

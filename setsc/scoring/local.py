@@ -126,7 +126,6 @@ class LocalBackend:
     def _loaded(self, placement: Placement) -> tuple[Any, "Batcher"]:
         """The model on its device, and the batcher, which remembers what has overflowed."""
         from setsc.models import loading
-        from setsc.models.engine import Engine
         from setsc.scoring.batching import Batcher
 
         # A bad prompt should not cost a download.
@@ -134,10 +133,9 @@ class LocalBackend:
         self.framer.for_label("")
         loader = self.spec.loader(self.checkpoint)
         model = loading.loaded.get(loader, self.checkpoint, placement.hardware, self.spec.precision)
-        if isinstance(model, Engine):
-            model.expect(placement.seconds_left)
         if not self._batcher:
-            self._batcher = Batcher(placement.batch_tokens, self.spec.dtype)
+            tokens = placement.batch_tokens or placement.hardware.batch_tokens(self.memory)
+            self._batcher = Batcher(tokens, self.spec.dtype)
         return model, self._batcher
 
 

@@ -26,39 +26,52 @@ class _Matcher:
         product = Int8Arithmetic if precision.int8_throughout else linear_of
         self.cosines = product(self._directions(sought, self.middle_centre))
         self.labels = F.normalize(send(query.label_vectors)).to(self.dtype)
-        self.label_sizes = query.label_sizes
+        self.label_tokens = len(query.label_tokens)
 
     def _directions(self, states: Tensor, centre: Tensor) -> Tensor:
         return F.normalize(states - centre).to(self.dtype)
 
-    def __call__(self, middle: Tensor, last: Tensor, spans: Sequence[slice]) -> WordAnswers:
-        by_middle = self.cosines(self._directions(middle, self.middle_centre))
-        by_last = F.linear(self._directions(last, self.last_centre), self.labels)
-        sizes = self.label_sizes
-        of_tokens, of_anchors = np.split(_best(by_middle, spans), [sizes.sum()], axis=1)
-        means = np.add.reduceat(of_tokens, sizes.cumsum() - sizes, axis=1) / sizes
-        scores = np.stack([means, _best(by_last, spans)], axis=1).astype(np.float32)
-        return WordAnswers(scores, np.rint(255 * of_anchors.clip(0, 1)).astype(np.uint8))
+    def __call__(self, middle: Tensor, last: Tensor, table: Tensor) -> list[Tensor]:
+        by_middle = _best(self.cosines(self._directions(middle, self.middle_centre)), table)
+        by_last = _best(F.linear(self._directions(last, self.last_centre), self.labels), table)
+        matches = (255 * by_middle[:, self.label_tokens :].clamp(0, 1)).round().byte()
+        return [by_middle[:, : self.label_tokens], by_last, matches]
 
 
 _matcher = lru_cache(maxsize=4)(_Matcher)
 
 
-def _best(cosines: Tensor, spans: Sequence[slice]) -> np.ndarray:
-    return torch.stack([cosines[span].amax(0) for span in spans]).float().cpu().numpy()
+def _best(cosines: Tensor, table: Tensor) -> Tensor:
+    return F.embedding(table, cosines).amax(1).float()
 
 
-def answers(
-    query: WordQuery, middle: Tensor, last: Tensor, spans: Sequence[slice], precision: Precision
-) -> WordAnswers:
-    """Each span is one text's tokens among the states. The precision is the model's."""
-    return _matcher(query, middle.device, precision)(middle, last, spans)
+def token_table(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """[texts, tokens]: the places of each text's tokens. A shorter text repeats its last."""
+    return starts[:, None] + np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
+
+
+def best_cosines(
+    query: WordQuery, middle: Tensor, last: Tensor, table: Tensor, precision: Precision
+) -> list[Tensor]:
+    """Each text's best with each label's token, each label's vector and, in 8 bits, each anchor.
+
+    The precision is the model's.
+    """
+    return _matcher(query, middle.device, precision)(middle, last, table)
+
+
+def as_answers(query: WordQuery, *best: np.ndarray) -> WordAnswers:
+    of_tokens, of_vectors, matches = best
+    sizes = query.label_sizes
+    means = np.add.reduceat(of_tokens, sizes.cumsum() - sizes, axis=1) / sizes
+    return WordAnswers(np.stack([means, of_vectors], axis=1).astype(np.float32), matches)
 
 
 @torch.inference_mode()
 def answers_from(query: WordQuery, texts: Sequence[Tokens], precision: Precision) -> WordAnswers:
-    """The same, from tokens that were kept."""
-    bounds = np.cumsum([0, *(len(tokens.ids) for tokens in texts)]).tolist()
+    """From tokens that were kept."""
+    sizes = np.array([len(tokens.ids) for tokens in texts])
+    table = torch.from_numpy(token_table(sizes.cumsum() - sizes, sizes))
     middle = torch.from_numpy(np.vstack([tokens.middle for tokens in texts]))
     last = torch.from_numpy(np.vstack([tokens.last for tokens in texts]))
-    return answers(query, middle, last, list(map(slice, bounds, bounds[1:])), precision)
+    return as_answers(query, *map(np.asarray, best_cosines(query, middle, last, table, precision)))

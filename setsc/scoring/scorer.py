@@ -43,24 +43,6 @@ class Embedded:
     words: WordAnswers | None = None
     tokens: list[Tokens] | None = None
 
-    @classmethod
-    def gathered(cls, places: Sequence[tuple["Embedded", int]]) -> "Embedded":
-        """One batch from texts of several, each given as its batch and its place there."""
-        words = [(batch.words, place) for batch, place in places if batch.words]
-        answers = None
-        if words:
-            scores = np.stack([found.scores[place] for found, place in words])
-            answers = WordAnswers(
-                scores, np.stack([found.matches[place] for found, place in words])
-            )
-        return cls(
-            documents=np.array([batch.documents[place] for batch, place in places]),
-            vectors=np.stack([batch.vectors[place] for batch, place in places]),
-            cut=np.array([batch.cut[place] for batch, place in places]),
-            words=answers,
-            tokens=[batch.tokens[place] for batch, place in places if batch.tokens] or None,
-        )
-
 
 class PairScorer(Protocol):
     def score(
@@ -78,11 +60,10 @@ class Embedder(Protocol):
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a model is to run, and for how long."""
+    """Where a model is to run."""
 
     hardware: Hardware
-    batch_tokens: int
-    seconds_left: float = 0
+    batch_tokens: int | None = None  # by the model's size, unless given
 
 
 @dataclass(frozen=True)

@@ -5,68 +5,86 @@ longer see the question.
 """
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
+from torch import Tensor
 
-from setsc.models.packing import Request
-from setsc.scoring.frames import Frame
-from setsc.scoring.per_label import Pair, PerLabelScorer, scored
-from setsc.scoring.scorer import Scored
+from setsc.models.packing import NO_PARENT, Sequences
+from setsc.scoring.pairs import Pairs, runs_of
+from setsc.scoring.per_label import PerLabelScorer
+
+_PARENT = -1  # in place of a pair's number
 
 
 class SharingScorer(PerLabelScorer):
-    def score_pairs(self, pairs: list[Pair], states: bool) -> Iterator[Scored]:
-        alone = [pair for pair in pairs if not self.framer.shares(pair.document)]
-        yield from super().score_pairs(alone, states)
-        families = self._families([pair for pair in pairs if self.framer.shares(pair.document)])
-        for batch, rows in self.batcher.run(families, _length, partial(self._answers, states)):
-            yield scored([pair for family in batch for pair in family], np.concatenate(rows))
+    def batches(
+        self, pairs: Pairs, chosen: np.ndarray, states: bool
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        shares = self.framer.shares(pairs.document_sizes[chosen])
+        yield from super().batches(pairs, chosen[~shares], states)
+        if not shares.any():
+            return
+        own_start = self.framer.reads_two_texts
+        families = _Families(pairs, chosen[shares], own_start, self.batcher.tokens)
 
-    def _families(self, pairs: list[Pair]) -> list[list[Pair]]:
-        """Pairs that share a reading. They share a batch too, so their number is bounded."""
-        families: dict[tuple[int, ...], list[list[Pair]]] = {}
-        room: dict[tuple[int, ...], int] = {}  # in the last family of each reading
-        for pair in sorted(pairs, key=lambda pair: len(pair.frame.after)):
-            frame = pair.frame
-            reading = (pair.row, min(len(pair.document), frame.room), frame.shared, *frame.before)
-            size = len(frame.own_tokens)
-            if size > room.get(reading, -1):
-                families.setdefault(reading, []).append([])
-                room[reading] = self.batcher.tokens
-            families[reading][-1].append(pair)
-            room[reading] -= size
-        return [family for reading in sorted(families) for family in families[reading]]
+        def compute(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray, Tensor]:
+            owners, members, sequences = families.read(batch, states)
+            return owners, members, self.answers(sequences)
 
-    def _answers(self, states: bool, families: list[list[Pair]]) -> list[np.ndarray]:
-        requests: list[Request] = []
-        spans = []
-        for family in families:
-            frame = family[0].frame
-            shared = frame.before + family[0].document[: frame.room] + frame.after[: frame.shared]
-            parent = None
-            if shared:
-                parent = len(requests)
-                requests.append(Request(shared))
-            spans.append(slice(len(requests), len(requests) + len(family)))
-            requests += [_continuation(pair.frame, parent, states) for pair in family]
-        rows = self.answers(requests)
-        return [rows[span] for span in spans]
+        for _, members, answers in self.batcher.run(families.lengths, compute):
+            yield members[members != _PARENT], answers[members != _PARENT]
 
 
-def _continuation(frame: Frame, parent: int | None, states: bool) -> Request:
-    ids = frame.own_tokens
-    moved = len(ids) - len(frame.after)  # from a position in `after` to the same one in `ids`
-    question = range(max(frame.question.start, frame.shared) + moved, frame.question.stop + moved)
-    return Request(
-        ids=ids,
-        slots=[0] if frame.own_start else [slot + moved for slot in frame.slots],
-        parent=parent,
-        own_start=frame.own_start,
-        question=question if states else range(0),
-    )
+class _Families:
+    """Pairs that share a reading, their parent. They share a batch too, so a family is bounded."""
 
+    def __init__(self, pairs: Pairs, chosen: np.ndarray, own_start: bool, most_tokens: int) -> None:
+        self.pairs = pairs
+        self.own_start = own_start
+        readings = np.stack([pairs.rows, pairs.openings, pairs.sizes[:, 1]])[:, chosen]
+        own_tokens = (own_start + pairs.sizes[:, 2] - pairs.shared)[chosen]
+        order = np.lexsort([own_tokens, *readings[::-1]])
+        self.members, own_tokens = chosen[order], own_tokens[order]
 
-def _length(family: list[Pair]) -> int:
-    first, *others = family
-    return first.length() + sum(len(pair.frame.own_tokens) for pair in others)
+        is_new_reading = np.diff(readings[:, order], prepend=-1).any(axis=0)
+        before = own_tokens.cumsum() - own_tokens
+        part = (before - np.maximum.accumulate(before * is_new_reading)) // most_tokens
+        self.starts = np.flatnonzero(is_new_reading | (np.diff(part, prepend=0) != 0))
+        self.sizes = np.diff(self.starts, append=len(chosen))
+        firsts = self.members[self.starts]
+        self.shared_tokens = pairs.sizes[firsts, :2].sum(axis=1) + pairs.shared[firsts]
+        self.lengths = self.shared_tokens + np.add.reduceat(own_tokens, self.starts)
+
+    def read(self, batch: np.ndarray, states: bool) -> tuple[np.ndarray, np.ndarray, Sequences]:
+        """Each family's parent and then its members, with the family and the pair of each."""
+        pairs = self.pairs
+        has_parent = self.shared_tokens[batch] > 0
+        counts = self.sizes[batch] + has_parent
+        firsts = counts.cumsum() - counts
+        parents = firsts[has_parent]
+        places = runs_of(self.starts[batch] - has_parent, counts)
+        places[parents] += 1  # A parent is cut from its first member.
+        members = self.members[places]
+        is_member = np.ones(len(members), bool)
+        is_member[parents] = False
+
+        spans, shared = pairs.spans[members], pairs.shared[members]
+        spans[parents, 2, 1] = shared[parents]
+        spans[is_member, :2, 1] = (self.own_start, 0)
+        spans[is_member, 2] += shared[is_member, None] * [1, -1]
+
+        def among_own_tokens(positions: np.ndarray) -> np.ndarray:
+            moved = np.maximum(positions - shared[:, None], 0) + self.own_start
+            return moved * is_member[:, None]
+
+        slots = among_own_tokens(pairs.slots[members, None])
+        continued = np.where(has_parent, firsts, NO_PARENT).repeat(counts)
+        sequences = Sequences(
+            ids=pairs.ids(spans),
+            lengths=spans[..., 1].sum(axis=1),
+            slots=np.zeros_like(slots) if self.own_start else slots,
+            parents=np.where(is_member, continued, NO_PARENT),
+            own_start=self.own_start,
+            questions=among_own_tokens(pairs.questions[members]) if states else None,
+        )
+        return batch.repeat(counts), np.where(is_member, members, _PARENT), sequences

@@ -33,6 +33,7 @@ class ScorerSpec(ABC):
     kind: ClassVar[str]  # its name in profiles and cache keys
     always_shares_document: ClassVar[bool] = False  # it reads a document once, with no loss
     bears_int8_arithmetic: ClassVar[bool] = False
+    bears_float8: ClassVar[bool] = False
     answers_questions: ClassVar[bool] = False  # and does not only rate a statement or a phrase
     is_remote: ClassVar[bool] = False
     block_scale: ClassVar[int] = 1  # It takes this many times the usual documents at once.

@@ -1,6 +1,7 @@
 """Word features: what they learn, what they must not, and what they cost."""
 
 import json
+import os
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -106,9 +107,9 @@ def passes(monkeypatch):
     read = []
     real = Bert.embed
 
-    def watched(self, requests):
-        read.extend(tuple(request.ids) for request in requests)
-        return real(self, requests)
+    def watched(self, sequences):
+        read.extend(map(tuple, np.split(sequences.ids, sequences.bounds[1:-1])))
+        return real(self, sequences)
 
     monkeypatch.setattr(Bert, "embed", watched)
     return read
@@ -131,8 +132,11 @@ def test_words_cost_no_second_pass_and_a_run_resumes(on_cpu, classify, tiny, lab
 
 def test_workers_give_the_same_words(runner, tiny):
     spec = spec_for(tiny("embedder"))
+    environment = dict(os.environ)
     with closing(make_runner(cache=False, workers=1)) as cluster:
         theirs = evidence_of(cluster, spec, TEXTS, TEXTS[:1]).words
+    # A number of threads left there would split later processes' sums otherwise.
+    assert os.environ == environment
     ours = evidence_of(runner, spec, TEXTS, TEXTS[:1]).words
     np.testing.assert_allclose(theirs.scores, ours.scores, atol=1e-3)
     np.testing.assert_allclose(theirs.matches, ours.matches.astype(int), atol=1)

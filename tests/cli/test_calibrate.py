@@ -53,7 +53,7 @@ def test_what_verbose_prints(on_cpu, model):
         assert expected in result.stdout
     assert "Too few positives" in result.stderr
     assert "--few-shot" in result.stderr.splitlines()[-1]
-    assert json.loads(Path("profile.json").read_text())["format_version"] == 4
+    assert json.loads(Path("profile.json").read_text())["format_version"] == 5
 
 
 def test_few_shot_learns_from_the_texts_and_stores_none(as_json, model):

@@ -28,6 +28,9 @@ from tests.support import (
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 DOCUMENTS = 600
+# Another number of threads adds a product's terms in another order. Each of the hundred or so
+# additions may then be off by float32's epsilon, on sums of about 1.
+ROUNDING = 100 * np.finfo(np.float32).eps
 
 
 @pytest.fixture
@@ -69,11 +72,11 @@ def cached():
         return cache.contents().pairs
 
 
-def assert_same_scores(found, expected):
+def assert_same_scores(found, expected, gap=1e-3):
     found, expected = json_lines(found), json_lines(expected)
     assert [row["id"] for row in found] == [f"T{n}" for n in range(DOCUMENTS)]
     scores = ([list(row["scores"].values()) for row in rows] for rows in (found, expected))
-    np.testing.assert_allclose(*scores, atol=1e-3)
+    np.testing.assert_allclose(*scores, atol=gap, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
@@ -90,7 +93,7 @@ def test_the_same_command_finishes_a_stopped_job(job, setsc, unbroken, tmp_path,
     assert saved < 3 * DOCUMENTS
     assert output.read_text() == "earlier"
     assert f"{saved:,} from the cache" in setsc(*job, "-o", "out.jsonl").stderr
-    assert output.read_text() == unbroken
+    assert_same_scores(output.read_text(), unbroken, ROUNDING)
     assert not list(tmp_path.glob(".*partial"))
 
 
@@ -104,7 +107,7 @@ def test_the_same_command_finishes_after_a_full_disk(job, setsc, unbroken, tmp_p
     assert "space" in limited.stderr.splitlines()[-1]
     assert not (tmp_path / "out.jsonl").exists()
     setsc(*job, "-o", "out.jsonl")
-    assert (tmp_path / "out.jsonl").read_text() == unbroken
+    assert_same_scores((tmp_path / "out.jsonl").read_text(), unbroken, ROUNDING)
 
 
 def test_a_local_cluster_stays_on_loopback_and_survives_a_killed_worker(job, unbroken, monkeypatch):

@@ -143,7 +143,7 @@ def test_transformers_models_keep_out_of_mps_fused_attention(tiny, runner, monke
 @pytest.mark.parametrize(("reach", "width"), [(512, 128), (100, 100), (0, 70)])
 def test_padding_for_mps_stays_within_the_models_positions(monkeypatch, reach, width):
     monkeypatch.setattr(packing, "shape_step", lambda _: 64)
-    inputs = packing.pad([packing.Request([5] * 70)], 0, torch.device("cpu"), reach)
+    inputs = packing.pad(packing.Sequences.of([[5] * 70]), 0, torch.device("cpu"), reach)
     assert inputs["input_ids"].shape == (1, width)
     assert inputs["attention_mask"].sum() == 70
 

@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 from setsc.models.devices import Precision
-from setsc.models.eight_bits import Int8Arithmetic
+from setsc.models.eight_bits import Int8Arithmetic, Int8Weights
 from setsc.models.encoder import Bert
 from setsc.models.pretrained import EmbeddingModel
+from setsc.models.steps import Steps
 from setsc.profile.format import load_profile
 from setsc.scoring.kinds.embedding import Embedding
 from setsc.scoring.prompts import load_prompt
@@ -29,9 +31,35 @@ def test_the_released_arithmetic_keeps_its_cache_key_and_the_new_one_has_its_own
 def test_the_released_arithmetic_keeps_its_kernels(tiny):
     checkpoint = spec_for(tiny("embedder")).checkpoint()
     released = Precision("float32", int8=True, int8_arithmetic=True)
-    for layer in Bert(checkpoint, torch.device("cpu"), released).layers:
-        assert type(layer.down) is torch.nn.Linear
-        assert not layer.attends_in_steps
+    model = Bert(checkpoint, torch.device("cpu"), released)
+    assert {type(layer.down) for layer in model.layers} == {torch.nn.Linear}
+    assert type(model.steps.plain) is Steps
+
+
+class DividingAsCudaDoes(TorchFunctionMode):
+    """It multiplies by the reciprocal of a divisor that is a plain number."""
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        if func.__name__ in ("div", "__truediv__") and isinstance(args[1], int | float):
+            return (args[0].float() * (1 / torch.tensor(float(args[1])))).to(args[0].dtype)
+        return func(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_every_device_rounds_the_weights_as_the_released_cpu_did(dtype):
+    torch.manual_seed(0)
+    linear = torch.nn.Linear(16, 4000, dtype=dtype).requires_grad_(False)
+
+    def released():
+        scale = (linear.weight.abs().amax(1) / 127.5).float()
+        return (linear.weight * (1 / scale)[:, None]).round().clamp(-128, 127).char()
+
+    on_a_cpu = released()
+    assert Int8Weights(linear).weight.equal(on_a_cpu)
+    with DividingAsCudaDoes():
+        assert Int8Weights(linear).weight.equal(on_a_cpu)
+        # So a GPU's profile in half precision is as it was.
+        assert released().equal(on_a_cpu) == (dtype != torch.float32)
 
 
 def test_each_token_is_rounded_to_the_nearest_level_of_its_own_scale():

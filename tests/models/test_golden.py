@@ -9,7 +9,7 @@ import torch
 from setsc.errors import SetscError
 from setsc.models import hub
 from setsc.models.architecture import shape_of
-from setsc.models.packing import Request
+from setsc.models.packing import Sequences
 from setsc.models.tokenizer import load_tokenizer
 from tests.support import json_lines, load, shared, spec_for
 
@@ -29,9 +29,11 @@ def golden(folder):
 @pytest.mark.parametrize("dtype", TOLERANCE)
 def test_the_engine_matches_every_case_in_one_batch(folder, golden, dtype):
     engine = load(folder, dtype)
-    requests = [Request(case["input_ids"], case["mask_positions"]) for case in golden["cases"]]
+    ids, slots = (
+        [case[key] for case in golden["cases"]] for key in ("input_ids", "mask_positions")
+    )
     with torch.inference_mode():
-        found = engine.read(requests, None).logits.log_softmax(-1)
+        found = engine.read(Sequences.of(ids, slots), None).logits.log_softmax(-1)
     found = found[..., [golden["yes_token_id"], golden["no_token_id"]]].tolist()
     for case, slots in zip(golden["cases"], found, strict=True):
         for mask, (yes, no) in zip(case["masks"], slots, strict=False):

@@ -89,10 +89,10 @@ def test_an_idle_large_model_goes_before_the_batches_shrink():
 
     def compute(batch):
         device.allocate(2 * GB)
-        return np.zeros((len(batch), 1))
+        return batch, np.zeros(len(batch))
 
     batcher = Batcher(100, "float32")
-    assert len(list(batcher.run(range(10), lambda _: 10, compute))) == 1
+    assert len(list(batcher.run(np.full(10, 10), compute))) == 1
     assert [model.name for model in device.alive] == ["dream"]
 
 

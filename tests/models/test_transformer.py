@@ -6,7 +6,7 @@ import torch
 
 from benchmarks.random_checkpoint import TINY, write_checkpoint
 from benchmarks.reference import reference_loop, reference_model
-from setsc.models.packing import Request
+from setsc.models.packing import Sequences
 from tests.support import load
 
 SHAPES = {
@@ -24,7 +24,8 @@ def test_packed_sequences_score_as_padded_ones_do(tmp_path, shape):
     random = np.random.default_rng(0)
     sequences = [random.integers(512, size=n).tolist() for n in (40, 9, 9, 2, 23)]
     with torch.inference_mode():
-        yes, no = engine.read([Request(s, [len(s) - 1]) for s in sequences], (5, 6)).logits[:, 0].T
+        ends = [[len(ids) - 1] for ids in sequences]
+        yes, no = engine.read(Sequences.of(sequences, ends), (5, 6)).logits[:, 0].T
     plain = reference_model(engine.model, engine.read_head(slice(0, 512)).float())
     expected = reference_loop(plain, engine.model.shape.family.shift, (5, 6))(sequences)
     torch.testing.assert_close(yes - no, expected, atol=1e-4, rtol=0)
@@ -37,7 +38,7 @@ def test_linear_layers_see_no_padding_and_the_last_sees_only_slots(tiny):
         layer.gate_up.register_forward_hook(lambda _, given, out: rows.append(len(out)))
         for layer in engine.model.layers
     ]
-    engine.read([Request([7] * 30, [29]), Request([8] * 5, [4])], (5, 6))
+    engine.read(Sequences.of([[7] * 30, [8] * 5], [[29], [4]]), (5, 6))
     for hook in hooks:
         hook.remove()
     assert rows == [35, 2]

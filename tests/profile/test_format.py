@@ -8,7 +8,7 @@ import pytest
 
 from setsc.errors import SetscError
 from setsc.profile.arrays import Unpacker
-from setsc.profile.format import load_profile, to_json
+from setsc.profile.format import FORMAT_VERSION, load_profile, to_json
 from tests.support import ROOT
 
 BOMB = base64.b64encode(zlib.compress(bytes(10**7))).decode()
@@ -64,7 +64,7 @@ def test_what_does_not_belong_is_refused(content, place, value, said):
 def test_saving_format_2_anew_only_adds_a_record_of_the_fit(path):
     stored = json.loads(path.read_text("utf-8"), object_hook=Unpacker())
     saved = json.loads(to_json(load_profile(path)), object_hook=Unpacker())
-    assert (saved.pop("format_version"), stored.pop("format_version")) == (4, 2)
+    assert (saved.pop("format_version"), stored.pop("format_version")) == (FORMAT_VERSION, 2)
     assert saved.pop("fitted")
     np.testing.assert_equal(only_keys_of(stored, saved), stored)
 

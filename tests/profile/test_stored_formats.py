@@ -27,7 +27,9 @@ PROFILES = sorted(
     if path.with_suffix(".json").exists()
 )
 ON_A_SERVER = STORED / "v3/endpoint.json"
+IN_FLOAT8 = STORED / "v5/float8/profile.json"
 PROFILES.remove(ON_A_SERVER)
+PROFILES.remove(IN_FLOAT8)
 WITH_WEIGHTS = [path for path in PROFILES if path.parent != STORED / "v1"]
 
 
@@ -91,6 +93,16 @@ def test_a_stored_profile_knows_its_servers_model_again(classify, server, is_cac
         restore_cache(ON_A_SERVER)
     check(classify, ON_A_SERVER, ON_A_SERVER, "--endpoint", server.url)
     assert any("commande" in str(body) for body in server.asked) != is_cached
+
+
+def test_a_stored_float8_profile_is_scored_in_float8(setsc, monkeypatch):
+    def classify(*asked):
+        return json_lines(setsc("classify", *asked, "--device", "cpu").stdout)
+
+    restore_cache(IN_FLOAT8)
+    monkeypatch.delattr("setsc.scoring.local.LocalBackend._loaded")
+    check(classify, IN_FLOAT8, IN_FLOAT8)
+    assert "float8" in load_profile(IN_FLOAT8).record.shortcuts
 
 
 def test_format_3_is_pinned_with_its_words():

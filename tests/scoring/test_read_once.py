@@ -80,9 +80,9 @@ def test_a_short_document_is_read_exactly(tiny, runner):
 def test_a_thousand_labels_come_in_bounded_batches(tiny, runner, monkeypatch):
     sizes, real = [], Engine.read
 
-    def read(self, requests, tokens):
-        sizes.append(sum(len(request.ids) for request in requests))
-        return real(self, requests, tokens)
+    def read(self, sequences, tokens):
+        sizes.append(len(sequences.ids))
+        return real(self, sequences, tokens)
 
     monkeypatch.setattr(Engine, "read", read)
     runner.scores(spec_for(tiny("llada"), read_once=True), LONG[1:], list(map(str, range(1000))))

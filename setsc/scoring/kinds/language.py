@@ -50,6 +50,7 @@ class LanguageModel(LocalSpec, PairSpec):
 
 class Causal(LanguageModel):
     kind = "causal"
+    bears_float8 = True
     always_shares_document = True
 
     @staticmethod
@@ -66,6 +67,7 @@ class MaskSlotModel(LanguageModel):
 
 class Diffusion(MaskSlotModel):
     kind = "diffusion"
+    bears_float8 = True
 
     def can_read_once(self) -> bool:
         return True
