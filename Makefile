@@ -21,7 +21,7 @@ demo: $(READY)
 	mkdir -p out
 	$(BIN)/setsc classify examples/messages.csv --labels examples/labels.txt
 	$(BIN)/setsc calibrate examples/dev.csv --labels examples/labels.txt --model minilm \
-		--few-shot -o out/profile.json
+		--random -o out/profile.json
 	$(BIN)/setsc eval examples/test.csv --profile out/profile.json
 	$(BIN)/setsc classify examples/test.csv --profile out/profile.json -o out/labelled.xlsx \
 		--report out/report

@@ -119,7 +119,6 @@ def worlds(data: Slice, data_dir: Path, draws: int) -> Iterator[World]:
     for rows in data.draws(draws):
         dev = data.train.take(rows)
         corpus = Labelled.joined([dev, others]) if others else data.train
-        data.with_tokens_kept([*corpus.texts, *data.test.texts])
         yield World(data, dev, corpus, data.test)
 
 

@@ -1,11 +1,7 @@
-"""A train and a test slice, embedded once, on which many dev sets can be fitted quickly.
-
-Every text's token states stay in the score cache, which takes 4 GB for MiniLM and 13 for e5-base.
-Point SETSC_CACHE_DIR at a folder that you can delete afterwards.
-"""
+"""A train and a test slice, on which many dev sets are fitted."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,20 +22,17 @@ from setsc.profile import Profile, narrowed
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 
-_TEXTS_AT_ONCE = 200
-
 
 class Slice:
     def __init__(self, runtime: Runtime, data_dir: Path, name: str) -> None:
         self.name = name
         self.runtime = runtime
-        self.train = common.split(data_dir, name, "train")
+        self.train = common.split(data_dir, name, "train").as_dev(is_random=True)
         self.test = common.split(data_dir, name, "test")
         plain = runtime.start(self.test.labels).recipe
         (self.embedder,) = plain.scorers
         self.recipe = plain.in_one_pass(self.embedder)
         self.fitter = fitter_of(self.recipe, Goal(), seed=0)
-        self._kept: set[str] = set()
 
     def draws(self, count: int) -> np.ndarray:
         """Seeded dev sets, as train rows. They do not overlap for as long as the rows last."""
@@ -55,27 +48,18 @@ class Slice:
         """Only the first `random_rows` count as random."""
         labelled = self.train.take(rows)
         labelled = replace(labelled, random=np.arange(len(rows)) < (random_rows or len(rows)))
-        readings = Readings(self.runtime.runner, self.with_tokens_kept(labelled.texts))
+        readings = Readings(self.runtime.runner, labelled.texts)
         return observe(readings, self.recipe).evidence, gold_of(labelled, labelled.texts)
 
     def profile(self, fit: Fit) -> Profile:
         return Profile(narrowed(self.recipe, fit), fit)
 
     def probabilities(self, fit: Fit, rows: Labelled) -> np.ndarray:
-        texts = self.with_tokens_kept(rows.texts)
-        return predict(self.runtime.runner, self.profile(fit), texts).probabilities
+        return predict(self.runtime.runner, self.profile(fit), rows.texts).probabilities
 
     def points(self, fit: Fit) -> np.ndarray:
         """Micro and macro F1 on the test slice."""
         return common.points_of(self.test, self.probabilities(fit, self.test) >= fit.thresholds)
-
-    def with_tokens_kept(self, texts: Sequence[str]) -> Sequence[str]:
-        """Each fit has other anchors, for which the model would otherwise run again."""
-        fresh = [text for text in texts if text not in self._kept]
-        for start in range(0, len(fresh), _TEXTS_AT_ONCE):
-            self.runtime.runner.parsed(self.embedder, fresh[start : start + _TEXTS_AT_ONCE])
-        self._kept.update(fresh)
-        return texts
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -87,7 +71,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 def slices(options: argparse.Namespace) -> Iterator[Slice]:
     """Each benchmark that has a train slice, with the default prompt."""
-    with Runtime(Settings([options.model])) as runtime:
+    with Runtime(Settings([options.model], few_shot=True).for_benchmark()) as runtime:
         for name in options.slices:
             if common.has_train(options.data_dir, name):
                 yield Slice(runtime, options.data_dir, name)

@@ -16,11 +16,13 @@ from setsc.calibration.goal import Method, Objective
 from setsc.engine.adopting import save_profile, settings_of
 from setsc.engine.dev_sets import CorpusSample
 from setsc.errors import SetscError, UsageError
+from setsc.files import ours
 from setsc.files.gold.in_memory import labelled_from, texts_from
 from setsc.files.read.label_files import read_labels
-from setsc.files.write.atomic import check_output
+from setsc.files.write.atomic import claim
+from setsc.files.write.guard import guarded
 from setsc.files.write.predictions import Predictions
-from setsc.labels import Label, make_labels, without_otherwise
+from setsc.labels import Label, catch_all, make_labels, without_otherwise
 from setsc.models.devices import Dtype
 from setsc.profile import Profile
 from setsc.profile.format import load_profile
@@ -58,7 +60,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         int8: bool = False,
         shortlist: int | None = None,
         method: Method = "auto",
-        few_shot: bool = False,
+        few_shot: bool | None = None,
         objective: Objective = "balanced",
         min_precision: float | None = None,
         min_recall: float | None = None,
@@ -71,7 +73,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         seed: int = 0,
         cache: bool = True,
         read_once: bool = False,
-        clean: bool = False,
+        clean: bool | None = None,
         within: str | float | None = None,
         new_label: str | Sequence[str] | None = None,
         otherwise: str | None = None,
@@ -115,14 +117,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
         *,
         corpus: Iterable[str] | None = None,
         examples: tuple[Iterable[str], Any] | None = None,
+        random: bool = False,
     ) -> Self:
         """Calibrate on all of X. `y` is a 0/1 matrix or table, or label names for each text.
 
         `corpus` is the unlabelled texts that the classifier is for. `examples` is a second
-        `(X, y)`, of rows that you sought out, which only teach.
+        `(X, y)`, of rows that you sought out, which only teach. `random` says that X is a random
+        sample of the corpus, so that a saved profile may estimate shares.
         """
         settings = self._settings()
         dev = labelled_from(X, y, self._given_labels(), settings.otherwise, settings.new_label)
+        dev = dev.as_dev(random)
         if examples is not None:
             if not isinstance(examples, tuple | list) or len(examples) != 2:
                 raise UsageError("examples is a pair, (texts, labels), in the forms of X and y.")
@@ -133,7 +138,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             None if corpus is None else CorpusSample.of(texts_from(corpus, "corpus"), self.seed)
         )
         with self._job(settings) as runtime:
-            self._fitted = calibrate(runtime, runtime.start(dev.labels), dev, sample).profile
+            self._fitted = calibrate(
+                runtime, runtime.start(dev.labels, texts=dev.texts), dev, sample
+            ).profile
         return self
 
     @property
@@ -141,6 +148,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         labels = self._fitted.labels if self._fitted else self._given_labels()
         if not labels:
             raise AttributeError("classes_ needs labels: give them, or call fit.")
+        if not self._fitted:
+            labels = without_otherwise(labels, self.otherwise or catch_all(labels))
         return np.array([label.name for label in labels], dtype=object)
 
     def predict(self, X: Iterable[str]) -> np.ndarray:
@@ -185,8 +194,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the profile that `setsc classify --profile` and `load` read."""
-        check_output(Path(path))
-        with self._job(self._settings(fitted=bool(self._fitted))) as runtime:
+        with guarded(), self._job(self._settings(fitted=bool(self._fitted))) as runtime:
+            claim(Path(path), ours.PROFILE)
             save_profile(self._fitted or runtime.start(self._given_labels()), Path(path))
 
     @classmethod
@@ -233,7 +242,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _predict(self, texts: Any) -> tuple[Profile, Predictions]:
         texts = list(texts_from(texts))
         with self._job(self._settings(fitted=bool(self._fitted))) as runtime:
-            profile = self._fitted or runtime.start(self._given_labels())
+            profile = self._fitted or runtime.start(self._given_labels(), texts=texts)
             return profile, runtime.predict(profile, texts)
 
     def _settings(self, fitted: bool = False) -> Settings:
@@ -241,7 +250,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         given = self.get_params(deep=False) | ({"prompt": None} if fitted else {})
         given |= {name: _listed(given[name]) for name in ("model", "prompt", "new_label")}
         del given["labels"]
-        return Settings(no_cache=not given.pop("cache"), **given)
+        return Settings.of(no_cache=not given.pop("cache"), **given)
 
     def _given_labels(self) -> tuple[Label, ...] | None:
         given: Any = self.labels

@@ -11,6 +11,8 @@ from setsc.errors import SetscError, UsageError, suggestion
 
 MAX_LABELS = 10_000
 NO_LABEL = ("none", "(none)", "-")  # what a sheet may say where no label applies
+CATCH_ALL = re.compile(r"others?|none( of the above)?|misc(ellaneous)?\.?|n/a|no label", re.I)
+_NEGATION = re.compile(r"\b(do(es)?|did) ?(not|n['’]t)\b|n['’]t\b|\b(not?|non|never|without)\b")
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,24 @@ class LabelNames:
 def is_otherwise(name: str, otherwise: str | None) -> bool:
     """Whether this is the name for a document that gets no label."""
     return otherwise is not None and name_key(name) == name_key(otherwise)
+
+
+def catch_all(labels: Sequence[Label]) -> str | None:
+    """A name such as "other", which no model can score, and so stands for `--otherwise`."""
+    parents = {label.parent for label in labels}
+    free = (each.name for each in labels if not (each.group or each.parent or each.name in parents))
+    return next(filter(CATCH_ALL.fullmatch, free), None) if len(labels) > 1 else None
+
+
+def opposites(labels: Sequence[Label]) -> tuple[str, str] | None:
+    """Two labels that differ only by a negation."""
+    by_rest: dict[str, tuple[bool, str]] = {}
+    for label in labels:
+        rest, negations = _NEGATION.subn("", fold(label.description))
+        first = by_rest.setdefault(" ".join(rest.split()), (bool(negations), label.name))
+        if first[0] != bool(negations):
+            return first[1], label.name
+    return None
 
 
 def without_otherwise(labels: Sequence[Label], otherwise: str | None) -> tuple[Label, ...]:

@@ -11,6 +11,7 @@ from typing import Self
 
 from setsc.engine import adopting, predicting
 from setsc.engine.endpoints import identified
+from setsc.engine.language import spread_sample
 from setsc.engine.observing import scoring_task
 from setsc.errors import UsageError
 from setsc.files.write.predictions import Predictions
@@ -34,6 +35,7 @@ class Runtime:
         self.settings = settings
         cache = cache or ScoreCache(None if settings.no_cache else default_path())
         self.runner = Runner(cache, _host(settings), progress or Progress())
+        self._sample: Sequence[str] = ()
         self._turn = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -72,11 +74,16 @@ class Runtime:
             self.hardware_for(saved)
 
     def start(
-        self, labels: Sequence[Label] | None, saved: Profile | None = None, is_dry: bool = False
+        self,
+        labels: Sequence[Label] | None,
+        saved: Profile | None = None,
+        is_dry: bool = False,
+        texts: Sequence[str] = (),
     ) -> Profile:
         """The saved profile, set to this machine, or else an uncalibrated one.
 
-        A server is asked which model it has, unless the run `is_dry`.
+        A server is asked which model it has, unless the run `is_dry`. The first `texts` that
+        are given choose the default model's languages for the runtime's life.
         """
         hardware = self.hardware_for(saved)
         if fault := hardware.gpu_fault:
@@ -84,7 +91,8 @@ class Runtime:
         if saved:
             profile = adopting.adopt(saved, labels, self.settings, hardware)
         elif labels:
-            profile = Profile(adopting.plain_recipe(labels, self.settings, hardware))
+            self._sample = self._sample or spread_sample(texts)
+            profile = Profile(adopting.plain_recipe(labels, self.settings, hardware, self._sample))
         else:
             raise UsageError("Give the Classifier its labels, or call fit first.")
         profile.recipe.constraints.check(self.settings.decision)

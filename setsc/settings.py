@@ -52,18 +52,19 @@ class Settings:
         Flag("Model", "NAME|FILE|TEXT", "A template (see `setsc prompts`), file, or {label} text."),
     ] = ()
     max_tokens: Annotated[
-        int | None, Flag("Model", "N", "How much of a document is read: 600, or what fits.", 1)
+        int | None, Flag("Model", "N", "How much is read at a time: 600, or what fits.", 1)
     ] = None
     long: Annotated[
         Long | None,
-        Flag("Model", "cut|max", "Cut a long document (the default), or take its best window."),
+        Flag("Model", "HOW", "For a long text: whole (the default), cut, or its max window."),
     ] = None
     read_once: Annotated[
         bool, Flag("Model", None, "Read a document once for all labels: far faster on long ones.")
     ] = False
-    clean: Annotated[bool, Flag("Model", None, "Read texts without HTML and quoted replies.")] = (
-        False
-    )
+    clean: Annotated[
+        bool, Flag("Model", None, "Always read texts without HTML and quoted replies.")
+    ] = False
+    no_clean: Annotated[bool, Flag("Model", None, "Keep HTML and quoted replies.")] = False
 
     device: Annotated[str, Flag("Advanced", "NAME", "auto, cpu, cuda, cuda:N or mps.")] = "auto"
     dtype: Annotated[
@@ -113,9 +114,14 @@ class Settings:
 
     method: Annotated[
         Method,
-        Flag("Calibration", "NAME", "temperature (the paper's), pooled, or auto, which compares."),
+        Flag("Calibration", "NAME", "A zero-shot fit: temperature (the paper's), or pooled."),
     ] = "auto"
-    few_shot: Annotated[bool, Flag("Calibration", None, "Also learn from the dev texts.")] = False
+    few_shot: Annotated[
+        bool, Flag("Calibration", None, "Learn from the dev texts, even with a --method.")
+    ] = False
+    zero_shot: Annotated[bool, Flag("Calibration", None, "Do not learn from the dev texts.")] = (
+        False
+    )
     within: Annotated[
         str | float | None,
         Flag("Calibration", "TIME", "Take the best route that labels --corpus in 90s, 30m or 2h."),
@@ -162,6 +168,10 @@ class Settings:
         _ = self.goal, self.decision, self.seconds_allowed
         if self.method == "temperature" and (self.few_shot or self.cascade or self.within):
             raise UsageError("--few-shot, --cascade and --within build on pooled. Omit --method.")
+        if self.zero_shot and (self.few_shot or self.within):
+            raise UsageError("--few-shot and --within learn from the texts. Omit --zero-shot.")
+        if self.clean and self.no_clean:
+            raise UsageError("Give either --clean or --no-clean.")
         if self.cascade is not None and not 0 < self.cascade <= 1:
             raise UsageError("--cascade is the share of pairs for the large model, such as 0.2.")
         if self.read_once and self.mode not in (None, "per-label"):
@@ -171,9 +181,28 @@ class Settings:
 
     def for_examples(self) -> "Settings":
         """Only a few-shot fit can learn from them."""
-        if self.method == "temperature":
-            raise UsageError("--examples builds on pooled. Omit --method.")
+        if self.method == "temperature" or self.zero_shot:
+            raise UsageError("--examples teach a few-shot fit. Omit --method and --zero-shot.")
         return replace(self, few_shot=True)
+
+    def for_benchmark(self) -> "Settings":
+        """The paper's protocol, wherever no flag says otherwise."""
+        return replace(
+            self,
+            long=self.long or "cut",
+            no_clean=not self.clean,
+            zero_shot=not self.few_shot,
+        )
+
+    @classmethod
+    def of(cls, clean: bool | None = None, few_shot: bool | None = None, **more: Any) -> "Settings":
+        """From `Classifier`'s parameters, where False stands for a flag of its own."""
+        more |= {"no_clean": clean is False, "zero_shot": few_shot is False}
+        return cls(clean=bool(clean), few_shot=bool(few_shot), **more)
+
+    @property
+    def learns_from_texts(self) -> bool:
+        return bool(self.few_shot or self.within or not (self.zero_shot or self.method != "auto"))
 
     @property
     def goal(self) -> Goal:

@@ -100,7 +100,17 @@ def setsc():
 
 @pytest.fixture
 def on_cpu(setsc):
-    return lambda *given, **more: setsc(*given, "--device", "cpu", "--dtype", "float32", **more)
+    """In float32. A fit is zero-shot unless asked otherwise, since few-shot needs an embedder."""
+
+    def run(*given, **more):
+        fits = given[0] == "calibrate" or (
+            given[0] == "eval" and {"--dev", "--dev-split"} & {*given}
+        )
+        is_asked = {"--few-shot", "--within", "--examples", "--method"} & {*given}
+        zero_shot = ["--zero-shot"] if fits and not is_asked else []
+        return setsc(*given, *zero_shot, "--device", "cpu", "--dtype", "float32", **more)
+
+    return run
 
 
 @pytest.fixture

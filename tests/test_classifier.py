@@ -46,7 +46,7 @@ def test_unfitted_it_is_the_zero_shot_command(make, classify, tiny):
 
 
 def test_it_shares_its_profile_with_the_commands(make, labelled, dev, on_cpu, classify, tiny):
-    fitted = make(labelled).fit(*dev)
+    fitted = make(labelled, few_shot=False).fit(*dev)
     fitted.save("ours.json")
     on_cpu("calibrate", "dev.csv", "--labels", "labels.txt", "--model", tiny("llada"))
     ours, theirs = (json.loads(Path(name).read_text()) for name in ("ours.json", "profile.json"))

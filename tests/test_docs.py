@@ -16,10 +16,24 @@ from setsc.cli import app
 from setsc.models import hub
 from setsc.workflows.answering import Quiz
 from tests.servers import running
-from tests.support import EXAMPLES, ROOT, SETSC, read_csv, write_csv
+from tests.support import EXAMPLES, ROOT, SETSC, json_lines, read_csv, write_csv
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MONTHLY = ROOT / "docs/monthly.md"
+PRINTED = {
+    "--dry-run": r"Documents: +\d+",
+    "cache": "scores.sqlite",
+    "calibrate": "Precision.*Recall",
+    "classify": r"\d+ documents?, ",
+    "diagnose": "self-check|Self-check",
+    "discover": r"Found \d+ theme",
+    "distill": "Wrote student",
+    "eval": "Micro-F1|micro-F1",
+    "explain": "without: I was charged",
+    "export": "Wrote .*model.onnx",
+    "label": r"has answers for [1-9]|nothing to settle",
+    "sample": r"Wrote [1-9]\d* (row|question)",
+}
 STAND_INS = {"deberta": "llada", "llada": "llada"}
 STAND_INS |= dict.fromkeys(["minilm", "mpnet", "e5-base"], "embedder")
 
@@ -93,6 +107,17 @@ def users_files(small_checkout, setsc, tiny, monkeypatch, page):
     return make
 
 
+def check_output_of(arguments, result):
+    """Each file that it names is written, and it prints what the command is for."""
+    for flag, name in pairwise(arguments):
+        if flag in ("-o", "--summary", "--report"):
+            assert Path(name).stat().st_size
+    command = "--dry-run" if "--dry-run" in arguments else arguments[0]
+    if command == "classify" and not {"-o", "--summary", "--report"}.intersection(arguments):
+        assert all(row["probabilities"] for row in json_lines(result.stdout))
+    assert re.search(PRINTED[command], result.stdout + result.stderr)
+
+
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if commands(p) and p != MONTHLY], ids=lambda page: page.name
 )
@@ -106,8 +131,7 @@ def test_the_commands_run(users_files, setsc, server, page):
             with running(*arguments, "--port", 0) as (_, address):
                 assert httpx.post(f"{address}/classify", json={"texts": ["Hi"]}).is_success
         else:
-            result = setsc(*arguments)
-            assert result.stdout or re.search("Wrote|Next", result.stderr)
+            check_output_of(arguments, setsc(*arguments))
 
 
 @pytest.mark.parametrize("page", [MONTHLY])
@@ -140,15 +164,16 @@ def test_a_nightly_job_labels_each_new_row_once(program, file, server):
     def ask(query):
         return subprocess.check_output([program, "-csv", "-noheader", file, query], text=True)
 
-    ask("CREATE TABLE tickets (id INTEGER, text TEXT)")
-    for rows in ("""(1, '=1+1, "refund"'), (2, 'two\nlines'), (3, NULL)""", "(4, 'a refund')", ""):
+    ask("CREATE TABLE tickets (id TEXT, text TEXT)")
+    first = """('-a', '=1+1, "refund"'), ('2', 'two\nlines'), ('3', NULL)"""
+    for rows in (first, "('@d', 'a refund')", ""):
         if rows:
             ask(f"INSERT INTO tickets VALUES {rows}")
         subprocess.run(["bash", "-c", job], check=True)
     stored = ask(
         "SELECT id, CAST(coalesce(labels, '') = 'refund' AS INT) FROM labelled ORDER BY id"
     )
-    assert stored.split() == ["1,1", "2,0", "3,0", "4,1"]
+    assert stored.split() == ["-a,1", "2,0", "3,0", "@d,1"]
 
 
 def test_no_command_is_in_a_block_that_is_not_run():

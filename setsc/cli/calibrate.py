@@ -1,6 +1,7 @@
 """`setsc calibrate`"""
 
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Annotated
 
@@ -18,8 +19,10 @@ from setsc.errors import UsageError
 from setsc.evaluation.advice import QUESTIONS
 from setsc.evaluation.labellers import overlap
 from setsc.evaluation.results import Calibrated
+from setsc.files import ours
 from setsc.files.gold.finding import GoldOptions
-from setsc.files.write.atomic import check_output
+from setsc.files.gold.labelled import Labelled
+from setsc.files.write.atomic import claim
 from setsc.files.write.writers import to_json
 from setsc.jobs.digests import row_keys
 from setsc.reports.as_json import calibration_json
@@ -44,8 +47,12 @@ def calibrate(
     gold_columns: options.GoldColumns = None,
     limit: Annotated[
         int | None,
-        options.limit_option("Use a seeded sample of N rows (200, or all of a `sample` sheet)."),
+        options.limit_option("Use a seeded sample of N rows, and not all that time allows."),
     ] = None,
+    is_random: Annotated[
+        bool,
+        options.INPUT("--random", help="Your own rows are a random sample, so estimate shares."),
+    ] = False,
     labelling: Labelling,
     output: Annotated[Path, options.output_option("Where the profile goes (profile.json).")] = Path(
         "profile.json"
@@ -87,15 +94,20 @@ def calibrate(
     earlier = inputs.saved_profile(compare)
     corpus = inputs.unlabelled(unlabelled, reading, sheets[0])
     taken = inputs.files_read(labelling, settings, *files, *sought, corpus)
-    check_output(output, taken)
-    reports.prepare(report, reports.MEASURED, [*taken, output, compare])
+    claim(output, ours.PROFILE, taken)
+    reports.prepare(report, reports.MEASURED, [*taken, compare])
     gold = GoldOptions(gold_columns or (), settings.new_label, settings.otherwise)
     parts = inputs.labelled([*sheets, *sought], inputs.labels(labelling, reading, settings), gold)
-    dev = inputs.dev_sample(parts[: len(sheets)], limit, settings.seed, "--limit")
-    for part in parts[len(sheets) :]:
-        dev = dev.with_examples(part)
-    dev = with_answers(dev, inputs.questions(question_sheets, dev.labels))
-    shared = overlap(parts[: len(sheets)], row_keys(sheets)) if len(sheets) > 1 else None
+    of_dev, of_examples = parts[: len(sheets)], parts[len(sheets) :]
+
+    def dev_of_size(rows: int | None) -> Labelled:
+        dev = inputs.dev_sample(of_dev, rows, settings.seed, is_random)
+        return reduce(Labelled.with_examples, of_examples, dev)
+
+    dev = dev_of_size(limit)
+    settings = inputs.with_new_labels(settings, dev)
+    questions = inputs.questions(question_sheets, dev.labels)
+    shared = overlap(of_dev, row_keys(sheets)) if len(sheets) > 1 else None
     if shared:
         say(overlap_in_short(shared))
         if shared.unsettled:
@@ -103,11 +115,15 @@ def calibrate(
             settling = next_steps.label_sheets(names, reading, flags_of(labelling))
             say(f"Where people differ, no model can be right. To settle it: {settling}")
     sample = inputs.corpus_sample(corpus, settings.seed)
-    with started(settings, dev.labels, prompts=False) as (runtime, plain):
+    texts = sample.texts if sample else dev.texts
+    with started(settings, dev.labels, prompts=False, texts=texts) as (runtime, plain):
+        limit = limit or inputs.affordable_limit(runtime, plain, of_dev, "--limit")
+        dev = with_answers(dev_of_size(limit), questions)
         result = workflow.calibrate(runtime, plain, dev, sample, earlier)
         name_models(runtime, result.profile)
     result = replace(result, overlap=shared)
-    given = {"gold_column": gold_columns, "limit": limit, "examples": examples}
+    given: dict[str, object] = {"gold_column": gold_columns, "limit": limit, "examples": examples}
+    given["random"] = is_random
     flags = flags_of(labelling, reading, unlabelled, settings, **given)
     is_remote = result.profile.recipe.is_remote
     run = next_steps.Calibration(files, reading, unlabelled, flags, output, is_remote)
@@ -123,8 +139,8 @@ def calibrate(
         record = calibration_json(result)
         reports.write_measured(report, title, result, record, calibration_sections(result))
     _suggest(run, result)
-    if not settings.few_shot and not settings.within:
-        say("Hint: --few-shot also learns from the dev labels, and is usually more accurate.")
+    if not dev.is_random_sample:
+        say("The profile estimates no shares. If the rows are a random sample, add --random.")
     if dev.unreadable or runtime.runner.progress.unscored:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 

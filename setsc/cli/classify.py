@@ -1,6 +1,5 @@
 """`setsc classify`"""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,8 +19,9 @@ from setsc.cli.terminal import complain, say
 from setsc.engine.cost import forecast
 from setsc.engine.tone import judge_of_tone
 from setsc.errors import UsageError
+from setsc.files import ours
 from setsc.files.read.ids import IdCheck
-from setsc.files.write.atomic import check_output
+from setsc.files.write.atomic import claim
 from setsc.files.write.outputs import Extras, Write, prediction_file
 from setsc.files.write.same_format import KeptFormat, check_spelling, kept_format
 from setsc.files.write.writers import format_of
@@ -101,9 +101,7 @@ def classify(
     sources: options.Sources = None,
     texts: options.Texts = None,
     reading: Reading,
-    unique: Annotated[
-        bool, INPUT("--unique", help="Of rows with the same id, only the last counts.")
-    ] = False,
+    overlapping: options.Overlapping,
     limit: Annotated[int | None, options.limit_option("Label only the first N documents.")] = None,
     corrections: Annotated[
         list[str] | None,
@@ -130,18 +128,18 @@ def classify(
             "with just its --profile."
         )
     labels = inputs.labels(labelling, reading, settings)
-    tables = [writing.output, summarising.summary]
-    names = sources or []
+    named = [labelling.labels, profile_file, *map(Path, corrections or ())]
+    names = inputs.exports_among(sources, *named)
     if project.current.get().path:
-        own_files = [*tables, labelling.labels, *map(Path, corrections or ())]
-        names = inputs.exports_among(names, reading, own_files)
         writing = writing.for_files(len(names))
-    corpus = inputs.corpus(names, reading, texts, unique, summarising.columns)
+    corpus = inputs.corpus(names, reading, texts, overlapping.choice, summarising.columns)
     saved = inputs.saved_profile(profile_file)
     sheets = [inputs.beside(name, reading, corpus) for name in corrections or ()]
     inputs.need_labels(labels, saved, settings)
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
-    _check_outputs(tables, None if dry_run else summarising.report, taken)
+    _claim_outputs(
+        writing.output, summarising.summary, None if dry_run else summarising.report, taken
+    )
 
     kept = kept_format(corpus, writing.output, writing.keep_format)
     ids = IdCheck(corpus, offers_a_column=True)
@@ -152,7 +150,10 @@ def classify(
 
     with (
         workflow.empty_shelf(breakdown, settings.seed) as shelf,
-        started(settings, labels, saved, corpus, is_dry=dry_run) as (runtime, profile),
+        started(settings, labels, saved, corpus, is_dry=dry_run, texts=survey.sample) as (
+            runtime,
+            profile,
+        ),
     ):
         judge = judge_of_tone(runtime.runner, profile.recipe, settings) if writing.tone else None
         if dry_run:
@@ -187,13 +188,13 @@ def classify(
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
 
-def _check_outputs(
-    tables: Sequence[Path | None], report: Path | None, taken: list[Path | None]
+def _claim_outputs(
+    output: Path | None, summary: Path | None, report: Path | None, taken: list[Path | None]
 ) -> None:
-    for path in filter(None, tables):
-        format_of(path)
-        check_output(path, taken)
-        taken = [*taken, path]
+    for path, kind in ((output, ours.PREDICTIONS), (summary, ours.SUMMARY)):
+        if path:
+            format_of(path)
+            claim(path, kind, taken)
     reports.prepare(report, REPORT_FILES, taken)
 
 

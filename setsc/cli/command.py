@@ -11,18 +11,21 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any, Literal, get_args, get_origin
 
 import typer
 
 from setsc.cli import project
-from setsc.cli.options import QUIET, SettingsFile, setting
+from setsc.cli.options import FORCE, QUIET, SettingsFile, setting
 from setsc.cli.project import Commands, Option, Project, Values, as_line, read_project
 from setsc.cli.terminal import complain, notices, say
 from setsc.errors import Faults, SetscError, first_line
+from setsc.files.write.guard import guarded
 from setsc.settings import Settings
 
 SOME_ROWS_UNREADABLE = 3
+_OUTPUTS = ("output", "report", "folder")  # A command with one of these writes files.
 _CONTEXT = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
 
 
@@ -45,6 +48,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             members = list(inspect.signature(kind).parameters.values())
         groups[name] = kind, [member.name for member in members]
         parameters += members
+    if any(parameter.name in _OUTPUTS for parameter in parameters):
+        parameters.append(FORCE)
     parameters += [*inspect.signature(SettingsFile).parameters.values(), QUIET, _CONTEXT]
 
     @functools.wraps(function)
@@ -56,7 +61,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             found = read_project(SettingsFile(config, no_config), commands, typed)
             taken = found.supplies(name, [option.key for option in typed])
             given |= {option.name: value for option, value in taken.items()}
-            with notices(given.pop("quiet")), _within(found, taken):
+            force = given.pop("force", False)
+            with notices(given.pop("quiet")), _within(found, taken), guarded(force):
                 for group, (kind, members) in groups.items():
                     values = {member: given.pop(member) for member in members}
                     given[group] = kind(**{key: v for key, v in values.items() if v is not None})
@@ -149,7 +155,7 @@ def _one_line_errors() -> Iterator[None]:
                 complain(note)
             raise typer.Exit(error.exit_code) from None
         if isinstance(error, OSError):
-            where = error.filename or "a file"
+            where = error.filename or f"standard output or the temporary folder {gettempdir()}"
             complain(
                 f"Error: could not use {where} ({first_line(error)}). Mend that and run again."
             )

@@ -19,7 +19,9 @@ def show_counts(result: Classified, estimating: bool) -> None:
     shares = result.shares
     if summary.total.documents > 1:
         _show_table(summary, shares, result.profile.never_checked)
-    cut = f"{summary.cut:,} cut" + (" (--long max reads them whole)" if summary.cut else "")
+    cut = f"{summary.cut:,} cut"
+    if summary.cut and result.profile.is_fitted:
+        cut += " (as the profile was made to)"
     work = f"{counted(result.pairs_scored, 'pair')} scored, {result.pairs_reused:,} from the cache"
     say(f"{counted(summary.total.documents, 'document')}, {cut}; {work}.")
     for sentence, _ in result.answers:
@@ -58,7 +60,7 @@ def _qualify(result: Classified, estimating: bool) -> None:
     """What the reader of the figures has to know."""
     summary = result.summary
     if summary.total.blank:
-        log.warning("%s", summary.about_blanks)
+        log.info("%s", summary.about_blanks)
     if summary.unreadable:
         rows = counted(summary.unreadable, "row")
         log.warning("%s could not be read or scored; see `error` in the output.", rows)
@@ -67,7 +69,8 @@ def _qualify(result: Classified, estimating: bool) -> None:
     elif estimating and not result.shares.are_estimated:
         say(
             "This profile has no record of random dev rows, so the estimated shares are left "
-            "empty. Run `setsc calibrate` again to get them."
+            "empty. Calibrate on a sheet from `setsc sample`, or with --random if your rows are "
+            "a random sample."
         )
     if estimating and result.shares.about_unseen:
         log.warning("%s", result.shares.about_unseen)

@@ -37,7 +37,7 @@ def diagnose(
     labels = inputs.labels(labelling, reading, settings)
     saved = inputs.saved_profile(profile_file)
     inputs.need_labels(labels, saved, settings)
-    with started(settings, labels, saved, corpus) as (runtime, profile):
+    with started(settings, labels, saved, corpus, texts=drawn) as (runtime, profile):
         diagnosis = workflow.diagnose(runtime, profile, drawn)
     if as_json:
         print(to_json(_as_json(diagnosis)))

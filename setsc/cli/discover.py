@@ -14,7 +14,8 @@ from setsc.cli.progress import TerminalProgress
 from setsc.cli.terminal import out, say
 from setsc.engine.adopting import adopt
 from setsc.errors import UsageError
-from setsc.files.write.atomic import check_output
+from setsc.files import ours
+from setsc.files.write.atomic import claim
 from setsc.files.write.writers import to_json, write_table
 from setsc.runtime import Runtime
 from setsc.settings import Settings
@@ -39,14 +40,16 @@ def discover(
     ] = None,
     output: Annotated[Path | None, options.output_option("Draft a table of labels here.")] = None,
     as_json: options.AsJson = False,
-    settings: Annotated[Settings, ("model", "clean", "device", "dtype", "no_cache", "seed")],
+    settings: Annotated[
+        Settings, ("model", "clean", "no_clean", "device", "dtype", "no_cache", "seed")
+    ],
 ) -> None:
     """Show a corpus's themes, to draft a label list or to see what is new."""
     corpus = inputs.corpus([source], reading)
     old = inputs.beside(since, reading, corpus) if since else None
     saved = inputs.saved_profile(profile_file)
     if output:
-        _check_draft(output)
+        _claim_draft(output, [*corpus.files, *(old.files if old else ()), profile_file])
     for file in filter(None, (corpus, old)):
         file.announce()
     documents = workflow.sample_of(corpus, settings.seed)
@@ -73,12 +76,10 @@ def discover(
         say(f"Then run: {next_steps.after_discover(source, reading, output)}")
 
 
-def _check_draft(path: Path) -> None:
+def _claim_draft(path: Path, read: Sequence[Path | None]) -> None:
     if path.suffix.lower() not in _TABLES:
         raise UsageError(f"{path}: a table of labels must end in {', '.join(_TABLES)}.")
-    if path.exists():
-        raise UsageError(f"{path} is there already, and may be your own list. Use another name.")
-    check_output(path)
+    claim(path, ours.DRAFT, read)
 
 
 def _record(theme: Theme) -> dict[str, object]:

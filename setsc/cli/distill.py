@@ -12,10 +12,11 @@ from setsc.engine.adopting import save_profile
 from setsc.engine.answers import with_answers
 from setsc.engine.specs import DEFAULT_EMBEDDER
 from setsc.errors import UsageError
+from setsc.files import ours
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.gold.labelled import Labelled
 from setsc.files.read.documents import Corpus
-from setsc.files.write.atomic import check_output
+from setsc.files.write.atomic import claim
 from setsc.files.write.writers import to_json
 from setsc.profile import Profile
 from setsc.reports.sections import shortcut_section
@@ -27,6 +28,7 @@ def distill(
     *,
     sources: options.Sources = None,
     reading: Reading,
+    overlapping: options.Overlapping,
     limit: Annotated[
         int | None,
         options.limit_option(
@@ -58,15 +60,17 @@ def distill(
     settings: Annotated[Settings, SCORING],
 ) -> None:
     """Teach a fast student what a slow --profile or --model says of unlabelled text."""
-    corpus = inputs.corpus(sources, reading)
+    sources = inputs.exports_among(sources, labelling.labels, *map(Path, dev_files or ()))
+    corpus = inputs.corpus(sources, reading, unique=overlapping.choice)
     sheets = [inputs.beside(name, reading, corpus, dev_split) for name in dev_files or ()]
-    check_output(output, inputs.files_read(labelling, settings, profile_file, corpus, *sheets))
+    taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
+    claim(output, ours.PROFILE, taken)
     wish = workflow.Wish(student, limit)
     texts = wish.drawn((document.text for document in corpus), settings.seed)
     labels = inputs.labels(labelling, reading, settings)
     saved = inputs.saved_profile(profile_file)
     inputs.need_labels(labels, saved, settings)
-    with started(settings, labels, saved, corpus) as (runtime, teacher):
+    with started(settings, labels, saved, corpus, texts=texts) as (runtime, teacher):
         dev = _dev(sheets, teacher, gold_columns or ()) if sheets else None
         result = workflow.distill(runtime, teacher, wish, texts, dev)
     save_profile(result.profile, output)
@@ -87,5 +91,5 @@ def _dev(sheets: Sequence[Corpus], teacher: Profile, columns: Sequence[str]) -> 
     if not of_rows:
         raise UsageError("Questions rate a student only beside their dev sheet. Give --dev both.")
     gold = GoldOptions(columns, recipe.new_labels, recipe.otherwise)
-    rows = Labelled.joined(inputs.labelled(of_rows, recipe.labels, gold))
+    rows = Labelled.joined(inputs.labelled(of_rows, recipe.labels, gold)).as_dev()
     return with_answers(rows, inputs.questions(of_questions, recipe.labels))

@@ -67,9 +67,7 @@ def evaluate(
     ] = None,
     dev_limit: Annotated[
         int | None,
-        CALIBRATION(
-            "--dev-limit", min=1, metavar="N", help="Use a seeded sample of N dev rows (200)."
-        ),
+        CALIBRATION("--dev-limit", min=1, metavar="N", help="Use a seeded sample of N dev rows."),
     ] = None,
     unlabelled: Unlabelled,
     settings: Annotated[Settings, (*FITTING, *DECIDING, *SCORING, "otherwise")],
@@ -79,13 +77,15 @@ def evaluate(
     if dev_split and not dev_file and not benchmark:
         dev_file = source
     _check_fitting(settings, unlabelled, profile_file, dev_file, benchmark)
+    if benchmark and not profile_file:
+        settings = settings.for_benchmark()
     given = inputs.labels(labelling, reading, settings)
     saved = inputs.saved_profile(profile_file)
     main = None if benchmark else inputs.corpus([source], reading)
     sheet = inputs.beside(dev_file, reading, main, dev_split) if dev_file else None
     corpus = inputs.unlabelled(unlabelled, reading, main)
     taken = inputs.files_read(labelling, settings, profile_file, main, sheet, corpus)
-    reports.prepare(report, [reports.PREDICTIONS, *reports.MEASURED], taken)
+    reports.prepare(report, reports.EVALUATED, taken)
 
     labels = saved.labels if saved else given
     otherwise = settings.otherwise or (saved.recipe.otherwise if saved else None)
@@ -100,7 +100,9 @@ def evaluate(
     test = test.relabelled(in_play).settled().take(range(len(test.documents))[:limit])
     if dev and not saved:
         whole = dev.relabelled(in_play).settled(settings.new_label)
-        dev = inputs.dev_sample([whole], dev_limit, settings.seed, "--dev-limit")
+        papers = inputs.DEV_SIZE if benchmark else None
+        dev = inputs.dev_sample([whole], dev_limit or papers, settings.seed)
+        settings = inputs.with_new_labels(settings, dev)
     else:
         dev = None
     if benchmark and (len(test.documents) < benchmark.test_rows or dev_file or dev_limit):
@@ -109,7 +111,11 @@ def evaluate(
 
     has_prompt = not dev and len(settings.prompt) < 2
     asked = given if saved else in_play
-    with started(settings, asked, saved, prompts=has_prompt) as (runtime, start):
+    texts = [] if benchmark else (dev or test).texts
+    with started(settings, asked, saved, prompts=has_prompt, texts=texts) as (runtime, start):
+        if dev and not dev_limit:
+            affordable = inputs.affordable_limit(runtime, start, [dev], "--dev-limit")
+            dev = inputs.dev_sample([dev], affordable, settings.seed)
         result = workflow.evaluate(runtime, start, test, dev, sample, benchmark)
         name_models(runtime, result.profile)
     _present(result, as_json, report, f"setsc on {source}")

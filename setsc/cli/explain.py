@@ -52,12 +52,16 @@ def explain(
     """Show which sentences or words carry each label of a document."""
     corpus = inputs.corpus(sources, reading, texts)
     documents = iter(corpus)
+    shown = list(islice(documents, limit or _USUAL_LIMIT))
     unreadable = False
     labels = inputs.labels(labelling, reading, settings)
     saved = inputs.saved_profile(profile_file)
     inputs.need_labels(labels, saved, settings)
-    with started(settings, labels, saved, corpus) as (runtime, profile):
-        for document in islice(documents, limit or _USUAL_LIMIT):
+    with started(settings, labels, saved, corpus, texts=[d.text for d in shown]) as (
+        runtime,
+        profile,
+    ):
+        for document in shown:
             if document.error:
                 log.warning("%s", document.complaint)
                 unreadable = True

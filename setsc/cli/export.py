@@ -1,10 +1,8 @@
 """`setsc export`"""
 
-import logging
-from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,13 +10,14 @@ from setsc.cli import inputs, next_steps, reports
 from setsc.cli.options import OUTPUT
 from setsc.cli.terminal import say
 from setsc.errors import SetscError, UsageError
+from setsc.files import ours
 from setsc.files.write.atomic import replacing, write_text
 from setsc.files.write.writers import to_json
-from setsc.profile.recipe import Recipe
+from setsc.labels import Label
+from setsc.profile import Profile
 
-log = logging.getLogger(__name__)
-
-_FILES = ("model.onnx", "tokenizer.json", "labels.json")
+_OF_A_LABEL = ("parent", "one_of", "at_most_one_of")
+_FILES = {"model.onnx": ours.ONNX, "tokenizer.json": ours.TOKENIZER, "labels.json": ours.THRESHOLDS}
 
 
 def export(
@@ -43,26 +42,33 @@ def export(
         raise SetscError("Exporting needs the onnx package. Install it with: pip install onnx")
     from setsc.models.static.exporting import as_onnx
 
+    listed = _listed(profile)
     reports.prepare(folder, _FILES, [profile_file])
     model, tokenizer, labels = (folder / name for name in _FILES)
     with replacing(model) as draft:
         draft.write_bytes(as_onnx(static.table))
     write_text(tokenizer, static.table.definition)
-    thresholds = zip(profile.names, profile.rule.thresholds.tolist(), strict=True)
-    listed = [{"name": name, "threshold": threshold} for name, threshold in thresholds]
     write_text(labels, to_json(listed, indent=1) + "\n")
-    for what in _left_out(profile.recipe):
-        log.warning("The export leaves out %s", what)
     say(f"Wrote {model}, {tokenizer.name} and {labels.name}.")
     say("A label applies where its probability reaches its threshold.")
+    if rules := sorted({key for entry in listed for key in entry} - {"name", "threshold"}):
+        say(f"To get the labels that `classify` gives, also follow: {', '.join(rules)}.")
 
 
-def _left_out(recipe: Recipe) -> Iterator[str]:
-    if recipe.clean:
-        yield "--clean. Take HTML and quoted replies out of a text first."
-    if recipe.constraints.links:
-        yield "parents. It may give a child without its parent, and their probabilities may differ."
-    if recipe.constraints.groups:
-        yield "groups. It may give several labels of one, and their probabilities may differ."
-    if recipe.otherwise:
-        yield f"--otherwise. Give {recipe.otherwise!r} to a text that gets no label."
+def _listed(profile: Profile) -> list[dict[str, Any]]:
+    """Each label with all that a caller needs to decide it."""
+    recipe = profile.recipe
+    rules = recipe.constraints
+    related = {place for link in rules.links for place in link}
+    if rules.followers or any(rules.group[place] for place in related):
+        raise UsageError(
+            "labels.json cannot carry a new child label, or a group whose members have a parent or "
+            "a child. Use `setsc serve`, or teach a student from a list without those."
+        )
+
+    def entry(label: Label, threshold: float) -> dict[str, Any]:
+        more: dict[str, Any] = {key: vars(label)[key] for key in _OF_A_LABEL}
+        more |= {"otherwise": recipe.otherwise, "clean": recipe.clean}
+        return {"name": label.name, "threshold": threshold} | {k: v for k, v in more.items() if v}
+
+    return list(map(entry, recipe.labels, profile.rule.thresholds.tolist()))

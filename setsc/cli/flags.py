@@ -39,12 +39,18 @@ def without(flags: Mapping[str, list[str]], *names: str) -> Flags:
 
 def line(command: str, files: Iterable[object], flags: Flags, never: Collection[str] = ()) -> str:
     """Ready to paste into this system's shell. The project's file must `never` add some flags."""
-    words = ["setsc", command, *map(str, files)]
+    words = ["setsc", command, *map(_as_argument, files)]
     for name, values in _less_the_files(command, flags, never).items():
         flag = _USUAL_NAMES.get(name, f"--{name.replace('_', '-')}")
         words += [word for value in values for word in (flag, value)] or [flag]
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     return join(words)
+
+
+def _as_argument(file: object) -> str:
+    """A name that starts with a dash would be taken for a flag."""
+    name = str(file)
+    return f"./{name}" if name.startswith("-") and name != "-" else name
 
 
 def _less_the_files(command: str, flags: Flags, never: Collection[str]) -> Flags:

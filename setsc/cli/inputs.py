@@ -9,18 +9,27 @@ from pathlib import Path
 
 from setsc.cli.options import Labelling, Reading, Unlabelled
 from setsc.engine.answers import answered_pairs
+from setsc.engine.candidates import affordable_rows
 from setsc.engine.dev_sets import CorpusSample
 from setsc.errors import Faults, SetscError, UsageError
-from setsc.files.formulas import is_our_output
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.gold.labelled import Labelled
 from setsc.files.gold.reading import read_labelled
+from setsc.files.ours import is_our_file
 from setsc.files.questions import Question, read_questions
 from setsc.files.read.documents import Corpus
 from setsc.files.read.label_files import read_labels
 from setsc.files.table import ReadOptions
-from setsc.labels import Label, make_labels, places_of_new, without_otherwise
+from setsc.labels import (
+    Label,
+    catch_all,
+    is_otherwise,
+    make_labels,
+    places_of_new,
+    without_otherwise,
+)
 from setsc.profile import Profile
+from setsc.runtime import Runtime
 from setsc.sampling import seeded_sample
 from setsc.settings import Settings
 from setsc.wording import some
@@ -39,34 +48,28 @@ def corpus(
     names: Sequence[str] | None,
     reading: Reading,
     texts: Sequence[str] | None = None,
-    unique: bool = False,
+    unique: bool | None = None,
     other_columns: Sequence[str] = (),
 ) -> Corpus:
     options = replace(_options(reading), unique=unique, other_columns=other_columns)
     return Corpus(names or (), options, texts or ())
 
 
-def exports_among(names: Sequence[str], reading: Reading, own: Sequence[Path | None]) -> list[str]:
-    """In a project's folder, *.xlsx also finds its sheets, its outputs and Excel's locks."""
-    known = {path.resolve() for path in own if path}
+def exports_among(names: Sequence[str] | None, *named: Path | None) -> list[str]:
+    """*.xlsx also finds sheets, outputs, Excel's locks, and the files that flags have `named`."""
+    names = names or []
+    known = {path.resolve() for path in named if path}
 
     def is_own(name: str) -> bool:
         path = Path(name)
         if len(name) > 255 or not path.is_file():
             return False
-        if path.resolve() in known or path.name.startswith("~$"):
-            return True
-        with suppress(SetscError):
-            return is_our_output(beside(name, reading, None).columns)
-        return False
+        return path.resolve() in known or path.name.startswith("~$") or is_our_file(path)
 
     others = list(filter(is_own, names)) if len(names) > 1 else []
     if not others or len(others) == len(names):
         return list(names)
-    log.warning(
-        "Passed over the project's own sheets and outputs: %s. Name one alone to label it.",
-        some(others, 8),
-    )
+    log.warning("Passed over setsc's own files: %s. Name one alone to read it.", some(others, 8))
     return [name for name in names if name not in others]
 
 
@@ -195,18 +198,42 @@ def corrections(files: Sequence[Corpus], profile: Profile) -> Labelled | None:
     return Labelled.joined(parts) if parts else None
 
 
-def dev_sample(parts: Sequence[Labelled], limit: int | None, seed: int, flag: str) -> Labelled:
-    """Without a `limit`, sheets from `setsc sample` are used whole."""
-    dev = Labelled.joined(parts)
-    whole = [part.is_sheet and not limit for part in parts for _ in part.documents]
-    size = limit or DEV_SIZE
-    rest = [row for row, kept in enumerate(whole) if not kept]
-    if len(rest) > size and not limit:
-        log.info(
-            "Using a sample of %d of the %s dev rows; %s N uses more.", size, f"{len(rest):,}", flag
-        )
-    drawn = set(seeded_sample(rest, size, seed))
-    return dev.take(row for row, kept in enumerate(whole) if kept or row in drawn)
+def dev_sample(
+    parts: Sequence[Labelled], limit: int | None, seed: int, is_random: bool = False
+) -> Labelled:
+    """A seeded sample of `limit` rows, or else all."""
+    dev = Labelled.joined(parts).as_dev(is_random)
+    rows = range(len(dev.documents))
+    return dev.take(sorted(seeded_sample(rows, limit, seed))) if limit else dev
+
+
+def affordable_limit(
+    runtime: Runtime, plain: Profile, parts: Sequence[Labelled], flag: str
+) -> int | None:
+    """None if there is time for every row. Sheets from `setsc sample` are used whole."""
+    if all(part.is_sheet for part in parts):
+        return None
+    texts = [text for part in parts for text in part.texts]
+    rows = affordable_rows(runtime.runner, runtime.settings, plain, texts)
+    if rows == len(texts):
+        return None
+    log.info(
+        "There is time for %s of the %s dev rows; %s N uses more.",
+        f"{rows:,}",
+        f"{len(texts):,}",
+        flag,
+    )
+    return rows
+
+
+def with_new_labels(settings: Settings, dev: Labelled) -> Settings:
+    """A label of which dev says nothing came after it."""
+    named = {dev.labels[place].name for place in places_of_new(dev.labels, settings.new_label)}
+    otherwise = settings.otherwise or catch_all(dev.labels)
+    new = [n for n in dev.unknown_labels if n not in named and not is_otherwise(n, otherwise)]
+    if new:
+        log.info("Dev was labelled without %s, which is unknown there.", some(new, 8))
+    return replace(settings, new_label=[*settings.new_label, *new]) if new else settings
 
 
 def need_labels(given: Sequence[Label] | None, saved: Profile | None, settings: Settings) -> None:

@@ -19,7 +19,8 @@ from setsc.files.edit.store import EDITABLE, SheetStore, layout_to_edit, sole_la
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.read.documents import Corpus
 from setsc.files.read.label_files import listed_in
-from setsc.files.write.atomic import check_output
+from setsc.files.write.atomic import check_writable
+from setsc.files.write.guard import current_guard
 from setsc.files.write.same_format import check_spelling
 from setsc.jobs.digests import row_keys
 from setsc.labels import Label, LabelNames, make_labels
@@ -57,7 +58,9 @@ def label(
     labels = _labels(files, labelling, reading)
     if len(files) > 1:
         output = output or Path("settled.xlsx")
-        check_output(output, inputs.files_read(labelling, Settings(), *files))
+        read = inputs.files_read(labelling, Settings(), *files)
+        check_writable(output, read)
+        current_guard().inputs.update(filter(None, read))
     elif output:
         raise UsageError("-o is for settling two people's sheets. One sheet is saved in place.")
 
@@ -71,7 +74,7 @@ def label(
     path = session.store.path
     done = len(session.walk) - len(session.open_places)
     if session.walk:
-        say(f"{done} of {counted(len(session.walk), 'row')} are answered in {path}.")
+        say(f"{path} has answers for {done} of {counted(len(session.walk), 'row')}.")
     else:
         say(f"There is nothing to settle. {path} has every labelled row.")
     say(f"Next: {_next_step(files, path, labelling, labels)}")
@@ -83,7 +86,7 @@ def _answer(sheet: Corpus, labels: Sequence[Label] | None, port: int, opens_brow
         quiz = Quiz(SheetStore(sheet), labels or ())
         _serve(quiz, port, opens_browser)
     done = len(quiz.walk) - len(quiz.open_places)
-    say(f"{done} of {counted(len(quiz.walk), 'question')} are answered in {path}.")
+    say(f"{path} has answers for {done} of {counted(len(quiz.walk), 'question')}.")
     note = notes.find(quiz.store.documents)
     say(f"Next: {note.next_fit.line(path) if note else _NO_NOTE.format(path)}")
 
@@ -121,6 +124,8 @@ def _labelling(sheet: Corpus, labels: Sequence[Label]) -> Session:
     sheet.announce()
     check_spelling(layout_to_edit(sheet), [each.name for each in labels])
     session = Session(SheetStore(sheet), labels)  # A sheet that is refused must stay as it is.
+    session.renew_open_rows()
+    sheet = session.store.sheet
     if keep_new_labels(sheet, labels):
         return Session(SheetStore(Corpus([sheet.name], sheet.options)), labels)
     return session
@@ -137,14 +142,15 @@ def _settling(
     shared = overlap(answered, keys)
     if not shared:
         raise SetscError("No row is labelled in two of these sheets. Label them one at a time.")
-    show(overlap_section(shared))
 
     def settled() -> Corpus:
         return inputs.beside(str(output), reading, files[0])
 
     settling = Settling(files, answered, keys)
     settling.write(output, settled() if output.exists() else None)
-    return Session(SheetStore(settled()), labels, settling.disputes(settled(), shared))
+    session = Session(SheetStore(settled()), labels, settling.disputes(settled(), shared))
+    show(overlap_section(shared, len(session.open_places)))
+    return session
 
 
 def _serve(session: Session | Quiz, port: int, opens_browser: bool) -> None:

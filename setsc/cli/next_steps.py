@@ -9,7 +9,7 @@ from setsc.cli.flags import Flags, flags_of, line, without
 from setsc.cli.options import FITTING, SCORING, Labelling, Reading, Unlabelled
 from setsc.engine.adopting import settings_of
 from setsc.files.read.documents import Corpus
-from setsc.files.write.atomic import unused
+from setsc.files.write.guard import unused
 from setsc.profile import Call, Profile
 from setsc.scoring.spec import DEFAULT_MAX_TOKENS
 from setsc.settings import Settings
@@ -21,7 +21,7 @@ _LABELS = ("labels", "label")
 _MACHINE = ("device", "batch_tokens", "workers", "scheduler", "no_cache")
 # What a profile hands on to a later round. It may be a stranger's, so it never names a server.
 _HANDED_ON = {*SCORING, *FITTING, *_LABELS, "within", "otherwise", "examples", "gold_column"}
-_HANDED_ON |= {"corpus", "corpus_split", "limit"}
+_HANDED_ON |= {"corpus", "corpus_split", "limit", "random"}
 _HANDED_ON -= {"endpoint", "scheduler"}
 
 
@@ -76,8 +76,6 @@ def after_sample(
         flags = without(flags, "corpus_split") | flags_of(Unlabelled(sources[0], reading.split))
     if "corpus" not in flags:
         flags = without(flags, "within")
-    if not flags.keys() & {"within", "method"}:
-        flags |= flags_of(few_shot=True)
     return NextFit(sheets, flags)
 
 
@@ -93,8 +91,10 @@ def _call_of(profile: Profile, path: Path) -> Call:
 
 
 def _recipe_as_flags(profile: Profile) -> Flags:
-    flags = flags_of(Settings(**settings_of(profile)), examples=profile.record.example_files)
-    usual = flags_of(mode="per-label", long="cut", max_tokens=DEFAULT_MAX_TOKENS)
+    flags = flags_of(Settings.of(**settings_of(profile)), examples=profile.record.example_files)
+    usual = flags_of(
+        mode="per-label", long="whole", clean=True, few_shot=True, max_tokens=DEFAULT_MAX_TOKENS
+    )
     if flags.get("dtype") != flags_of(dtype="float8")["dtype"]:  # Any other follows the machine.
         flags = without(flags, "dtype")
     return without(flags, *(name for name in usual if flags.get(name) == usual[name]))
@@ -138,8 +138,10 @@ class Calibration:
     def label_the_corpus(self) -> str:
         flags = self._how_to_read_the_corpus | flags_of(profile=self.profile) | self._machine
         flags |= flags_of(corrections=self._sheets) | _fresh("labelled.xlsx")
-        is_workbook = str(self.unlabelled.corpus).lower().endswith(".xlsx")
-        flags |= flags_of(keep_format=is_workbook, report=unused(Path("report")))
+        flags |= flags_of(
+            keep_format=_is_keepable(Path(str(self.unlabelled.corpus))),
+            report=unused(Path("report")),
+        )
         return line("classify", [self.unlabelled.corpus], flags)
 
     def label_dev(self) -> str:
@@ -164,6 +166,18 @@ class Calibration:
         if not self.reading.text_column and not self._first.has_named_text:
             flags |= flags_of(text_column=self._first.text_columns)
         return flags
+
+
+def _is_keepable(path: Path) -> bool:
+    if path.suffix.lower() != ".xlsx":
+        return False
+    from setsc.files.write.same_workbook import CannotKeep, check_keepable
+
+    try:
+        check_keepable(path)
+    except CannotKeep:
+        return False
+    return True
 
 
 def label_sheets(sheets: Sequence[str | Path], reading: Reading, labels: Flags) -> str:
@@ -198,7 +212,7 @@ def check_the_profile(sources: Sequence[str], reading: Reading, profile: Path) -
 
 def repeating_lines() -> list[str]:
     """What setsc.toml would hold, to give the flags that were typed for this `classify`."""
-    left_out = (*project.NEVER_FROM_A_FILE, "text", "limit", "quiet")
+    left_out = (*project.NEVER_FROM_A_FILE, "text", "limit", "quiet", "force")
     typed = project.current.get().typed
     lines = (project.as_line(o, value) for o, value in typed.items() if o.key not in left_out)
     return ["[classify]", *lines]

@@ -13,9 +13,8 @@ from pydantic import TypeAdapter
 
 from setsc.cli.next_steps import NextFit
 from setsc.files.read.documents import Document
-from setsc.files.write.atomic import write_text
 from setsc.jobs.digests import sheet_key, text_digest
-from setsc.storage import cache_folder
+from setsc.storage import recall, remember
 
 
 @dataclass(frozen=True)
@@ -26,18 +25,15 @@ class Note:
 
 
 def leave(note: Note, rows: Iterable[Document]) -> None:
-    path = _path(rows)
-    with suppress(OSError):  # The command has been printed, so the note is only a courtesy.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_text(path, TypeAdapter(Note).dump_json(note).decode())
+    remember(_name(rows), TypeAdapter(Note).dump_json(note).decode())
 
 
 def find(rows: Iterable[Document]) -> Note | None:
-    with suppress(OSError, ValueError):
-        return TypeAdapter(Note).validate_json(_path(rows).read_bytes())
+    with suppress(ValueError):
+        return TypeAdapter(Note).validate_json(recall(_name(rows)))
     return None
 
 
-def _path(rows: Iterable[Document]) -> Path:
+def _name(rows: Iterable[Document]) -> str:
     key = text_digest(json.dumps([str(Path.cwd()), sorted(set(map(sheet_key, rows)))]))
-    return cache_folder() / "next" / f"{key}.json"
+    return f"next/{key}.json"

@@ -23,15 +23,16 @@ def started(
     corpus: Corpus | None = None,
     prompts: bool = True,
     is_dry: bool = False,
+    texts: Sequence[str] = (),
 ) -> Iterator[tuple[Runtime, Profile]]:
-    """`prompts` is false where they are still to be chosen."""
+    """`prompts` is false where they are still to be chosen. `texts` show the language."""
     with Runtime(settings, TerminalProgress()) as runtime:
         runtime.check(saved)
         if corpus:
             corpus.announce()
         count = len(saved.labels if saved else labels or ())
         log.debug("Starting, with %s.", counted(count, "label"))
-        profile = runtime.start(labels, saved, is_dry)
+        profile = runtime.start(labels, saved, is_dry, texts)
         name_models(runtime, profile, prompts)
         yield runtime, profile
 

@@ -105,6 +105,14 @@ QUIET = inspect.Parameter(
 )
 
 
+FORCE = inspect.Parameter(
+    "force",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=False,
+    annotation=Annotated[bool, OUTPUT("--force", help="Replace a file that setsc did not write.")],
+)
+
+
 def limit_option(help: str) -> Any:
     return INPUT("--limit", min=1, metavar="N", help=help)
 
@@ -162,6 +170,22 @@ class Reading:
 def check_piped_format(flag: str, kind: str | None) -> None:
     if kind not in (None, "csv", "tsv", "jsonl"):
         raise UsageError(f"{flag} takes csv, tsv or jsonl, and not {kind!r}.")
+
+
+@dataclass(frozen=True)
+class Overlapping:
+    unique: Annotated[
+        bool, INPUT("--unique", help="Of rows with the same id, only the last counts.")
+    ] = False
+    no_unique: Annotated[
+        bool, INPUT("--no-unique", help="Count every row, even one that another file has too.")
+    ] = False
+
+    @property
+    def choice(self) -> bool | None:
+        if self.unique and self.no_unique:
+            raise UsageError("Give either --unique or --no-unique.")
+        return self.unique if self.unique or self.no_unique else None
 
 
 @dataclass(frozen=True)

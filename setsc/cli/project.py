@@ -19,7 +19,14 @@ NEVER_FROM_A_FILE = ("endpoint", "host", "port", "scheduler", "workers")
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 _PERHAPS_FILES = ("model", "prompt", "student", "corpus")  # or else a name on the hub, or our own
 # Flags that say one thing in two ways. Either, if it is typed, sets aside the file's other.
-_RIVALS = [{"label", "labels"}, {"output", "output-format"}, {"dev", "profile"}]
+_RIVALS = [
+    {"label", "labels"},
+    {"output", "output-format"},
+    {"unique", "no-unique"},
+    {"clean", "no-clean"},
+    {"few-shot", "zero-shot"},
+    {"dev", "profile"},  # only for `eval`
+]
 # At the top of the file, these keys are meant for other commands.
 _NAMESAKES = [("explain", "by"), ("classify", "cascade")]
 # One sentence has no columns, and must not replace the month's files.
@@ -70,7 +77,7 @@ class Project:
         """The file's values for a run in which these keys are typed."""
         values = self.by_command.get(command, {})
         aside = set(typed)
-        for rivals in _RIVALS if command == "eval" else _RIVALS[:2]:
+        for rivals in _RIVALS if command == "eval" else _RIVALS[:-1]:
             aside |= rivals if rivals.intersection(typed) else set()
         if command == "classify" and "text" in typed:
             aside |= _ONLY_FOR_FILES
@@ -128,6 +135,8 @@ def _parsed(path: Path) -> dict[str, Any]:
 def _options_named(
     key: str, served: Commands, commands: Commands, place: str
 ) -> Iterator[tuple[str, Option]]:
+    if key == "force":
+        raise UsageError(f"{place} could destroy files, so a file cannot set it. Type --force.")
     if key in NEVER_FROM_A_FILE:
         raise UsageError(
             f"{place} could send texts away or open a port, so a file cannot set it. Remove it, "
@@ -158,12 +167,17 @@ def _one(value: Any, option: Option, folder: Path, place: str) -> Any:
         raise UsageError(
             f"{place} must be {wanted}, and not {json.dumps(value, default=str)[:60]}."
         )
+    if isinstance(value, str) and "\0" in value:
+        raise UsageError(f"{place} holds a null character. Remove it.")
     if option.least is not None and value < option.least:
         raise UsageError(f"{place} must be at least {option.least}.")
     if option.most is not None and value > option.most:
         raise UsageError(f"{place} must be at most {option.most}.")
     if option.is_file or option.key in _PERHAPS_FILES:
-        path = folder / Path(value).expanduser()
+        try:
+            path = folder / Path(value).expanduser()
+        except RuntimeError:
+            raise UsageError(f"{place}: {value!r} names no user's home. Give the path.") from None
         is_a_name = option.key in _PERHAPS_FILES and (len(value) > 200 or not path.exists())
         if not is_a_name and (path != Path(value) or option.kind is Path):
             return option.kind(path)

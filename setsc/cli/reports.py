@@ -1,15 +1,17 @@
 """The files that `--report` writes."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from setsc.cli.terminal import say
 from setsc.errors import SetscError, first_line
 from setsc.evaluation.results import Evaluated, Rating
+from setsc.files import ours
 from setsc.files.read.documents import Survey
-from setsc.files.write.atomic import check_output, unused, write_text
+from setsc.files.write.atomic import claim, write_text
+from setsc.files.write.guard import unused
 from setsc.files.write.outputs import Extras, prediction_file
 from setsc.files.write.writers import to_json
 from setsc.reports import pages
@@ -21,10 +23,13 @@ log = logging.getLogger(__name__)
 
 PAGE = "report.html"
 PREDICTIONS = "predictions.jsonl"
-MEASURED = ("report.json", "report.md", PAGE)
+MEASURED = {"report.json": ours.METRICS, "report.md": ours.MARKDOWN, PAGE: ours.PAGE}
+EVALUATED = {PREDICTIONS: ours.PREDICTIONS} | MEASURED
 
 
-def prepare(folder: Path | None, names: Sequence[str], inputs: Sequence[Path | None]) -> None:
+def prepare(
+    folder: Path | None, files: Mapping[str, ours.Output], inputs: Sequence[Path | None]
+) -> None:
     if not folder:
         return
     try:
@@ -33,8 +38,8 @@ def prepare(folder: Path | None, names: Sequence[str], inputs: Sequence[Path | N
         raise SetscError(
             f"Cannot make the folder {folder} ({first_line(error)}). Choose another."
         ) from None
-    for name in names:
-        check_output(folder / name, inputs)
+    for name, kind in files.items():
+        claim(folder / name, kind, inputs)
 
 
 def write_predictions(folder: Path, result: Evaluated) -> None:
@@ -56,7 +61,8 @@ def write_measured(
 
 def write_page(path: Path, page: str) -> None:
     """A corpus's page and a rating's have one name, so one of the other kind is moved aside."""
-    former = path.read_text("utf-8", "replace") if path.exists() else page
+    is_ours = path.exists() and ours.PAGE.looks_like(path)
+    former = path.read_text("utf-8", "replace") if is_ours else page
     if pages.is_rating_page(former) != pages.is_rating_page(page):
         kind = "accuracy" if pages.is_rating_page(former) else "corpus"
         kept = unused(path.with_stem(f"report-{kind}"))

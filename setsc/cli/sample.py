@@ -12,17 +12,18 @@ from setsc.cli.opening import started
 from setsc.cli.options import INPUT, Labelling, Reading
 from setsc.cli.terminal import say
 from setsc.engine.hints import about_language
-from setsc.engine.specs import DEFAULT_MODEL
 from setsc.errors import SetscError, UsageError, suggestion
+from setsc.files import ours
 from setsc.files.edit.store import EDITABLE
 from setsc.files.gold.finding import GoldOptions
 from setsc.files.gold.labelled import Labelled
 from setsc.files.questions import HOW_TO_ANSWER, Question, write_questions
 from setsc.files.read.documents import Corpus, Document
 from setsc.files.table import SHEET_GOLD
-from setsc.files.write.atomic import check_output
-from setsc.files.write.sheets import how_to_label, is_untouched_sheet, write_sheet
+from setsc.files.write.atomic import claim
+from setsc.files.write.sheets import how_to_label, write_sheet
 from setsc.files.write.writers import format_of
+from setsc.jobs.digests import sheet_key
 from setsc.labels import Label, LabelNames
 from setsc.models import hub
 from setsc.profile import Profile
@@ -41,6 +42,7 @@ def sample(
     *,
     sources: options.Sources = None,
     reading: Reading,
+    overlapping: options.Overlapping,
     limit: Annotated[
         int | None, options.limit_option("How many rows (200; with --profile, 100).")
     ] = None,
@@ -82,7 +84,8 @@ def sample(
     if questions and (limit or not profile_file):
         raise UsageError("--questions needs the --profile that they are to teach, and no --limit.")
     labels = inputs.labels(labelling, reading, settings)
-    corpus = inputs.corpus(sources, reading)
+    sources = inputs.exports_among(sources, labelling.labels, *map(Path, skip or ()))
+    corpus = inputs.corpus(sources, reading, unique=overlapping.choice)
     saved = inputs.saved_profile(profile_file)
     earlier = (profile_file, saved) if profile_file and saved else _as_profile(labelling.labels)
     later = next_steps.after_sample(
@@ -91,9 +94,8 @@ def sample(
     names = later.earlier_sheets if questions else skip or ()
     skipped = [inputs.beside(name, reading, corpus) for name in names]
     format_of(output)
-    check_output(output, inputs.files_read(labelling, settings, profile_file, corpus, *skipped))
-    if output.exists() and not is_untouched_sheet(output):
-        raise UsageError(f"{output} holds work that would be lost. Use another name, or delete it.")
+    taken = inputs.files_read(labelling, settings, profile_file, corpus, *skipped)
+    claim(output, ours.SHEET, taken)
     if corpus.is_sheet:
         raise SetscError(f"{corpus.name} already has a column {SHEET_GOLD}. Rename it.")
     corpus.announce()
@@ -109,7 +111,8 @@ def sample(
         later = later.without("compare")
         page = next_steps.label_sheets([output], Reading(), {})
     else:
-        rows = _rows(corpus, skipped, limit, settings, labels, saved)
+        learned = earlier[1].record.dev_digests if earlier else ()
+        rows = _rows(corpus, skipped, learned, limit, settings, labels, saved)
         labels = saved.labels if saved else labels
         write_sheet(output, corpus, rows, labels or (), are_random=not saved)
         say(f"Wrote {counted(len(rows), 'row')} to {output}. {how_to_label(labels or ())}")
@@ -127,15 +130,17 @@ def sample(
 def _rows(
     corpus: Corpus,
     skipped: Sequence[Corpus],
+    learned: Sequence[str],
     limit: int | None,
     settings: Settings,
     labels: Sequence[Label] | None,
     saved: Profile | None,
 ) -> list[Document]:
-    """Leaving out the texts of questions would take the likeliest documents from a random draw."""
+    """Without the `skipped` rows, and the digests that an earlier profile has `learned`."""
     done = [row for sheet in inputs.apart(skipped)[0] for row in sheet if row.text.strip()]
     if not saved:
-        return at_random(corpus, done, limit or inputs.DEV_SIZE, settings.seed)
+        taken = {*map(sheet_key, done), *learned}
+        return at_random(corpus, taken, limit or inputs.DEV_SIZE, settings.seed)
     with started(settings, labels, saved) as (runtime, profile):
         return most_instructive(runtime, profile, corpus, done, limit or _SECOND_ROUND)
 
@@ -165,7 +170,7 @@ def _labelled_so_far(
     gold = GoldOptions(flags.get("gold_column", ()), recipe.new_labels, recipe.otherwise)
     parts = inputs.labelled(sheets, recipe.labels, gold)
     limit, seed = (int(flags.get(name, ["0"])[0]) for name in ("limit", "seed"))
-    dev = inputs.dev_sample(parts, limit or None, seed, "`calibrate` with --limit")
+    dev = inputs.dev_sample(parts, limit or None, seed, "random" in flags)
     return dev, inputs.questions(question_sheets, recipe.labels)
 
 
@@ -187,10 +192,7 @@ def _as_profile(labels_file: Path | None) -> tuple[Path, Profile] | None:
 
 
 def _warn_of_language(profile: Profile | None, settings: Settings, rows: list[Document]) -> None:
-    """Before anyone spends an afternoon on labels that the default models cannot use."""
-    if profile:
-        models = [spec.model for spec in profile.recipe.specs]
-    else:
-        models = [hub.full_name(name) for name in settings.model or [DEFAULT_MODEL]]
-    for found, remedy in about_language(models, [row.text for row in rows]):
+    """Before anyone spends an afternoon on labels that the models they chose cannot use."""
+    models = [spec.model for spec in profile.recipe.specs] if profile else settings.model
+    for found, remedy in about_language(list(map(hub.full_name, models)), [r.text for r in rows]):
         log.warning("%s %s", found, remedy)

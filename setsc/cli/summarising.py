@@ -8,17 +8,22 @@ from typing import Annotated
 from setsc.cli import options, reports
 from setsc.cli.options import OUTPUT
 from setsc.errors import UsageError
+from setsc.files import ours
 from setsc.files.read.documents import Corpus, Survey, Watcher
 from setsc.files.write.atomic import write_text
 from setsc.files.write.writers import to_json
 from setsc.reports.block import Breakdown
 from setsc.reports.copies import RepeatTrial
 from setsc.reports.groups import trial_of
-from setsc.reports.numbers import NumberTrial
+from setsc.reports.numbers import NumberColumn, NumberTrial
 from setsc.reports.results import Classified
 from setsc.reports.summary_file import write_summary
 
-REPORT_FILES = (reports.PAGE, "findings.json", "figures.csv")
+REPORT_FILES = {
+    reports.PAGE: ours.PAGE,
+    "findings.json": ours.FINDINGS,
+    "figures.csv": ours.FIGURES,
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,11 @@ class Summarising:
     ] = None
     outcome: Annotated[
         str | None,
-        OUTPUT("--outcome", metavar="COLUMN", help="Show how each label goes with this number."),
+        OUTPUT(
+            "--outcome",
+            metavar="COLUMN",
+            help="Show how each label goes with this number. COLUMN:1..5 gives its scale.",
+        ),
     ] = None
     weight: Annotated[
         str | None, OUTPUT("--weight", metavar="COLUMN", help="Weight the rows by this column.")
@@ -58,9 +67,9 @@ class Summarising:
 
     @property
     def columns(self) -> list[str]:
-        """Those that it names, as a column's own name or before a period."""
-        names = [name for by in self.by or () for name in (by, by.partition(":")[0])]
-        return [*names, *filter(None, [self.outcome, self.weight])]
+        """Those that it names, as a column's own name or before a period or a scale."""
+        given = filter(None, [*(self.by or ()), self.outcome, self.weight])
+        return [name for each in given for name in (each, each.partition(":")[0])]
 
     def write(self, title: str, result: Classified) -> Sequence[Path]:
         """Returns those that are worth naming."""
@@ -85,8 +94,13 @@ class Trials:
     def __init__(self, asked: Summarising, corpus: Corpus) -> None:
         self._source = corpus.name
         self._splits = [trial_of(by, corpus.columns) for by in dict.fromkeys(asked.by or ())]
-        self._weight = NumberTrial(asked.weight, "--weight") if asked.weight else None
-        self._outcome = NumberTrial(asked.outcome, "--outcome") if asked.outcome else None
+        self._weight: NumberTrial | None = None
+        self._outcome: NumberTrial | None = None
+        if asked.weight:
+            self._weight = NumberTrial(NumberColumn(asked.weight), "--weight")
+        if asked.outcome:
+            outcome = NumberColumn.asked_for(asked.outcome, corpus.columns)
+            self._outcome = NumberTrial(outcome, "--outcome")
         self._repeats = RepeatTrial()
 
     @property

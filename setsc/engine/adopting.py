@@ -16,7 +16,7 @@ from setsc.engine.specs import (
 )
 from setsc.errors import UsageError
 from setsc.files.write.atomic import write_text
-from setsc.labels import Label, is_otherwise, places_of_new, tidy, without_otherwise
+from setsc.labels import Label, catch_all, is_otherwise, places_of_new, tidy, without_otherwise
 from setsc.models import hub
 from setsc.models.devices import Dtype, Hardware
 from setsc.models.fingerprint import fingerprint
@@ -30,14 +30,21 @@ from setsc.settings import Settings
 log = logging.getLogger(__name__)
 
 
-def plain_recipe(labels: Sequence[Label], settings: Settings, hardware: Hardware) -> Recipe:
-    scorers = make_specs(settings, hardware)
+def plain_recipe(
+    labels: Sequence[Label], settings: Settings, hardware: Hardware, texts: Sequence[str] = ()
+) -> Recipe:
+    """The `texts` and the labels show which languages the default model needs."""
+    scorers = make_specs(settings, hardware, texts, [label.description for label in labels])
     otherwise = _otherwise(settings)
+    if not otherwise and (otherwise := catch_all(labels)):
+        log.info("%r goes to the documents that get no other label.", otherwise)
     labels = without_otherwise(labels, otherwise)
     new = tuple(labels[place].name for place in places_of_new(labels, settings.new_label))
-    recipe = Recipe(labels, scorers, clean=settings.clean, otherwise=otherwise, new_labels=new)
+    recipe = Recipe(
+        labels, scorers, clean=not settings.no_clean, otherwise=otherwise, new_labels=new
+    )
     if size := _shortlist(settings, labels):
-        embedder = embedder_for(scorers, settings, hardware)
+        embedder = embedder_for(scorers, settings, hardware, texts)
         return replace(recipe, embedder=embedder, gate=Shortlist(size))
     return recipe
 
@@ -58,7 +65,7 @@ def settings_of(profile: Profile) -> dict[str, Any]:
         "read_once": any(spec.read_once for spec in scorers),
         **{name: getattr(recipe, name) for name in ("shortlist", "cascade", "clean", "otherwise")},
         "method": recipe.name if recipe.name in ("temperature", "pooled") else "auto",
-        "few_shot": recipe.method == "few-shot",
+        "few_shot": recipe.method == "few-shot" if profile.is_fitted else None,
         "new_label": list(recipe.new_labels) or None,
         **(asdict(profile.record.goal) if profile.record.goal else {}),
     }
@@ -152,6 +159,8 @@ def _refuse_conflicts(recipe: Recipe, settings: Settings) -> None:
         conflicts.append("no --endpoint")
     if settings.clean and not recipe.clean:
         conflicts.append("no --clean")
+    if settings.no_clean and recipe.clean:
+        conflicts.append("no --no-clean")
     if conflicts:
         raise _conflict(conflicts)
 

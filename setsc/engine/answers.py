@@ -75,6 +75,11 @@ def with_answers(dev: Labelled, questions: Sequence[Question]) -> Labelled:
     columns = [weigher.weights(label, by_label[label]) for label in range(len(dev.labels))]
     for warning in dict.fromkeys(weigher.warnings):
         log.warning("%s", warning)
+    for (source, damage), names in weigher.damaged.items():
+        log.warning(
+            "%s %s. Its answers on %s only teach, and have no part in the figures.",
+            *(source, damage, some(names, 8)),
+        )
     return replace(both, weights=np.column_stack(columns))
 
 
@@ -157,6 +162,7 @@ class _Weigher:
     def __post_init__(self) -> None:
         self.sources = np.array([document.source for document in self.rows.documents])
         self.warnings: list[str] = []
+        self.damaged: dict[tuple[str, str], list[str]] = defaultdict(list)  # by sheet and cause
 
     def weights(self, label: int, questions: Sequence[Question]) -> np.ndarray:
         rows = self.rows
@@ -167,6 +173,9 @@ class _Weigher:
         taken: list[str] = []
         for sheet in _in_rounds(questions):
             record = sheet[0].record
+            if damage := _damage(sheet):
+                self.damaged[sheet[0].document.source, damage].append(rows.labels[label].name)
+                break  # A later round's chances rest on this one's pairs.
             marks = set(record.after.split("+"))
             seen = self._seen_by(sheet[0], marks, known)
             is_lost = (sample.random & ~seen).any() or (record.random and not seen.any())
@@ -177,8 +186,11 @@ class _Weigher:
                     "sheets that `sample` had as --skip, and give --skip all earlier ones."
                 )
                 continue
+            if (sample.random | (seen & typical)).sum() > _GROWN * record.random:
+                damage = "was drawn before dev gained rows, which belong in a sheet of their own"
+                self.damaged[sheet[0].document.source, damage].append(rows.labels[label].name)
+                break
             sample.add_random(seen & typical)
-            self._check_growth(sheet[0], int(sample.random.sum()))
             earlier = seen | (known & rows.asked & (draws != record.draw))
             self._add_round(sample, sheet, earlier, draws == record.draw)
             if (draws == record.draw).any():
@@ -203,13 +215,6 @@ class _Weigher:
                 f"would now count as a no throughout. Add --new-label {name!r}."
             )
         return np.zeros_like(seen)
-
-    def _check_growth(self, question: Question, random_rows: int) -> None:
-        if random_rows > _GROWN * question.record.random:
-            self.warnings.append(
-                f"Dev has gained rows since {question.document.source} was drawn, so recall may "
-                "come out too high. Keep rows that you label later in a sheet of their own."
-            )
 
     def _add_round(
         self, sample: "_Sample", sheet: Sequence[Question], earlier: np.ndarray, is_new: np.ndarray
@@ -248,6 +253,19 @@ class _Sample:
             size = self.random.sum()
             self.weights = (size * self.weights + added) / (size + added.sum())
             self.random |= added
+
+
+def _damage(sheet: Sequence[Question]) -> str | None:
+    """Why one label's answers in all copies of a sheet are no fair sample of its questions."""
+    record = sheet[0].record
+    turns = {question.record.turn for question in sheet} - {0}
+    listed = {question.record.key for question in sheet if not question.record.turn}
+    if len(turns) < record.asked or len(listed) < record.listed:
+        return "has lost some of its rows"
+    answered = {each.record.turn for each in sheet if each.record.turn and each.answer}
+    if sorted(answered) != sorted(turns)[: len(answered)]:
+        return "has empty answers above later ones, which need a yes, a no or a ?"
+    return None
 
 
 def _in_rounds(questions: Sequence[Question]) -> list[list[Question]]:

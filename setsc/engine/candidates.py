@@ -1,7 +1,8 @@
 """The recipes worth fitting: the one asked for and, given a time, the other routes to an answer."""
 
 import logging
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from setsc.engine import cost, specs
@@ -9,10 +10,11 @@ from setsc.engine.fitting import Study
 from setsc.engine.lessons import USUAL_LESSONS
 from setsc.engine.specs import embedder_for, in_eight_bits, in_float8, read_once
 from setsc.errors import SetscError, UsageError
-from setsc.jobs.planning import workload
+from setsc.jobs.runner import Runner
 from setsc.profile import Profile
 from setsc.profile.recipe import FEW_SHOT, WORD_SCORES, Cascade, Recipe
 from setsc.scoring.spec import EmbedderSpec, ScorerSpec, Spec
+from setsc.settings import Settings
 from setsc.wording import size_text
 
 log = logging.getLogger(__name__)
@@ -20,10 +22,12 @@ log = logging.getLogger(__name__)
 SECONDS_A_FIT = 15.0
 _LEAST_BUDGET = 120.0
 _USUAL_CASCADE = 0.2
-_OFTEN_CUT = 0.2
 _WORTH_A_SHORTCUT = 1.15  # One that is not this much faster is no route of its own.
 _LARGER_IS_AT_LEAST = 4  # times as slow. It has eight times the arithmetic for each token.
 _FEWEST_LESSONS = 200
+_FEWEST_ROWS = 200
+_MOST_ROWS = 5000  # The time of a fit grows with their cube.
+_SECONDS_FOR_DEV = 1800.0
 _SECONDS_FOR_TABLES = 60.0  # to train one for each fold, and one for all of dev
 _SECONDS_FOR_STATIC_LESSONS = 180.0
 
@@ -33,7 +37,6 @@ class Candidate:
     name: str
     recipe: Recipe
     lessons: int | None = None  # The recipe then labels this many texts, to teach its embedder.
-    in_windows: bool = False  # It is the first candidate, but for reading long texts whole.
     is_static: bool = False  # The lessons teach a static student, whose time includes that.
 
     def seconds_to_label(self, study: Study) -> float:
@@ -62,6 +65,27 @@ def budget_of(study: Study) -> float:
     return max(study.settings.seconds_allowed or 0, _LEAST_BUDGET)
 
 
+def affordable_rows(
+    runner: Runner, settings: Settings, plain: Profile, texts: Sequence[str]
+) -> int:
+    """How many rows of dev there is time to learn from.
+
+    Where that is not all, it is one of a few sizes, so that a second run draws the same rows.
+    """
+    rows = min(len(texts), _MOST_ROWS)
+    if rows <= _FEWEST_ROWS:
+        return rows
+    if settings.within:  # Each route is fitted on them, and only the embedder's is sure to run.
+        return min(
+            rows, _FEWEST_ROWS * int(max(settings.seconds_allowed or 0, _LEAST_BUDGET) // 60)
+        )
+    # The search for the prompt is a second pass.
+    each = 2 * cost.seconds_a_document(runner, plain, texts)
+    if rows * each <= _SECONDS_FOR_DEV:
+        return rows
+    return _FEWEST_ROWS << max(int(math.log2(_SECONDS_FOR_DEV / each / _FEWEST_ROWS)), 0)
+
+
 def candidates(study: Study, plain: Recipe) -> list[Candidate]:
     settings = study.settings
     if settings.cascade and (plain.shortlist or not plain.pair_scorers):
@@ -71,22 +95,22 @@ def candidates(study: Study, plain: Recipe) -> list[Candidate]:
     recipe = as_asked(study, plain)
     if settings.within:
         return _routes(study, recipe)
-    if settings.cascade:
-        return [Candidate("as asked", _cascaded(study, recipe))]
-    return [Candidate("as asked", recipe), *_in_windows(study, recipe)]
+    return [Candidate("as asked", _cascaded(study, recipe) if settings.cascade else recipe)]
 
 
 def as_asked(study: Study, plain: Recipe) -> Recipe:
     """With the method and the embedder that the settings call for."""
     settings = study.settings
-    if not settings.few_shot and not settings.within:
+    if not settings.learns_from_texts:
         return pooled(plain)
     return replace(plain, embedder=_partner(study, plain), method="few-shot", features=FEW_SHOT)
 
 
 def _partner(study: Study, recipe: Recipe) -> EmbedderSpec:
     hardware = study.runner.host.hardware
-    return recipe.embedder or embedder_for(recipe.scorers, study.settings, hardware)
+    return recipe.embedder or embedder_for(
+        recipe.scorers, study.settings, hardware, study.dev.texts
+    )
 
 
 def _cascaded(study: Study, recipe: Recipe) -> Recipe:
@@ -115,28 +139,13 @@ def _without_cascade(recipe: Recipe) -> Recipe:
     return replace(recipe, gate=None) if recipe.cascade else recipe
 
 
-def _in_windows(study: Study, recipe: Recipe) -> list[Candidate]:
-    """With features from the whole text, if that is worth trying. Raw scores stay the start's."""
-    settings = study.settings
-    embedder = recipe.embedder
-    if recipe.pair_scorers or recipe.gate or settings.long or settings.max_tokens:
-        return []
-    if not embedder or recipe.method != "few-shot":
-        return []
-    texts = study.dev.texts
-    if workload(study.runner, embedder, texts, recipe.phrases).cut < _OFTEN_CUT * len(texts):
-        return []
-    whole = replace(recipe, embedder=replace(embedder, long="max"))
-    return [Candidate("embedding in windows", whole, in_windows=True)]
-
-
 def _routes(study: Study, recipe: Recipe) -> list[Candidate]:
     """The embedding route comes first."""
     log.debug("Timing each route on this machine.")
     embedder = recipe.embedder
     assert embedder
     embedding = Candidate("embedding", recipe.in_one_pass(embedder))
-    routes = [embedding, *_in_windows(study, embedding.recipe), *_static(study, embedding.recipe)]
+    routes = [embedding, *_static(study, embedding.recipe)]
     if not recipe.pair_scorers:
         return routes
 

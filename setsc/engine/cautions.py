@@ -9,6 +9,8 @@ from setsc.wording import some
 
 log = logging.getLogger(__name__)
 
+_MOST_NAMED = 20
+
 
 def warn_of_thin_evidence(profile: Profile, dev: Dev, unlike_corpus: list[int]) -> None:
     names = profile.names
@@ -19,13 +21,13 @@ def warn_of_thin_evidence(profile: Profile, dev: Dev, unlike_corpus: list[int]) 
         log.warning("Dev has too few random rows, so its figures need not hold for the corpus.")
     if absent := [name for name, count in support.items() if not count]:
         log.info(
-            "Hint: no dev row has %s. If a label came after dev was labelled, give --new-label %r.",
+            "Hint: no dev row has %s. For any that came after dev was labelled, add: %s",
             some(absent),
-            absent[0],
+            " ".join(f"--new-label {name!r}" for name in absent[:_MOST_NAMED]),
         )
     if rare := [f"{name} ({count})" for name, count in support.items() if count < FEW_POSITIVES]:
         log.warning("Too few positives in dev to trust the figures for: %s.", some(rare))
-    if unlike_corpus:
+    if unlike_corpus and profile.record.residuals:
         log.warning(
             "Dev is too unlike the corpus to be a random sample of it, in: %s. Shares and figures "
             "will be off. Give rows that you sought out to --examples, and keep only random ones "

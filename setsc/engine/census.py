@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from setsc.files.questions import short_digest
 from setsc.files.read.documents import Document
+from setsc.files.sheet_records import short_digest
 from setsc.jobs.cache import digest
 from setsc.jobs.digests import COMPARED_CHARACTERS, sheet_key
 

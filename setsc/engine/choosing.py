@@ -1,6 +1,7 @@
 """The choice among candidate recipes, and among the methods that the winner can be fitted by."""
 
 import logging
+import operator
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -22,9 +23,10 @@ from setsc.engine.candidates import (
 from setsc.engine.cautions import warn_of_thin_evidence
 from setsc.engine.extending import Earlier
 from setsc.engine.fitting import Fitted, Study, audited
+from setsc.engine.observing import as_read
 from setsc.engine.prompt_search import PromptSearch
 from setsc.engine.student import taught_in
-from setsc.evaluation.comparison import f1_change, predicts_better
+from setsc.evaluation.comparison import f1_change, predicts_better, squared_error_gains
 from setsc.evaluation.results import RouteRating, Trial
 from setsc.profile.recipe import Recipe
 from setsc.wording import counted, duration
@@ -32,6 +34,8 @@ from setsc.wording import counted, duration
 log = logging.getLogger(__name__)
 
 _MARGIN = 1.1  # for the error of an estimated time
+_OFTEN_LONG = 0.2
+_FEWEST_CLEANED = 5
 
 
 @dataclass(frozen=True)
@@ -44,14 +48,38 @@ class Choice:
     unlike_corpus: list[int] = field(default_factory=list)  # the labels that show dev to be so
 
 
-def choose(study: Study, plain: Recipe, usual_prompt: str | None = None) -> Choice:
-    """`plain` has the labels and the models. `usual_prompt` is a benchmark's own."""
+def choose(study: Study, plain: Recipe, usual_prompt: str | None = None) -> tuple[Study, Choice]:
+    """`plain` has the labels and the models. `usual_prompt` is a benchmark's own.
+
+    The study that comes back has the texts as the chosen recipe reads them.
+    """
     _advise(study, plain)
+    choice = _chosen(study, plain, usual_prompt)
+    if uncleaned := _uncleaned_if_better(study, choice):
+        log.info("HTML and quoted replies are kept, which is better on dev. --clean removes them.")
+        study = uncleaned
+        choice = _chosen(study, replace(plain, clean=False), usual_prompt)
+    warn_of_thin_evidence(choice.chosen.profile, study.dev, choice.unlike_corpus)
+    return study, choice
+
+
+def _chosen(study: Study, plain: Recipe, usual_prompt: str | None) -> Choice:
     earlier = Earlier.of(study, plain)
     choice = earlier and _with_new_labels(study, plain, earlier, usual_prompt)
-    choice = choice or _searched(study, plain, usual_prompt)
-    warn_of_thin_evidence(choice.chosen.profile, study.dev, choice.unlike_corpus)
-    return choice
+    return choice or _searched(study, plain, usual_prompt)
+
+
+def _uncleaned_if_better(study: Study, choice: Choice) -> Study | None:
+    """Only the texts that cleaning changes are scored again."""
+    raw = replace(choice.recipe, clean=False)
+    rows = study.dev.labelled
+    changed = sum(map(operator.ne, as_read(raw, rows.texts), study.dev.texts))
+    if study.settings.clean or changed < _FEWEST_CLEANED:
+        return None
+    other = Study(study.runner, study.settings, raw, rows, study.corpus)
+    theirs = study.fitted(choice.recipe, with_corpus=False).held_out
+    ours = other.fitted(raw, with_corpus=False).held_out
+    return other if predicts_better(study.dev.gold, ours, theirs) else None
 
 
 def _with_new_labels(
@@ -83,7 +111,7 @@ def _searched(study: Study, plain: Recipe, usual_prompt: str | None) -> Choice:
         offered = _affordable(study, offered)
     prompts = PromptSearch(study.dev, settings.prompt, usual_prompt, settings.seed)
     offered = [replace(each, recipe=prompts.settled(each.recipe)) for each in offered]
-    offered = _with_one_way_of_reading(study, offered)
+    offered = _with_cut_if_no_loss(study, offered)
     if settings.within:
         choice = _best_route(study, offered, too_slow)
     else:
@@ -133,23 +161,32 @@ def _advise(study: Study, plain: Recipe) -> None:
         return
     hints.advise(plain, study.dev.labelled.texts)
     study.runner.progress.hint = hints.read_once_hint(plain, study.dev.labelled.texts)
-    if study.corpus and not settings.few_shot:
-        log.warning("The corpus teaches nothing without --few-shot or --within.")
+    if study.corpus and not settings.learns_from_texts:
+        log.warning("The corpus teaches nothing in a zero-shot fit.")
 
 
-def _with_one_way_of_reading(study: Study, offered: list[Candidate]) -> list[Candidate]:
-    """Long texts are read whole if that predicts better. The corpus would only slow the test."""
-    cut, *others = offered
-    whole = next((each for each in others if each.in_windows), None)
-    if not whole:
+def _with_cut_if_no_loss(study: Study, offered: list[Candidate]) -> list[Candidate]:
+    """Cutting is faster. The first candidate shows what it loses, if dev has many long texts."""
+    whole = offered[0].recipe
+    if study.settings.long or not _has_many_long_texts(study, whole):
         return offered
-    log.debug("Many documents are cut, so reading them whole is tried too.")
-    others.remove(whole)
-    theirs, ours = (study.fitted(each.recipe, with_corpus=False).held_out for each in (cut, whole))
-    if not predicts_better(study.dev.gold, ours, theirs):
-        return [cut, *others]
-    log.info("Long documents are read whole, which is better on dev. --long cut is faster.")
-    return [whole, *others]
+    log.debug("Many documents are long, so cutting them is tried too.")
+
+    def cut(recipe: Recipe) -> Recipe:
+        return recipe.with_specs(lambda spec: replace(spec, long="cut"))
+
+    ours, theirs = (study.fitted(each, with_corpus=False).held_out for each in (cut(whole), whole))
+    if squared_error_gains(study.dev.gold, ours, theirs).mean() < 0:
+        return offered
+    log.info("Long documents are cut, which loses nothing on dev. --long whole reads them whole.")
+    return [replace(each, recipe=cut(each.recipe)) for each in offered]
+
+
+def _has_many_long_texts(study: Study, recipe: Recipe) -> bool:
+    texts = study.dev.texts
+    by_spec = (study.runner.passages(spec, texts) for spec in recipe.specs)
+    long = max(sum(len(windows) > 1 for windows in each) for each in by_spec)
+    return long >= _OFTEN_LONG * len(texts)
 
 
 def _too_slow(study: Study, offered: Sequence[Candidate]) -> list[Candidate]:
@@ -165,16 +202,18 @@ def _too_slow(study: Study, offered: Sequence[Candidate]) -> list[Candidate]:
 
 
 def _affordable(study: Study, offered: Sequence[Candidate]) -> list[Candidate]:
-    """The first route, and then the others for as long as the budget lasts, cheapest first."""
+    """The first route, and then the others while the budget lasts: static, then cheapest first."""
     first, *others = offered
-    taken = [first, *(route for route in others if route.is_static)]
-    others = [route for route in others if not route.is_static]
-    spent = sum(route.seconds_to_fit(study) for route in taken)
+    taken = [first]
+    spent = first.seconds_to_fit(study)
     has_prompt = len(study.settings.prompt) == 1
-    others.sort(key=lambda each: (bool(each.lessons), each.seconds_to_fit(study)))
+    others.sort(
+        key=lambda each: (not each.is_static, bool(each.lessons), each.seconds_to_fit(study))
+    )
     for route in others:
         # A student is no more accurate than its teacher, so it is of use only without that.
-        if route.lessons and any(route.recipe == other.recipe for other in taken):
+        has_teacher = any(route.recipe == other.recipe for other in taken)
+        if route.lessons and has_teacher and not route.is_static:
             continue
         seconds = route.seconds_to_fit(study)
         is_large = bool(route.recipe.pair_scorers)
@@ -203,7 +242,12 @@ class _Entrant:
 
 
 def _best_route(study: Study, offered: list[Candidate], too_slow: list[Candidate]) -> Choice:
-    entrants = [_entrant(study, route) for route in offered]
+    entrants = [_entrant(study, offered[0])]
+    for route in offered[1:]:  # An estimate may have been too low.
+        if time.monotonic() - study.started + _least_seconds(study, route) <= budget_of(study):
+            entrants.append(_entrant(study, route))
+        else:
+            log.info("There is no time left to rate %s.", route.name)
     winner = _winner(study, entrants)
     ratings = [
         RouteRating(each.route.name, round(each.seconds, 1), *each.f1, chosen=each is winner)
@@ -217,6 +261,10 @@ def _best_route(study: Study, offered: list[Candidate], too_slow: list[Candidate
     if winner.route.lessons:
         return Choice(recipe, winner.fitted, {"distilled": winner.fitted}, routes=ratings)
     return replace(best_method(study, recipe), routes=ratings)
+
+
+def _least_seconds(study: Study, route: Candidate) -> float:
+    return route.seconds_to_fit(study) if route.lessons else SECONDS_A_FIT
 
 
 def _entrant(study: Study, route: Candidate) -> _Entrant:

@@ -19,7 +19,7 @@ from setsc.scoring.remote.connection import ServerError
 from setsc.scoring.remote.protocols import is_system_one
 from setsc.scoring.self_check import OBVIOUS
 from setsc.scoring.spec import DEFAULT_MAX_TOKENS, ScorerSpec
-from setsc.storage import cache_folder
+from setsc.storage import recall, remember
 
 log = logging.getLogger(__name__)
 
@@ -87,10 +87,9 @@ def _are_alike(first: str, second: str) -> bool:
 
 def _known_as(model: str, now: str) -> str:
     """The revision under which this model's scores are cached, if it has been seen before."""
-    note = cache_folder() / "endpoints-v1" / name_digest(model)
-    seen = []
-    with suppress(OSError, ValueError):
-        seen = note.read_text().split()
+    note = f"endpoints-v1/{name_digest(model)}"
+    seen = recall(note).split()
+    with suppress(ValueError):
         for revision in seen:
             if _are_alike(revision, now):
                 return revision
@@ -98,7 +97,5 @@ def _known_as(model: str, now: str) -> str:
         log.warning(
             "%r now answers as another model would, so no earlier score of it is used.", model
         )
-    with suppress(OSError):  # Forgetting only costs requests.
-        note.parent.mkdir(parents=True, exist_ok=True)
-        note.write_text("\n".join([*seen, now]))
+    remember(note, "\n".join([*seen, now]))
     return now

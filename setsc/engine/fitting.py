@@ -1,6 +1,7 @@
 """From a recipe and labelled documents to a profile, with the record of how it did out of fold."""
 
 import logging
+import time
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from setsc.engine.observing import as_read, embedded, observe, scoring_task
 from setsc.engine.readings import Readings
 from setsc.evaluation.advice import advised
 from setsc.files.gold.labelled import Labelled
-from setsc.jobs.digests import text_digest
+from setsc.jobs.digests import sheet_key, text_digest
 from setsc.jobs.runner import Runner
 from setsc.profile import Profile, Record, narrowed
 from setsc.profile.recipe import Recipe
@@ -62,11 +63,12 @@ class Study:
         corpus: CorpusSample | None = None,
     ) -> None:
         """`plain` says what the labels are, and how texts are cleaned."""
-        if settings.few_shot or settings.within:
+        if settings.learns_from_texts:
             check_example_count(len(labelled.documents))
         self.runner = runner
         self.settings = settings
         self.dev = dev_of(runner, plain, labelled)
+        self.started = time.monotonic()
         self.corpus = corpus
         others = as_read(plain, besides(corpus.texts, self.dev.whole_texts) if corpus else [])
         self.others = Readings(runner, [text for text in others if text.strip()])  # not in dev
@@ -92,10 +94,13 @@ class Study:
         return self._fitted[key]
 
     def recorded(self, recipe: Recipe, rated: Rated) -> Fitted:
+        rows = self.dev.labelled
         record = Record(
             calibrated=recipe.method != "uncalibrated",
             goal=self.settings.goal,
-            dev_digests=tuple(sorted(set(map(text_digest, self.dev.labelled.texts)))),
+            dev_digests=tuple(
+                sorted({*map(text_digest, rows.texts), *map(sheet_key, rows.documents)})
+            ),
         )
         profile = Profile(narrowed(recipe, rated.fit), rated.fit, record)
         return Fitted(audited(profile, rated.held_out, self.dev), rated.held_out)
@@ -132,9 +137,10 @@ def audited(profile: Profile, held_out: Decisions, dev: Dev) -> Profile:
     rated = dev.labelled.take(rows)
     trust = advised(rated, dev.gold.take(rows), held_out.take(rows))
     residuals = zip(profile.names, residuals_of(dev.gold, held_out.probabilities), strict=True)
+    is_sample = dev.labelled.is_random_sample
     given = (tuple(np.flatnonzero(chosen).tolist()) for chosen in held_out.chosen[rows])
     return profile.with_record(
         trust=dict(zip(profile.names, trust, strict=True)),
-        residuals={name: found for name, found in residuals if found},
+        residuals={name: found for name, found in residuals if found and is_sample},
         held_out=dict(sorted(zip(map(text_digest, rated.texts), given, strict=True))),
     )

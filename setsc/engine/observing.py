@@ -11,7 +11,7 @@ from setsc.calibration.evidence import AnchorPool, Evidence, Words, scorer_name
 from setsc.calibration.few_shot.words import Anchors
 from setsc.calibration.selection import Fit
 from setsc.engine.readings import Readings
-from setsc.files.read.cleaning import cleaned
+from setsc.files.read.cleaning import cleaned, readable
 from setsc.jobs.matrix import ScoreMatrix
 from setsc.jobs.runner import Runner
 from setsc.profile.recipe import Recipe
@@ -31,7 +31,9 @@ class Observed:
 
 
 def as_read(recipe: Recipe, texts: Sequence[str]) -> list[str]:
-    return list(map(cleaned, texts)) if recipe.clean else list(texts)
+    if recipe.text_rules == 1:
+        return list(map(cleaned, texts)) if recipe.clean else list(texts)
+    return [readable(text, recipe.clean) for text in texts]
 
 
 def scoring_task(
@@ -88,7 +90,7 @@ def embedded(
     if not spec:
         return Evidence({})
     evidence = Evidence({}, grams=readings.grams if features.texts else None)
-    in_windows = spec.long == "max" and features.whole
+    in_windows = spec.long != "cut" and features.whole
     meets_labels = features.words or recipe.gate or spec in recipe.scorers
     if fit and not meets_labels and not in_windows:  # A stored cache may hold nothing more.
         return replace(evidence, vectors=readings.vectors(spec))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,14 +10,18 @@ from setsc.calibration.goal import Decision
 from setsc.calibration.thresholds import Decisions, decide
 from setsc.engine.observing import Observed, as_read, observe
 from setsc.engine.readings import Readings
+from setsc.errors import UsageError
 from setsc.files.write.predictions import Predictions
 from setsc.jobs.runner import Runner
+from setsc.labels import Label, opposites
 from setsc.profile import Profile
 
 
 def predict(
     runner: Runner, profile: Profile, texts: Sequence[str], decision: Decision | None = None
 ) -> Predictions:
+    if not profile.is_fitted and not profile.recipe.pair_scorers:
+        _refuse_opposites(profile.labels)
     return predict_each(runner, [profile], texts, decision)[0]
 
 
@@ -48,6 +53,15 @@ def decisions_of(predictions: Predictions) -> Decisions:
     return Decisions(predictions.probabilities, predictions.chosen)
 
 
+@lru_cache(maxsize=4)
+def _refuse_opposites(labels: tuple[Label, ...]) -> None:
+    if both := opposites(labels):
+        raise UsageError(
+            f"An embedding model cannot tell {both[0]!r} from {both[1]!r} until it is calibrated, "
+            "since it sees only what a text is about. Use --model deberta, or `setsc calibrate`."
+        )
+
+
 def _needs(profile: Profile) -> tuple[bool, int]:
     recipe = profile.recipe
     return recipe.features.states and not recipe.gate, sum(astuple(recipe.features))
@@ -70,5 +84,6 @@ def _fill(
     result.chosen[places] = decide(probabilities, fit.thresholds, decision, constraints)
     result.scores[places] = observed.first.scores
     result.cut[places] = observed.cut
-    result.passages.update({rows[row]: best for row, best in observed.first.passages.items()})
+    if profile.recipe.scorers[0].long == "max":
+        result.passages.update({rows[row]: best for row, best in observed.first.passages.items()})
     result.errors.update({rows[row]: error for row, error in observed.errors.items()})

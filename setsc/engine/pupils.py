@@ -15,6 +15,7 @@ from setsc.calibration.thresholds import Decisions
 from setsc.engine.lessons import answers
 from setsc.engine.observing import observe, scoring_task
 from setsc.engine.readings import Readings
+from setsc.files.table import MAX_ROW_CHARACTERS
 from setsc.models.static.pieces import Splitter
 from setsc.profile import Profile, narrowed
 from setsc.profile.recipe import Recipe
@@ -24,6 +25,7 @@ from setsc.scoring.scorer import Placement
 from setsc.scoring.spec import EmbedderSpec
 
 _WINDOWS = 8  # A static student reads this much further if its teacher reads in windows.
+_WHOLE = MAX_ROW_CHARACTERS  # pieces
 
 Known = tuple[Sequence[str], np.ndarray]  # texts of dev, and their gold
 
@@ -85,6 +87,8 @@ class OnTable:
     @property
     def most_pieces(self) -> int:
         specs = self.teacher.specs
+        if any(spec.long == "whole" for spec in specs):
+            return _WHOLE
         return max(spec.max_tokens * (_WINDOWS if spec.long == "max" else 1) for spec in specs)
 
     def student(
@@ -117,4 +121,5 @@ class OnTable:
 
     def _ids(self, texts: Sequence[str]) -> list[np.ndarray]:
         blocks = self.lessons.runner.blocks(((text, text) for text in texts), 1)
-        return [ids for block in blocks for ids in self.splitter.split(block).by_text()]
+        every = (ids for block in blocks for ids in self.splitter.split(block).by_text())
+        return [ids[ids != self.splitter.unknown] for ids in every]

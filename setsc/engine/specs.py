@@ -5,10 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from setsc.engine.language import are_foreign, are_foreign_labels
 from setsc.errors import UsageError
 from setsc.models import hub
 from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Dtype, Hardware
+from setsc.models.tokenizer import load_tokenizer
 from setsc.scoring.kinds import LOCAL_KINDS
 from setsc.scoring.kinds.endpoint import Endpoint
 from setsc.scoring.kinds.language import MaskSlotModel
@@ -21,6 +23,7 @@ from setsc.settings import Settings
 log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "deberta"  # without a GPU that holds LLaDA
+MULTILINGUAL_MODEL = "mdeberta"
 DEFAULT_EMBEDDER = "minilm"
 LARGER_EMBEDDER = "e5-base"
 _MULTILINGUAL = re.compile("multilingual|xlm|mdeberta|xnli", re.IGNORECASE)
@@ -46,11 +49,24 @@ def choose_model(name: str, settings: Settings, hardware: Hardware) -> str:
     return DEFAULT_MODEL
 
 
-def make_specs(settings: Settings, hardware: Hardware) -> tuple[ScorerSpec, ...]:
+def make_specs(
+    settings: Settings, hardware: Hardware, texts: Sequence[str] = (), phrases: Sequence[str] = ()
+) -> tuple[ScorerSpec, ...]:
+    """The `texts` and the labels' `phrases` show which languages the default model needs."""
     check_precision(settings, hardware)
     names = list(settings.model or ["auto"])
     remote = [_endpoint(names.pop(0), settings)] if settings.endpoint else []
-    checkpoints = (hub.find(choose_model(name, settings, hardware)) for name in names)
+
+    def checkpoint_of(name: str) -> Checkpoint:
+        chosen = choose_model(name, settings, hardware)
+        if chosen == DEFAULT_MODEL != name and (
+            are_foreign(texts) or are_foreign_labels(phrases, load_tokenizer(hub.find(chosen)))
+        ):
+            log.info("The texts or labels are not all in English, so a multilingual model is used.")
+            chosen = MULTILINGUAL_MODEL
+        return hub.find(chosen)
+
+    checkpoints = map(checkpoint_of, names)
     local = [_spec(checkpoint, settings, hardware) for checkpoint in checkpoints]
     specs = tuple(dict.fromkeys([*remote, *local]))
     if settings.mode not in (None, "per-label") and not any(spec.joint for spec in specs):
@@ -80,21 +96,21 @@ def refuse_idle_float8(specs: Sequence[ScorerSpec], settings: Settings) -> None:
 
 
 def embedder_for(
-    specs: Sequence[ScorerSpec], settings: Settings, hardware: Hardware
+    specs: Sequence[ScorerSpec], settings: Settings, hardware: Hardware, texts: Sequence[str] = ()
 ) -> EmbedderSpec:
     """The source of text features and shortlists: an embedding --model, or else the default."""
     for spec in specs:
         if isinstance(spec, EmbedderSpec):
             return spec
-    return small_embedder(specs, settings, hardware)
+    return small_embedder(specs, settings, hardware, texts)
 
 
 def small_embedder(
-    specs: Sequence[ScorerSpec], settings: Settings, hardware: Hardware
+    specs: Sequence[ScorerSpec], settings: Settings, hardware: Hardware, texts: Sequence[str] = ()
 ) -> EmbedderSpec:
-    """MiniLM, in as many languages as these models have."""
+    """MiniLM, in as many languages as these models or texts have."""
     multilingual = {hub.full_name(name) for name in ("mdeberta", "multilingual-minilm")}
-    is_multilingual = any(spec.model in multilingual for spec in specs)
+    is_multilingual = any(spec.model in multilingual for spec in specs) or are_foreign(texts)
     name = "multilingual-minilm" if is_multilingual else DEFAULT_EMBEDDER
     return embedder_named(name, settings, hardware)
 
@@ -116,7 +132,7 @@ def entailment_model_for(
 ) -> ScorerSpec:
     """The small NLI model, in as many languages as these models have."""
     is_multilingual = any(_MULTILINGUAL.search(spec.model) for spec in specs)
-    name = "mdeberta" if is_multilingual else DEFAULT_MODEL
+    name = MULTILINGUAL_MODEL if is_multilingual else DEFAULT_MODEL
     return _helper(name, settings, hardware)
 
 
@@ -130,8 +146,8 @@ def embedder_named(name: str, settings: Settings, hardware: Hardware) -> Embedde
 
 
 def _helper(name: str, settings: Settings, hardware: Hardware) -> ScorerSpec:
-    """A model that the user did not give as a scorer. It takes only their precision."""
-    return _spec(hub.find(name), Settings(dtype=settings.dtype), hardware)
+    """A model that the user did not give as a scorer. It takes their precision and `--long`."""
+    return _spec(hub.find(name), Settings(dtype=settings.dtype, long=settings.long), hardware)
 
 
 def is_default_embedder(spec: ScorerSpec) -> bool:
@@ -172,7 +188,7 @@ def _endpoint(name: str, settings: Settings) -> ScorerSpec:
         dtype="float32",
         prompt=load_prompt(settings.prompt[0] if settings.prompt else "default"),
         max_tokens=int(settings.max_tokens or DEFAULT_MAX_TOKENS),
-        long=settings.long or "cut",
+        long=settings.long or "whole",
         url=settings.endpoint,
     )
 
@@ -187,7 +203,7 @@ def _spec(checkpoint: Checkpoint, settings: Settings, hardware: Hardware) -> Sco
         prompt=load_prompt(prompt),
         max_tokens=int(settings.max_tokens or DEFAULT_MAX_TOKENS),
         seed=int(settings.seed),
-        long=settings.long or "cut",
+        long=settings.long or "whole",
         prefix=kind.usual_prefix(checkpoint),
     )
     if settings.mode and isinstance(spec, MaskSlotModel):

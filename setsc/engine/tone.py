@@ -53,7 +53,7 @@ def with_tones(
 ) -> Predictions:
     wanted = np.tile(found.chosen, 2)
     read = as_read(recipe, texts)
-    answers = runner.scores(judge, read, phrases_of_tone(recipe), wanted, counted=False)
+    answers = runner.scores(judge, read, phrases_of_tone(recipe), wanted)
     for failure in answers.failures.values():
         log.warning("Some tones are left unclear, since they got no score: %s.", failure.reason)
     positive, negative = np.hsplit(answers.scores, 2)

@@ -53,9 +53,14 @@ def f1_change(gold: Gold, ours: Decisions, theirs: Decisions, seed: int = 0) -> 
 
 def predicts_better(gold: Gold, ours: Decisions, theirs: Decisions) -> bool:
     """Whether the squared error is lower by over its standard error. F1 is too noisy to tell."""
-    ours_error, their_error = ((each.probabilities - gold.targets) ** 2 for each in (ours, theirs))
-    gains = np.nansum(their_error - ours_error, axis=1)[gold.typical]
+    gains = squared_error_gains(gold, ours, theirs)
     return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+
+
+def squared_error_gains(gold: Gold, ours: Decisions, theirs: Decisions) -> np.ndarray:
+    """For each typical row, by how much our probabilities are nearer to its gold."""
+    ours_error, their_error = ((each.probabilities - gold.targets) ** 2 for each in (ours, theirs))
+    return np.nansum(their_error - ours_error, axis=1)[gold.typical]
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """A sheet of yes/no questions. Each row holds all that is known of it, so any order will do."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,10 @@ from pydantic import TypeAdapter
 
 from setsc.errors import Faults, SetscError, suggestion
 from setsc.files.read.documents import Corpus, Document
-from setsc.files.table import SHEET_ANSWER, Guide
+from setsc.files.sheet_records import label_digest, short_digest
+from setsc.files.table import SHEET_ANSWER, SHEET_RECORD, Guide, Looks
 from setsc.files.write.writers import write_table
-from setsc.labels import Label, LabelNames, name_key
+from setsc.labels import Label, LabelNames
 
 YES = "yes"
 NO = "no"
@@ -23,13 +24,14 @@ HOW_TO_ANSWER = (
     f"not, or {UNSURE} if you are unsure. Go from the top down, and leave the other columns alone."
 )
 
-_VERSION = "v1"
+_VERSION = "v2"
+_VERSIONS = ("v1", _VERSION)
 _CHANCE = "setsc_chance"
-_RECORD = "setsc_record"
-_COLUMNS = ("id", "text", "label", SHEET_ANSWER, DESCRIPTION, _CHANCE, _RECORD)
-_SPELLINGS = dict.fromkeys(["yes", "y", "1", "true"], YES)
-_SPELLINGS |= dict.fromkeys(["no", "n", "0", "false"], NO) | {UNSURE: UNSURE, "": ""}
-_REMEDY = "Undo the edit, or delete the row."
+_COLUMNS = ("id", "text", "label", SHEET_ANSWER, DESCRIPTION, _CHANCE, SHEET_RECORD)
+_SPELLINGS = dict.fromkeys(["yes", "y", "1", "1.0", "1,0", "true"], YES)
+_SPELLINGS |= dict.fromkeys(["no", "n", "0", "0.0", "0,0", "false"], NO)
+_SPELLINGS |= {UNSURE: UNSURE, "": ""}
+_REMEDY = "Undo the edit."
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Record(Draw):
     turn: int  # in which it is asked, from 1. A pair of an earlier sheet has 0.
     start: int = 0  # of the passage that is most like the label
     end: int = 0
+    listed: int = 0  # the label's rows that came filled in. Version 1 does not say.
 
 
 @dataclass(frozen=True)
@@ -71,14 +74,6 @@ class Question:
         return self.answer in (YES, NO)
 
 
-def short_digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
-
-
-def label_digest(name: str) -> str:
-    return short_digest(name_key(name))
-
-
 def write_questions(path: Path, questions: Sequence[Question], labels: Sequence[Label]) -> None:
     types: dict[str, Any] = {column: {str} for column in _COLUMNS} | {_CHANCE: {float}}
     guide = Guide("How to answer", [[HOW_TO_ANSWER]], [[YES], [NO], [UNSURE]], SHEET_ANSWER)
@@ -89,7 +84,7 @@ def write_questions(path: Path, questions: Sequence[Question], labels: Sequence[
         ours = label.description, question.record.chance, _spelt(question.record)
         return dict(zip(_COLUMNS, (*shown, *ours), strict=True))
 
-    write_table(path, types, map(row, questions), ["text"], guide)
+    write_table(path, types, map(row, questions), Looks(["text"], guide=guide))
 
 
 def _spelt(record: Record) -> str:
@@ -103,24 +98,24 @@ def answer_of(typed: str) -> str | None:
 
 
 def record_of(document: Document) -> Record:
-    words, _, check = document.typed(_RECORD).rpartition(" ")
+    words, _, check = document.typed(SHEET_RECORD).rpartition(" ")
     if not words or check != short_digest(words):
         raise SetscError(
-            f"{document.place}: {_RECORD} is missing or changed, so the question's chance is not "
-            f"known. {_REMEDY}"
+            f"{document.place}: {SHEET_RECORD} is missing or changed, so the question's chance "
+            f"is not known. {_REMEDY}"
         )
     version, *fields = words.split(" ")
-    if version != _VERSION:
+    if version not in _VERSIONS:
         raise SetscError(f"{document.place} is from a newer setsc. Upgrade to read it.")
     return TypeAdapter(Record).validate_python(dict(field.split("=") for field in fields))
 
 
 def read_questions(sheet: Corpus, labels: Sequence[Label]) -> list[Question]:
     """One error lists every row that cannot be used."""
-    if _RECORD not in sheet.columns:
+    if SHEET_RECORD not in sheet.columns:
         raise SetscError(
-            f"{sheet.name} lacks the column {_RECORD}, which has each question's chance. Use the "
-            "sheet as `setsc sample --questions` wrote it, with all its columns."
+            f"{sheet.name} lacks the column {SHEET_RECORD}, which has each question's chance. Use "
+            "the sheet as `setsc sample --questions` wrote it, with all its columns."
         )
     names = LabelNames(labels)
     questions = []
@@ -159,8 +154,10 @@ def _question(document: Document, labels: Sequence[Label], names: LabelNames) ->
 
 
 def _is_about(typed: str, chance: float) -> bool:
-    """A spreadsheet may have rounded it, or written it with a comma."""
+    """A spreadsheet may have rounded it, or written it with a comma or as a percentage."""
     try:
-        return abs(float(typed.replace(",", ".")) - chance) <= chance / 100
-    except ValueError:
+        shown = Decimal(typed.replace(",", ".").rstrip("% ")).scaleb(-2 * typed.endswith("%"))
+        last_digit = 10.0 ** int(shown.as_tuple().exponent)
+        return abs(float(shown) - chance) <= max(chance / 100, last_digit / 2)
+    except (ArithmeticError, ValueError):
         return False

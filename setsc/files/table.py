@@ -27,6 +27,7 @@ ID_NAMES = (("id",), ("ticket id", "document id", "doc id", "message id", "comme
 SHEET_GOLD = "your_labels"  # The column of `setsc sample`, in which empty means not yet labelled.
 SHEET_ANSWER = "your_answer"  # The same, in a sheet of yes/no questions.
 SHEET_MARK = "setsc_sample"  # The column by which a sheet says that its rows are not random.
+SHEET_RECORD = "setsc_record"  # How each row of a sheet was drawn, and for which labels.
 SHEET_GUIDE = "How to label"  # The workbook's page of labels. Its header is on row 2.
 GUIDE_NONE = "no label applies"  # The description in that page's last row, which is no label.
 BLANK = "blank"
@@ -62,7 +63,7 @@ class ReadOptions:
     encoding: str | None = None
     join: str | None = None
     input_format: str | None = None  # of standard input
-    unique: bool = False
+    unique: bool | None = None  # by default, only an id that comes again with its text
     other_columns: Sequence[str] = ()  # that flags name, and that may be paths too
     borrowed: bool = False  # they were given for another file, and hold where they fit this one
 
@@ -94,7 +95,9 @@ class Table:
     classes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # for columns of indices
     layout: Layout | None = None
     uncalculated: Sequence[str] = ()  # columns of formulas whose results are not stored
+    hidden: Sequence[str] = ()  # the columns that a workbook does not show
     holder: str | None = None  # the key whose fields were lifted into each row
+    wrapper: str | None = None  # the key of the list that holds the rows
     is_stream: bool = False  # it can be read only once
 
 
@@ -106,6 +109,15 @@ class Guide:
     heading: Sequence[Sequence[str]]
     choices: Sequence[Sequence[str | None]]
     for_column: str
+
+
+@dataclass(frozen=True)
+class Looks:
+    """What a workbook has beyond its cells."""
+
+    wide: Sequence[str] = ()  # the columns of long text
+    hidden: Sequence[str] = ()
+    guide: Guide | None = None
 
 
 def is_empty(value: Any) -> bool:

@@ -18,12 +18,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from setsc.errors import SetscError, first_line
-from setsc.storage import cache_folder
+from setsc.storage import cache_folder, close_to_others, create_private
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS names (id INTEGER PRIMARY KEY, digest BLOB UNIQUE NOT NULL)",
     """CREATE TABLE IF NOT EXISTS scores (
@@ -31,16 +31,15 @@ _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS vectors (
         scorer INTEGER, document BLOB, cut INTEGER, vector BLOB NOT NULL,
         UNIQUE (scorer, document))""",
-    # A reader that knows nothing of this table loses nothing by it, so the version is the same.
     """CREATE TABLE IF NOT EXISTS states (
         scorer INTEGER, document BLOB, label INTEGER, state BLOB NOT NULL,
         UNIQUE (scorer, document, label))""",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 # Digests fall anywhere in an index, so its pages are held longer and copied back less often.
 _TUNING = (
     "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 8000"
 )
+_WIPE_FREE_SPACE = "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"
 PAIR = np.dtype([("label", "<u4"), ("score", "<f4"), ("cut", "?")])
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 _READ_ONLY = ("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")
@@ -207,9 +206,8 @@ class ScoreCache:
         """Empty it in place, which is safe while another process is using it."""
         for table in ("scores", "states", "vectors"):
             self._transaction(lambda db, t=table: db.execute(f"DELETE FROM {t}"), writing=True)  # type: ignore[misc]
-        self._transaction(lambda db: db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"))
-        for damaged in self.path.parent.glob(f"{self.path.name}*.damaged") if self.path else ():
-            damaged.unlink(missing_ok=True)
+        self._transaction(lambda db: db.executescript(_WIPE_FREE_SPACE))
+        self._delete_damaged()
 
     def _files(self) -> list[Path]:
         return [Path(f"{self.path}{end}") for end in ("", "-wal", "-shm")] if self.path else []
@@ -244,7 +242,7 @@ class ScoreCache:
 
     def _connect(self) -> sqlite3.Connection:
         if self.path:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            create_private(self.path)
         db = sqlite3.connect(self.path or "", 5, isolation_level=None, check_same_thread=False)
         try:
             (version,) = db.execute("PRAGMA user_version").fetchone()
@@ -256,14 +254,27 @@ class ScoreCache:
             # A write-ahead log needs memory that all its users share, and so one host.
             journal = "DELETE" if self.path and _is_networked(self.path) else "WAL"
             db.executescript(f"PRAGMA journal_mode = {journal}; {_TUNING}")
-            (tables,) = db.execute("SELECT total(type = 'table') FROM sqlite_master").fetchone()
-            if tables < len(_SCHEMA) - 1:
-                db.executescript(f"BEGIN IMMEDIATE; {'; '.join(_SCHEMA)}; COMMIT")
+            if version < FORMAT_VERSION:
+                self._upgrade(db)
         except BaseException:
             db.close()
             raise
         self._db = db
         return db
+
+    def _upgrade(self, db: sqlite3.Connection) -> None:
+        """Format 1 was open to all, and held some texts' tokens in order. Its scores are kept."""
+        if self.path:
+            close_to_others()
+        if db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            self._delete_damaged()
+        db.executescript(f"BEGIN IMMEDIATE; {'; '.join(_SCHEMA)}; COMMIT")
+        db.execute("DELETE FROM states WHERE label = ?", _ids(db, ["tokens"]))
+        db.executescript(f"{_WIPE_FREE_SPACE}; PRAGMA user_version = {FORMAT_VERSION}")
+
+    def _delete_damaged(self) -> None:
+        for damaged in self.path.parent.glob(f"{self.path.name}*.damaged") if self.path else ():
+            damaged.unlink(missing_ok=True)
 
     def _set_aside(self, error: Exception) -> None:
         self.close()

@@ -1,7 +1,7 @@
 """Short hashes by which a text is known again, in another file or in a profile."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from setsc.files.read.documents import Corpus, Document
 from setsc.jobs.cache import digest
@@ -16,6 +16,12 @@ def text_digest(text: str) -> str:
 def sheet_key(document: Document) -> str:
     """Equal for a document in the corpus and its row in a sheet, whose ids may be row numbers."""
     return text_digest(document.text[:COMPARED_CHARACTERS])
+
+
+def is_among(document: Document, digests: Set[str]) -> bool:
+    """Whether it is among those texts, whole or as far as a sheet holds it."""
+    is_long = len(document.text) > COMPARED_CHARACTERS
+    return sheet_key(document) in digests or (is_long and text_digest(document.text) in digests)
 
 
 def row_keys(sheets: Sequence[Corpus]) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """An embedder's results for one block: from the cache where they are, and else from a host."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +16,16 @@ from setsc.scoring.similarity import UNRELATED, similarity_scores
 from setsc.scoring.spec import EmbedderSpec
 from setsc.scoring.words import NEUTRAL, Tokens, WordAnswers, WordQuery, WordRequest
 
+_TEXTS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class LazyQuery:
+    """Making the query needs the model, so that waits for a text whose answer is not stored."""
+
+    key: tuple[str, ...]
+    make: Callable[[], WordQuery]
+
 
 @dataclass(frozen=True)
 class LabelSide:
@@ -22,7 +33,7 @@ class LabelSide:
 
     vectors: np.ndarray
     unrelated: np.ndarray
-    query: WordQuery | None
+    query: LazyQuery | None
 
 
 @dataclass(frozen=True)
@@ -53,9 +64,12 @@ class Embeddings:
         query = None
         if request:
             key = (self.spec.key, digest(*labels).hex(), request.digest)
-            query = WordQuery.of(
-                key, request, self._with_tokens(labels), self._with_tokens(NEUTRAL)
-            )
+
+            def make() -> WordQuery:
+                sides = self._with_tokens(labels), self._with_tokens(NEUTRAL)
+                return WordQuery.of(key, request, *sides)
+
+            query = LazyQuery(key, cache(make))
         sentences = [self.spec.sentence(label) for label in labels]
         return LabelSide(self.read(sentences).vectors, self.read(UNRELATED).vectors, query)
 
@@ -71,7 +85,7 @@ class Embeddings:
     def read(
         self,
         texts: Sequence[str],
-        query: WordQuery | None = None,
+        query: LazyQuery | None = None,
         share: float = 0,
         pairs_each: int = 0,
     ) -> Read:
@@ -80,9 +94,8 @@ class Embeddings:
         held = {key: self.in_hand[key] for key in keys if key in self.in_hand}
         vectors = {key: (each.vector, each.is_cut) for key, each in held.items()}
         vectors |= self.cache.read_vectors(self.spec.key, keys)
-        words = StoredWords(self.cache, self.spec)
-        tokens = {key: each.tokens for key, each in held.items()}
-        answered = words.recall(query, list(vectors), tokens) if query else vectors.keys()
+        words = self._known_words(query, list(vectors)) if query else None
+        answered = words.answered if words else vectors.keys()
         missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in answered}
         reused = len(texts) - len(missing)
         self.progress.reused += reused * pairs_each
@@ -92,36 +105,45 @@ class Embeddings:
             missing_keys = list(missing)
             if share:
                 self.progress.working()
-            for batch in embedder.embed(list(missing.values()), query):
+            for batch in embedder.embed(list(missing.values()), query.make() if query else None):
                 done = [missing_keys[row] for row in batch.documents]
                 fresh = _vectors_of(done, batch)
                 self.cache.write_vectors(self.spec.key, fresh)
                 vectors = fresh | vectors  # A stored vector is never replaced.
-                if query and batch.words:
-                    words.add(query, done, batch.words)
+                if words and batch.words:
+                    words.add(done, batch.words)
                 self.progress.advance(len(done) * share, len(done) * pairs_each)
         return Read(
             vectors=np.stack([vectors[key][0] for key in keys]),
             cut=np.array([vectors[key][1] for key in keys]),
-            words=words.answers(keys) if query else None,
+            words=words.answers(keys) if words else None,
         )
+
+    def _known_words(self, query: LazyQuery, keys: Sequence[bytes]) -> StoredWords:
+        """The answers that are stored, or that follow from the tokens in hand."""
+        words = StoredWords(self.cache, self.spec, query.key)
+        words.recall(keys)
+        rest = [key for key in keys if key in self.in_hand and key not in words.answered]
+        for start in range(0, len(rest), _TEXTS_AT_ONCE):
+            from setsc.scoring.matching import answers_from
+
+            some = rest[start : start + _TEXTS_AT_ONCE]
+            tokens = [self.in_hand[key].tokens for key in some]
+            words.add(some, answers_from(query.make(), tokens, self.spec.precision))
+        return words
 
     def parsed(self, texts: Sequence[str]) -> dict[bytes, Parsed]:
         """Tokens are large, so only the labels' and those that supply anchors are asked for."""
         by_key = {digest(text): text for text in texts}
-        words = StoredWords(self.cache, self.spec)
-        tokens = words.read_tokens(list(by_key))
-        vectors = self.cache.read_vectors(self.spec.key, list(by_key))
-        if missing := [key for key in by_key if key not in tokens or key not in vectors]:
-            embedder = self.host.embedder(self.spec)
-            for batch in embedder.embed([by_key[key] for key in missing], keep_tokens=True):
-                done = [missing[row] for row in batch.documents]
-                fresh = dict(zip(done, batch.tokens or (), strict=True))
-                self.cache.write_vectors(self.spec.key, _vectors_of(done, batch))
-                words.write_tokens(fresh)
-                tokens |= fresh
-                vectors = _vectors_of(done, batch) | vectors
-        return {key: Parsed(*vectors[key], tokens[key]) for key in by_key}
+        keys = list(by_key)
+        vectors = self.cache.read_vectors(self.spec.key, keys)
+        tokens: dict[bytes, Tokens] = {}
+        for batch in self.host.embedder(self.spec).embed(list(by_key.values()), keep_tokens=True):
+            done = [keys[row] for row in batch.documents]
+            self.cache.write_vectors(self.spec.key, _vectors_of(done, batch))
+            tokens |= zip(done, batch.tokens or (), strict=True)
+            vectors = _vectors_of(done, batch) | vectors
+        return {key: Parsed(*vectors[key], tokens[key]) for key in keys}
 
     def _with_tokens(self, texts: Sequence[str]) -> tuple[np.ndarray, list[Tokens]]:
         parsed = self.parsed(texts)

@@ -109,6 +109,9 @@ class Runner:
                 assert isinstance(spec, PairSpec)
                 pairs = PairBlock(self.cache, spec, passages, labels, asked, states)
                 found = pairs.complete(self.host, self.progress, share)
+            if len(passages) > len(rows):
+                handicaps = np.vstack(list(map(spec.handicaps, sizes)))
+                found = replace(found, scores=found.scores - handicaps)
             whole.add(rows, sizes, passages, found)
         return ScoreMatrix(**vars(whole))
 
@@ -131,7 +134,8 @@ class Runner:
         assert found.vectors is not None
         scores = similarity_scores(found.vectors, side.vectors, side.unrelated)
         for row, windows in found.windows.items():
-            scores[row] = similarity_scores(windows, side.vectors, side.unrelated).max(axis=0)
+            own = similarity_scores(windows, side.vectors, side.unrelated)
+            scores[row] = (own - spec.handicaps(len(windows))).max(axis=0)
         return replace(found, scores=np.where(np.isnan(found.scores), np.nan, scores), passages={})
 
     def _looked_up(self, spec: Static, texts: Sequence[str], worth: float) -> ScoreMatrix:

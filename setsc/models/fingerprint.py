@@ -2,14 +2,13 @@
 
 import hashlib
 import logging
-from contextlib import suppress
 from pathlib import Path
 
 from rich import progress
 from rich.console import Console
 
 from setsc.models.checkpoint import TOKENIZER_FILES, weight_files
-from setsc.storage import cache_folder
+from setsc.storage import recall, remember
 from setsc.wording import size_text
 
 log = logging.getLogger(__name__)
@@ -33,10 +32,9 @@ def _digest(file: Path) -> str:
     """A large file's hash is remembered by its place, size and time."""
     stat = file.stat()
     identity = f"{file.resolve()!r} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-    note = cache_folder() / "weights-v1" / hashlib.sha256(identity.encode()).hexdigest()
-    with suppress(OSError, ValueError):
-        if len(remembered := note.read_text()) == 64:
-            return remembered
+    note = f"weights-v1/{hashlib.sha256(identity.encode()).hexdigest()}"
+    if len(remembered := recall(note)) == 64:
+        return remembered
     console = Console(stderr=True)
     slow = stat.st_size >= _WORTH_A_BAR
     if slow:
@@ -45,7 +43,5 @@ def _digest(file: Path) -> str:
     with progress.open(file, "rb", console=console, transient=True, disable=hidden) as stream:
         digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
     if stat.st_size >= _WORTH_REMEMBERING:
-        with suppress(OSError):  # Forgetting only costs time.
-            note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_text(digest)
+        remember(note, digest)
     return digest

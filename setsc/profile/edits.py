@@ -71,16 +71,15 @@ def refuse_other_edits(content: Content, fitted: schema.Fitted, path: Path) -> N
             raise _refusal(path, f"`{key}` was changed")
 
 
-def warn_of_moved_labels(profile: Profile, path: Path) -> None:
+def with_labels_as_rated(profile: Profile) -> Profile:
     """Format 2 has no record of the fit, but it listed the verdicts in the fitted order."""
     order = list(profile.record.trust)
-    if order not in (profile.names, sorted(order)) and set(order) == set(profile.names):
-        log.warning(
-            "%s: the labels seem to have been reordered, which makes the probabilities of an "
-            "older profile wrong. Restore the order (%s), or run `setsc calibrate` again.",
-            path,
-            ", ".join(order),
-        )
+    if order == sorted(order) or set(order) != set(profile.names):  # A tool may have sorted keys.
+        return profile
+    places = list(map(profile.names.index, order))
+    recipe = replace(profile.recipe, labels=tuple(profile.labels[place] for place in places))
+    fit = replace(profile.rule, thresholds=profile.rule.thresholds[places])
+    return Profile(recipe, fit, profile.record)
 
 
 def _places(labels: Sequence[Label], fitted: Sequence[schema.FittedLabel], path: Path) -> list[int]:
@@ -140,6 +139,8 @@ def _fixed_parts(content: Content) -> Iterator[tuple[str, Any]]:
             yield f"{place}.{key}", value
     for key in _FIXED_KEYS:
         yield key, content.get(key)
+    if (rules := content.get("text_rules", 1)) != 1:
+        yield "text_rules", rules
     if table := content.get("table"):
         yield "table", table
 

@@ -69,7 +69,7 @@ def _profile_of(content: Any, path: Path) -> Profile:
     if records.fitted:
         edits.refuse_other_edits(content, records.fitted, path)
     elif version < 3:
-        edits.warn_of_moved_labels(profile, path)
+        profile = edits.with_labels_as_rated(profile)
     elif profile.is_fitted:
         raise ValueError("it lacks `fitted`, the record of its fit")
     return profile

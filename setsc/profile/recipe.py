@@ -21,7 +21,7 @@ class Features:
     texts: bool = False  # its embedding and its 4-grams
     anchors: bool = False  # its matches with words of the labelled texts
     states: bool = False  # the scorers' hidden states
-    whole: bool = False  # Under --long max, its embedding is of all windows. Format 2 cut the text.
+    whole: bool = False  # In windows, its embedding is of all windows. Format 2 cut the text.
 
 
 WORD_SCORES = Features(words=True, whole=True)
@@ -51,6 +51,7 @@ class Recipe:
     features: Features = Features()
     gate: Shortlist | Cascade | None = None  # without one, the scorers get every pair
     clean: bool = False
+    text_rules: int = 2  # 1 leaves styled letters and lone numbers, and trims what it cleans.
     otherwise: str | None = None
     new_labels: tuple[str, ...] = ()  # those that came after dev was labelled
 
@@ -121,7 +122,7 @@ class Recipe:
     @property
     def embeds_in_windows(self) -> bool:
         """Whether an embedder alone decides, and reads all of a long text to do so."""
-        is_whole = self.features.whole and self.embedder and self.embedder.long == "max"
+        is_whole = self.features.whole and self.embedder and self.embedder.long != "cut"
         return bool(is_whole) and not self.pair_scorers
 
     def with_specs(self, change: Callable[[ScorerSpec], ScorerSpec]) -> "Recipe":
@@ -141,5 +142,5 @@ class Recipe:
         """The same labels and way of reading, with nothing that needs a fit."""
         scorers = tuple(scorers or self.scorers)
         bare = Recipe(self.labels, scorers, clean=self.clean, otherwise=self.otherwise)
-        bare = replace(bare, new_labels=self.new_labels)
+        bare = replace(bare, new_labels=self.new_labels, text_rules=self.text_rules)
         return replace(bare, embedder=self.embedder, gate=self.gate) if self.shortlist else bare

@@ -69,6 +69,7 @@ def to_records(profile: Profile) -> schema.Profile:
         "shortlist": recipe.shortlist,
         "shortcuts": profile.shortcuts,
         "clean": recipe.clean,
+        "text_rules": recipe.text_rules,
         "otherwise": recipe.otherwise,
         "table": recipe.static and recipe.static.table,
         "new_labels": recipe.new_labels,
@@ -100,6 +101,7 @@ def _recipe_of(stored: schema.Profile, fit: Fit) -> Recipe:
         features=Features(whole=stored.reads_whole),
         gate=Shortlist(stored.shortlist) if stored.shortlist else None,
         clean=stored.clean,
+        text_rules=stored.text_rules,
         otherwise=stored.otherwise,
         new_labels=stored.new_labels,
     )

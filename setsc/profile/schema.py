@@ -47,7 +47,7 @@ class Scorer(Record):
     max_tokens: int = 600
     mode: Literal["per-label", "all-masked", "permuted", "jsr"] = "per-label"
     seed: int = 0
-    long: Literal["cut", "max"] = "cut"
+    long: Literal["cut", "max", "whole"] = "cut"
     int8: bool = False
     prefix: str = ""
     int8_arithmetic: bool = False
@@ -216,6 +216,7 @@ class Profile(Record):
     reads_whole: bool = False
     shortlist: int | None = Field(None, ge=0)
     clean: bool = False
+    text_rules: Literal[1, 2] = 1
     otherwise: str | None = None
     calibrated: bool = True
     goal: Goal | None = None

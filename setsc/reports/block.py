@@ -11,7 +11,8 @@ from setsc.reports.copies import Repeated
 from setsc.reports.groups import Grouping
 from setsc.reports.numbers import NumberColumn
 
-Cell = tuple[str, ...]  # a document's group in each split
+Cell = tuple[str, ...]  # one group of each split
+Memberships = tuple[tuple[str, ...], ...]  # a document's groups in each split
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Block:
     """Rows with an error are left out. Each matrix has the labels, and then a column for none."""
 
     documents: Sequence[Document]
-    cells: list[Cell]
+    memberships: list[Memberships]
     has_text: np.ndarray
     given: np.ndarray
     is_open: np.ndarray  # the pairs of which only the model has spoken
@@ -53,7 +54,7 @@ class Block:
 
         return cls(
             documents,
-            cells=list(zip(*(map(split.of, documents) for split in asked.splits), strict=True)),
+            memberships=list(zip(*(map(s.of, documents) for s in asked.splits), strict=True)),
             has_text=predictions.has_text[rows],
             given=widened(predictions.chosen, predictions.gets_no_label),
             is_open=widened(predictions.has_text[:, None] & ~predictions.corrected),

@@ -166,7 +166,7 @@ class CorpusReport:
             document = self.shelf[place]
             groups = zip(self.result.splits, self.shelf.groups_of(place), strict=True)
             facts = [document.id[:80], document.date]
-            facts += [split.names[group] for split, group in groups if not split.period]
+            facts += [split.names[g] for split, own in groups if not split.period for g in own]
             quote = Quote(start_of(document.text) or "(no text)", list(filter(None, facts)))
             if firsts.setdefault(quote.text, quote) is not quote:
                 copies.append(quote)

@@ -12,6 +12,12 @@ _SINCE_1970 = re.compile(r"\d{10}(\d{3}|\.\d+)?")  # seconds or milliseconds
 _SERIAL = re.compile(r"[2-7]\d{4}([.,]\d+)?")  # a spreadsheet's count of days, from 1954 to 2119
 _SERIAL_ZERO = datetime.date(1899, 12, 30)
 _MONTH = re.compile(r"\d{4}[-/.]\d\d|\d\d?[-/.]\d{4}|[A-Za-z]{3,9}\.?,?[ -]\d{4}")
+# Oracle's 05-MAR-26, whose time has dots that no other reader of dates expects.
+_NAMED_MONTH = re.compile(r"(\d\d?)[-/]([A-Za-z]{3})[-/](\d{4}|\d\d)(?!\d)")
+# A weekday in any language, or a time of day, may stand before a date in numbers.
+_BEFORE_THE_NUMBERS = re.compile(
+    r"^(?:[^\W\d]+\.?,? +|\d\d?:\d\d(?::\d\d)? ?(?:[AaPp][Mm])?,? +)+(?=\d+([-/.])\w+\1\d)"
+)
 _ZONE_NAME = re.compile(r" \([^()]*\)$")  # as JavaScript adds it
 
 
@@ -52,7 +58,7 @@ def is_a_month(text: str) -> bool:
 
 
 def has_day_and_month_in_doubt(text: str) -> bool:
-    return bool(_THREE_NUMBERS.match(text))
+    return bool(_THREE_NUMBERS.match(_BEFORE_THE_NUMBERS.sub("", text[:200])))
 
 
 def _month(text: str) -> datetime.date | None:
@@ -61,6 +67,7 @@ def _month(text: str) -> datetime.date | None:
 
 
 def _date(text: str, order: str) -> datetime.date | None:
+    text = _BEFORE_THE_NUMBERS.sub("", text[:200])
     if _SINCE_1970.fullmatch(text):
         return datetime.datetime.fromtimestamp(int(text[:10]), datetime.UTC).date()
     if _SERIAL.fullmatch(text):
@@ -71,7 +78,9 @@ def _date(text: str, order: str) -> datetime.date | None:
         parts = dict(zip(order, found.group(1, 3, 4), strict=True))
         form = "%d %m %Y" if len(parts["y"]) == 4 else "%d %m %y"
         return datetime.datetime.strptime("{d} {m} {y}".format(**parts), form).date()
-    return _date_in_words(_ZONE_NAME.sub("", text[:200]), order)
+    if found := _NAMED_MONTH.match(text):
+        text = found[0]
+    return _date_in_words(_ZONE_NAME.sub("", text), order)
 
 
 def _date_in_words(text: str, order: str) -> datetime.date | None:

@@ -4,14 +4,16 @@ import datetime
 import logging
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from setsc.errors import SetscError, UsageError
+from setsc.files.gold.parsing import parsed
 from setsc.files.read.columns import cell, column_for
 from setsc.files.read.documents import Document
+from setsc.files.table import as_text
 from setsc.reports.dates import (
     PERIODS,
     has_day_and_month_in_doubt,
@@ -23,7 +25,9 @@ from setsc.wording import counted
 
 log = logging.getLogger(__name__)
 
-_SEVERAL_VALUES = re.compile(r"[;|\n]|^\[.*,")
+MOST_GROUPS = 1000
+_BETWEEN_VALUES = re.compile(r"[;|\n]")
+_FEWEST_IDS = 100
 
 
 @dataclass(frozen=True)
@@ -31,16 +35,20 @@ class Grouping:
     column: str
     period: str | None = None
     order: str = "mdy"  # of a date's day, month and year
-    usual: Mapping[str, str] = field(default_factory=dict)  # for each rarer spelling of a value
+    # The groups of each cell that holds several values, or a rarer spelling of one.
+    meanings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def value(self, document: Document) -> str:
         return document.typed(self.column)
 
-    def of(self, document: Document) -> str:
-        """The document's group, which is empty if it has no value or no date."""
+    def of(self, document: Document) -> tuple[str, ...]:
+        """The document's groups. That of a document with no value or no date has an empty name."""
         value = self.value(document)
-        if not self.period:
-            return self.usual.get(value, value)
+        return (self.period_of(document),) if self.period else self.meanings.get(value, (value,))
+
+    def period_of(self, document: Document) -> str:
+        assert self.period
+        value = self.value(document)
         if is_undated(value):
             return ""
         if not (period := period_of(value, self.order, self.period)):
@@ -85,38 +93,64 @@ def _as_named(grouping: Grouping, source: str, columns: Sequence[str]) -> Groupi
 class _ValueTrial:
     def __init__(self, grouping: Grouping) -> None:
         self.grouping = grouping
-        self.counts: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()  # of whole cells
+        self._values: set[str] = set()
 
     def add(self, document: Document) -> None:
-        self.counts[self.grouping.value(document)] += 1
+        value = self.grouping.value(document)
+        if value not in self.counts:
+            self._values.update(
+                part.strip() for each in _values_in(value) for part in each.split(",")
+            )
+            if len(self._values) > MOST_GROUPS:
+                raise self._too_many(
+                    f"{document.place}: {self.grouping.column!r} has over {MOST_GROUPS:,}"
+                )
+        self.counts[value] += 1
+
+    def _too_many(self, start: str) -> UsageError:
+        return UsageError(
+            f"{start} different values, which is too many to compare. Give --by a column of "
+            f"groups or, for dates, --by {self.grouping.column}:month."
+        )
 
     def verdict(self, source: str, columns: Sequence[str]) -> Grouping:
         grouping = _as_named(self.grouping, source, columns)
-        spellings = defaultdict(list)
-        for value, _ in self.counts.most_common():
-            spellings[" ".join(unicodedata.normalize("NFKC", value).casefold().split())].append(
-                value
+        if _FEWEST_IDS < len(self.counts) == self.counts.total() <= len(self._values):
+            raise self._too_many(
+                f"{source}: every row of {grouping.column!r} has one of its {len(self.counts)}"
             )
-        usual = {rarer: first for first, *others in spellings.values() for rarer in others}
-        if usual:
-            rarer, first = next(iter(usual.items()))
-            log.info("%s: spellings such as %r and %r make one group.", source, first, rarer)
-        if several := [value for value in self.counts if self._holds_several(value)]:
-            log.warning(
-                "%s: %r holds several values in %s, such as %s. Each such cell is a group of its "
-                "own, and counts for none of its values. Give --by a column with one value a row.",
-                source,
-                grouping.column,
-                counted(sum(self.counts[value] for value in several), "row"),
-                several[0][:60],
+        values = {whole: self._split(whole) for whole in self.counts}
+        counts: Counter[str] = Counter()
+        for whole, count in self.counts.items():
+            counts.update(dict.fromkeys(values[whole], count))
+        commonest: dict[str, str] = {}
+        usual = {each: commonest.setdefault(_plain(each), each) for each, _ in counts.most_common()}
+        if rarer := next((value for value in usual if usual[value] != value), None):
+            log.info("%s: spellings such as %r and %r make one group.", source, usual[rarer], rarer)
+        meanings = {whole: tuple(sorted({usual[v] for v in own})) for whole, own in values.items()}
+        if any(len(groups) > 1 for groups in meanings.values()):
+            log.info(
+                "%s: a row with several values in %r counts for each.", source, grouping.column
             )
-        return replace(grouping, usual=usual)
+        return replace(grouping, meanings=meanings)
 
-    def _holds_several(self, value: str) -> bool:
+    def _split(self, whole: str) -> list[str]:
         """A comma may be part of a name, so there the pieces must also be values on their own."""
-        pieces = [piece.strip() for piece in value.split(",")]
-        are_values = len(pieces) > 1 and all(piece in self.counts for piece in pieces)
-        return are_values or bool(_SEVERAL_VALUES.search(value))
+        pieces = [piece.strip() for piece in whole.split(",")]
+        is_a_list = len(pieces) > 1 and all(piece in self.counts for piece in pieces)
+        return pieces if is_a_list else _values_in(whole)
+
+
+def _values_in(whole: str) -> list[str]:
+    values = _BETWEEN_VALUES.split(whole)
+    if whole.startswith("[") and isinstance(listed := parsed(whole), list):
+        values = list(map(as_text, listed))
+    return [value.strip() for value in values if value.strip()] or [""]
+
+
+def _plain(value: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
 
 
 class _OrderTrial:
@@ -127,6 +161,7 @@ class _OrderTrial:
         self.candidates = candidates
         self.is_given = len(candidates) == 1
         self.differing: dict[tuple[str, str], Document] = {}  # by two orders, a date they split
+        self.years: dict[str, set[str]] = {each.order: set() for each in candidates}
         self.dated = 0
         self.undated = 0
         self.first_word: Document | None = None  # the first with a word in place of its date
@@ -148,7 +183,8 @@ class _OrderTrial:
         groups = {}
         for candidate in list(self.candidates):
             try:
-                groups[candidate.order] = candidate.of(document)
+                groups[candidate.order] = candidate.period_of(document)
+                self.years[candidate.order].add(groups[candidate.order][:4])
             except SetscError:
                 self.candidates.remove(candidate)
                 # A short year is taken to come first only when the user says so.
@@ -162,12 +198,12 @@ class _OrderTrial:
         by = self.by
         chosen = _as_named(self.candidates[0], source, columns)
         if self.date_cells and self.first_typed:
-            log.warning(
-                "%s: %r mixes %s with dates that are text, such as %r in %s. A spreadsheet does "
-                "that when it takes the day for the month, and those cells are then wrong. Use "
-                "the export as it was before a spreadsheet opened it.",
-                *(source, chosen.column, counted(self.date_cells, "date cell")),
-                *(chosen.value(self.first_typed)[:40], self.first_typed.where),
+            raise SetscError(
+                f"{self.first_typed.place}: {chosen.value(self.first_typed)[:40]!r} is text, but "
+                f"{chosen.column!r} also has {counted(self.date_cells, 'date cell')}. A "
+                "spreadsheet does that when it takes the day for the month, and those cells are "
+                "then wrong. "
+                "Use the export as it was before a spreadsheet opened it."
             )
         if self.first_word and not self.dated:
             raise SetscError(
@@ -185,16 +221,16 @@ class _OrderTrial:
                 f"{example.place}: {chosen.value(example)[:40]!r} could have the day or the month "
                 f"first, and no other date tells. Give --by {by}:dmy or --by {by}:mdy{year_first}."
             )
-        if example := doubts.get("ymd"):
-            log.warning(
-                "%s: %r is read as %s. If the year comes first, give --by %s:ymd.",
-                example.place,
-                chosen.value(example)[:40],
-                replace(chosen, period="day").of(example),
-                by,
+        # Days that are taken for years spread an export over decades.
+        if (example := doubts.get("ymd")) and len(self.years["ymd"]) < len(
+            self.years[chosen.order]
+        ):
+            raise UsageError(
+                f"{example.place}: {chosen.value(example)[:40]!r} may have the year first. Give "
+                f"--by {by}:ymd, or --by {by}:{chosen.order} if the year comes last."
             )
         if self.undated:
-            log.warning(
+            log.info(
                 "%s: %r has no date in %s. Undated rows make a group of their own, with no name.",
                 source,
                 chosen.column,

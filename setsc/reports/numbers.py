@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from setsc.errors import SetscError
+from setsc.errors import SetscError, UsageError
 from setsc.files.read.columns import cell, column_for
 from setsc.files.read.documents import Document
 from setsc.wording import counted
@@ -21,15 +21,34 @@ _WITH_A_POINT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # In 1,250 the comma may stand for thousands.
 _WITH_A_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d\d?|\d{4,}))")
 _IN_DOUBT = re.compile(r"[-+]?\d+,\d{3}")
+_WITH_A_SCALE = re.compile(r"(.+):(-?\d+(?:\.\d+)?)\.\.(-?\d+(?:\.\d+)?)")
+_LIKE_A_CODE = re.compile(r"-\d+|9|[6-9]{2,}")  # by which surveys mark "no answer"
+_ENDS_KEPT = 8
 _NO_ANSWER = re.compile(r"#?n/?a|n\.a\.|nan|none|null|\\N|[-–.?]*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class NumberColumn:
     name: str
+    scale: tuple[float, float] | None = None  # Outside it, a number is no answer.
+
+    @classmethod
+    def asked_for(cls, given: str, columns: Sequence[str]) -> "NumberColumn":
+        """From a column's name, which may go on with its scale, as in stars:1..5."""
+        found = _WITH_A_SCALE.fullmatch(given)
+        if not found or given in columns:
+            return cls(given)
+        low, high = float(found[2]), float(found[3])
+        if low >= high:
+            raise UsageError(f"--outcome {given}: the lowest value comes first, as in 1..5.")
+        return cls(found[1], (low, high))
 
     def of(self, documents: Sequence[Document]) -> np.ndarray:
-        return np.array([_number(document, self.name) for document in documents], float)
+        return np.array(list(map(self.number, documents)), float)
+
+    def number(self, document: Document) -> float:
+        number = _number(document, self.name)
+        return number if not self.scale or self.scale[0] <= number <= self.scale[1] else math.nan
 
 
 def _number(document: Document, column: str) -> float:
@@ -47,12 +66,12 @@ def _number(document: Document, column: str) -> float:
 class NumberTrial:
     """It sees every row before any is scored. A row may lack an outcome, but not a weight."""
 
-    def __init__(self, column: str, flag: str) -> None:
-        self.column = column
+    def __init__(self, asked: NumberColumn, flag: str) -> None:
+        self.asked = asked
+        self.column = asked.name
         self.flag = flag
         self.numbers = 0
-        self.lowest = math.inf
-        self.highest = -math.inf
+        self.ends: dict[float, Document] = {}  # the lowest and highest numbers, each with a row
         self.words = 0
         self.has_decimal_commas = False
         self.first: dict[str, Document] = {}  # of each kind of cell that is in question
@@ -64,8 +83,10 @@ class NumberTrial:
             self.first.setdefault("no weight", document)
         if not math.isnan(number):
             self.numbers += 1
-            self.lowest = min(self.lowest, number)
-            self.highest = max(self.highest, number)
+            if not math.isnan(self.asked.number(document)):
+                self.ends.setdefault(number, document)
+            if len(self.ends) > 2 * _ENDS_KEPT:
+                del self.ends[sorted(self.ends)[_ENDS_KEPT]]
             if _WITH_A_COMMA.fullmatch(text):
                 self.has_decimal_commas = True
             elif _IN_DOUBT.fullmatch(text):
@@ -84,7 +105,7 @@ class NumberTrial:
             raise self._fault(
                 "no weight", "Give every row a plain number of 0 or more, such as 1.25."
             )
-        if self.highest == 0:
+        if not any(self.ends):
             raise SetscError(f"{source}: every weight in {column.name!r} is 0. Check --weight.")
         return column
 
@@ -95,24 +116,50 @@ class NumberTrial:
         # Leaving out "5 - very good" would take the ends off a scale.
         if "mixed" in self.first:
             raise self._fault("mixed", "Keep the number alone, or empty the cell.")
-        if self.lowest >= self.highest:
+        if len(self.ends) < 2:
             raise SetscError(
                 f"{source}: {column.name!r} holds no two different numbers. Check --outcome."
             )
+        if not self.asked.scale:
+            self._refuse_codes()
         if example := self.first.get("word"):
-            log.warning(
+            log.info(
                 "%s: %r has words in %s, such as %r in %s. They count as having no number.",
                 *(source, column.name, counted(self.words, "row")),
                 *(example.typed(self.column)[:40], example.where),
             )
         return column
 
+    def _refuse_codes(self) -> None:
+        """A value such as 99 or -1 that stands far from all the others may mean no answer."""
+        values = sorted(self.ends)
+        plain = [value for value in values if not _LIKE_A_CODE.fullmatch(f"{value:g}")]
+        if len(plain) < 2:
+            return
+        low, high = plain[0], plain[-1]
+        while high + 1 in values:  # as 9 does on a scale that goes up to it
+            high += 1
+        if -1 in values and -high in values:  # a scale around 0
+            low = -high
+        reach = high - low
+        codes = [value for value in values if value >= high + reach or value <= low - reach]
+        below = [value for value in values if value < low]
+        if below == [-1]:
+            codes.append(-1)
+        if codes:
+            self.first["code"] = self.ends[codes[0]]
+            raise self._fault(
+                "code",
+                f"All else is from {low:g} to {high:g}, so that may mean no answer. Give the true "
+                f"scale, as in --outcome {self.column}:{low:g}..{high:g}.",
+            )
+
     def _checked(self, source: str, columns: Sequence[str]) -> NumberColumn:
         name = column_for(source, columns, self.column, self.flag)
         mark = "point" if self.has_decimal_commas else "comma"
         if mark in self.first:
             raise self._fault(mark, f"Its {mark} may mark thousands or decimals. Use 1250 or 1.25.")
-        return NumberColumn(name)
+        return NumberColumn(name, self.asked.scale)
 
     def _fault(self, kind: str, remedy: str) -> SetscError:
         document = self.first[kind]

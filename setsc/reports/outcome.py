@@ -18,6 +18,7 @@ from setsc.wording import Sentence
 
 _FEWEST = 5  # documents with the label, and without it
 _Z = 1.96
+_NEARLY_NONE = 0.1
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class RatedRows:
         self._blocks = 0
         self._rows = 0
         self._left_out = 0
-        self._given = np.zeros(labels, int)
+        self._together = np.zeros((labels, labels))  # the rows that were given each two labels
         self._products = np.zeros((labels + 2, labels + 2))  # of 1, the labels and the outcome
 
     def add(self, block: Block) -> None:
@@ -85,7 +86,8 @@ class RatedRows:
         kept = block.has_text & ~np.isnan(block.outcomes)
         self._left_out += int((~kept).sum())
         self._rows += int(kept.sum())
-        self._given += block.given[kept & (weights > 0), :-1].sum(axis=0)
+        given = block.given[kept & (weights > 0), :-1].astype(np.float32)
+        self._together += given.T @ given
         chances = np.where(block.is_open, block.probabilities, block.given)[:, :-1]
         rows = np.column_stack([weights, chances, block.outcomes])[kept]
         np.save(self._spool, rows)
@@ -101,7 +103,8 @@ class RatedRows:
         covariances = self._products[1:, 1:] / weight - np.outer(means, means)
         inverse = np.linalg.pinv(covariances[:-1, :-1], 1e-9, hermitian=True)
         slopes = inverse @ covariances[:-1, -1]
-        contrasts = _contrasts(constraints, means[:-1])
+        groups = [constraints.groups[name] for name in constraints.required]
+        contrasts = _contrasts(groups or self._alternatives(), means[:-1])
         sizes = contrasts @ slopes
         reach = contrasts @ inverse
 
@@ -117,7 +120,8 @@ class RatedRows:
         lows = sizes - np.where(sizes > 0, inward, outward)
         highs = sizes + np.where(sizes > 0, outward, inward)
 
-        is_known = np.minimum(self._given, self._rows - self._given) >= _FEWEST
+        given = np.diag(self._together)
+        is_known = np.minimum(given, self._rows - given) >= _FEWEST
         is_known &= (np.diag(covariances)[:-1] > 1e-9) & (self._rows > 2 * len(slopes))
         surely = -ndtri(LEVEL / 2 / max(is_known.sum(), 1))
         is_clear = np.abs(sizes) > np.maximum(surely * np.sqrt(of_the_rows.clip(0)), inward)
@@ -125,6 +129,16 @@ class RatedRows:
         effects = [Effect(label, *each) for label, each in enumerate(figures) if is_known[label]]
         effects.sort(key=lambda effect: (effect.may_be_nothing, -abs(effect.size)))
         return Outcome(self._column, self._rows, self._left_out, float(means[-1]), effects)
+
+    def _alternatives(self) -> list[list[int]]:
+        """Any labels that split the rows among them, as a one_of group would."""
+        given = np.diag(self._together)
+        members: list[int] = []
+        for label in np.argsort(-given, kind="stable").tolist():
+            if self._together[label, members].sum() < _NEARLY_NONE * given[label]:
+                members.append(label)
+        covers = given[members].sum() >= (1 - _NEARLY_NONE) * self._rows
+        return [members] if covers and len(members) > 1 else []
 
     def _scatter(self, means: np.ndarray, inverse: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """The middle of the sandwich estimator, with each error as if its row were left out."""
@@ -141,10 +155,10 @@ class RatedRows:
         return found
 
 
-def _contrasts(constraints: Constraints, shares: np.ndarray) -> np.ndarray:
+def _contrasts(groups: Sequence[list[int]], shares: np.ndarray) -> np.ndarray:
     """A label of a one_of group comes only in place of another, and so is set against those."""
     contrasts = np.eye(len(shares))
-    for members in (constraints.groups[name] for name in constraints.required):
+    for members in groups:
         for label in members:
             others = [member for member in members if member != label]
             contrasts[label, others] = -shares[others] / (shares[others].sum() or 1)

@@ -80,7 +80,7 @@ def calibration_sections(result: Calibrated) -> list[Section]:
     if result.answers:
         sections.append(questions_section(result))
     if result.overlap:
-        sections.append(overlap_section(result.overlap))
+        sections.append(overlap_section(result.overlap, len(result.overlap.unsettled)))
     if result.changes is not None:
         sections.append(change_section(result.trust, result.changes))
     return sections + [shortcut_section(name, cost) for name, cost in result.shortcuts.items()]
@@ -182,11 +182,12 @@ def _rates(label: Trust) -> list[str]:
     ]
 
 
-def overlap_section(shared: Overlap) -> Section:
+def overlap_section(shared: Overlap, unsettled: int) -> Section:
     rows = [
         [name, "–" if kappa is None else f"{kappa:.2f}"] for name, kappa in shared.kappas.items()
     ]
-    note = f"{_about_overlap(shared)} Kappa is 1 for full agreement, and 0 for no more than chance."
+    note = _about_overlap(shared, unsettled)
+    note += " Kappa is 1 for full agreement, and 0 for no more than chance."
     return Section("Agreement between the sheets", ["Label", "Cohen's kappa"], rows, note)
 
 
@@ -194,13 +195,11 @@ def overlap_in_short(shared: Overlap) -> str:
     known = {name: kappa for name, kappa in shared.kappas.items() if kappa is not None}
     lowest_first = [f"{name} {known[name]:.2f}" for name in sorted(known, key=known.__getitem__)]
     agreement = f" Agreement (Cohen's kappa): {some(lowest_first, 6)}." if known else ""
-    return _about_overlap(shared) + agreement
+    return _about_overlap(shared, len(shared.unsettled)) + agreement
 
 
-def _about_overlap(shared: Overlap) -> str:
-    return (
-        f"The sheets share {counted(shared.rows, 'row')}, with {len(shared.unsettled):,} unsettled."
-    )
+def _about_overlap(shared: Overlap, unsettled: int) -> str:
+    return f"The sheets share {counted(shared.rows, 'row')}, with {unsettled:,} unsettled."
 
 
 def shortcut_section(name: str, cost: ShortcutCost) -> Section:

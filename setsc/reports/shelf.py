@@ -15,6 +15,8 @@ from setsc.reports.block import Block
 
 _CHARACTERS_KEPT = 1000
 
+Groups = tuple[str, ...]  # those of one document in one split
+
 
 @dataclass(frozen=True)
 class Shelved:
@@ -35,7 +37,7 @@ class Shelf:
         self._seed = seed
         self._ends = array("q", [0])  # of each document in the file
         self._given: list[Any] = []
-        self._numbers: list[dict[str, int]] = [{} for _ in range(splits)]  # of each group
+        self._numbers: list[dict[Groups, int]] = [{} for _ in range(splits)]
         self._groups = [array("i") for _ in range(splits)]
 
     def add(self, block: Block) -> None:
@@ -53,7 +55,7 @@ class Shelf:
             marks[:, :-1] += block.tones
         self._given.append(csr_array(marks))
         for split, (numbers, groups) in enumerate(zip(self._numbers, self._groups, strict=True)):
-            groups.extend(numbers.setdefault(cell[split], len(numbers)) for cell in block.cells)
+            groups.extend(numbers.setdefault(own[split], len(numbers)) for own in block.memberships)
 
     def __len__(self) -> int:
         return len(self._ends) - 1
@@ -73,10 +75,11 @@ class Shelf:
         return self._by_label.indices[start:stop]
 
     def are_in(self, places: np.ndarray, split: int, groups: Sequence[str]) -> np.ndarray:
-        numbers = [self._numbers[split][group] for group in groups]
+        wanted = set(groups)
+        numbers = [n for own, n in self._numbers[split].items() if not wanted.isdisjoint(own)]
         return np.isin(self._groups_by_place[split][places], numbers)
 
-    def groups_of(self, place: int) -> list[str]:
+    def groups_of(self, place: int) -> list[Groups]:
         both = zip(self._names, self._groups_by_place, strict=True)
         return [names[groups[place]] for names, groups in both]
 
@@ -110,5 +113,5 @@ class Shelf:
         return [np.asarray(groups)[self._rows] for groups in self._groups]
 
     @cached_property
-    def _names(self) -> list[list[str]]:
+    def _names(self) -> list[list[Groups]]:
         return list(map(list, self._numbers))

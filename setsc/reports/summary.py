@@ -3,19 +3,24 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import TypeVar
 
 import numpy as np
 
 from setsc.files.read.documents import Document
 from setsc.files.write.predictions import Predictions
 from setsc.profile.recipe import Recipe
-from setsc.reports.block import Block, Breakdown, Cell
+from setsc.reports.block import Block, Breakdown, Cell, Memberships
 from setsc.reports.copies import bursts
 from setsc.reports.tally import Tally
 from setsc.wording import counted, excerpt
 
 NO_LABEL = "(no label)"
 BLANK = "(blank)"
+
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class Summary:
         nothing = Predictions.blank(recipe.names, recipe.otherwise, 0)
         nothing = replace(nothing, tones=nothing.chosen if has_tones else None)
         self.total = self._tally(Block.of([], nothing, asked))
-        self.cells: dict[Cell, Tally] = {}
+        self._tallies: dict[Memberships, Tally] = {}
         self.cut = 0
         self.unreadable = 0
         self.corrected = 0
@@ -53,23 +58,31 @@ class Summary:
         self.corrected += int(predictions.corrected[is_read].any(axis=1).sum())
         self.total += self._tally(block)
         by_cell = defaultdict(list)
-        for row, cell in enumerate(block.cells):
+        for row, cell in enumerate(block.memberships):
             by_cell[cell].append(row)
         for cell, rows in by_cell.items():
-            tally = self._tally(block, np.array(rows))
-            self.cells[cell] = self.cells[cell] + tally if cell in self.cells else tally
+            _add(self._tallies, cell, self._tally(block, np.array(rows)))
         for text, row in zip(*np.unique(block.texts, return_index=True), strict=True):
             if text >= 0 and text not in self._one_copy:
                 alone = self._tally(replace(block, weights=None), np.array([row]))
                 self._one_copy[text] = excerpt(block.documents[row].text, 60), alone
         return block
 
+    @cached_property
+    def cells(self) -> dict[Cell, Tally]:
+        """Once all documents are in. One with several values counts for each."""
+        found: dict[Cell, Tally] = {}
+        for memberships, tally in self._tallies.items():
+            for cell in product(*memberships):
+                _add(found, cell, tally)
+        return found
+
     def groups(self, split: int) -> dict[str, Tally]:
         """Those of one split, whatever the other, in order."""
         found: dict[str, Tally] = {}
-        for cell, tally in self.cells.items():
-            group = cell[split]
-            found[group] = found[group] + tally if group in found else tally
+        for memberships, tally in self._tallies.items():
+            for group in memberships[split]:
+                _add(found, group, tally)
         return dict(sorted(found.items()))
 
     def without_bursts(self, groups: Mapping[str, Tally]) -> tuple[dict[str, Tally], list[Burst]]:
@@ -101,6 +114,10 @@ class Summary:
 
     def _tally(self, block: Block, rows: np.ndarray | None = None) -> Tally:
         return Tally.of(block, slice(None) if rows is None else rows, len(self.asked.repeated))
+
+
+def _add(tallies: dict[Key, Tally], key: Key, tally: Tally) -> None:
+    tallies[key] = tallies[key] + tally if key in tallies else tally
 
 
 def _many(one: Tally, weights: np.ndarray) -> Tally:

@@ -108,7 +108,10 @@ class Views:
             start_of(document.text),
             visible(document.date),
             # A group that no view names is spelled out.
-            [own.get((group,), visible(split.names[group])) for split, own, group in groups],
+            [
+                [named.get((group,), visible(split.names[group])) for group in own]
+                for split, named, own in groups
+            ],
             list(labels),
             list(labels.values()) if self._result.summary.has_tones else [],
         ]

@@ -91,14 +91,15 @@ class LocalBackend:
     def windows(self, texts: Sequence[str]) -> list[list[Span]]:
         room = self.framer.common_room
         size = max(1, room - _SLACK)
-        found = []
-        for text, encoding in zip(texts, self.framer.tokenizer.encode_all(texts), strict=True):
-            offsets = encoding.offsets
-            if len(offsets) <= max(room, 1):
-                found.append([(0, len(text))])
-                continue
-            starts = window_starts(len(offsets), size)
-            found.append([(offsets[start][0], offsets[start + size - 1][1]) for start in starts])
+        found = [[(0, len(text))] for text in texts]
+        # Most texts have too few bytes to need counting, since a token holds at least one.
+        long = [n for n, text in enumerate(texts) if len(text.encode(errors="replace")) >= size]
+        encodings = self.framer.tokenizer.encode_all([texts[row] for row in long])
+        for row, encoding in zip(long, encodings, strict=True):
+            if len(encoding) > max(room, 1):
+                offsets = encoding.offsets
+                starts = window_starts(len(offsets), size)
+                found[row] = [(offsets[at][0], offsets[at + size - 1][1]) for at in starts]
         return found
 
     def characters_read(self, text: str, labels: Sequence[str]) -> int:

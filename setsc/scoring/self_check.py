@@ -4,15 +4,13 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from setsc.errors import SetscError
 from setsc.scoring.spec import DEFAULT_MAX_TOKENS, ScorerSpec, Spec
-from setsc.storage import cache_folder
+from setsc.storage import recall, remember
 
 log = logging.getLogger(__name__)
 
@@ -38,15 +36,12 @@ def check_once(spec: Spec, score: Score[Spec]) -> None:
         return
     if right < len(OBVIOUS):
         log.warning("%s %s", complaint(spec, right), ADVICE)
-    with suppress(OSError):  # Forgetting only costs time.
-        _note(spec).parent.mkdir(parents=True, exist_ok=True)
-        _note(spec).write_text(str(right))
+    remember(_note(spec), str(right))
 
 
 def remembered(spec: ScorerSpec) -> int | None:
-    with suppress(OSError, ValueError):
-        return int(_note(spec).read_text())
-    return None
+    right = recall(_note(spec))
+    return int(right) if right.isdecimal() else None
 
 
 def complaint(spec: ScorerSpec, right: int) -> str:
@@ -74,6 +69,6 @@ def check(spec: Spec, score: Score[Spec]) -> int | None:
     return int((scores.argmax(axis=1) == np.arange(len(OBVIOUS))).sum())
 
 
-def _note(spec: ScorerSpec) -> Path:
+def _note(spec: ScorerSpec) -> str:
     asked = json.dumps([spec.revision, spec.prompt.answers, spec.prompt.chat])
-    return cache_folder() / "checks-v1" / hashlib.sha256(asked.encode()).hexdigest()
+    return f"checks-v1/{hashlib.sha256(asked.encode()).hexdigest()}"

@@ -9,6 +9,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeVar
 
+import numpy as np
+
 from setsc.models.devices import Dtype, Precision
 from setsc.scoring.prompts import SEARCHED, Prompt
 from setsc.scoring.scorer import Backend, EmbedderBackend, PairBackend
@@ -25,7 +27,7 @@ SWEEPS = 2
 SHORT_DOCUMENT = 24
 
 Mode = Literal["per-label", "all-masked", "permuted", "jsr"]
-Long = Literal["cut", "max"]
+Long = Literal["whole", "max", "cut"]
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,13 @@ class ScorerSpec(ABC):
 
     def can_read_once(self) -> bool:
         return self.always_shares_document
+
+    def handicaps(self, windows: int) -> np.ndarray:
+        """What is taken from the score of each window of a text.
+
+        The best of many would be high by chance, so the odds of the k-th are divided by k.
+        """
+        return np.log(np.arange(1, windows + 1), dtype=np.float32)[:, None] * (self.long == "whole")
 
     def sentence(self, label: str) -> str:
         return self.wording.replace("{label}", label)

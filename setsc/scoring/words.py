@@ -32,18 +32,6 @@ class Tokens:
     middle: np.ndarray  # [tokens, size], two thirds of the way up
     last: np.ndarray
 
-    def packed(self) -> np.ndarray:
-        head = np.r_[len(self.ids), self.ids].astype("<i4")
-        states = np.stack([self.middle, self.last]).astype("<f2")
-        return np.concatenate([head.view(np.int8), states.view(np.int8).ravel()])
-
-    @classmethod
-    def unpacked(cls, stored: np.ndarray) -> "Tokens":
-        count = int(stored[:4].view("<i4")[0])
-        head, states = np.split(stored, [4 + 4 * count])
-        middle, last = states.view("<f2").reshape(2, count, -1)
-        return cls(head.view("<i4")[1:], middle, last)
-
 
 @dataclass(frozen=True, eq=False)
 class WordRequest:

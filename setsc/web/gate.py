@@ -1,4 +1,4 @@
-"""What a request must pass before it is parsed: the key, its size, and the number in hand."""
+"""What a request must pass before it is parsed: its host or key, its size, and the load."""
 
 import asyncio
 import secrets
@@ -8,6 +8,7 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from setsc.web.listening import is_from_this_machine
 from setsc.web.metrics import Metrics
 from setsc.web.replies import Refuse
 from setsc.web.schemas import MOST_BYTES
@@ -54,6 +55,8 @@ class Gate:
             is_right = secrets.compare_digest(given.strip().encode("latin-1"), self.key.encode())
             if scheme.lower() != "bearer" or not is_right:
                 raise Refuse(401, "Give the server's key as a bearer token.")
+        if not self.key and not is_from_this_machine(headers):
+            raise Refuse(403, "Use the address that was printed. Another needs SETSC_SERVER_KEY.")
         if int(headers.get("content-length", 0)) > MOST_BYTES:
             raise _too_large()
         if self.in_hand > MOST_IN_HAND and scope["method"] == "POST":

@@ -1,8 +1,9 @@
 """Running an application on a socket until the process is told to stop."""
 
 import os
+import re
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import uvicorn
@@ -13,6 +14,14 @@ from setsc.errors import SetscError, first_line
 LOOPBACK = "127.0.0.1"
 # Longer than proxies keep a connection, or one could send a request just as we close it.
 _IDLE_SECONDS = 620
+# On any port, since a tunnel may bring the server to another.
+_THIS_MACHINE = re.compile(r"(127(\.\d{1,3}){3}|localhost|\[::1\])(:\d+)?")
+
+
+def is_from_this_machine(headers: Mapping[str, str]) -> bool:
+    """A web page can reach loopback by a name of its own, or post to it from its own origin."""
+    host = headers.get("host", "")
+    return bool(_THIS_MACHINE.fullmatch(host)) and headers.get("origin") in (None, f"http://{host}")
 
 
 def bound(host: str, port: int) -> socket.socket:

@@ -1,6 +1,5 @@
 """A page's server that answers only this machine's browser, at a secret address."""
 
-import re
 import secrets
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -10,10 +9,9 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from setsc.errors import SetscError
+from setsc.web.listening import is_from_this_machine
 
 _FILES = Path(__file__).with_name("page")
-# On any port, since a tunnel may bring the page to another.
-_THIS_MACHINE = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",
@@ -28,9 +26,7 @@ def page_app(page: str, routes: APIRouter, secret: str) -> FastAPI:
 
     @app.middleware("http")
     async def guard(request: Request, handle: Callable[[Request], Awaitable[Response]]) -> Response:
-        host = request.headers.get("host", "")
-        is_own_page = request.headers.get("origin") in (None, f"http://{host}")
-        is_local = _THIS_MACHINE.fullmatch(host) and is_own_page
+        is_local = is_from_this_machine(request.headers)
         given = request.scope["path"].removeprefix("/").partition("/")[0]
         if not is_local or not secrets.compare_digest(
             given.encode(errors="replace"), secret.encode()

@@ -31,7 +31,7 @@ def calibrate(
     if earlier:
         shared_labels(earlier, plain)  # Refuse before anything is scored.
     study = Study(runtime.runner, settings, plain.recipe, labelled, corpus)
-    choice = choose(study, plain.recipe)
+    study, choice = choose(study, plain.recipe)
     shortcuts = {} if settings.within else shortcut_costs(study, choice)
     profile = choice.chosen.profile
     costs = {name: cost.record() for name, cost in shortcuts.items()}

@@ -5,17 +5,16 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import groupby
 
 from threadpoolctl import threadpool_limits
 
 from setsc.engine import hints
 from setsc.engine.corrections import Corrections
-from setsc.engine.observing import scoring_task
 from setsc.engine.predicting import predict
 from setsc.engine.tone import with_tones
 from setsc.files.gold.labelled import Labelled
-from setsc.files.read.documents import SURVEY_SAMPLE, Corpus, Document, Survey
+from setsc.files.read.documents import Corpus, Document, Survey
 from setsc.files.write.outputs import Write
 from setsc.files.write.predictions import Predictions
 from setsc.profile import Profile
@@ -90,12 +89,11 @@ def _results(
     runner = runtime.runner
     documents = job.corpus.with_pauses(job.limit)
     sample = job.survey.sample
-    if job.survey.documents is None:
-        sample, documents = _arrived_so_far(documents)
     hints.advise(profile.recipe, sample)
     runner.progress.hint = hints.read_once_hint(profile.recipe, sample)
     corrections = Corrections(job.corrections) if job.corrections else None
-    with scoring_task(runner, profile.recipe, "Labelling", job.survey.documents):
+    passes = len(profile.recipe.slowest) + bool(job.judge_of_tone)
+    with runner.progress.task("Labelling", job.survey.documents, passes):
         for stretch in _between_pauses(documents):
             with_texts = ((document, document.text) for document in stretch)
             for block in runner.blocks(with_texts, len(profile.labels), profile.recipe.block_scale):
@@ -110,18 +108,6 @@ def _results(
                 yield block, found
     if corrections:
         corrections.warn_of_unmatched()
-
-
-def _arrived_so_far(
-    documents: Iterator[Document | None],
-) -> tuple[list[str], Iterator[Document | None]]:
-    """Standard input's texts up to its first pause, and all of the documents again."""
-    looked_at = []
-    for document in documents:
-        looked_at.append(document)
-        if document is None or len(looked_at) == SURVEY_SAMPLE:
-            break
-    return [document.text for document in looked_at if document], chain(looked_at, documents)
 
 
 def _between_pauses(documents: Iterable[Document | None]) -> Iterator[Iterator[Document]]:

@@ -13,7 +13,7 @@ from setsc.engine.hints import about_language
 from setsc.engine.predicting import predict
 from setsc.engine.specs import LARGER_EMBEDDER, embedder_named, small_embedder
 from setsc.errors import SetscError
-from setsc.files.read.cleaning import cleaned
+from setsc.files.read.cleaning import readable
 from setsc.files.read.documents import Corpus
 from setsc.models import hub
 from setsc.profile import Profile
@@ -83,11 +83,11 @@ def discover(
 ) -> Discovered:
     """What has grown comes first, or else what the profile misses, or else the largest."""
     settings = runtime.settings
-    clean = settings.clean or bool(profile and profile.recipe.clean)
+    clean = not settings.no_clean
     room = _CHARACTERS_IN_ALL // (2 if earlier else 1)
     texts = _starts(documents, room, clean)
     old_texts = _starts(earlier, room, clean)
-    embedder = _embedder(runtime, profile)
+    embedder = _embedder(runtime, profile, texts)
     for finding, _ in about_language([embedder.model], texts):
         log.warning("%s Use --model multilingual-minilm.", finding)
     with runtime.runner.progress.task("Reading", len(texts) + len(old_texts)):
@@ -188,19 +188,20 @@ def _typical(documents: Sequence[Example], points: np.ndarray, rows: np.ndarray)
 
 
 def _starts(documents: Sequence[Example], room: int, clean: bool) -> list[str]:
-    texts = (cleaned(each.text) if clean else each.text for each in documents)
+    texts = (readable(each.text, clean) for each in documents)
     starts = [text.strip()[:CHARACTERS_EACH] or "." for text in texts]
     return starts[: 1 + np.searchsorted(np.cumsum(list(map(len, starts))), room)]
 
 
-def _embedder(runtime: Runtime, profile: Profile | None) -> EmbedderSpec:
+def _embedder(runtime: Runtime, profile: Profile | None, texts: Sequence[str]) -> EmbedderSpec:
     settings = runtime.settings
     if settings.model:
         return embedder_named(settings.model[0], settings, runtime.hardware)
     own = profile.recipe.scorers[0] if profile else None
     if isinstance(own, EmbedderSpec) and own.model != hub.full_name(LARGER_EMBEDDER):
         return own
-    return small_embedder(profile.recipe.specs if profile else (), settings, runtime.hardware)
+    specs = profile.recipe.specs if profile else ()
+    return small_embedder(specs, settings, runtime.hardware, texts)
 
 
 def _missed(

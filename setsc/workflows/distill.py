@@ -74,6 +74,10 @@ def distill(
     runner = runtime.runner
     kind = _kind(runtime, teacher, wish)
     log.info("Student: %s%s", "a table from " if kind.is_static else "", kind.embedder.model)
+    if labelled:  # Rows from which the teacher estimates shares are known to be random.
+        is_its_dev = set(map(text_digest, labelled.texts)) <= set(teacher.record.dev_digests)
+        if is_its_dev and teacher.record.residuals:
+            labelled = replace(labelled, drawn=labelled.drawn | labelled.random)
     lessons = _lessons(teacher, texts, labelled)
     dev = dev_of(runner, teacher.recipe, labelled, keeps_states=False) if labelled else None
     fresh = _new_to(teacher, dev) if dev else None

@@ -15,18 +15,19 @@ from setsc.engine.dev_sets import CorpusSample, gold_of
 from setsc.engine.fitting import Study
 from setsc.engine.observing import as_read
 from setsc.engine.predicting import decisions_of, predict_each
-from setsc.errors import UsageError
+from setsc.errors import SetscError, UsageError
 from setsc.evaluation.benchmarks import Benchmark
 from setsc.evaluation.comparison import f1_change
 from setsc.evaluation.metrics import measure, shortlist_ceilings
 from setsc.evaluation.results import Evaluated, Variant
 from setsc.files.gold.labelled import Labelled
-from setsc.jobs.digests import text_digest
+from setsc.jobs.digests import is_among
 from setsc.labels import Label
 from setsc.profile import Profile
 from setsc.profile.recipe import Recipe
 from setsc.runtime import Runtime
 from setsc.scoring.prompts import load_prompt
+from setsc.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -58,21 +59,24 @@ def evaluate(
     test = test.relabelled(start.labels)
     study = Study(runtime.runner, settings, start.recipe, dev, corpus) if dev else None
     if study:
-        choice = choose(study, start.recipe, benchmark.prompt if benchmark else None)
+        study, choice = choose(study, start.recipe, benchmark.prompt if benchmark else None)
         profile = choice.chosen.profile
         methods = {name: fitted.profile for name, fitted in choice.by_method.items()}
     else:
         hints.advise(start.recipe, test.texts)
         profile = start
         methods = _beside_uncalibrated(start)
-    prompts = {
-        name: _variant(study, each) for name, each in _each_prompt(start, settings.prompt).items()
-    }
+    by_prompt = _each_prompt(replace(start.recipe, clean=profile.recipe.clean), settings.prompt)
+    prompts = {name: _variant(study, each) for name, each in by_prompt.items()}
     members = {name: _variant(study, each) for name, each in _each_member(profile).items()}
-    seen_in_dev = _warn_of_flattery(profile, test)
+    learned = set(profile.record.dev_digests)
+    unseen = [row for row, each in enumerate(test.documents) if not is_among(each, learned)]
+    seen_in_dev = len(test.documents) - len(unseen)
+    if not benchmark:  # The paper rates every row of its slice.
+        test = _without_learned(test, unseen)
 
     # Every test row counts, even one that a sheet marks as not random.
-    gold = gold_of(test, as_read(start.recipe, test.texts))
+    gold = gold_of(test, as_read(profile.recipe, test.texts))
     gold = replace(gold, random=np.ones(len(test.documents), bool))
     every = [*methods.values(), *prompts.values(), *members.values()]
     passes = len({spec for each in every for spec in each.recipe.slowest})
@@ -128,8 +132,7 @@ def _beside_uncalibrated(profile: Profile) -> dict[str, Profile]:
     return {"uncalibrated": Profile(plain), profile.method: profile}
 
 
-def _each_prompt(start: Profile, names: Sequence[str]) -> dict[str, Recipe]:
-    recipe = start.recipe
+def _each_prompt(recipe: Recipe, names: Sequence[str]) -> dict[str, Recipe]:
     return {
         name: recipe.uncalibrated([replace(s, prompt=load_prompt(name)) for s in recipe.scorers])
         for name in (names if len(names) > 1 else ())
@@ -145,16 +148,14 @@ def _variant(study: Study | None, plain: Recipe) -> Profile:
     return best_method(study, as_asked(study, plain)).chosen.profile if study else Profile(plain)
 
 
-def _warn_of_flattery(profile: Profile, test: Labelled) -> int:
-    """Gives the number of test documents that were in dev."""
-    dev = set(profile.record.dev_digests)
-    if seen := sum(text_digest(text) in dev for text in test.texts):
-        log.warning(
-            "%d of the %d test documents were also in the dev set, which flatters the figures. "
-            "Evaluate on other documents.",
-            seen,
-            len(test.documents),
+def _without_learned(test: Labelled, unseen: Sequence[int]) -> Labelled:
+    if not unseen:
+        raise SetscError(
+            f"The fit has learned every row of {test.documents[0].source}, so none can measure it. "
+            "Give other rows. `setsc calibrate` prints held-out figures for these."
         )
+    if seen := len(test.documents) - len(unseen):
+        log.info("Left out %s that the fit has learned.", counted(seen, "test document"))
     if blank := sum(not text.strip() for text in test.texts):
-        log.warning("%d test documents have no text, and count as given no label.", blank)
-    return seen
+        log.info("With no text, %s got no label.", counted(blank, "test document"))
+    return test.take(unseen)

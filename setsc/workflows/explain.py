@@ -65,7 +65,7 @@ def explain(runtime: Runtime, profile: Profile, text: str, unit: Unit) -> list[E
         return []
     runner = runtime.runner
     (text,) = as_read(profile.recipe, [text])
-    profile = replace(profile, recipe=replace(profile.recipe, clean=False))
+    profile = replace(profile, recipe=replace(profile.recipe, clean=False, text_rules=1))
     outcome = predict(runner, profile, [text], runtime.settings.decision)
     if outcome.errors:
         log.warning("%r cannot be explained, with %s.", excerpt(text, 40), outcome.errors[0])
@@ -78,7 +78,7 @@ def explain(runtime: Runtime, profile: Profile, text: str, unit: Unit) -> list[E
     spans = spans_of(text, unit)
     wanted = np.isin(np.arange(len(chosen)), columns)
     with scoring_task(runner, profile.recipe, "Explaining", len(spans) + 1):
-        if profile.recipe.scorers[0].long == "max":
+        if len(runner.passages(profile.recipe.scorers[0], [text])[0]) > 1:
             scores = _by_window(runner, profile, text, spans, wanted)
         else:
             scores = _log_odds(runner, profile, text, spans, wanted)
@@ -112,7 +112,7 @@ def _log_odds(
     if others or recipe.features.texts or recipe.features.words or recipe.cascade:
         # No one score stands behind the decision, so follow the probability itself.
         return logit(predict(runner, profile, [text, *removed]).probabilities, 1e-9)
-    masked = isinstance(spec, MaskSlotModel) and spec.long == "cut"
+    masked = isinstance(spec, MaskSlotModel) and spec.long != "max"
     variants = [text, *([redact(text, span) for span in spans] if masked else removed)]
     if spec.joint:  # The prompt must list the same labels as it did for the prediction.
         shortlist = let_through(recipe, embedded(Readings(runner, [text]), recipe))
@@ -128,15 +128,16 @@ def _by_window(
     wanted: np.ndarray,
 ) -> np.ndarray:
     """The same rows for the best window. The windows stay put, so few change with each span."""
-    (bounds,) = runner.backend(profile.recipe.scorers[0]).windows([text])
+    spec = profile.recipe.scorers[0]
+    (bounds,) = runner.backend(spec).windows([text])
     starts, ends = np.array(spans).reshape(-1, 2).T
     best = np.full((1 + len(spans), len(wanted)), -np.inf)
-    for left, right in bounds:
+    for (left, right), handicap in zip(bounds, spec.handicaps(len(bounds)), strict=True):
         inside = np.flatnonzero((starts < right) & (ends > left))
         own = [
             (max(spans[i][0], left) - left, min(spans[i][1], right) - left) for i in inside.tolist()
         ]
-        found = _log_odds(runner, profile, text[left:right], own, wanted)
+        found = _log_odds(runner, profile, text[left:right], own, wanted) - handicap
         changed = np.maximum(best[1 + inside], found[1:])
         best = np.maximum(best, found[0])
         best[1 + inside] = changed

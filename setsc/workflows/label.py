@@ -11,7 +11,8 @@ from setsc.files.edit.store import SheetStore
 from setsc.files.gold import parsing
 from setsc.files.read.documents import Corpus
 from setsc.files.read.label_files import listed_in
-from setsc.files.table import SHEET_GOLD, SHEET_GUIDE
+from setsc.files.sheet_records import offered, record_for, records_of
+from setsc.files.table import SHEET_GUIDE
 from setsc.labels import Label, LabelNames, groups_of, lineages, name_key
 from setsc.wording import counted, some
 from setsc.workflows.settling import Opinions
@@ -54,6 +55,9 @@ class Session:
         self._groups = groups_of(labels)
         self._answers = list(map(self._parsed, store.answers))
         self._refuse_texts_that_ran_over()
+        self._records = records_of(store.sheet, store.documents)
+        stale = {each for each in set(self._records) if not offered(each, labels).all()}
+        self._outdated = {row for row, record in enumerate(self._records) if record in stale}
         lines = (document.line for document in store.documents)
         self.walk = [row for row, line in enumerate(lines) if disputes is None or line in disputes]
 
@@ -97,6 +101,26 @@ class Session:
         row = self.walk[place]
         self.store.save(row, cell, was)
         self._answers[row] = self._parsed(cell)
+        if cell and row in self._outdated:
+            self._renew([row])
+
+    def renew_open_rows(self) -> None:
+        """Rows that are still to be answered will be so with these labels in view."""
+        if rows := [row for row in self._outdated if self._answers[row].is_empty]:
+            self._renew(rows)
+        if self._outdated:
+            log.info(
+                "%s has %s answered under other labels. A new label stays unknown there, unless "
+                "you answer the row again.",
+                *(self.store.path, counted(len(self._outdated), "row")),
+            )
+
+    def _renew(self, rows: Sequence[int]) -> None:
+        for row in rows:
+            self._records[row] = record_for(self.labels)
+        lines = (document.line for document in self.store.documents)
+        self.store = self.store.set_records(dict(zip(lines, self._records, strict=True)))
+        self._outdated.difference_update(rows)
 
     def _with_parents(self, labels: Sequence[int]) -> list[int]:
         return sorted({implied for label in labels for implied in self._lineages[label]})
@@ -142,14 +166,7 @@ def keep_new_labels(sheet: Corpus, labels: Sequence[Label]) -> bool:
     added = [label for label in labels if not any(map(known.knows, (label.name, *label.was)))]
     if not added:
         return False
-    answered = sum(bool(document.typed(SHEET_GOLD)) for document in sheet)
     names = some([label.name for label in added])
-    if listed and answered:
-        log.warning(
-            "%s had %s answered before it had %s. They now count as no for that. Go through "
-            "them again, or give `setsc calibrate` --new-label.",
-            *(sheet.name, counted(answered, "row"), names),
-        )
     if not lengthen_list(sheet, listed, added):
         log.warning("%s cannot keep %s in its list, so give --labels each time.", sheet.name, names)
         return False

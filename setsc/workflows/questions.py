@@ -22,6 +22,7 @@ from setsc.files import questions as sheets
 from setsc.files.gold.labelled import Labelled
 from setsc.files.questions import Draw, Question, Record
 from setsc.files.read.documents import Document
+from setsc.files.sheet_records import label_digest, short_digest
 from setsc.jobs.digests import sheet_key
 from setsc.profile import Profile
 from setsc.runtime import Runtime
@@ -63,7 +64,7 @@ def draw_questions(
 ) -> list[Question]:
     """The questions in their turn, and then the earlier pairs whose chances they need."""
     marks = sorted(marks_of(dev, earlier))
-    salt = sheets.short_digest(repr([runtime.settings.seed, marks, wish]))
+    salt = short_digest(repr([runtime.settings.seed, marks, wish]))
     census = Census.of(corpus, salt)
     if not census.documents:
         raise SetscError("There are no documents with text to ask about. Check --text-column.")
@@ -74,7 +75,7 @@ def draw_questions(
     _warn_if_unlike(labelled, fitted, texts)
 
     latest = max((question.record.round for question in earlier), default=0)
-    name = sheets.short_digest(repr([salt, census.digest, texts.p.sum().round(6)]))
+    name = short_digest(repr([salt, census.digest, texts.p.sum().round(6)]))
     draw = Draw(name, latest + 1, census.digest, census.documents, texts.scored, "+".join(marks))
     drawer = _Drawer(draw, texts, labelled.labelled, earlier)
     counts = _shares(wish.count, about, texts.p[: texts.scored].sum(axis=0))
@@ -196,22 +197,23 @@ class _Drawer:
         chance = chances(p, texts.copies, is_open, count, in_dev, texts.scored_share)
         among_scored = np.where(is_open, chance / texts.scored_share, 0)
         asked = self.random.permutation(drawn(among_scored, p, self.random)).tolist()
+        listed = np.flatnonzero(is_closed & (chance > 0)).tolist() if asked else []
 
         def question(row: int) -> Question:
             record = Record(
                 **asdict(self.draw),
-                label=sheets.label_digest(self.dev.labels[label].name),
+                label=label_digest(self.dev.labels[label].name),
                 random=random_rows,
                 asked=len(asked),
                 key=texts.keys[row],
                 copies=int(texts.copies[row]),
                 chance=float(chance[row]),
                 turn=int(is_open[row]),
+                listed=len(listed),
             )
             answer = self.said.get((record.key, label), "")
             return Question(texts.documents[row], label, answer, record)
 
-        listed = np.flatnonzero(is_closed & (chance > 0)).tolist() if asked else []
         return list(map(question, [*asked, *listed]))
 
 

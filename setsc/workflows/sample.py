@@ -1,6 +1,6 @@
 """The rows for a person to label: at random, or those that would teach a profile most."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from itertools import cycle, islice
 
 import numpy as np
@@ -10,7 +10,7 @@ from setsc.engine.observing import as_read
 from setsc.engine.specs import embedder_for
 from setsc.errors import SetscError
 from setsc.files.read.documents import Corpus, Document
-from setsc.jobs.digests import sheet_key
+from setsc.jobs.digests import is_among, sheet_key
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.sampling import seeded_sample, shuffled
@@ -18,17 +18,16 @@ from setsc.sampling import seeded_sample, shuffled
 _SAME = 0.01  # Within this cosine distance of a labelled text, there is nothing new.
 
 
-def at_random(corpus: Corpus, done: Sequence[Document], size: int, seed: int) -> list[Document]:
+def at_random(corpus: Corpus, taken: Set[str], size: int, seed: int) -> list[Document]:
     """Shuffled, so that whoever stops halfway has still labelled a random sample."""
-    return shuffled(_drawn(corpus, done, size, seed), seed)
+    return shuffled(_drawn(corpus, taken, size, seed), seed)
 
 
-def _drawn(corpus: Corpus, done: Sequence[Document], size: int, seed: int) -> list[Document]:
-    """Those with text, and not among the rows that are `done`."""
-    taken = set(map(sheet_key, done))
+def _drawn(corpus: Corpus, taken: Set[str], size: int, seed: int) -> list[Document]:
+    """Those with text, whose digests are not `taken`."""
 
     def is_fresh(document: Document) -> bool:
-        return bool(document.text.strip()) and not (taken and sheet_key(document) in taken)
+        return bool(document.text.strip()) and not (taken and is_among(document, taken))
 
     drawn = seeded_sample(filter(is_fresh, corpus), size, seed)
     if not drawn:
@@ -41,7 +40,8 @@ def _drawn(corpus: Corpus, done: Sequence[Document], size: int, seed: int) -> li
 def most_instructive(
     runtime: Runtime, profile: Profile, corpus: Corpus, done: Sequence[Document], size: int
 ) -> list[Document]:
-    pool = _drawn(corpus, done, max(CORPUS_SAMPLE, size), runtime.settings.seed)
+    taken = {*map(sheet_key, done), *profile.record.dev_digests}
+    pool = _drawn(corpus, taken, max(CORPUS_SAMPLE, size), runtime.settings.seed)
     candidates = [document.text for document in pool]
     rows = pick(runtime, profile, candidates, [document.text for document in done], size)
     return shuffled([pool[row] for row in rows], runtime.settings.seed)

@@ -85,7 +85,8 @@ class Service:
         if wording:
             words = {name: getattr(wording, name) for name in ("question", "hypothesis", "phrase")}
             scorers = tuple(replace(spec, prompt=replace(spec.prompt, **words)) for spec in scorers)
-        return Profile(Recipe(labels, scorers, clean=base.clean, otherwise=base.otherwise))
+        plain = Recipe(labels, scorers, clean=base.clean, text_rules=base.text_rules)
+        return Profile(replace(plain, otherwise=base.otherwise))
 
     def submit(self, profile: Profile, texts: Sequence[str]) -> Future[Predictions]:
         """A request that is cancelled gets no further turn."""

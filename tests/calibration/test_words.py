@@ -119,10 +119,11 @@ def test_words_cost_no_second_pass_and_a_run_resumes(on_cpu, classify, tiny, lab
     fit = ["calibrate", "dev.csv", "--model", tiny("embedder"), "--few-shot"]
     on_cpu(*fit)
     assert "words" in json.loads(Path("profile.json").read_text())["calibrator"]["learned"]
+    passes.clear()
     first = classify("test.csv", "--profile", "profile.json")
     assert len(passes) == len(set(passes))
-    passes.clear()
     on_cpu(*fit, "--objective", "macro", "-o", "refit.json")
+    passes.clear()
     classify("test.csv", "--profile", "refit.json")
     assert classify("test.csv", "--profile", "profile.json") == first
     assert not passes
@@ -159,8 +160,7 @@ def test_a_long_document_is_read_whole_where_that_helps_unless_a_flag_says_other
         return found["micro_f1"], json.loads(Path("profile.json").read_text())
 
     f1, whole = fitted()
-    assert (whole["scorers"][0]["long"], whole["embedder"]["long"]) == ("cut", "max")
-    assert as_json("eval", "d.csv", "--profile", "profile.json")["truncated"] == 0
+    assert (whole["scorers"][0]["long"], whole["embedder"]["long"]) == ("whole", "whole")
     cut_f1, cut = fitted("--long", "cut")
     assert cut["embedder"]["long"] == "cut"
     assert f1 > 0.9 > cut_f1

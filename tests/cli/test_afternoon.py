@@ -170,11 +170,10 @@ def test_a_new_label_is_scored_alone_and_its_verdict_is_unknown(
     assert after["macro_f1"] == pytest.approx(before["macro_f1"], abs=0.1)
 
 
-def test_otherwise_names_the_rest_and_is_never_scored(on_cpu, classify, model):
-    asked = ["--text", "Hi", "-l", "a", "-l", "other", *model, "--threshold", 1]
-    assert "--otherwise 'other'" in on_cpu("classify", *asked).stderr
-    (row,) = classify(*asked, "--otherwise", "other")
-    assert (row["labels"], list(row["probabilities"])) == (["other"], ["a"])
+def test_otherwise_names_the_rest_and_is_never_scored(classify, model):
+    asked = ["--text", "Hi", "-l", "a", "-l", "rest", *model, "--threshold", 1]
+    (row,) = classify(*asked, "--otherwise", "rest")
+    assert (row["labels"], list(row["probabilities"])) == (["rest"], ["a"])
 
 
 def test_a_group_holds_without_a_profile_and_under_a_shortlist(on_cpu, classify, model, labelled):
@@ -199,7 +198,7 @@ def test_a_threshold_can_be_edited_beside_its_label(on_cpu, classify, tiny, labe
 
 
 def test_a_corpus_unlike_dev_gets_a_warning(on_cpu, tiny, labelled):
-    on_cpu("calibrate", "dev.csv", "--model", tiny("embedder"), "--few-shot")
+    on_cpu("calibrate", "dev.csv", "--random", "--model", tiny("embedder"), "--few-shot")
     Path("odd.txt").write_text("".join(f"{n}: refund\n" for n in range(100)))
     for source, warned in ((["test.csv"], False), (["odd.txt", "--lines"], True)):
         assert (

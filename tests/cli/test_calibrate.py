@@ -10,6 +10,7 @@ import pytest
 from tests.support import EXAMPLES, edit_json, flags, read_csv, write_csv
 
 pytestmark = pytest.mark.usefixtures("labelled", "tiny_default_embedder")
+RECORD = "setsc_record"
 DEV = ["dev.csv", "--labels", "labels.txt"]
 
 
@@ -52,7 +53,7 @@ def test_what_verbose_prints(on_cpu, model):
     for expected in ("Prompts tried", "Out-of-fold F1 on 8", "temperature", "pooled", "Threshold"):
         assert expected in result.stdout
     assert "Too few positives" in result.stderr
-    assert "--few-shot" in result.stderr.splitlines()[-1]
+    assert "--random" in result.stderr.splitlines()[-1]
     assert json.loads(Path("profile.json").read_text())["format_version"] == 5
 
 
@@ -62,19 +63,12 @@ def test_few_shot_learns_from_the_texts_and_stores_none(as_json, model):
     assert "refund and crash" not in Path("profile.json").read_text()
 
 
-def test_refitting_scores_and_embeds_nothing(as_json, model, monkeypatch):
+def test_refitting_scores_nothing(as_json, model, monkeypatch):
     as_json("calibrate", *DEV, *model, "--few-shot")
-    monkeypatch.delattr("setsc.scoring.local.LocalBackend._loaded")
+    monkeypatch.delattr("setsc.models.transformer.Transformer.forward")
     assert (
         as_json("calibrate", *DEV, *model, "--few-shot", "--objective", "macro")["documents"] == 40
     )
-
-
-def test_a_large_file_is_sampled_to_200(on_cpu, tiny):
-    write_csv(Path("big.csv"), [["text", "labels"], *([f"t{n}", "ab"[n % 2]] for n in range(230))])
-    result = on_cpu("calibrate", "big.csv", "--model", tiny("embedder"), "--json")
-    assert json.loads(result.stdout)["documents"] == 200
-    assert "--limit N uses more" in result.stderr
 
 
 def test_costs_set_the_threshold(as_json, model):
@@ -146,7 +140,7 @@ def test_from_a_sample_sheet_to_a_profile(setsc, as_json, model):
     setsc(*asked)
     book = openpyxl.load_workbook("sheet.xlsx")
     header, *rows = book.active.rows
-    assert [cell.value for cell in header] == ["id", "text", "your_labels", "labels"]
+    assert [cell.value for cell in header] == ["id", "text", "your_labels", "labels", RECORD]
     assert len(rows) == 20
     for row in rows[:12]:
         row[2].value = row[3].value or "none"

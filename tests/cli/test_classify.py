@@ -27,7 +27,7 @@ def tickets(tmp_path):
 def test_the_record(classify, model):
     full, empty, cut = classify(
         *("--text", "Hi", "--text", " ", "--text", "x" * 50),
-        *(*flags(), *model, "--scores", "--max-tokens", 9),
+        *(*flags(), *model, "--scores", "--max-tokens", 9, "--long", "cut"),
     )
     assert list(full) == ["id", "labels", "probabilities", "scores"]
     p = full["probabilities"]
@@ -38,7 +38,8 @@ def test_the_record(classify, model):
 
 
 def test_the_run_names_its_model_and_ends_with_counts(on_cpu, model, tickets):
-    said = on_cpu("classify", tickets, *flags(), *model, "--threshold", 0, "--max-tokens", 9).stderr
+    cut = ["--max-tokens", 9, "--long", "cut"]
+    said = on_cpu("classify", tickets, *flags(), *model, "--threshold", 0, *cut).stderr
     assert f"Model: {model[1]}" in said
     assert "Prompt: Does this document express {label}?" in said
     assert re.search(r"billing +4 +100\.0%", said)
@@ -137,7 +138,8 @@ def test_a_summary_by_month(classify, model, tickets):
 
 
 def test_a_dry_run_counts_and_writes_nothing(on_cpu, model):
-    asked = ["--text", "012", "--text", "0123456789", "--max-tokens", 5, "-l", "yes", "-l", "no"]
+    asked = ["--text", "q12", "--text", "q123456789", "--max-tokens", 5, "-l", "yes", "-l", "no"]
+    asked += ["--long", "cut"]
     said = on_cpu("classify", *asked, *model, "--dry-run", "-o", "out.csv").stdout
     assert re.search(r"Documents: +2, of which 1 will be cut\nPairs: +4\nTokens: +\d+\n", said)
     assert re.search(r"Time: +about", said)

@@ -54,9 +54,9 @@ def test_a_shortlist_reports_its_ceilings(as_json, tiny):
     assert len(found["shortlist"]["labels"]) == 3
 
 
-def test_it_warns_of_test_documents_that_were_in_dev(on_cpu, tiny):
-    said = on_cpu("eval", "dev.csv", "--dev", "dev.csv", "--model", tiny("embedder")).stderr
-    assert "40 of the 40 test documents were also in the dev set" in said
+def test_dev_cannot_measure_its_own_fit(on_cpu, tiny):
+    said = on_cpu("eval", "dev.csv", "--dev", "dev.csv", "--model", tiny("embedder"), code=1).stderr
+    assert "has learned every row" in said
 
 
 def test_the_report_is_self_contained_and_escaped(on_cpu, tiny):

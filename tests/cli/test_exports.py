@@ -130,11 +130,11 @@ def test_each_row_that_is_kept_gets_its_tickets_labels(run, kind):
     assert later == [a, b] and len({a, b, alone, ""}) == 4
 
 
-def test_overlapping_exports_count_once_or_are_warned_of(run):
+def test_overlapping_exports_count_once_or_are_refused(run):
     write_csv(Path("jan.csv"), [["id", "text"], [1, "Same"], [2, "Old"], [3, "Kept"], ["", "Same"]])
     write_csv(Path("feb.csv"), [["text", "id"], ["New", 2], ["Kept", 3], ["Same", 4], ["Same", ""]])
-    said = run("jan.csv", "feb.csv").stderr
-    assert "2 rows" in said and "--unique" in said
+    said = run("jan.csv", "feb.csv", code=2).stderr
+    assert "'2' has one text in jan.csv and another in feb.csv" in said and "--unique" in said
     run("jan.csv", "feb.csv", "--unique", "-o", "out.csv")
     found = [(row["id"], row["text"]) for row in read_csv(Path("out.csv"))]
     assert found == [
@@ -147,7 +147,7 @@ def test_overlapping_exports_count_once_or_are_warned_of(run):
     ]
 
     write_csv(Path("mar.csv"), [["id", "text"], [1, "Numbered"], [2, "afresh"]])
-    assert "numbers its own rows" in run("jan.csv", "mar.csv", "--unique").stderr
+    assert "numbers its own rows" in run("jan.csv", "mar.csv", code=2).stderr
     for name in ("a.csv", "b.csv"):
         write_csv(Path(name), [["text"], ["Same"]])
     assert "Warning: An earlier" not in run("a.csv", "b.csv").stderr
@@ -158,7 +158,7 @@ def test_a_joined_ticket_is_taken_from_the_last_file_that_has_it(run):
     write_csv(Path("jan.csv"), [["t", "text"], [1, "a"], [2, "b"], [1, "c"]])
     write_csv(Path("feb.csv"), [["t", "text"], [1, "a"], [3, "d"], [1, "c"], [1, "e"]])
     assert texts("jan.csv", "feb.csv", join="t", unique=True) == ["b", "a\n\nc\n\ne", "d"]
-    assert "--unique" in run("jan.csv", "feb.csv", "--join", "t").stderr
+    assert texts("jan.csv", "feb.csv", join="t") == ["b", "a\n\nc\n\ne", "d"]
 
 
 @pytest.mark.parametrize("taken", ["csv", "tsv", "jsonl"])

@@ -30,7 +30,8 @@ def asked(tiny):
         [("dev", 120, 0.08), ("sought", 30, 1), ("all", 500, 0.08)]
     ):
         write_csv(Path(f"{name}.csv"), [["text", "labels"], *rows(seed, count, rate)])
-    return ["-l", "pet", "-l", "crash", "--model", tiny("embedder"), "--prompt", "default"]
+    model = ["--model", tiny("embedder"), "--prompt", "default"]
+    return ["-l", "pet", "-l", "crash", *model, "--random"]
 
 
 def share_of_pets(on_cpu, profile):

@@ -122,5 +122,5 @@ def test_a_strangers_profile_cannot_name_a_server_or_a_missing_file(on_cpu, tiny
 def test_sample_warns_of_a_language_that_the_model_does_not_know(setsc):
     Path("in.txt").write_text("Meine Bestellung ist leider immer noch nicht angekommen\n")
     asked = ["sample", "in.txt", "--lines", "-o", "dev.csv"]
-    assert "not in English" in setsc(*asked).stderr
-    assert "not in English" not in setsc(*asked, "--model", "mdeberta").stderr
+    assert "not in English" in setsc(*asked, "--model", "deberta").stderr
+    assert "not in English" not in setsc(*asked).stderr

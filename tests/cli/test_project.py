@@ -20,7 +20,7 @@ SETTINGS = Path("setsc.toml")
 
 @pytest.fixture
 def profile(labelled, on_cpu, tiny):
-    fit = ["--model", tiny("embedder"), "--few-shot", "--prompt", "default"]
+    fit = ["--model", tiny("embedder"), "--few-shot", "--prompt", "default", "--random"]
     on_cpu("calibrate", "dev.csv", "--labels", "labels.txt", *fit)
 
 
@@ -51,7 +51,7 @@ def test_paths_are_relative_to_the_file(profile, on_cpu, monkeypatch):
     [
         ('text_colum = "a"', "text_colum is unknown there. Did you mean 'text-column'?"),
         ("[clasify]\nunique = true", "Did you mean 'classify'?"),
-        ("[sample]\nunique = true", "Move it under [classify]"),
+        ("[sample]\nrisk = true", "Move it under [classify]"),
         ('[classify]\nunique = "yes"', "unique under [classify] must be true or false"),
         ("[calibrate]\nlimit = 0", "limit under [calibrate] must be at least 1"),
         ('profile = ["a", "b"]', "profile must be text in quotes"),
@@ -78,7 +78,7 @@ def test_the_lines_that_classify_shows_repeat_it(profile, on_cpu, setsc):
     SETTINGS.write_text(said.partition("`setsc classify FILES`:")[2])
     again = setsc("classify", "dev.csv", 'o "1".csv', "test.csv").stderr
     assert Path('o "1".csv').read_bytes() == first
-    assert "Passed over the project's own" in again and "next time" not in again
+    assert "Passed over setsc's own" in again and "next time" not in again
     assert json_lines(setsc("classify", "--text", "a crash").stdout)[0]["risk"]
     assert Path('o "1".csv').read_bytes() == first
 
@@ -119,8 +119,8 @@ def test_an_unlike_corpus_prints_a_check_that_finds_the_fall(profile, on_cpu, se
     assert labels[1]["stored"]["precision"] > 0.9 > labels[1]["precision"]
 
 
-@pytest.mark.parametrize(("rows", "rate"), [(200, 0.2), (200, 0.02), (30, 0.1), (2000, 0.05)])
-def test_a_fall_is_seldom_found_where_there_is_none(rows, rate):
+def falls(rows, rate, recall):
+    """In 60 trials with 6 labels, which are found to have fallen from a recall of 0.9."""
     random = np.random.default_rng(0)
 
     def figures(size, recall):
@@ -128,9 +128,15 @@ def test_a_fall_is_seldom_found_where_there_is_none(rows, rate):
         given = random.random(truth.shape) < np.where(truth, recall, rate / 5)
         return dict(enumerate(trust_in_labels(Gold.of(truth), given)))
 
-    def falls(recall):
-        found = (drift_of(figures(200, 0.9), figures(rows, recall)) for _ in range(60))
-        return np.array([[bool(drift.fell) for drift in each.values()] for each in found])
+    found = (drift_of(figures(200, 0.9), figures(rows, recall)) for _ in range(60))
+    return np.array([[bool(drift.fell) for drift in each.values()] for each in found])
 
-    assert falls(0.9).any(axis=1).mean() <= 0.05
-    assert rows * rate < 40 or falls(0.3).mean() > 0.8
+
+@pytest.mark.parametrize(("rows", "rate"), [(200, 0.2), (200, 0.02), (30, 0.1), (2000, 0.05)])
+def test_a_fall_is_seldom_found_where_there_is_none(rows, rate):
+    assert falls(rows, rate, recall=0.9).any(axis=1).mean() <= 0.05
+
+
+@pytest.mark.parametrize(("rows", "rate"), [(200, 0.2), (2000, 0.05)])
+def test_a_large_fall_is_found_given_enough_examples(rows, rate):
+    assert falls(rows, rate, recall=0.3).mean() > 0.8

@@ -37,7 +37,7 @@ def teacher(labelled, on_cpu, tiny):
     write_csv(Path("corpus.csv"), [["text"], *rows])
 
     def fit(*more):
-        model = ["--model", tiny("embedder"), "--few-shot", "--prompt", "default"]
+        model = ["--model", tiny("embedder"), "--few-shot", "--prompt", "default", "--random"]
         on_cpu("calibrate", "dev.csv", "--labels", "labels.txt", *model, *more)
         return ["distill", "corpus.csv", "--profile", "profile.json", "--student", "static"]
 
@@ -93,7 +93,7 @@ assert "torch" not in sys.modules
     lines += ["explain test.csv --limit 1", "diagnose test.csv"]
     environment = {"SETSC_CACHE_DIR": str(tmp_path / "unused"), "HF_HUB_OFFLINE": "1"}
     subprocess.run([sys.executable, "-c", script, *lines], check=True, env=environment)
-    assert not list(tmp_path.glob("unused/*"))
+    assert not list(tmp_path.glob("unused/scores*"))
     with running("serve", *student, "--port", 0) as (process, address):
         assert httpx.post(f"{address}/classify", json={"texts": ["Hi"]}).is_success
         other = {"inputs": "Hi", "parameters": {"candidate_labels": ["weather"]}}
@@ -114,7 +114,7 @@ def test_a_text_gets_the_same_alone_and_in_company_and_can_be_explained(student,
 def test_the_export_gives_the_same_probabilities_without_setsc(student, setsc, classify):
     setsc("export", "student.json", "-o", "out")
     expected = classify(*(word for text in ODD_TEXTS for word in ("--text", text)), *student)
-    assert [row.get("truncated") for row in expected] == [None, None, None, True, None]
+    assert not any(row.get("truncated") for row in expected)
     labels = json.loads(Path("out/labels.json").read_text())
     wanted = [[row["probabilities"][label["name"]] for label in labels] for row in expected]
     tokenizer = tokenizers.Tokenizer.from_file("out/tokenizer.json")
@@ -144,7 +144,7 @@ def test_the_export_gives_the_same_probabilities_without_setsc(student, setsc, c
     assert given == [set(row["labels"]) for row in expected]
 
 
-def test_rules_and_cleaning_carry_over_and_the_export_owns_up(teacher, on_cpu, setsc, classify):
+def test_rules_carry_over_and_some_cannot_be_exported(teacher, on_cpu, setsc, classify):
     listed = [{"name": "refund"}, {"name": "crash"}, {"name": "thanks"}]
     listed += [{"name": "cash", "parent": "refund", "at_most_one_of": "how"}]
     listed += [{"name": "card", "parent": "refund", "at_most_one_of": "how"}]
@@ -154,8 +154,20 @@ def test_rules_and_cleaning_carry_over_and_the_export_owns_up(teacher, on_cpu, s
     plain, marked_up = classify(*texts, "--profile", "student.json", "--threshold", 0)
     assert plain["probabilities"] == marked_up["probabilities"]
     assert len({"cash", "card"} & set(plain["labels"])) == 1
-    said = setsc("export", "student.json").stderr
-    assert all(f"leaves out {what}" in said for what in ("--clean", "parents", "groups"))
+    assert "cannot carry" in setsc("export", "student.json", code=2).stderr
+    assert not Path("exported").exists()
+
+
+def test_the_export_carries_the_rules(teacher, on_cpu, setsc):
+    listed = [{"name": "refund"}, {"name": "cash", "parent": "refund"}]
+    listed += [{"name": name, "at_most_one_of": "mood"} for name in ("angry", "glad")]
+    listed += [{"name": "crash"}, {"name": "thanks"}]
+    Path("labels.json").write_text(json.dumps(listed))
+    on_cpu(*teacher("--labels", "labels.json", "--clean", "--otherwise", "rest"))
+    setsc("export", "student.json")
+    exported = json.loads(Path("exported/labels.json").read_text())
+    assert all(0 <= label.pop("threshold") <= 1 for label in exported)
+    assert exported == [label | {"otherwise": "rest", "clean": True} for label in listed]
 
 
 def test_another_profile_gets_the_command_that_makes_it_exportable(teacher, setsc):

@@ -160,53 +160,29 @@ def test_every_copy_of_a_text_column_is_read_in_the_sheet_too(setsc):
 
 
 @pytest.mark.parametrize(
-    ("name", "by", "said"),
+    ("name", "by", "code", "said"),
     [
-        ("repeated-group.csv", "Component/s", "2 columns called 'Component/s'"),
-        ("row-per-message.csv", "Author", "9 rows have 3 ids in 'Ticket ID'.* shares are of rows"),
-        (
-            "date-excel-swapped.xlsx",
-            "opened:month",
-            r"mixes \d date cells with dates that are text",
-        ),
-        ("group-several.jsonl", "tags", "'tags' holds several values in 2 rows"),
-        ("report-footer.csv", "Origin", "after a gap, the table goes on at line 10 with 5 more"),
-        ("joined.csv", "semicolon", "several values in 1 row, such as A;B"),
-        ("joined.csv", "comma", "several values in 1 row, such as A, B"),
-        ("joined.csv", "name", None),
-        ("group-spelling.csv", "region", None),
+        ("repeated-group.csv", "Component/s", 2, "2 columns called 'Component/s'"),
+        ("date-excel-swapped.xlsx", "opened:month", 1, r"is text, but .* \d date cells"),
+        ("row-per-message.csv", "Author", 0, "9 rows have 3 ids in .* shares are of rows"),
+        ("report-footer.csv", "Origin", 0, "after a gap, the table goes on at line 10 with 5 more"),
     ],
 )
-def test_what_may_be_misread_gets_a_warning(on_cpu, model, name, by, said):
+def test_what_may_be_misread_is_named(on_cpu, model, name, by, code, said):
+    asked = [CASES / name, "-l", "a", *model, "--summary", "s.csv", "--by", by]
+    assert re.search(said, on_cpu("classify", *asked, code=code).stderr)
+
+
+@pytest.mark.parametrize(
+    ("by", "groups"), [("semicolon", "A B"), ("comma", "A B"), ("name", "Li|Li, Ann|Ng, Bo")]
+)
+def test_a_cell_is_split_only_where_its_parts_are_groups(on_cpu, model, by, groups):
     Path("joined.csv").write_text(
         'text,semicolon,comma,name\nx,A;B,"A, B","Li, Ann"\ny,A,A,Li\nz,B,B,"Ng, Bo"\n'
     )
-    source = name if Path(name).exists() else CASES / name
-    stderr = on_cpu("classify", source, "-l", "a", *model, "--summary", "s.csv", "--by", by).stderr
-    assert re.search(said, stderr) if said else "several" not in stderr and "gap" not in stderr
-
-
-def test_spellings_of_a_value_are_one_group_under_the_commonest(classify, model):
-    rows = ["x,zürich  nord", "x,Zu\u0308rich Nord", "x,Zürich Nord", "x,Zürich Nord ", "x,Bern"]
-    Path("a.csv").write_text("\n".join(["text,region", *rows]))
-    classify("a.csv", "-l", "a", *model, "--summary", "s.csv", "--by", "region")
-    found = [(row["region"], row["documents"]) for row in read_csv(Path("s.csv"))]
-    assert found == [("Bern", "1"), ("Zürich Nord", "4")]
-
-
-def test_an_empty_record_keeps_its_place():
-    assert texts(CASES / "empty-record.jsonl") == ["I was charged twice.", "", "The app crashes."]
-    assert texts("a.json", '[{"text": null}, {}, {"text": "a"}]') == ["", "", "a"]
-    pq.write_table(pa.table({"text": [None, "a"]}), "a.parquet")
-    assert texts("a.parquet") == ["", "a"]
-
-
-def test_an_emoji_that_a_workbook_spells_in_halves():
-    book = openpyxl.Workbook()
-    for row in ("text", "Late _xD83D__xDE21_"):
-        book.active.append([row])
-    book.save("a.xlsx")
-    assert texts("a.xlsx") == ["Late 😡"]
+    on_cpu("classify", "joined.csv", "-l", "a", *model, "--summary", "s.csv", "--by", by)
+    found = sorted(row[by] for row in read_csv(Path("s.csv")))
+    assert found == groups.split("|" if "|" in groups else " ")
 
 
 def periods(values, by="when:month"):
@@ -214,7 +190,7 @@ def periods(values, by="when:month"):
     corpus = Corpus(["a.jsonl"], ReadOptions())
     trial = trial_of(by, corpus.columns)
     corpus.survey(watchers=[trial])
-    return list(map(trial.verdict("a.jsonl", corpus.columns).of, corpus))
+    return [period for (period,) in map(trial.verdict("a.jsonl", corpus.columns).of, corpus)]
 
 
 @pytest.mark.parametrize(
@@ -262,12 +238,12 @@ def test_its_own_output_reads_back_unchanged_and_holds_no_formula(classify, mode
     assert read_csv(Path("out.csv"))[0]["'=1+1"] == "'=2+2"
 
 
-def test_markup_and_quotes_get_a_hint_and_clean_removes_them(on_cpu, classify, model):
+def test_markup_and_quotes_are_removed(classify, model):
     asked = [CASES / "html-and-quotes.csv", "-l", "a", *model, "--scores"]
-    assert "--clean" in on_cpu("classify", *asked).stderr
-    scores = [row["scores"]["a"] for row in classify(*asked, "--clean")]
+    assert len({row["scores"]["a"] for row in classify(*asked, "--no-clean")}) == 5
+    scores = [row["scores"]["a"] for row in classify(*asked)]
     assert scores[0] == scores[1] == scores[2] != scores[3] == scores[4]
-    classify(*asked, "--clean", "-o", "out.csv")
+    classify(*asked, "-o", "out.csv")
     assert "<style>" in read_csv(Path("out.csv"))[2]["text"]
 
 
@@ -311,9 +287,9 @@ def test_blanks_get_no_label_and_are_counted_everywhere(on_cpu, model):
         assert "Shares are of all 8" in shown
 
 
-def test_texts_that_are_only_a_number_are_counted(caplog):
-    assert len(texts(CASES / "missing-code.csv")) == 6
-    assert "only a number in 4 rows, such as -99 in line 3" in caplog.text
+def test_texts_that_are_only_a_number_are_blank(classify, model):
+    found = classify(CASES / "missing-code.csv", "-l", "a", *model)
+    assert sum(not row["probabilities"] for row in found) == 4
 
 
 def test_a_minority_in_another_language_gets_a_warning(copy_of, on_cpu, tmp_path):
@@ -341,17 +317,16 @@ def test_a_title_that_is_named_like_a_text_column_is_asked_about(title):
     assert len(texts("a.csv", header_row=1)) == 4
 
 
-def test_a_short_year_stays_last_with_a_warning_that_names_ymd(caplog):
+def test_a_short_year_that_seems_to_come_first_is_asked_about():
     dates = [row["opened"] for row in read_csv(CASES / "dates-year-first.csv")]
     assert periods(dates, "when:month:ymd") == ["2026-01", "2026-02", "2026-03"]
     assert periods(["26/01/2005"]) == ["2005-01"]
-    assert not caplog.text
-    assert periods(dates) == ["2005-01", "2017-02", "2009-03"]
-    assert "'26/01/05' is read as 2005-01-26" in caplog.text
-    assert "when:month:ymd" in caplog.text
+    with pytest.raises(SetscError, match=r"'26/01/05' may have the year first.*when:month:ymd"):
+        periods(dates)
 
 
 def test_a_row_without_a_date_is_undated_and_counted(caplog):
+    caplog.set_level("INFO", "setsc")
     assert periods(["2026-01-05", "N/A", "", "0000-00-00"]) == ["2026-01", "", "", ""]
     assert "no date in 3 rows" in caplog.text
     with pytest.raises(SetscError, match="holds no date"):
@@ -367,6 +342,9 @@ def test_a_row_without_a_date_is_undated_and_counted(caplog):
         ("Hello, I paid 1,200 twice.\n", None),
     ],
 )
-def test_a_table_on_standard_input_gets_a_warning(on_cpu, model, piped, said):
-    stderr = on_cpu("classify", "-", "-l", "a", *model, input=piped).stderr
-    assert said in stderr if said else "looks like" not in stderr
+def test_a_table_on_standard_input_is_refused(on_cpu, model, piped, said):
+    asked = ["classify", "-", "-l", "a", *model]
+    if said:
+        assert said in on_cpu(*asked, input=piped, code=2).stderr
+    found = on_cpu(*asked, *(["--lines"] if said else []), input=piped).stdout
+    assert len(found.splitlines()) == len(piped.splitlines())

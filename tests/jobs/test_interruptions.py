@@ -35,7 +35,7 @@ ROUNDING = 100 * np.finfo(np.float32).eps
 
 @pytest.fixture
 def job(tiny, tmp_path):
-    rows = [[f"T{n}", f"{n} " + "no " * (n % 20)] for n in range(DOCUMENTS)]
+    rows = [[f"T{n}", f"n{n} " + "no " * (n % 20)] for n in range(DOCUMENTS)]
     write_csv(tmp_path / "in.csv", [["id", "text"], *rows])
     model = ["--model", str(tiny("llada")), "--device", "cpu", "--dtype", "float32"]
     return ["classify", "in.csv", *flags(), *model, "--scores", "--batch-tokens", "128"]
@@ -82,7 +82,8 @@ def assert_same_scores(found, expected, gap=1e-3):
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
 def test_the_same_command_finishes_a_stopped_job(job, setsc, unbroken, tmp_path, name):
     output = tmp_path / "out.jsonl"
-    output.write_text("earlier")
+    earlier = unbroken.splitlines()[0]
+    output.write_text(earlier)
     # A process started in the background inherits an ignored SIGINT.
     listening = "import signal as s, setsc.cli as c; s.signal(2, s.default_int_handler); c.main()"
     with running(sys.executable, "-c", listening, *job, "-o", "out.jsonl") as process:
@@ -91,7 +92,7 @@ def test_the_same_command_finishes_a_stopped_job(job, setsc, unbroken, tmp_path,
         assert "Traceback" not in process.communicate()[1]
     saved = cached()
     assert saved < 3 * DOCUMENTS
-    assert output.read_text() == "earlier"
+    assert output.read_text() == earlier
     assert f"{saved:,} from the cache" in setsc(*job, "-o", "out.jsonl").stderr
     assert_same_scores(output.read_text(), unbroken, ROUNDING)
     assert not list(tmp_path.glob(".*partial"))
@@ -156,7 +157,8 @@ def test_a_killed_workbook_leaves_no_file(job, tmp_path, monkeypatch):
     with running(*SETSC, *job, "-o", "out.xlsx") as process:
         wait_until(cached, process)
         process.kill()
-    assert not [*tmp_path.glob("*out.xlsx*"), *tmp_path.glob("temporary/openpyxl*")]
+    assert not any(draft.stat().st_size for draft in tmp_path.glob("*out.xlsx*"))
+    assert not [*tmp_path.glob("out.xlsx"), *tmp_path.glob("temporary/openpyxl*")]
 
 
 def test_standard_input_streams_and_the_summary_outlasts_the_reader(job):

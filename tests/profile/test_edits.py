@@ -98,13 +98,11 @@ def test_a_profile_with_nothing_fitted_takes_any_edit():
     assert load_profile(written(content)).recipe.phrases == ["another", "b"]
 
 
-def test_moved_labels_in_format_2_get_a_warning(caplog):
+def test_moved_labels_in_format_2_go_back_to_their_places():
     content = json.loads((STORED / "pooled.json").read_text("utf-8"))
-    load_profile(written(content))
-    assert not caplog.text
+    stored = to_json(load_profile(written(content)))
     content["labels"].reverse()
-    load_profile(written(content))
-    assert "Restore the order (refund, crash, thanks)" in caplog.text
+    assert to_json(load_profile(written(content))) == stored
 
 
 def test_a_changed_threshold_outdates_the_verdicts_that_it_can_move():

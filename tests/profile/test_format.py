@@ -66,6 +66,7 @@ def test_saving_format_2_anew_only_adds_a_record_of_the_fit(path):
     saved = json.loads(to_json(load_profile(path)), object_hook=Unpacker())
     assert (saved.pop("format_version"), stored.pop("format_version")) == (FORMAT_VERSION, 2)
     assert saved.pop("fitted")
+    assert saved.pop("text_rules") == 1
     np.testing.assert_equal(only_keys_of(stored, saved), stored)
 
 

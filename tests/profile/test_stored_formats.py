@@ -4,6 +4,7 @@ Never regenerate a file of stored/: add a folder for the new version. The first 
 score from the stored cache, and the second from the stored weights.
 """
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -11,11 +12,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pytest
 
 from setsc import Classifier
 from setsc.jobs.cache import default_path
-from setsc.profile.format import load_profile
+from setsc.profile.arrays import Unpacker
+from setsc.profile.format import load_profile, to_json
 from tests.servers import running
 from tests.support import json_lines, spec_for
 
@@ -30,6 +33,9 @@ ON_A_SERVER = STORED / "v3/endpoint.json"
 IN_FLOAT8 = STORED / "v5/float8/profile.json"
 PROFILES.remove(ON_A_SERVER)
 PROFILES.remove(IN_FLOAT8)
+# On another processor, a float's last bit can tip an 8-bit activation to the next of 127 levels.
+# Any number of scores may then move, by that share of their scale, which is 10.
+ONE_LEVEL = 10 / 127
 WITH_WEIGHTS = [path for path in PROFILES if path.parent != STORED / "v1"]
 
 
@@ -50,7 +56,6 @@ def restore_cache(profile):
 
 
 def check(classify, profile, used, *more, gap=1e-5):
-    """Compare with the stored predictions, and return how far each score has moved."""
     expected = json_lines(profile.with_suffix(".jsonl").read_text("utf-8"))
     extras = ["--scores", "--risk"] if "risk" in expected[0] else ["--scores"]
     documents = profile.with_name("documents.txt")
@@ -60,12 +65,6 @@ def check(classify, profile, used, *more, gap=1e-5):
         assert (row["labels"], row.get("passages")) == (stored["labels"], stored.get("passages"))
         for key in stored.keys() & {"probabilities", "scores", "risk"}:
             assert row[key] == pytest.approx(stored[key], abs=gap)
-    return [
-        abs(row["scores"][label] - score)
-        for row, stored in zip(found, expected, strict=True)
-        for label, score in stored["scores"].items()
-        if score is not None
-    ]
 
 
 @pytest.mark.parametrize("profile", PROFILES, ids=name)
@@ -79,12 +78,9 @@ def test_a_stored_profile_and_cache_give_the_stored_predictions(classify, profil
 @pytest.mark.parametrize("profile", WITH_WEIGHTS, ids=name)
 def test_the_stored_weights_give_them_too_after_saving_anew(classify, profile):
     Classifier.load(profile, model=weights(profile)[1::2], device="cpu").save("new.json")
-    if any(spec.int8_arithmetic for spec in load_profile(profile).recipe.specs):
-        # On another processor, a float's last bit can tip the odd activation to the next level.
-        moves = check(classify, profile, "new.json", gap=0.1)
-        assert sum(move > 1e-3 for move in moves) <= len(moves) / 4
-    else:
-        check(classify, profile, "new.json", gap=1e-3)
+    specs = load_profile(profile).recipe.specs
+    is_rounded = any(spec.int8_arithmetic for spec in specs)
+    check(classify, profile, "new.json", gap=ONE_LEVEL if is_rounded else 1e-3)
 
 
 @pytest.mark.parametrize("is_cached", [True, False])
@@ -105,9 +101,16 @@ def test_a_stored_float8_profile_is_scored_in_float8(setsc, monkeypatch):
     assert "float8" in load_profile(IN_FLOAT8).record.shortcuts
 
 
-def test_format_3_is_pinned_with_its_words():
-    for stem in ("key-words", "long-read-whole", "long-windows", "int8-embedding", "student"):
-        assert '"key_words"' in (STORED / f"v3/{stem}.json").read_text()
+@pytest.mark.parametrize("stem", ["key-words", "long-windows", "int8-embedding", "student"])
+def test_format_3_opens_with_its_key_words(stem):
+    stored = STORED / f"v3/{stem}.json"
+    both = (stored.read_text(), to_json(load_profile(stored)))
+    theirs, ours = (
+        json.loads(text, object_hook=Unpacker())["calibrator"]["learned"]["words"]["key_words"]
+        for text in both
+    )
+    assert theirs
+    np.testing.assert_equal(ours, theirs)
 
 
 @pytest.mark.parametrize("kind", ["csv", "xlsx"])

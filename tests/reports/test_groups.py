@@ -32,7 +32,8 @@ def run(on_cpu, tiny):
     rows = [ticket(random, 1 + n % 6, region) for n, region in enumerate(regions)]
     rows.append(["stray", "", "1999-01-01", "r0"])
     write_csv(Path("all.csv"), [HEADER, *rows])
-    on_cpu("calibrate", "all.csv", "--model", tiny("embedder"), "--few-shot", "--prompt", "default")
+    fit = ["--model", tiny("embedder"), "--few-shot", "--prompt", "default"]
+    on_cpu("calibrate", "all.csv", *fit, "--random", "--limit", 200)
     return lambda *more, **options: on_cpu(
         "classify", "all.csv", "--profile", "profile.json", *more, **options
     )
@@ -128,8 +129,7 @@ def test_the_page_says_what_its_shares_are_of_and_spares_another_report(on_cpu, 
         *model,
         "--limit",
         4,
-        "--max-tokens",
-        2,
+        *("--max-tokens", 2, "--long", "cut"),
         "--threshold",
         0,
     ]

@@ -239,6 +239,6 @@ def test_themes_get_names_that_tell_them_apart(on_cpu):
         (CASES / "themes-marks.csv").read_text("utf-8").replace(",", " ").split()
     )
     _, words, said = found("cjk")
-    assert max(map(len, words)) <= 4 and "not in English" in said
+    assert max(map(len, words)) <= 4 and "not in English" not in said
     themes, words, _ = found("nonanswers")
     assert {"invoice", "courier"} <= words and len(themes) <= 6

@@ -3,6 +3,7 @@
 import math
 import re
 import shlex
+import threading
 import time
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
@@ -266,3 +267,31 @@ def test_a_profile_keeps_the_name_alone(setsc, as_json, server, labelled, tiny_d
         "another model"
         in setsc("classify", "test.csv", "--profile", "profile.json", *remote, code=1).stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "said"),
+    [
+        (200, {"code": 402, "message": "Insufficient credits"}, "Insufficient credits"),
+        (200, {"message": "No such provider"}, "No such provider"),
+        (429, {"code": "insufficient_quota", "message": "Check your plan"}, "Check your plan"),
+    ],
+)
+def test_a_final_error_is_given_at_once_in_the_servers_words(setsc, server, status, error, said):
+    server.fault = lambda *_: (status, {}, {"error": error})
+    asked = ["--text", "Hi", "-l", "a", "--endpoint", server.url, "--model", "m"]
+    assert said in setsc("classify", *asked, code=1).stderr
+    assert len(server.asked) <= 8  # the fixed questions, each once
+
+
+def test_waiting_is_shown_and_a_hung_server_costs_one_timeout(setsc, server, monkeypatch):
+    asked = ["--text", "Hi", "-l", "a", "--endpoint", server.url, "--model", "m"]
+    server.fault = lambda *_: (200, {}, {"error": {"code": 502, "message": "Provider is down"}})
+    assert "waits and tries again" in setsc("classify", *asked, code=1).stderr
+    monkeypatch.setattr("setsc.scoring.remote.connection._TIMEOUT", 0.3)
+    released = threading.Event()
+    server.asked.clear()
+    server.fault = lambda *_: released.wait(60) and None
+    assert "has not answered" in setsc("classify", *asked, code=1).stderr
+    released.set()
+    assert len(server.asked) <= 8

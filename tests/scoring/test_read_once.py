@@ -15,7 +15,7 @@ LONG = [TEXTS[1] + " Nothing that I try makes any difference at all.", "word " *
 
 
 def test_deberta_matches_a_masked_plain_pass(tiny, runner):
-    spec = spec_for(tiny("deberta"), read_once=True)
+    spec = spec_for(tiny("deberta"), read_once=True, long="cut")
     model = transformers.AutoModelForSequenceClassification.from_pretrained(tiny("deberta")).eval()
     encode = runner.backend(spec).framer.tokenizer.encode
 

@@ -136,7 +136,7 @@ def test_control_token_text_stays_text(tiny, runner, name):
 
 @pytest.mark.parametrize("name", EVERY_KIND)
 def test_truncation_cuts_the_document_and_never_the_question(tiny, runner, name):
-    spec = spec_for(tiny(name), max_tokens=10)
+    spec = spec_for(tiny(name), max_tokens=10, long="cut")
     found = runner.scores(spec, ["0123456789", "0123456789" * 500], LABELS)
     assert found.cut.tolist() == [False, True]
     np.testing.assert_allclose(*found.scores, atol=1e-4)
@@ -145,7 +145,7 @@ def test_truncation_cuts_the_document_and_never_the_question(tiny, runner, name)
 
 @pytest.mark.parametrize("name", ["deberta", "masked", "embedder"])
 def test_a_document_is_cut_to_the_models_context(tiny, runner, name):
-    found = runner.scores(spec_for(tiny(name)), ["x" * 1000], LABELS)
+    found = runner.scores(spec_for(tiny(name), long="cut"), ["x" * 1000], LABELS)
     assert found.cut.all()
     assert np.isfinite(found.scores).all()
 

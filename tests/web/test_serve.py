@@ -222,7 +222,7 @@ def service(tiny):
     ],
 )
 def test_a_bad_request_is_named(service, path, body, status, named):
-    reply = TestClient(service_app(service, None)).post(path, json=body)
+    reply = TestClient(service_app(service, None), "http://localhost").post(path, json=body)
     assert (reply.status_code, named in reply.json()["detail"]) == (status, True)
 
 
@@ -248,7 +248,7 @@ def test_waiting_requests_share_a_batch_and_fail_alone(service, monkeypatch):
         service.submit(service.base, [text]) for text in ("good", "gone", "bad", "last")
     )
     gone.cancel()
-    full = TestClient(service_app(service, None)).post(
+    full = TestClient(service_app(service, None), "http://localhost").post(
         "/classify", json={"texts": ["a"], "labels": ["x"]}
     )
     assert (full.status_code, full.headers["Retry-After"]) == (503, "1")
@@ -290,7 +290,10 @@ def test_a_large_request_takes_turns_and_can_be_cancelled(service, monkeypatch, 
 
 
 @pytest.mark.parametrize("path", ["/classify", "/", "/v1/systemone"])
-def test_generated_requests_get_replies_that_the_schema_allows(service, path):
+def test_generated_requests_get_replies_that_the_schema_allows(service, path, monkeypatch):
+    monkeypatch.setattr(
+        "setsc.web.gate.is_from_this_machine", lambda _: True
+    )  # Its host is made up.
     operation = schemathesis.openapi.from_asgi("/openapi.json", service_app(service, None))[path][
         "POST"
     ]

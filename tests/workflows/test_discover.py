@@ -76,4 +76,5 @@ def test_the_draft_feeds_the_next_command_and_replaces_no_list(setsc, on_cpu, ti
     asked = ["discover", "in.csv", "--model", tiny("embedder"), "-o", "labels.csv"]
     after = setsc(*shlex.split(re.search("setsc (sample .*)", on_cpu(*asked).stderr)[1]))
     assert "Warning" not in after.stderr.replace("Warning: About 100%", "")
+    Path("labels.csv").write_text("name\nmy own\n")
     assert "there already" in on_cpu(*asked, code=2).stderr

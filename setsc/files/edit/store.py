@@ -12,10 +12,10 @@ from setsc.files.edit.delimited import DelimitedEditor
 from setsc.files.layout import Layout
 from setsc.files.read.documents import Corpus, Document
 from setsc.files.read.sources import open_file
-from setsc.files.table import SHEET_ANSWER, SHEET_GOLD, as_text
-from setsc.files.write.atomic import check_output, replacing
+from setsc.files.table import SHEET_ANSWER, SHEET_GOLD, SHEET_RECORD, as_text
+from setsc.files.write.atomic import check_writable, replacing
 from setsc.labels import fold
-from setsc.storage import cache_folder
+from setsc.storage import cache_folder, create_private
 
 EDITABLE = (".xlsx", ".csv", ".tsv")
 MOST_ROWS = 20_000
@@ -43,6 +43,7 @@ class SheetStore:
     def __init__(self, sheet: Corpus) -> None:
         layout = layout_to_edit(sheet)
         self.path = layout.path
+        self.sheet = sheet
         self._saved = self.path.read_bytes()
         self.documents = _documents(sheet)
         self._heading = SHEET_ANSWER if sheet.has_questions else SHEET_GOLD
@@ -52,7 +53,7 @@ class SheetStore:
         self._editor = _editor_of(layout, self._saved, self._column)
         self._changes: dict[int, str] = {}
         records = {record.line: record.cells for record in layout.records()}
-        self._rehearse(sheet, records)
+        self._rehearse(records)
         # In such a row, a separator within the text may have pushed its end into the answer.
         width = len(records[layout.header_line]) if layout.delimiter else float("inf")
         self.overflowing = [len(records[each.line]) > width for each in self.documents]
@@ -72,7 +73,8 @@ class SheetStore:
         if answer == self._first_answers[row]:  # The row then gets its own bytes back.
             del changes[line]
         before = self._editor.read_back(self._changes, line)
-        if not self._differs_only_by(before, self._editor.read_back(changes, line), {line: answer}):
+        after = self._editor.read_back(changes, line)
+        if not _differs_only_by(before, after, {line: answer}, self._column):
             raise SetscError(
                 f"{self.documents[row].place}: this answer would not be read back as it was "
                 f"given, so it was not saved. {_REMEDY}"
@@ -84,32 +86,53 @@ class SheetStore:
         self._saved = content
         self.answers[row] = answer
 
-    def _rehearse(self, sheet: Corpus, before: Rows) -> None:
+    def set_records(self, records: Mapping[int, str]) -> "SheetStore":
+        """Save these rows' records, by line, and give the store of the sheet as it then is."""
+        layout = layout_to_edit(self.sheet)
+        before = {record.line: record.cells for record in layout.records()}
+        headers = list(map(fold, self.sheet.columns))
+        if fold(SHEET_RECORD) in headers:
+            column = headers.index(fold(SHEET_RECORD))
+        else:
+            column = max(map(len, before.values()))
+            records = {layout.header_line: SHEET_RECORD, **records}
+        editor = _editor_of(layout, self._saved, column)
+        content = editor.content({n: editor.answered(n, text) for n, text in records.items()})
+        if not _differs_only_by(before, self._read_back(content, before), records, column):
+            raise SetscError(f"{SHEET_RECORD} cannot be saved into {self.path}. {_REMEDY}")
+        with replacing(self.path) as draft:
+            draft.write_bytes(content)
+        return SheetStore(Corpus([self.sheet.name], self.sheet.options))
+
+    def _rehearse(self, before: Rows) -> None:
         """Answer every row in a copy, and read that as the next command will read the sheet."""
         for document in self.documents:
             if obstacle := self._editor.obstacle(document.line):
                 raise SetscError(f"{document.place}: the cell for {self._heading} {obstacle}.")
         answers = {each.line: f'="a, b"; {each.line}' for each in self.documents}
         changes = {line: self._editor.answered(line, answer) for line, answer in answers.items()}
-        with scratch_copy(self.path, self._editor.content(changes)) as copy:
-            try:
-                layout = open_file(copy, copy.name, sheet.options).layout
-                after = [record.cells for record in layout.records()] if layout else []
-            except SetscError:
-                after = []
-        is_whole = len(after) == len(before)
-        by_line = dict(zip(before, after, strict=False))
-        if not is_whole or not self._differs_only_by(before, by_line, answers):
+        after = self._read_back(self._editor.content(changes), before)
+        if not _differs_only_by(before, after, answers, self._column):
             raise SetscError(f"Answers cannot be saved into {self.path} without harm. {_REMEDY}")
 
-    def _differs_only_by(self, before: Rows, after: Rows, answers: Mapping[int, str]) -> bool:
-        def is_right(line: int) -> bool:
-            if line not in answers:
-                return after[line] == before[line]
-            answer, rest = _parted(after[line], self._column)
-            return (answer, rest) == (answers[line], _parted(before[line], self._column)[1])
+    def _read_back(self, content: bytes, lines: Rows) -> Rows:
+        """Nothing, unless the content has as many rows as there are `lines`."""
+        with scratch_copy(self.path, content) as copy:
+            try:
+                layout = open_file(copy, copy.name, self.sheet.options).layout
+                cells = [record.cells for record in layout.records()] if layout else []
+            except SetscError:
+                return {}
+        return dict(zip(lines, cells, strict=True)) if len(cells) == len(lines) else {}
 
-        return before.keys() == after.keys() and all(map(is_right, before))
+
+def _differs_only_by(before: Rows, after: Rows, answers: Mapping[int, str], column: int) -> bool:
+    def is_right(line: int) -> bool:
+        if line not in answers:
+            return after[line] == before[line]
+        return _parted(after[line], column) == (answers[line], _parted(before[line], column)[1])
+
+    return before.keys() == after.keys() and all(map(is_right, before))
 
 
 def _parted(cells: Sequence[Any], column: int) -> tuple[str, dict[int, Any]]:
@@ -155,7 +178,7 @@ def check_free(path: Path) -> None:
                 f"{path} is open in a spreadsheet, so nothing is saved to it. Close it there and "
                 f"try again. If it is not open, delete the file {name} beside it."
             )
-    check_output(path)
+    check_writable(path)
 
 
 def _documents(sheet: Corpus) -> list[Document]:
@@ -177,7 +200,8 @@ def sole_labeller(path: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     name = hashlib.sha256(bytes(path.resolve())).hexdigest()
-    lock = FileLock(cache_folder() / "labelling" / name, timeout=0)
+    create_private(held := cache_folder() / "labelling" / name)
+    lock = FileLock(held, timeout=0, mode=0o600)
     try:
         lock.acquire()
     except Timeout:

@@ -55,17 +55,17 @@ def with_names(
         return [[name for name, on in zip(names, row, strict=False) if on] for row in rows]
 
     _check_places(rows, column, documents, len(names))
-    said = (
-        f"{corpus.name}: {column!r} is read as places in the label list, where 0 is {names[0]!r}."
-    )
-    if stored_names or (0 in seen and not codes):
-        log.info("%s", said)
-    elif codes:
-        log.warning(
-            "%s The list's codes are not used, since none is 0. For no label, write none.", said
+    if not stored_names and codes:
+        raise UsageError(
+            f"{corpus.name}: {column!r} holds a 0, which is none of the label list's codes. If it "
+            "means no label, write none. If the numbers count from 0, make the codes do so too."
         )
-    else:
-        log.warning("%s It counts from 0, but no row has a 0. %s", said, _FROM_ONE)
+    if not stored_names and 0 not in seen:
+        raise UsageError(
+            f"{corpus.name}: no row of {column!r} has a 0, so its numbers could count from 0 or "
+            "from 1. Make --labels a table with the columns code and name."
+        )
+    log.info("%s: %r holds places in the label list, where 0 is %r.", corpus.name, column, names[0])
     return [[names[number] for number in row] for row in rows]
 
 

@@ -94,7 +94,7 @@ class ColumnFinder:
         label_of = self._flag_columns(chosen)
         if len(label_of) == len(chosen) and not self._is_place_of_two(label_of):
             if missing := self._missing(label_of):
-                log.warning("%s has no column for %s, which counts as no.", source, some(missing))
+                self._say_unknown(missing)
             return FlagColumns(label_of)
         if are_flags and len(chosen) > 1 and not self._share_of_names(chosen[0], self.names):
             unmatched = next(column for column in chosen if column not in label_of)
@@ -132,12 +132,18 @@ class ColumnFinder:
             return ListColumns([named])
         if not label_of:
             raise self._no_column()
+        for name in missing:
+            if near := suggestion(name, list(filter(self._holds_flags, rest))):
+                raise SetscError(
+                    f"{self.corpus.name} has a 0/1 column for some labels, but none for {name!r}."
+                    f"{near} Rename that, or give --new-label."
+                )
         if missing:
-            raise SetscError(
-                f"{self.corpus.name} has a 0/1 column for some labels, but none for {missing[0]!r}."
-                f"{suggestion(missing[0], rest)} Add it, remove the label, or give --new-label."
-            )
+            self._say_unknown(missing)
         return FlagColumns(label_of)
+
+    def _say_unknown(self, missing: Sequence[str]) -> None:
+        log.info("%s has no column for %s, so that is unknown.", self.corpus.name, some(missing))
 
     def _flag_columns(self, columns: Sequence[str]) -> dict[str, str]:
         """Those that are named for a label, and those with flags whose names end in one."""
@@ -221,20 +227,11 @@ class ColumnFinder:
                 )
 
     def _announce_corrections(self, found: ListColumns | FlagColumns) -> None:
-        source = self.corpus.name
-        log.info("%s: the corrections come from %s.", source, some(list(map(repr, found.columns))))
-        if self.corpus.is_sheet or not any(map(is_predictions_column, self.every)):
-            return
-        if not any(self._cells(column) for column in found.columns):
+        is_output = any(map(is_predictions_column, self.every))
+        if is_output and not self.corpus.is_sheet:  # Any other column is the export's own.
             raise self._no_column()
-        log.warning(
-            "%s is an output of setsc, and edits to its predicted_labels are not read. Each row "
-            "gets what %r holds, and no label where that is empty. To correct only some rows, "
-            "fill in a column %s.",
-            source,
-            found.columns[0],
-            SHEET_GOLD,
-        )
+        columns = some(list(map(repr, found.columns)))
+        log.info("%s: the corrections come from %s.", self.corpus.name, columns)
 
     def _no_column(self) -> UsageError:
         listing = f"The columns: {', '.join(map(repr, self.every))}."

@@ -9,25 +9,29 @@ from setsc.errors import Faults
 from setsc.files.read.documents import Document
 from setsc.labels import Label, groups_of, lineages, places_of_new
 
+_FEWEST_DRAWN = 5
+
 
 @dataclass(frozen=True)
 class Labelled:
     documents: Sequence[Document]
     labels: tuple[Label, ...]
     targets: np.ndarray  # [documents, labels]: 1, 0, or NaN where it is unknown
-    random: np.ndarray  # the rows that `setsc sample` did not pick for what they teach
+    random: np.ndarray  # the rows that are not known to have been picked, and so are rated
     sought: np.ndarray  # the rows that the user sought out, which only teach
     asked: np.ndarray  # the rows of yes/no questions
+    drawn: np.ndarray  # the rows that `setsc sample` drew, or that the user calls random
     unreadable: int = 0
     is_sheet: bool = False  # `setsc sample` drew it, so it is not sampled again
     weights: np.ndarray | None = None  # with questions, the share of the corpus for each pair
+    others: float = 0  # what it says of a label that it does not list: no, or NaN for unknown
 
     @classmethod
     def of(
         cls, documents: Sequence[Document], labels: Sequence[Label], gold: np.ndarray
     ) -> "Labelled":
         every = np.ones(len(documents), bool)
-        return cls(documents, tuple(labels), gold.astype(float), every, ~every, ~every)
+        return cls(documents, tuple(labels), gold.astype(float), every, ~every, ~every, ~every)
 
     @classmethod
     def joined(cls, parts: Sequence["Labelled"]) -> "Labelled":
@@ -41,6 +45,7 @@ class Labelled:
             np.concatenate([part.random for part in parts]),
             np.concatenate([part.sought for part in parts]),
             np.concatenate([part.asked for part in parts]),
+            np.concatenate([part.drawn for part in parts]),
             sum(part.unreadable for part in parts),
             all(part.is_sheet for part in parts),
         )
@@ -63,8 +68,26 @@ class Labelled:
             random=self.random[rows],
             sought=self.sought[rows],
             asked=self.asked[rows],
+            drawn=self.drawn[rows],
             weights=None if self.weights is None else self.weights[rows],
         )
+
+    @property
+    def is_random_sample(self) -> bool:
+        """Whether shares may be estimated from its `random` rows."""
+        return bool(self.drawn[self.random].all())
+
+    @property
+    def unknown_labels(self) -> list[str]:
+        """Those of which no row says yes or no."""
+        is_unknown = np.isnan(self.targets).all(axis=0)
+        return [self.labels[place].name for place in np.flatnonzero(is_unknown)]
+
+    def as_dev(self, is_random: bool = False) -> "Labelled":
+        """Beside enough rows that were drawn at random, those of unknown origin only teach."""
+        drawn = self.drawn | is_random
+        is_enough = (self.random & drawn).sum() >= _FEWEST_DRAWN
+        return replace(self, drawn=drawn, random=self.random & drawn if is_enough else self.random)
 
     def with_examples(self, examples: "Labelled") -> "Labelled":
         """These rows, followed by some that the user sought out."""
@@ -77,7 +100,7 @@ class Labelled:
         if tuple(labels) == self.labels:
             return self
         columns = {label.name: self.targets[:, index] for index, label in enumerate(self.labels)}
-        absent = np.zeros(len(self.documents))
+        absent = np.full(len(self.documents), self.others)
         targets = np.stack([columns.get(label.name, absent) for label in labels], axis=1)
         return replace(self, labels=tuple(labels), targets=targets, weights=None)
 

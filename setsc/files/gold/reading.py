@@ -14,7 +14,8 @@ from setsc.files.gold.labelled import Labelled
 from setsc.files.gold.rows import Answer, RowReader
 from setsc.files.read.columns import cell
 from setsc.files.read.documents import Corpus, Document
-from setsc.files.table import SHEET_MARK, as_text, is_empty
+from setsc.files.sheet_records import are_chosen, records_of, with_unknowns
+from setsc.files.table import as_text
 from setsc.labels import Label, LabelNames, is_otherwise, make_labels
 from setsc.wording import counted
 
@@ -60,6 +61,8 @@ def read_labelled(
         raise Faults(faults)
 
     documents, targets = joined(corpus, export, documents, targets, isinstance(gold, FlagColumns))
+    records = records_of(corpus, documents)
+    targets = with_unknowns(targets, records, labels)
     done = np.flatnonzero(~np.isnan(targets).all(axis=1))
     if not done.size:
         raise _nothing_labelled(corpus, gold)
@@ -68,9 +71,14 @@ def read_labelled(
         log.info(
             "%s: %s %s not yet labelled, and left out.", corpus.name, counted(waiting, "row"), verb
         )
-    random = np.array([is_empty(cell(document.cells, SHEET_MARK)) for document in documents])
-    found = Labelled.of(documents, labels, targets)
-    found = replace(found, random=random, unreadable=unreadable, is_sheet=corpus.is_sheet)
+    found = replace(
+        Labelled.of(documents, labels, targets),
+        random=~are_chosen(documents),
+        drawn=np.array(list(map(bool, records))),
+        unreadable=unreadable,
+        is_sheet=corpus.is_sheet,
+        others=np.nan if isinstance(gold, FlagColumns) else 0,
+    )
     return found.take(done).settled(options.new_labels, options.are_corrections)
 
 
@@ -135,5 +143,5 @@ def _take_silence_for_no(corpus: Corpus, targets: np.ndarray) -> None:
     """In a file that only ever says yes, every label would be learned as always true."""
     partial = np.isnan(targets).any(axis=1) & (targets == 1).any(axis=1)
     if partial.any() and not (targets == 0).any():
-        log.warning("%s never says no to a label, so leaving one out counts as a no.", corpus.name)
+        log.info("%s never says no to a label, so leaving one out counts as a no.", corpus.name)
         targets[partial] = targets[partial] == 1

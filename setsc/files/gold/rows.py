@@ -36,7 +36,7 @@ class RowReader:
         self.count = len(labels)
         self.otherwise = otherwise
         self.export = export
-        self.parents = [self.names.find(label.parent) for label in labels if label.parent]
+        self.parents = [self.names.exact[label.parent] for label in labels if label.parent]
         self.unknown: dict[str, list[Document]] = {}
         self.bad_cells: list[str] = []
 
@@ -51,12 +51,12 @@ class RowReader:
                 text = "?"
             for place in self._places([name], document):
                 said.setdefault(place, []).append(FLAGS[text.lower()])
-        row = np.zeros(self.count)
+        row = np.full(
+            self.count, np.nan
+        )  # A label with no column is unknown, unless it is a parent.
+        row[self.parents] = 0
         for place, flags in said.items():  # A merged label has a column for each former one.
-            if any(flags):
-                row[place] = 1
-            elif None in flags:
-                row[place] = np.nan
+            row[place] = np.nan if None in flags and not any(flags) else any(flags)
         return row
 
     def listed(self, document: Document, answers: Sequence[Answer]) -> np.ndarray:

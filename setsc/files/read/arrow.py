@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from setsc.errors import SetscError, UsageError, first_line
-from setsc.files.table import MAX_ROW_CHARACTERS, TOO_LARGE, Row, Table
+from setsc.files.table import MAX_ROW_CHARACTERS, TOO_LARGE, Row, Table, column_names
 
 _ROWS_READ_AT_ONCE = 64
 _MOST_BYTES_A_CHARACTER = 4
@@ -24,16 +24,16 @@ def read_parquet(path: Path) -> Table:
 
     def rows() -> Iterator[Row]:
         try:
-            with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-                batches = file.iter_batches(_ROWS_READ_AT_ONCE)
+            with _opened(path) as file:
+                batches = (b.rename_columns(names) for b in file.iter_batches(_ROWS_READ_AT_ONCE))
                 for number, record in enumerate(chain.from_iterable(map(_records, batches)), 1):
                     yield Row(number, record or {}, None if record is not None else TOO_LARGE)
         except (pa.ArrowException, OSError, ValueError) as error:
             raise explained(error) from None
 
     try:
-        schema = pq.read_schema(path)
-        layout = pq.read_metadata(path)
+        with _opened(path) as file:
+            stored, layout = file.schema_arrow, file.metadata
     except (pa.ArrowException, OSError) as error:
         raise explained(error) from None
     for group in map(layout.row_group, range(layout.num_row_groups)):
@@ -42,13 +42,47 @@ def read_parquet(path: Path) -> Table:
             > max(group.num_rows, 1) * MAX_ROW_CHARACTERS * _MOST_BYTES_A_CHARACTER
         ):
             raise SetscError(f"{path} has huge rows: {TOO_LARGE}.")
-    return Table(str(path), rows, schema.names, "row", schema, classes=_class_names(schema))
+    names = column_names(stored.names) if len(set(stored.names)) < len(stored) else stored.names
+    schema = pa.schema(map(pa.Field.with_name, stored, names), stored.metadata)
+    return Table(str(path), rows, names, "row", schema, classes=_class_names(schema))
+
+
+def _opened(path: Path) -> Any:
+    """Spark's timestamps reach the year 9999, which nanoseconds do not."""
+    return pq.ParquetFile(
+        path, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us"
+    )
+
+
+class Unconverted:
+    """A value that Python has no room for, such as a date of infinity. It passes through."""
+
+    def __init__(self, scalar: Any) -> None:
+        self.scalar = scalar
+
+    def __str__(self) -> str:
+        with suppress(pa.ArrowException):
+            return self.scalar.cast(pa.string()).as_py()
+        return pa.repeat(self.scalar, 1).to_string(skip_new_lines=True)[1:-1].strip()
+
+
+def _in_python(batch: Any) -> list[Any]:
+    def value(scalar: Any) -> Any:
+        try:
+            return scalar.as_py()
+        except (OverflowError, ValueError):
+            return Unconverted(scalar)
+
+    with suppress(OverflowError, ValueError):
+        return batch.to_pylist()
+    rows = zip(*(map(value, column) for column in batch.columns), strict=True)
+    return [dict(zip(batch.schema.names, row, strict=True)) for row in rows]
 
 
 def _records(batch: Any) -> list[dict[str, Any] | None]:
     """None for a row that is too large, which is measured before Python copies it."""
     if batch.nbytes <= MAX_ROW_CHARACTERS:
-        return batch.to_pylist()
+        return _in_python(batch)
 
     def size(column: Any) -> int:
         is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
@@ -56,7 +90,7 @@ def _records(batch: Any) -> list[dict[str, Any] | None]:
 
     rows = (batch.slice(index, 1) for index in range(len(batch)))
     return [
-        r.to_pylist()[0] if sum(map(size, r.columns)) <= MAX_ROW_CHARACTERS else None for r in rows
+        _in_python(r)[0] if sum(map(size, r.columns)) <= MAX_ROW_CHARACTERS else None for r in rows
     ]
 
 

@@ -1,10 +1,11 @@
-"""`--clean`: a text without its markup, quoted replies and signature.
+"""Cleaning: a text without its markup, quoted replies and signature.
 
 What stands below a mail header may be an old reply, or it may be the customer's own message, which
 a colleague or a web form has passed on. So it goes only where the text shows that it is a reply.
 """
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -34,6 +35,9 @@ _HANDS_ON = re.compile(
 )
 _IS_A_REPLY = re.compile(r"(subject: *)?(re|aw|antw|r) ?:", re.IGNORECASE)
 _FROM_A_DESK = re.compile(r"\b(support|help(desk)?|no-?reply|service|care|billing|team)\b", re.I)
+_STYLED_LETTER = "\U0001d400-\U0001d7ff\uff10-\uff19\uff21-\uff3a\uff41-\uff5a\u24b6-\u24e9\u210e"
+_STYLED = re.compile(f"[{_STYLED_LETTER}][{_STYLED_LETTER}\uff01-\uff5e\u3000]*")
+_NUMBER = re.compile(r"\s*[-+−]?\d[\d.,]*\s*")
 _SIGNATURE_MARK = "-- "
 
 _FEWEST_OWN_WORDS = 4
@@ -59,6 +63,23 @@ def needs_cleaning(text: str) -> bool:
     if _TAG.search(start):
         return True
     return bool(_MAY_QUOTE.search(start)) and cleaned(start) != start.strip()
+
+
+def readable(text: str, clean: bool) -> str:
+    """A text as a model is given it. A plain one stays exactly as it is."""
+    if _NUMBER.fullmatch(text):  # As with -99, it is a code for no answer.
+        return ""
+    if clean and ("<" in text or "&" in text or "\n" in text):
+        own = cleaned(text)
+        text = text if own == text.strip() else own
+    return in_plain_letters(text)
+
+
+def in_plain_letters(text: str) -> str:
+    """Unicode's bold, italic, circled and full-width letters, which models do not know."""
+    if text.isascii():
+        return text
+    return _STYLED.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
 
 
 def cleaned(text: str) -> str:

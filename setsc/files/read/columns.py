@@ -45,6 +45,8 @@ def plain_part(table: Table) -> Part:
 def part_of(table: Table, options: ReadOptions) -> Part:
     if table.unit == "file":
         return plain_part(table)
+    if table.wrapper:
+        options = _within(options, table.wrapper)
     asked = [*options.text_columns, options.id_column, options.join, *options.other_columns]
     dotted = [name for name in asked if name and "." in name]
     kinds = map(str, table.schema.types) if table.schema is not None else ()
@@ -71,19 +73,30 @@ def part_of(table: Table, options: ReadOptions) -> Part:
     except UsageError as error:
         raise UsageError(f"{error}{offer_of_paths(table, top)}") from None
     doubts = []
-    _check_calculated(table, texts)
     id_column: str | None
     join = column_for(table.name, columns, options.join, "--join") if options.join else None
     if options.id_column:
         id_column = column_for(table.name, columns, options.id_column, "--id-column")
     else:
         id_column = join or obvious_column(table.name, columns, ID_NAMES, "--id-column")
+    _check_calculated(table, [*texts, id_column, join, *options.other_columns])
     rivals = [name for name in columns if stem(name) in options.known_names and name not in texts]
     if rivals and not options.text_columns:
         doubts.append(f"the text could also be {_listing(rivals)}. Choose with --text-column.")
     had_a_choice = len(columns) > 1 or len(table.notes) > 1
     notes = [f"text from {_listing(texts)} (--text-column)"] if had_a_choice else []
     return Part(table, columns, texts, id_column, notes, doubts, join)
+
+
+def _within(options: ReadOptions, wrapper: str) -> ReadOptions:
+    """A path may start with the name of the list that holds the rows."""
+    start = f"{wrapper}."
+    return replace(
+        options,
+        text_columns=[name.removeprefix(start) for name in options.text_columns],
+        id_column=options.id_column and options.id_column.removeprefix(start),
+        join=options.join and options.join.removeprefix(start),
+    )
 
 
 def _keys_of(rows: Sequence[Row]) -> list[str]:
@@ -139,15 +152,15 @@ def _as_far_as_they_fit(options: ReadOptions, columns: Sequence[str]) -> ReadOpt
     return options
 
 
-def _check_calculated(table: Table, text_columns: Sequence[str]) -> None:
+def _check_calculated(table: Table, used: Sequence[str | None]) -> None:
     for column in table.uncalculated:
         fault = (
             f"{table.name}: the column {column!r} holds formulas whose results are not stored. "
             "Open the workbook in a spreadsheet and save it first."
         )
-        if column in text_columns:
+        if fold(column) in map(fold, filter(None, used)):
             raise SetscError(fault)
-        log.warning("%s Until then, each is read as it was typed.", fault)
+        log.warning("%s Until then, each is passed on as it was typed.", fault)
 
 
 def _copies_of(column: str, columns: Sequence[str]) -> list[str]:
@@ -169,9 +182,9 @@ def column_for(source: str, columns: Sequence[str], asked: str, flag: str) -> st
     """For a flag that reads one column, though others may have the same header."""
     column = named_column(source, columns, asked, flag)
     if copies := _copies_of(column, columns):
-        log.warning(
-            "%s has %d columns called %r, and %s reads only the first. For another, give %s %r.",
-            *(source, 1 + len(copies), column, flag, flag, copies[0]),
+        raise UsageError(
+            f"{source} has {1 + len(copies)} columns called {column!r}, and {flag} reads one. Give "
+            f"{flag} {copies[0]!r} for the second, or rename the one that is meant."
         )
     return column
 

@@ -8,11 +8,13 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
 from setsc.errors import SetscError, UsageError
 from setsc.files.layout import Layout
+from setsc.files.ours import is_our_file, is_ours
 from setsc.files.read import sources
 from setsc.files.read.columns import Part, cell, part_of, plain_part, text_of
 from setsc.files.read.lines import hint_at_lines
@@ -29,7 +31,7 @@ from setsc.files.table import (
 )
 from setsc.labels import fold
 from setsc.sampling import Reservoir
-from setsc.wording import counted
+from setsc.wording import counted, some
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +40,6 @@ _SAMPLED_CHARACTERS = 20_000
 _FILES_ANNOUNCED = 3
 _FEW_GAPS = 3
 _LONGEST_FOOTER = 20  # rows
-_NUMBER = re.compile(r"\s*[-+−]?\d[\d.,]*\s*")
 
 
 @dataclass(slots=True)
@@ -83,6 +84,13 @@ class Survey:
     types: dict[str, Any] = field(default_factory=dict)  # by column, in order
     text_columns: Sequence[str] = ()
     sample: Sequence[str] = ()  # of the texts, from the whole input
+    hidden: Sequence[str] = ()  # columns
+
+    def without_hidden(self) -> "Survey":
+        if self.hidden:
+            log.info("Left out the hidden columns: %s.", some(list(map(repr, self.hidden))))
+        shown = {name: kind for name, kind in self.types.items() if name not in self.hidden}
+        return replace(self, types=shown, hidden=())
 
 
 class Watcher(Protocol):
@@ -116,7 +124,7 @@ class Corpus:
     @classmethod
     def beside(cls, name: str, options: ReadOptions, split: str | None = None) -> "Corpus":
         """A file named by a flag. It takes those of the main files' options that fit it."""
-        options = replace(options, borrowed=True, unique=False)
+        options = replace(options, borrowed=True, unique=None)
         if options.split and not split:
             with suppress(SetscError):
                 return cls.beside(name, options, options.split)
@@ -131,15 +139,20 @@ class Corpus:
 
     def _add_folder(self, folder: Path, options: ReadOptions) -> None:
         before = len(self.parts)
-        for path in sources.files_in(folder):
-            self.files.append(path)
-            self._states[path] = _state(path)
+        paths = sources.files_in(folder)
+        has_exports = not all(map(is_our_file, paths))
+        for path in paths:
             shown = path.relative_to(folder).as_posix()
             try:
                 table = sources.open_file(path, shown, options)
+                if has_exports and is_ours(table):
+                    log.info("Passed over %s, which setsc wrote.", path)
+                    continue
                 self.parts.append(part_of(table, options))
             except SetscError as error:
                 log.warning("Skipped a file: %s", error)
+            self.files.append(path)
+            self._states[path] = _state(path)
         if len(self.parts) == before:
             raise SetscError(f"{folder} holds no readable documents. Check the folder.")
 
@@ -201,25 +214,29 @@ class Corpus:
         """None stands wherever standard input keeps the next line waiting."""
         self.check_unchanged()
         count = 0
-        oddities = _Oddities()
+        with_attachments = 0
         for part, row in self._merged if self.is_merged else self._rows():
             if row.pause:
                 yield None
                 continue
             count += 1
             document = _document(self.parts[part], row, count)
-            oddities.add(document)
+            with_attachments += document.unit == "message" and bool(row.cells.get("attachments"))
             yield document
             if count == limit:
                 break
-        oddities.report(self.name)
+        if with_attachments:
+            messages = counted(with_attachments, "message")
+            log.info("%s: the attachments of %s are named, but not read.", self.name, messages)
         self.check_unchanged()
 
     @property
     def is_merged(self) -> bool:
         """A sheet of questions has a ticket once for each label."""
         joins = any(part.join_column for part in self.parts) and not self.has_questions
-        return joins or self.options.unique
+        with_ids = [part for part in self.parts if part.id_column and part.table.unit != "file"]
+        may_overlap = len(with_ids) > 1 and self.options.unique is None
+        return joins or may_overlap or bool(self.options.unique)
 
     def _rows(self) -> Iterator[tuple[int, Row]]:
         return ((n, row) for n, part in enumerate(self.parts) for row in _rows_of(part.table))
@@ -240,7 +257,7 @@ class Corpus:
         """The `watchers` see each readable document on the way, and so need no pass themselves."""
         survey = Survey(0, {name: set() for name in self.columns}, self.text_columns)
         if any(part.table.is_stream for part in self.parts):
-            return replace(survey, documents=None)
+            return replace(survey, documents=None, sample=self._first_of_the_stream())
 
         sample = Reservoir[str](SURVEY_SAMPLE, seed=0)
         types = survey.types
@@ -254,10 +271,28 @@ class Corpus:
             sample.add(document.text[:_SAMPLED_CHARACTERS])
         survey.documents = sample.seen
         survey.sample = sample.items
+        hidden = {name for part in self.parts for name in part.table.hidden}
+        needed = {*self.text_columns, *self.id_columns}
+        survey.hidden = [name for name in types if name in hidden - needed]
         schemas = [part.table.schema for part in self.parts]
         if schemas[0] is not None and all(schema == schemas[0] for schema in schemas):
             survey.types |= {column.name: column.type for column in schemas[0]}
         return survey
+
+    def _first_of_the_stream(self) -> list[str]:
+        """Its texts up to the first pause after one. They are kept, to be read again."""
+        index, part = next((n, part) for n, part in enumerate(self.parts) if part.table.is_stream)
+        rows = part.table.rows()
+        arrived: list[Row] = []
+        texts: list[str] = []
+        for row in rows:
+            arrived.append(row)
+            texts += filter(None, [row.cells.get("text", "")[:_SAMPLED_CHARACTERS]])
+            if texts and (row.pause or len(texts) == SURVEY_SAMPLE):
+                break
+        table = replace(part.table, rows=lambda: chain(arrived, rows))
+        self.parts[index] = replace(part, table=table)
+        return texts
 
 
 def _rows_of(table: Table) -> Iterator[Row]:
@@ -293,36 +328,6 @@ def _rows_of(table: Table) -> Iterator[Row]:
             "delete any that are notes or totals.",
             *(table.name, table.unit, line, counted(documents - above, "more row")),
         )
-
-
-@dataclass
-class _Oddities:
-    """Documents that are scored like any other, though the user may not expect it."""
-
-    numbers: int = 0
-    first_number: Document | None = None
-    with_attachments: int = 0
-
-    def add(self, document: Document) -> None:
-        if _NUMBER.fullmatch(document.text):
-            self.numbers += 1
-            self.first_number = self.first_number or document
-        if document.unit == "message" and document.cells.get("attachments"):
-            self.with_attachments += 1
-
-    def report(self, source: str) -> None:
-        if example := self.first_number:
-            log.warning(
-                "%s: the text is only a number in %s, such as %s in %s. If that is a code for no "
-                "answer, empty those cells, since they get labels like any text.",
-                source,
-                counted(self.numbers, "row"),
-                example.text.strip()[:20],
-                example.where,
-            )
-        if self.with_attachments:
-            messages = counted(self.with_attachments, "message")
-            log.info("%s: the attachments of %s are named, but not read.", source, messages)
 
 
 def _state(path: Path) -> object:

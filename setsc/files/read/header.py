@@ -11,6 +11,8 @@ from setsc.errors import SetscError, UsageError
 from setsc.files.table import (
     BLANK,
     ID_NAMES,
+    SHEET_ANSWER,
+    SHEET_GOLD,
     ReadOptions,
     Row,
     as_text,
@@ -23,6 +25,7 @@ from setsc.labels import fold
 TOP_ROWS = 50
 _VALUE = re.compile(r"\s*[-+$€£]?\d[\d.,:/ T%Z+-]*\s*")  # a number, date or time
 _FENCE = re.compile(r"```\w*")
+_OF_A_SHEET = {fold(SHEET_GOLD), fold(SHEET_ANSWER)}
 _IDS = {name for group in ID_NAMES for name in group}
 
 
@@ -168,8 +171,10 @@ def check_not_a_title(source: str, header: Header, top: Sequence[Record]) -> Non
 
 
 def likely_header(top: Sequence[Record], options: ReadOptions) -> Record:
-    """The first row whose shape allows it. Wording can only confirm a shape."""
+    """The first row whose shape allows it. Wording only confirms a shape, unless it is ours."""
     rows = [record for record in top if not record.is_blank]
+    if ours := next((row for row in rows if row.names_any(_OF_A_SHEET)), None):
+        return ours
     known = options.known_names
     width = _usual_width(rows, known)
     first = next((at for at, row in enumerate(rows) if row.spans(width)), 0)

@@ -6,6 +6,7 @@ from array import array
 
 import numpy as np
 
+from setsc.errors import UsageError
 from setsc.files.read.columns import Part
 from setsc.files.read.documents import Corpus, Document
 from setsc.wording import counted
@@ -13,6 +14,7 @@ from setsc.wording import counted
 log = logging.getLogger(__name__)
 
 _LIKE_AN_ID = re.compile(r"(?i:[ _-]id$)|[a-z]I[dD]$")
+_COMMONPLACE = 20  # Rows with no more characters than this may be alike by chance.
 
 
 class IdCheck:
@@ -20,8 +22,9 @@ class IdCheck:
 
     def __init__(self, corpus: Corpus, offers_a_column: bool) -> None:
         parts = {part.table.name: part for part in corpus.parts}
+        may_overlap = len(parts) > 1 and corpus.options.unique is None
         self._files = {
-            name: _File(part, offers_a_column, has_others=len(parts) > 1)
+            name: _File(part, offers_a_column, may_overlap)
             for name, part in parts.items()
             if not corpus.is_merged  # That has settled it.
         }
@@ -34,22 +37,16 @@ class IdCheck:
         for file in self._files.values():
             file.report()
         files = list(self._files.values())
-        if count := _in_an_earlier([file.ids for file in files]):
-            log.warning(
-                "The id of %s is in an earlier file too, so they count twice. If the files "
-                "overlap, `classify --unique` keeps only the last row of each id.",
-                counted(count, "row"),
-            )
         if count := _in_an_earlier([file.whole_rows for file in files]):
-            log.warning(
-                "An earlier file has the very same cells as %s. If the files overlap, those count "
-                "twice. `classify --unique` with --id-column keeps only the last row of each id.",
-                counted(count, "row"),
+            raise UsageError(
+                f"An earlier file has the very same cells as {counted(count, 'row')}, and no id "
+                "tells whether the files overlap. Name a column of ids with --id-column, or add "
+                "--no-unique to count them all."
             )
 
 
 class _File:
-    def __init__(self, part: Part, offers_a_column: bool, has_others: bool) -> None:
+    def __init__(self, part: Part, offers_a_column: bool, may_overlap: bool) -> None:
         self._part = part
         self._rows = 0
         likely = filter(_LIKE_AN_ID.search, part.columns if offers_a_column else ())
@@ -58,26 +55,22 @@ class _File:
         }
         # Two tickets may well have one text, so a text alone shows no overlap.
         has_more = len(part.columns) > len(part.text_columns)
-        self._compares_rows = has_others and has_more and not part.id_column
+        self._compares_rows = may_overlap and has_more and not part.id_column
         self.whole_rows = array("q")
-
-    @property
-    def ids(self) -> "array[int]":
-        return self._hashes[self._part.id_column] if self._part.id_column else array("q")
 
     def add(self, document: Document) -> None:
         self._rows += 1
         for column, hashes in self._hashes.items():
             if value := document.typed(column):
                 hashes.append(hash(value))
-        if self._compares_rows:
+        if self._compares_rows and len(document.text) > _COMMONPLACE:
             self.whole_rows.append(hash(frozenset((n, document.typed(n)) for n in document.cells)))
 
     def report(self) -> None:
         for column, hashes in self._hashes.items():
             distinct = len(np.unique(hashes))
             if self._part.id_column and distinct < len(hashes):
-                log.warning(
+                log.info(
                     "%s: %s have %s in %r. Each row is a document of its own, so counts and shares "
                     "are of rows. --join %r makes one of each id's rows, and `classify --unique` "
                     "keeps the last.",

@@ -54,9 +54,15 @@ def read_json(path: Path, options: ReadOptions, name: str) -> Table:
     # One ticket, with a path into its own messages, is not a wrapper of them.
     is_a_ticket = is_one_object and "id" in top[0].cells and starts & set(map(fold, top[0].cells))
     may_wrap = is_one_object and not is_a_ticket
-    if may_wrap and (inside := _records_inside(top[0].cells, known, starts, name)):
+    whole = top[0].cells if may_wrap else {}
+    if may_wrap and (inside := _records_inside(whole, known, starts, name)):
         top = [_row(number, record) for number, record in enumerate(inside[1], 1)]
-        table = Table(name, lambda: iter(top), unit="row", notes=[*notes, inside[0]])
+        wrapper = next((key for key, value in whole.items() if value is inside[1]), None)
+        table = Table(
+            name, lambda: iter(top), (), "row", notes=[*notes, inside[0]], wrapper=wrapper
+        )
+        within = (column.removeprefix(f"{wrapper}.") for column in options.text_columns)
+        starts |= {fold(column.partition(".")[0]) for column in within}
     known |= starts
     holder = _holder(top[0], known) if top else None
     return replace(table, rows=lambda: (_lifted(row, known) for row in table.rows()), holder=holder)
@@ -76,6 +82,8 @@ def _records_inside(
         names = list(map(str, lists["columns"]))
         return "rows from 'data'", [dict(zip(names, r, strict=False)) for r in lists["data"]]
     tables = [name for name, items in lists.items() if all(isinstance(i, dict) for i in items)]
+    if named := [name for name in tables if fold(name) in starts_of_paths]:
+        return f"rows from {named[0]!r}", lists[named[0]]
     has_text = not known.isdisjoint(map(fold, whole))
     if len(lists) == len(whole) and len(set(map(len, values))) == 1 and (has_text or not tables):
         rows = zip(*values, strict=True)
@@ -88,9 +96,11 @@ def _records_inside(
         name for name in wrapped if (known | starts_of_paths) & set(map(fold, lists[name][0]))
     ]
     likely = likely or ([] if has_text else wrapped)
+    likely = [name for name in likely if fold(name) == "tickets"] or likely  # as Zendesk's
     if len(likely) > 1:
         raise SetscError(
-            f"{source} holds several lists ({', '.join(likely)}). Save one as the file."
+            f"{source} holds several lists ({', '.join(likely)}). Choose one with a path, as in "
+            f"--text-column {likely[0]}.NAME."
         )
     return (f"rows from {likely[0]!r}", lists[likely[0]]) if likely else None
 

@@ -121,6 +121,10 @@ def _table_entries(table: Table) -> Entries:
     for column in used:
         if column not in keys:
             near = "" if fold(column) in _KEYS else suggestion(column, _COLUMNS)
+            if near and _is_a_slip(column, keys):
+                raise SetscError(
+                    f"{table.name}: the column {column!r} is unknown.{near} Rename it."
+                )
             log.warning("%s: the column %r is not used.%s", table.name, column, near)
 
     names = {fold(record["name"]) for record in records}
@@ -129,6 +133,11 @@ def _table_entries(table: Table) -> Entries:
         said = {key: record[key] for key in keys.values() if _says_something(key, record, names)}
         entries.append((f"{table.name}, {table.unit} {row.line}", said))
     return entries
+
+
+def _is_a_slip(column: str, keys: dict[str, str]) -> bool:
+    """Whether it is nearly the name of a field that no other column holds."""
+    return bool(suggestion(column, [key for key in _COLUMNS if key not in keys.values()], 0.85))
 
 
 def _says_something(key: str, record: dict[str, str], names: set[str]) -> bool:
@@ -162,13 +171,14 @@ def _line_entries(path: Path, text: str) -> Entries:
             raise SetscError(
                 f"{path}, line {number} has a tab, as a table does. That {_NEEDS_HEADER}"
             )
-    with_cells = [entry for entry in entries.values() if re.search(r"[,;]\S", entry["name"])]
+    bare = {n: entry["name"] for n, entry in entries.items() if "description" not in entry}
+    separator = r"[,;]\S" if len(entries) > 1 else r"[,;]\s*\S"
+    with_cells = [number for number, name in bare.items() if re.search(separator, name)]
     if len(with_cells) > len(entries) / 2:
-        log.warning(
-            "%s: each whole line is taken as a label, such as %r. A table %s",
-            path,
-            with_cells[0]["name"][:60],
-            _NEEDS_HEADER,
+        raise SetscError(
+            f"{path}, line {with_cells[0]} looks like several things, but one label goes on each "
+            "line. Write a label that really has commas as `name = description`, or give it with "
+            f"-l. A table {_NEEDS_HEADER}"
         )
     return [(f"{path}, line {number}", entry) for number, entry in entries.items()]
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from setsc.errors import UsageError
 from setsc.files.read.decoding import (
     encoding_note,
     file_encoding,
@@ -52,7 +53,8 @@ def hint_at_lines(table: Table) -> None:
             )
 
 
-def line_rows(stream: IO[str], source: str) -> Iterator[Row]:
+def line_rows(stream: IO[str], source: str, is_asked: bool = True) -> Iterator[Row]:
+    """Unless lines are what `is_asked` for, a table is refused."""
     is_first = True
     for number, line in lines_of(stream):
         row = _text_row(number, line)
@@ -60,11 +62,13 @@ def line_rows(stream: IO[str], source: str) -> Iterator[Row]:
             yield replace(row, passed_over=BLANK)
             continue
         if is_first and (kind := _table_begun_by(line.strip()[:1000])):
-            log.warning(
-                "%s looks like %s, but each whole line is taken as a text. To read its fields, "
-                "give it as a .%s file, or pipe it in with --input-format %s.",
-                *(source, kind, *["jsonl" if kind == "JSON" else kind.lower()] * 2),
-            )
+            form = "jsonl" if kind == "JSON" else kind.lower()
+            if not is_asked:
+                raise UsageError(
+                    f"{source}, line {number} looks like {kind}. Add --input-format {form} to read "
+                    "its fields, or --lines if each whole line is a text."
+                )
+            log.info("%s looks like %s, but --lines takes each line as a text.", source, kind)
         is_first = False
         yield row
 
@@ -79,7 +83,11 @@ def _table_begun_by(line: str) -> str | None:
     # In prose, a space follows each comma.
     is_row = len(cells) > 1 and not any(cell.startswith(" ") for cell in cells)
     is_row = is_row and not re.search(r"\d,\d{3}\b", line)
-    if len(cells) > 1 and (is_header or is_row or re.match(r'\w+[,;\t]"', line)):
+    if (
+        (is_header and (len(cells) > 1 or fold(cells[0]) == "text"))
+        or is_row
+        or re.match(r'\w+[,;\t]"', line)
+    ):
         return "TSV" if "\t" in line else "CSV"
     return None
 

@@ -37,7 +37,7 @@ _HAS_ANOTHER = "EXISTS (SELECT 1 FROM rows AS other WHERE other.key = rows.key A
 
 class Merged:
     def __init__(
-        self, parts: Sequence[Part], rows: Iterable[tuple[int, Row]], unique: bool
+        self, parts: Sequence[Part], rows: Iterable[tuple[int, Row]], unique: bool | None
     ) -> None:
         """Each row comes with the number of its part."""
         self._parts = parts
@@ -54,8 +54,10 @@ class Merged:
         run("CREATE INDEX by_part ON rows (key, part)")
         if unique:
             self._keep_the_last()
-        elif len(parts) > 1:
-            self._warn_of_overlap()
+        elif unique is None and len(parts) > 1:
+            self._count_overlap_once()
+        if not self._joins:
+            run("UPDATE rows SET key = number")
         run("CREATE TABLE firsts (first INTEGER PRIMARY KEY, key)")
         run("INSERT INTO firsts SELECT min(number), key FROM rows GROUP BY key")
 
@@ -74,7 +76,8 @@ class Merged:
             # A row with no such value stands alone. So does an unreadable one, whose cells may be
             # out of place.
             key = value.encode(errors="replace") if value and not (row.error or error) else number
-            yield number, key, index, hash(text), pickle.dumps((row.line, row.cells, row.error))
+            words = hash(" ".join(text.split()))
+            yield number, key, index, words, pickle.dumps((row.line, row.cells, row.error))
 
     def _keep_the_last(self) -> None:
         run = self._database.execute
@@ -88,24 +91,23 @@ class Merged:
         ).fetchone()
         if gone:
             log.info("Left out %s whose id comes again later (--unique).", counted(gone, "row"))
-        if 2 * differing > gone:
-            log.warning(
-                "%s of the rows that --unique left out had another text than the row that was "
-                "kept. If each file numbers its own rows, give --id-column a lasting id. If each "
-                "row is a message of a ticket, use --join.",
-                f"{differing:,}",
-            )
+        if differing:
+            log.info("%s of those had another text than the row that was kept.", f"{differing:,}")
 
-    def _warn_of_overlap(self) -> None:
-        is_in_earlier = _HAS_ANOTHER.format("part < rows.part")
-        (count,) = self._database.execute(
-            f"SELECT count(*) FROM rows WHERE {is_in_earlier}"
-        ).fetchone()
-        if count:
-            log.warning(
-                "The tickets of %s are in an earlier file too, and get the rows of both. If the "
-                "files overlap, `classify --unique` takes each from the last file that has it.",
-                counted(count, "row"),
+    def _count_overlap_once(self) -> None:
+        run = self._database.execute
+        comes_again = _HAS_ANOTHER.format("part > rows.part AND other.text = rows.text")
+        if gone := run(f"DELETE FROM rows WHERE {comes_again}").rowcount:
+            log.info("Left out %s that a later file has too.", counted(gone, "row"))
+        query = f"SELECT key, part FROM rows WHERE {_HAS_ANOTHER.format('part > rows.part')}"
+        if not self._joins and (clash := run(query).fetchone()):
+            (last,) = run("SELECT max(part) FROM rows WHERE key = ?", clash[:1]).fetchone()
+            earlier, later = (self._parts[number].table.name for number in (clash[1], last))
+            raise UsageError(
+                f"The id {clash[0].decode()[:40]!r} has one text in {earlier} and another in "
+                f"{later}. If the later file is newer, add --unique to keep its row. If each file "
+                "numbers its own rows, add --no-unique to keep both. If each row is a message of "
+                "a ticket, use --join."
             )
 
     def _joined(self, part: Part, first: Row, others: Iterator[tuple[int, Row]]) -> Row:

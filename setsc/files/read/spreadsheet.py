@@ -28,6 +28,9 @@ from setsc.labels import fold
 _ESCAPED = re.compile(r"(?:_x[0-9A-Fa-f]{4}_)+")
 _ABOUT_THE_DATA = re.compile(r"code ?book|read ?me|instruction|dictionary|legend|how to", re.I)
 _REFERS_TO_CELLS = re.compile(r"\b[A-Z]{1,3}\$?\d+\b|\w\[|\[@")
+_COLUMN = re.compile(rb"<(?:\w+:)?col\s[^>]*>")
+_LONGEST_TAG = 512
+_MOST_COLUMNS = 16_384
 
 
 class Uncalculated(str):
@@ -41,6 +44,7 @@ class _Structure:
     has_formulas: bool = False
     merged: dict[int, list[CellRange]] = field(default_factory=dict)  # by first row, if several
     totals_rows: set[int] = field(default_factory=set)
+    hidden_columns: set[int] = field(default_factory=set)  # from 1
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Table:
@@ -74,6 +78,10 @@ def read_workbook(path: Path, options: ReadOptions) -> Table:
         "row",
         notes=[f"sheet {chosen!r}{passed} (--sheet)", header.note("row")],
         layout=Layout(path, header.line, records, rows, chosen, others),
+        hidden=[
+            header.columns[number - 1] if number <= len(header.columns) else f"column_{number}"
+            for number in sorted(structure.hidden_columns)
+        ],
         uncalculated=_uncalculated_columns(header, top),
     )
 
@@ -164,12 +172,21 @@ def _structure(path: Path, part: str) -> _Structure:
         while chunk := stream.read(1 << 20):
             found.has_formulas |= b"</f>" in tail + chunk
             merges.update(re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', tail + chunk))
-            tail = chunk[-64:]
+            for tag in _COLUMN.findall(tail + chunk):
+                found.hidden_columns.update(_hidden_by(tag))
+            tail = chunk[-_LONGEST_TAG:]
         found.totals_rows = set(_totals_rows(archive, part))
     for area in (CellRange(merge.decode()) for merge in merges):
         if area.max_row > area.min_row:
             found.merged.setdefault(area.min_row, []).append(area)
     return found
+
+
+def _hidden_by(column_tag: bytes) -> range:
+    said = dict(re.findall(rb"""(\w+)=["']([^"']*)""", column_tag))
+    is_hidden = said.get(b"hidden") in (b"1", b"true") or said.get(b"width") == b"0"
+    first, last = (int(said.get(end, 0)) for end in (b"min", b"max"))
+    return range(max(first, 1), min(last, _MOST_COLUMNS) + 1) if is_hidden else range(0)
 
 
 def _totals_rows(archive: zipfile.ZipFile, part: str) -> Iterator[int]:

@@ -54,7 +54,7 @@ def _lines(options: ReadOptions) -> Table:
             encoding = encoding_of([peek(1 << 16)], NAME, options)
             if not encoding.startswith("utf"):
                 log.info("Reading %s: %s.", NAME, encoding_note(encoding, options))
-            for row in line_rows(decoded(stream, encoding), NAME):
+            for row in line_rows(decoded(stream, encoding), NAME, options.lines):
                 arrived.put(row)
             arrived.put(None)
         except Exception as error:  # It is raised again in the main thread.

@@ -1,22 +1,30 @@
-"""Output files that are whole or absent, and never take the place of an input."""
+"""Output files that are whole or absent, and never replace an input or someone's work."""
 
 import glob
 import os
-import re
-import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, count
 from pathlib import Path
 
 import psutil
 
 from setsc.errors import SetscError, UsageError, first_line
+from setsc.files.ours import Output
+from setsc.files.write.guard import current_guard
 
 
-def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
-    """Fail now, before any scoring, if `path` could not be written at the end."""
+def claim(path: Path, kind: Output, inputs: Iterable[Path | None] = ()) -> None:
+    """Fail now, before any scoring, if `path` could not or must not be written at the end."""
+    inputs = list(inputs)
+    check_writable(path, inputs)
+    guard = current_guard()
+    guard.inputs.update(filter(None, inputs))
+    with _explained(path):
+        guard.claim(path, kind)
+
+
+def check_writable(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     with _explained(path):
         for source in filter(None, inputs):
             same = path.samefile(source) if path.exists() and source.exists() else False
@@ -41,15 +49,18 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft to write, which takes the place of `path` only if all goes well."""
     target = path.resolve()
     draft = _draft(target)
+    guard = current_guard()
     try:
         with _explained(path):
             _remove_abandoned_drafts(target)
+            draft.touch()
+            wanted = stat.S_IMODE((target if target.exists() else draft).stat().st_mode)
+            with suppress(PermissionError):  # Some file systems have no permissions to set.
+                draft.chmod(guard.permissions(draft, wanted) | stat.S_IWUSR)
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
+            guard.put_in_place(draft, target)
     finally:
         with suppress(OSError):
             draft.unlink()
@@ -58,13 +69,6 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, "utf-8", "replace")
-
-
-def unused(path: Path) -> Path:
-    """This name or, if something has it, the first free one of name-2, name-3 and so on."""
-    stem = re.sub(r"-\d{1,2}$", "", path.stem)
-    numbered = (path.with_stem(f"{stem}-{number}") for number in count(2))
-    return next(name for name in chain([path], numbered) if not name.exists())
 
 
 def _draft(target: Path) -> Path:

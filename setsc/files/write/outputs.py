@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from setsc.errors import UsageError
 from setsc.files.read.documents import Document, Survey
-from setsc.files.table import Columns, as_text, values_of
+from setsc.files.table import Columns, Looks, as_text, values_of
 from setsc.files.write.predictions import DECIMALS, FIELDS, Predictions
 from setsc.files.write.same_format import KeptFormat
 from setsc.files.write.writers import (
@@ -134,10 +135,11 @@ def prediction_stream(
     stream: IO[str], kind: str, survey: Survey, names: Sequence[str], extras: Extras
 ) -> Iterator[Write]:
     """For `--output-format`, under which JSON Lines keep the input's columns too."""
+    hidden, survey = survey.hidden, survey.without_hidden()
     if kind == "jsonl":
         objects = JsonWriter(stream)
         yield lambda documents, found: objects.write_objects(
-            map(_with_theirs, documents, as_objects(documents, found, extras))
+            map(partial(_with_theirs, hidden), documents, as_objects(documents, found, extras))
         )
         return
     added = AddedColumns(survey, names, extras)
@@ -146,11 +148,11 @@ def prediction_stream(
     writer.close()
 
 
-def _with_theirs(document: Document, ours: dict[str, Any]) -> dict[str, Any]:
+def _with_theirs(hidden: Sequence[str], document: Document, ours: dict[str, Any]) -> dict[str, Any]:
     """Programs rely on our keys, so here it is the input's column that gives way."""
     record = dict(ours)
     for name, value in document.cells.items():
-        if name == "id" and document.typed(name) == document.id:
+        if name in hidden or (name == "id" and document.typed(name) == document.id):
             continue
         while name in record or name in _OCCASIONAL_KEYS:
             name = f"input_{name}"
@@ -179,11 +181,12 @@ def prediction_file(
             )
         return
 
-    added = AddedColumns(survey, names, extras)
+    can_hide = kind == ".xlsx"
+    added = AddedColumns(survey if can_hide else survey.without_hidden(), names, extras)
     if kind == ".xlsx":
         _check_room(path, survey.documents or 0, len(added.types))
     if not kept:
-        with open_writer(path, added.types, survey.text_columns) as writer:
+        with open_writer(path, added.types, Looks(survey.text_columns, survey.hidden)) as writer:
             yield added.after_theirs(writer, has_lists=kind == ".parquet")
         return
 

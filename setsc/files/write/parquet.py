@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from setsc.files.read.arrow import Unconverted
 from setsc.files.table import Columns, as_text
 
 _BYTES_A_GROUP = 16_000_000
@@ -57,6 +58,9 @@ class ParquetWriter:
 def _array(column: Sequence[Any] | np.ndarray, kind: Any) -> Any:
     if isinstance(column, np.ndarray):
         return pa.array(column, kind, mask=np.isnan(column))
+    if kind != pa.string() and Unconverted in map(type, column):
+        scalars = (v.scalar if isinstance(v, Unconverted) else pa.scalar(v, kind) for v in column)
+        return pa.array(list(scalars), kind)
     is_plain_text = kind == pa.string() and set(map(type, column)) <= {str, NoneType}
     if is_plain_text or kind not in (pa.string(), pa.float64()):
         with suppress(UnicodeError):  # as for half of an emoji

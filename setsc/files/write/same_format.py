@@ -37,6 +37,10 @@ def kept_format(corpus: Corpus, output: Path | None, keep: bool) -> "KeptFormat 
         raise UsageError(
             "--keep-format needs one CSV, TSV or xlsx input, and -o in the same format."
         )
+    if keep and layout and layout.sheet:
+        from setsc.files.write.same_workbook import check_keepable
+
+        check_keepable(layout.path)
     if layout and is_same and not keep:
         if layout.other_sheets:
             log.info("Hint: the output will lack the other sheets; --keep-format keeps them.")
@@ -98,7 +102,7 @@ class KeptFormat:
             if self.layout.sheet:
                 from setsc.files.write.same_workbook import extended_workbook
 
-                writing = extended_workbook(self.layout, draft, headers, self._width)
+                writing = extended_workbook(self.layout, draft, headers)
             else:
                 writing = self._extended_csv(draft)
             with writing as put:

@@ -21,7 +21,6 @@ from openpyxl.worksheet.table import TableColumn
 from setsc.errors import UsageError
 from setsc.files.layout import Layout, Put
 from setsc.files.read.header import Record
-from setsc.files.read.spreadsheet import open_workbook, sheet_records
 from setsc.files.write.workbooks import MAX_COLUMNS, Cells
 
 log = logging.getLogger(__name__)
@@ -53,21 +52,30 @@ _FRAGILE = {
 }
 
 
-@contextmanager
-def extended_workbook(
-    layout: Layout, draft: Path, headers: Sequence[str], width: int
-) -> Iterator[Put]:
-    with zipfile.ZipFile(layout.path) as archive:
-        parts = archive.infolist()
-    unpacked = sum(part.file_size for part in parts if part.filename.endswith(".xml"))
-    names = " ".join(part.filename for part in parts)
-    _warn_of_losses(layout.path, [what for mark, what in _FRAGILE.items() if mark in names])
-    if unpacked > MOST_UNPACKED_BYTES:
-        with _values_alone(layout, draft, width) as put_values:
-            yield put_values
-        return
+class CannotKeep(UsageError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(
+            f"{path} {cause}. Leave out --keep-format for a plain table, and the input stays as it "
+            "is."
+        )
 
-    book = _load_whole(layout.path)
+
+def check_keepable(path: Path) -> None:
+    """By the names and sizes of its parts, which takes no time."""
+    with zipfile.ZipFile(path) as archive:
+        parts = archive.infolist()
+    if (
+        sum(each.file_size for each in parts if each.filename.endswith(".xml"))
+        > MOST_UNPACKED_BYTES
+    ):
+        raise CannotKeep(path, "is too large to keep its styles, formulas and hidden cells")
+    names = " ".join(part.filename for part in parts)
+    _refuse_losses(path, [what for mark, what in _FRAGILE.items() if mark in names])
+
+
+@contextmanager
+def extended_workbook(layout: Layout, draft: Path, headers: Sequence[str]) -> Iterator[Put]:
+    book = load_whole(layout.path)
     sheet = book[layout.sheet]
     ours = _new_columns(sheet, layout, len(headers))
     _clear_the_way(sheet, ours, layout.header_line)
@@ -90,14 +98,15 @@ def extended_workbook(
     cells.report()
 
 
-def _warn_of_losses(path: Path, fragile: Sequence[str]) -> None:
+def _refuse_losses(path: Path, fragile: Sequence[str]) -> None:
     if fragile:
         lost = ", ".join(dict.fromkeys(fragile))
-        log.warning("%s has %s, which may be lost or changed in the output.", path, lost)
+        raise CannotKeep(path, f"has {lost}, which would be lost or changed in the output")
 
 
-def _load_whole(path: Path) -> Any:
-    """The workbook in memory, with a warning of what will not survive that."""
+def load_whole(path: Path) -> Any:
+    """The workbook in memory, unless some of it would not survive that."""
+    check_keepable(path)
     with warnings.catch_warnings(record=True) as notices:
         warnings.simplefilter("always")
         book = openpyxl.load_workbook(path, rich_text=True)
@@ -107,7 +116,7 @@ def _load_whole(path: Path) -> Any:
             fragile.append(found[1].lower())
         elif "marked as a date" in str(notice.message):
             fragile.append("dates beyond the calendar")
-    _warn_of_losses(path, fragile)
+    _refuse_losses(path, fragile)
 
     every_cell = [cell for sheet in book.worksheets for cell in sheet._cells.values()]
     if any(cell.data_type == "f" for cell in every_cell):
@@ -181,13 +190,11 @@ def _extend_table(sheet: Any, ours: range, headers: Sequence[str], layout: Layou
             continue
         starts_at = layout.header_line if table.headerRowCount != 0 else layout.header_line + 1
         if area.max_col + 1 != ours[0] or area.min_row != starts_at:
-            log.warning(
-                "%s: other cells are in the way, so the labels stand outside the table %s, and "
-                "sorting it would leave them behind. Extend the table over them first.",
+            raise CannotKeep(
                 layout.path,
-                table.displayName,
+                f"has other cells beside the table {table.displayName}, so the labels would stand "
+                "outside it, and sorting would leave them behind",
             )
-            continue
         first_id = 1 + max(column.id for column in table.tableColumns)
         for number, header in enumerate(headers, first_id):
             table.tableColumns.append(TableColumn(id=number, name=header))
@@ -212,27 +219,3 @@ def _outside(area: CellRange, columns: range) -> list[CellRange]:
         for first, last in (left, right)
         if first <= last
     ]
-
-
-@contextmanager
-def _values_alone(layout: Layout, draft: Path, width: int) -> Iterator[Put]:
-    log.warning(
-        "%s is too large to keep its styles, tables and formulas, so only its values are written. "
-        "Hidden rows and columns will show.",
-        layout.path,
-    )
-    book = openpyxl.Workbook(write_only=True)
-    cells = Cells()
-
-    def append(name: str | None, values: list[Any]) -> None:
-        book[name].append([cells.new(book[name], value) for value in values])
-
-    with open_workbook(layout.path, computed=True) as source:
-        for sheet in source.worksheets:
-            book.create_sheet(sheet.title).sheet_state = sheet.sheet_state
-        for name in layout.other_sheets:
-            for record in sheet_records(source[name]):
-                append(name, record.cells)
-    yield lambda record, ours: append(layout.sheet, record.followed_by(ours, width))
-    book.save(draft)
-    cells.report()

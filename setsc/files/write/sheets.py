@@ -3,22 +3,21 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from setsc.errors import SetscError
 from setsc.files.read.columns import cell
 from setsc.files.read.documents import Corpus, Document
 from setsc.files.read.ids import IdCheck
-from setsc.files.read.sources import open_file
+from setsc.files.sheet_records import record_for
 from setsc.files.table import (
     GUIDE_NONE,
     SHEET_GOLD,
     SHEET_GUIDE,
     SHEET_MARK,
+    SHEET_RECORD,
     Guide,
-    ReadOptions,
-    is_empty,
+    Looks,
 )
 from setsc.files.write.writers import write_table
-from setsc.labels import Label, LabelNames, fold
+from setsc.labels import Label, LabelNames
 
 
 def how_to_label(labels: Sequence[Label]) -> str:
@@ -34,14 +33,15 @@ def write_sheet(
     added = {SHEET_GOLD: ""}
     if not are_random:
         added[SHEET_MARK] = "chosen, not random"
+    added[SHEET_RECORD] = record_for(labels)
     # The text and the empty column come first, side by side, for whoever does the labelling.
     first = [*corpus.id_columns[:1], *corpus.text_columns, SHEET_GOLD]
     ids = IdCheck(corpus, offers_a_column=False)
-    surveyed = corpus.survey(watchers=[ids]).types
+    surveyed = corpus.survey(watchers=[ids]).without_hidden().types
     ids.report()
     types = {name: surveyed.get(name, {str}) for name in (*first, *surveyed, *added)}
     records = ({name: cell(document.cells, name) for name in types} | added for document in rows)
-    write_table(path, types, records, corpus.text_columns, guide_of(labels))
+    write_table(path, types, records, Looks(corpus.text_columns, [SHEET_RECORD], guide_of(labels)))
 
 
 def guide_of(labels: Sequence[Label]) -> Guide:
@@ -52,15 +52,3 @@ def guide_of(labels: Sequence[Label]) -> Guide:
     choices = [[getattr(label, field) for field in fields] for label in labels]
     choices.append([LabelNames(labels).no_label, GUIDE_NONE])
     return Guide(SHEET_GUIDE, [*heading, fields], choices, SHEET_GOLD)
-
-
-def is_untouched_sheet(path: Path) -> bool:
-    """An afternoon's work must not go to a command repeated from the shell's history."""
-    try:
-        table = open_file(path, path.name, ReadOptions([SHEET_GOLD]))
-        rows = [row for row in table.rows() if not row.passed_over]
-    except SetscError:
-        return not path.stat().st_size
-    columns = table.columns or (list(rows[0].cells) if rows else [])
-    filled = (row.error or not is_empty(cell(row.cells, SHEET_GOLD)) for row in rows)
-    return fold(SHEET_GOLD) in map(fold, columns) and not any(filled)

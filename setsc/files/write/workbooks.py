@@ -16,7 +16,7 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from setsc.errors import SetscError
-from setsc.files.table import Columns, Guide, as_text, values_of
+from setsc.files.table import Columns, Guide, Looks, as_text, values_of
 
 log = logging.getLogger(__name__)
 
@@ -34,21 +34,15 @@ class WorkbookWriter:
     openpyxl's own temporary files would outlive a killed job, and widths must come before rows.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        columns: Sequence[str],
-        wide: Sequence[str],
-        spool: IO[bytes],
-        guide: Guide | None,
-    ) -> None:
+    def __init__(self, path: Path, columns: Sequence[str], spool: IO[bytes], looks: Looks) -> None:
         self.path = path
         self.columns = columns
-        self.wide = wide
+        self.wide = looks.wide
+        self.hidden = looks.hidden
         self.spool = spool
         self.widths = [len(name) + 2 for name in columns]  # With room for the filter's button.
         self.rows = 0
-        self.guide = guide
+        self.guide = looks.guide
 
     def write(self, columns: Columns) -> None:
         for values in zip(*map(values_of, columns), strict=True):
@@ -73,7 +67,9 @@ class WorkbookWriter:
         for index, (name, width) in enumerate(zip(self.columns, self.widths, strict=True), 1):
             wrapped.append(name in self.wide or width > _WIDEST)
             most = _WIDEST_TEXT if name in self.wide else min(_WIDEST, max(12, width + 2))
-            sheet.column_dimensions[get_column_letter(index)].width = most
+            dimension = sheet.column_dimensions[get_column_letter(index)]
+            dimension.width = most
+            dimension.hidden = name in self.hidden
         header = [cells.fill(WriteOnlyCell(sheet), name) for name in self.columns]
         for cell in header:
             cell.font = Font(bold=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any, Protocol
 
 from setsc.errors import UsageError
-from setsc.files.table import Columns, Guide, as_text, values_of
+from setsc.files.table import Columns, Looks, as_text, values_of
 from setsc.files.write.atomic import replacing
 from setsc.files.write.delimited import DelimitedWriter
 
@@ -77,11 +77,10 @@ def write_table(
     path: Path,
     types: Mapping[str, Any],
     records: Iterable[Mapping[str, Any]],
-    wide: Sequence[str] = (),
-    guide: Guide | None = None,
+    looks: Looks | None = None,
 ) -> None:
     remaining = iter(records)
-    with open_writer(path, types, wide, guide) as writer:
+    with open_writer(path, types, looks) as writer:
         while block := list(islice(remaining, _ROWS_AT_ONCE)):
             writer.write([[record.get(name) for record in block] for name in types])
 
@@ -90,13 +89,9 @@ def write_table(
 def open_writer(
     path: Path,
     types: Mapping[str, Any],
-    wide: Sequence[str] = (),
-    guide: Guide | None = None,
+    looks: Looks | None = None,
 ) -> Iterator[Writer]:
-    """`types` has the columns in order, as a survey gives them; `wide` ones hold long text.
-
-    Only a workbook has room for the `guide`.
-    """
+    """`types` has the columns in order, as a survey gives them. Only a workbook has `looks`."""
     kind = format_of(path)
     columns = list(types)
     writer: Writer
@@ -105,7 +100,7 @@ def open_writer(
             from setsc.files.write.workbooks import WorkbookWriter
 
             spool = opened.enter_context(tempfile.TemporaryFile())
-            writer = WorkbookWriter(draft, columns, wide, spool, guide)
+            writer = WorkbookWriter(draft, columns, spool, looks or Looks())
         elif kind == ".parquet":
             from setsc.files.write.parquet import ParquetWriter
 

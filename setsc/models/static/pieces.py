@@ -1,8 +1,10 @@
 """Texts to the ids of their word pieces, as arrays."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, count, islice
 
 import numpy as np
@@ -38,6 +40,13 @@ class Splitter:
     @property
     def size(self) -> int:
         return self._tokenizer.get_vocab_size()
+
+    @cached_property
+    def unknown(self) -> int:
+        """The id that stands for whatever the vocabulary lacks, or -1."""
+        model = json.loads(self._tokenizer.to_str())["model"]
+        found = model.get("unk_id", self._tokenizer.token_to_id(model.get("unk_token") or ""))
+        return -1 if found is None else int(found)
 
     def split(self, texts: Sequence[str]) -> Pieces:
         ids, lengths = self._by_words(texts) if self._stops_at_spaces else self._encoded(texts)

@@ -8,7 +8,7 @@ import numpy as np
 
 from setsc.models.static.pieces import Pieces, Splitter
 
-NOTHING_TO_READ = -20.0  # the log-odds of a text with no pieces
+NOTHING_TO_READ = -20.0  # the log-odds of a text with no known pieces
 _MOST_BYTES = 100_000_000  # of the tokenizer
 
 
@@ -62,7 +62,7 @@ class Table:
         found = np.empty((len(starts), len(self.biases)), np.float32)
         means = sums[:, 1:] / np.maximum(sums[:, :1], 1e-30)
         found[longest_first] = means + maxima.astype(float) @ self.of_maximum + self.biases
-        found[pieces.lengths == 0] = NOTHING_TO_READ
+        found[longest_first[sums[:, 0] == 0]] = NOTHING_TO_READ
         return found
 
     def _terms(self, ids: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from setsc.models.static.pieces import Splitter
 from setsc.models.static.table import Table
 
 _SIZE = 256
@@ -103,9 +104,12 @@ def _folded(layers: _Layers, vocabulary: Vocabulary) -> Table:
     lowest, highest = features.aminmax(dim=0)
     step = ((highest - lowest) / _LEVELS).clamp(min=1e-9)
     of_mean, of_maximum = layers.head.weight.T.chunk(2)
+    levels = ((features - lowest) / step).round().to(torch.uint8)
+    if (unknown := Splitter(vocabulary.definition).unknown) >= 0:  # It says nothing of a text.
+        levels[unknown] = weights[unknown] = 0
     return Table(
         tokenizer=np.frombuffer(zlib.compress(vocabulary.definition.encode()), np.uint8),
-        features=((features - lowest) / step).round().to(torch.uint8).numpy(),
+        features=levels.numpy(),
         weights=weights.numpy(),
         of_mean=(step[:, None] * of_mean).numpy(),
         of_maximum=(step[:, None] * of_maximum).numpy(),

@@ -51,9 +51,9 @@ function hasLabel(each, label) {
 
 function liesIn(each, split, choice) {
   if (choice === null) return true;
-  const group = each.groups[split];
   const runs = data.splits[split].choices[choice][1];
-  return typeof group === "number" && runs.some(([first, last]) => first <= group && group <= last);
+  const isChosen = (group) => runs.some(([first, last]) => first <= group && group <= last);
+  return each.groups[split].some((group) => typeof group === "number" && isChosen(group));
 }
 
 // The documents to list, how many they stand for, and whether that number is exact.
@@ -87,9 +87,9 @@ function describe({ found, count, isExact }) {
 }
 
 function item(each) {
-  const groups = each.groups.map((group, split) => (
+  const groups = each.groups.flatMap((own, split) => own.map((group) => (
     typeof group === "number" ? data.splits[split].choices[group][0] : group
-  ));
+  )));
   const hasTone = (label) => each.tones.length && label < data.labels.length - 2;
   const labels = each.labels.map((label, n) => (
     data.labels[label] + (hasTone(label) ? TONES[each.tones[n]] : "")

@@ -1,5 +1,6 @@
 """Sentence-embedding models, which read each text once and alone."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,8 @@ _PREFIXES = {
     r"nomic-embed-text": "classification: ",
     r"modernbert-embed": "search_query: ",
 }
+# The start of the SHA-256 of a config.json that does not name its model.
+_BY_CONFIG = {"5dfb0363cd0243be": "e5-small-v2", "01cc39aa39538a81": "e5-base-v2"}
 
 
 class Embedding(LocalSpec, EmbedderSpec):
@@ -34,10 +37,8 @@ class Embedding(LocalSpec, EmbedderSpec):
         prompts = config.get("prompts") or {}
         if default := prompts.get(config.get("default_prompt_name")):
             return default
-        named = (
-            prefix for name, prefix in _PREFIXES.items() if re.search(name, checkpoint.name, re.I)
-        )
-        return next(named, "")
+        names = _names_of(checkpoint)
+        return next((p for name, p in _PREFIXES.items() if re.search(name, names, re.I)), "")
 
     def backend(self) -> "_Backend":
         return _Backend(self)
@@ -51,6 +52,16 @@ class Embedding(LocalSpec, EmbedderSpec):
 
         pooling.pooling_modes(checkpoint)  # Refuse what we cannot pool before the download.
         return encoder.Bert if is_plain_bert(checkpoint.config) else pretrained.EmbeddingModel
+
+
+def _names_of(checkpoint: Checkpoint) -> str:
+    """All by which it may be known, since a folder can have any name."""
+    config = hashlib.sha256((checkpoint.folder / "config.json").read_bytes()).hexdigest()
+    card = checkpoint.folder / "README.md"
+    lines = card.read_text("utf-8", "replace").splitlines() if card.is_file() else ()
+    titles = [line for line in lines if re.match(r"# |- name: |base_model:", line)][:3]
+    known = _BY_CONFIG.get(config[:16], "")
+    return " ".join([checkpoint.name, known, str(checkpoint.config.get("_name_or_path")), *titles])
 
 
 class _Backend(LocalBackend):

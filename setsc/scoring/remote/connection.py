@@ -1,6 +1,7 @@
 """Requests to one server, with patience for a busy one and a clear error for the rest."""
 
 import ipaddress
+import logging
 import os
 import random
 import re
@@ -19,10 +20,13 @@ from setsc.wording import duration, excerpt
 if TYPE_CHECKING:
     import httpx
 
+log = logging.getLogger(__name__)
+
 KEY = "SETSC_API_KEY"
 # Together they outlast a limit for each minute, and a server's restart.
 _WAITS = (0.5, 1, 2, 4, 8, 16, 30, 30, 30, 30, 30)
 _TRIES_TO_CONNECT = 3  # for a caller that is not patient
+_TRIES_IN_SILENCE = 3
 _LONGEST_WAIT = 600.0
 _TIMEOUT = 300.0  # A server may have to load its model first.
 _RESUME = "Then run the same command again: what was scored is cached."
@@ -104,6 +108,7 @@ class Connection:
         """The reply's JSON. `given_up` cuts a wait short."""
         import httpx
 
+        deadline = time.monotonic() + _TIMEOUT
         for attempt, usual_wait in enumerate([*_WAITS, 0], 1):
             if given_up.wait(max(self._quiet_until - time.monotonic(), 0)):
                 raise ServerError("The job has ended.")
@@ -115,27 +120,35 @@ class Connection:
                 is_down = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
                 if is_down and not self._is_patient and attempt >= _TRIES_TO_CONNECT:
                     break
+                if isinstance(error, httpx.TimeoutException) and time.monotonic() > deadline:
+                    trouble = f"has not answered for {duration(_TIMEOUT)}"
+                    break
             else:
-                if reply.is_success:
+                status = _status_of(reply)
+                if status == 200:
                     with suppress(ValueError):
                         return reply.json()
-                self._raise_if_lasting(reply, body["model"])
-                trouble = f"keeps answering {reply.status_code} ({self._complaint(reply)})"
-                if reply.is_success:
+                self._raise_if_lasting(reply, status, body["model"])
+                trouble = f"keeps answering {status} ({self._complaint(reply)})"
+                if status == 200:
                     trouble = "keeps breaking off its replies"
                 wait = max(wait, _asked_wait(reply.headers.get("Retry-After", "")))
             if wait > _LONGEST_WAIT:
                 trouble = f"asks for a wait of {duration(wait)}"
                 break
+            if attempt == _TRIES_IN_SILENCE:
+                log.warning("%s %s, so the run waits and tries again.", self.url, trouble)
             self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
         raise ServerError(f"{self.url} {trouble}. Check the server. {_RESUME}")
 
-    def _raise_if_lasting(self, reply: "httpx.Response", model: str) -> None:
-        status = reply.status_code
-        is_cut_short = reply.is_success and reply.text.lstrip()[:1] in ("", "{")
+    def _raise_if_lasting(self, reply: "httpx.Response", status: int, model: str) -> None:
+        is_cut_short = status == 200 and reply.text.lstrip()[:1] in ("", "{")
+        if status != 200 and "insufficient_quota" in reply.text:  # OpenAI sends it as a 429.
+            said = self._complaint(reply)
+            raise ServerError(f"{self.url} answered {status} ({said}). Add credit. {_RESUME}")
         if is_cut_short or status in (408, 429) or status >= 500:
             return
-        if reply.is_success:
+        if status == 200:
             raise ServerError(f"{self.url} does not answer in JSON. Check --endpoint.")
         said = self._complaint(reply)
         key_advice = f"Check the key in {KEY}" if self._key else f"Put any key in {KEY}"
@@ -161,6 +174,18 @@ class Connection:
         if not self._key:
             return text
         return re.sub("".join(map(_spellings, self._key)), "[key]", text, flags=re.IGNORECASE)
+
+
+def _status_of(reply: "httpx.Response") -> int:
+    """OpenRouter sends an error inside a reply of 200, with its own status as the code."""
+    if not reply.is_success:
+        return reply.status_code
+    with suppress(ValueError, AttributeError, LookupError, TypeError):
+        content = reply.json()
+        if error := content.get("error") or content["choices"][0].get("error"):
+            code = str(error.get("code")) if isinstance(error, dict) else ""
+            return int(code) if re.fullmatch(r"[45]\d\d", code) else 400
+    return 200
 
 
 def _spellings(sign: str) -> str:

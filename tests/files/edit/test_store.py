@@ -227,12 +227,22 @@ def play(path, steps):
             row, answer = undos.pop()
         else:
             continue
-        store.save(row, answer)
+        before = path.read_bytes()
+        try:
+            store.save(row, answer)
+        except SetscError as error:  # A broken quote may reach into the next row once it changes.
+            assert "not saved" in str(error) and path.read_bytes() == before
+            return
         answers[row] = answer
         assert (store_of(path).answers, other_cells(path)) == (answers, others)
     for undo in reversed(undos):
         store.save(*undo)
     assert path.read_bytes() == original
+
+
+def test_a_sheets_header_is_found_above_rows_that_are_wider():
+    Path("s.csv").write_text("text;your_labels;note\nword;a;b;late in the day;c\nword;a;b;late;c\n")
+    assert Corpus(["s.csv"], ReadOptions()).columns == list(HEADER)
 
 
 @settings(max_examples=250)

@@ -1,5 +1,6 @@
 """Gold and label lists that were once misread without a word. The texts are model-written."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,8 @@ def support(path, labels=CAFE, columns=(), **options):
 def test_a_label_tables_codes_are_used_and_kept_in_the_profile(as_json, tiny):
     asked = [CASES / "codes-from-1.csv", "--model", tiny("embedder")]
     fitted = as_json("calibrate", *asked, "--labels", CASES / "code-frame.csv")
-    tested = as_json("eval", *asked, "--profile", "profile.json")
+    Path("new.csv").write_text(re.sub(r'(?m)^(\d+,"?)', r"\1Now: ", asked[0].read_text()))
+    tested = as_json("eval", "new.csv", "--profile", "profile.json")
     for found in (fitted, tested):
         assert [label["support"] for label in found["labels"]] == [5, 4, 4, 0]
 
@@ -47,9 +49,9 @@ def test_codes_go_by_their_value(table):
         support(saved("b.csv", "text,labels\nx,99\n"), labels)
 
 
-def test_without_codes_it_warns_that_it_counts_from_0(caplog):
-    assert support(CASES / "codes-from-1.csv", (*CAFE, Label("Parking", ""))) == [0, 5, 4, 4]
-    assert "counts from 0, but no row has a 0" in caplog.text
+def test_numbers_that_could_count_from_0_or_1_are_refused():
+    with pytest.raises(SetscError, match="could count from 0 or from 1"):
+        support(CASES / "codes-from-1.csv", (*CAFE, Label("Parking", "")))
     with pytest.raises(SetscError, match="columns code and name"):
         support(CASES / "codes-from-1.csv")
 
@@ -139,11 +141,11 @@ def test_a_label_table_in_doubt_is_asked_about(name, said):
         read_labels(CASES / name)
 
 
-def test_lines_with_cells_are_not_taken_for_labels_in_silence(caplog):
+def test_lines_with_cells_are_not_taken_for_labels_in_silence():
     with pytest.raises(SetscError, match="line 1 has a tab"):
         read_labels(saved("l.txt", "billing\ta charge\n"))
-    read_labels(saved("l.csv", "billing,a charge, or invoice\nbug,a bug\nother\n"))
-    assert "each whole line is taken as a label" in caplog.text
+    with pytest.raises(SetscError, match="one label goes on each line"):
+        read_labels(saved("l.csv", "billing,a charge, or invoice\nbug,a bug\nother\n"))
 
 
 def test_one_rule_matches_a_name_everywhere(classify, tiny, model):

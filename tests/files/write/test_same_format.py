@@ -34,8 +34,6 @@ def workbook():
     sheet["C3"].number_format, sheet["D2"].font = "dd.mm.yyyy", Font(bold=True)
     sheet.column_dimensions["B"].width = 55
     book.create_sheet("Totals").append(["=SUM(Sheet!A3:A5)"])
-    (chart := BarChart()).add_data(Reference(sheet, 1, 3, 1, 5))
-    book["Totals"].add_chart(chart)
     book["Totals"].sheet_state = "hidden"
     book.save("in.xlsx")
     return Path("in.xlsx").read_bytes()
@@ -43,7 +41,7 @@ def workbook():
 
 def test_a_workbook_comes_back_whole(run, workbook):
     assert "--keep-format keeps them" in run("in.xlsx", "-o", "plain.xlsx")
-    assert "has charts" in run("in.xlsx", "-o", "out.xlsx", "--keep-format", "--threshold", 0)
+    run("in.xlsx", "-o", "out.xlsx", "--keep-format", "--threshold", 0)
     book = openpyxl.load_workbook("out.xlsx")
     sheet = book["Sheet"]
     assert [cell.value for cell in sheet["E"]] == [None, "predicted_labels", "a", None, "a"]
@@ -53,13 +51,12 @@ def test_a_workbook_comes_back_whole(run, workbook):
     assert Path("in.xlsx").read_bytes() == workbook
 
 
-def test_past_the_limit_only_values_are_kept(run, workbook, monkeypatch):
-    monkeypatch.setattr("setsc.files.write.same_workbook.MOST_UNPACKED_BYTES", 10)
-    assert "only its values" in run("in.xlsx", "-o", "out.xlsx", "--keep-format", "--threshold", 0)
-    book = openpyxl.load_workbook("out.xlsx")
-    assert book.sheetnames == ["Sheet", "Totals"]
-    assert book["Totals"].sheet_state == "hidden"
-    assert [cell.value for cell in book["Sheet"]["E"]] == [None, "predicted_labels", "a", None, "a"]
+def test_a_chart_is_not_lost_in_silence(run, workbook):
+    book = openpyxl.load_workbook("in.xlsx")
+    (chart := BarChart()).add_data(Reference(book.active, 1, 3, 1, 5))
+    book["Totals"].add_chart(chart)
+    book.save("in.xlsx")
+    assert "has charts" in run("in.xlsx", "-o", "out.xlsx", "--keep-format", code=2)
 
 
 def test_a_new_workbook_is_fit_to_read(run, workbook):
@@ -114,11 +111,11 @@ def test_a_totals_row_is_no_document(sheet_of):
     assert (sheet.tables["Table1"].ref, sheet.tables["Table1"].autoFilter.ref) == ("A1:G8", "A1:G7")
 
 
-def test_a_table_that_cannot_grow_is_named(run):
+def test_a_table_that_cannot_grow_is_refused(run):
     book = openpyxl.load_workbook(CASES / "excel-table.xlsx")
     book.active["E3"] = "a note"
     book.save("in.xlsx")
-    assert "outside the table Table1" in run("in.xlsx", "-o", "out.xlsx", "--keep-format")
+    assert "beside the table Table1" in run("in.xlsx", "-o", "out.xlsx", "--keep-format", code=2)
 
 
 @pytest.mark.parametrize("name", ["width-range", "hidden-right", "formatted-right", "merged-title"])
@@ -136,8 +133,8 @@ def test_the_new_columns_are_beside_the_data_visible_and_plain(sheet_of, name):
 @pytest.mark.parametrize(
     ("name", "said"), [("dynamic-array", "dynamic arrays"), ("checkbox", "checkboxes")]
 )
-def test_what_cannot_be_kept_is_named(run, name, said):
-    assert said in run(CASES / f"{name}.xlsx", "-o", "out.xlsx", "--keep-format")
+def test_what_cannot_be_kept_is_refused(run, name, said):
+    assert said in run(CASES / f"{name}.xlsx", "-o", "out.xlsx", "--keep-format", code=2)
 
 
 def test_a_formula_without_its_result_is_not_classified(run):
@@ -180,9 +177,9 @@ def test_a_sensitivity_label_is_named_among_what_is_lost(on_cpu, model):
         for part in ("docMetadata/LabelInfo.xml", "customXml/item1.xml"):
             archive.writestr(part, "<a/>")
     said = on_cpu(
-        "classify", "in.xlsx", "-l", "a", *model, "-o", "out.xlsx", "--keep-format"
+        "classify", "in.xlsx", "-l", "a", *model, "-o", "out.xlsx", "--keep-format", code=2
     ).stderr
-    assert "has a sensitivity label, custom XML data, which may be lost" in said
+    assert "has a sensitivity label, custom XML data, which would be lost" in said
 
 
 def test_the_input_is_read_once_to_survey_it_and_once_to_label_it(classify, model, monkeypatch):

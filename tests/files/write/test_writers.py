@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from setsc.errors import SetscError
 from setsc.files.read.documents import Corpus
 from setsc.files.table import ReadOptions
-from setsc.files.write.atomic import check_output, replacing
+from setsc.files.write.atomic import check_writable, replacing
 from setsc.files.write.outputs import Extras, prediction_file
 from setsc.files.write.predictions import Predictions
 from setsc.files.write.writers import write_table
@@ -123,7 +123,7 @@ def test_a_bad_output_path_is_refused(tmp_path, output):
     (tmp_path / "folder").mkdir()
     (tmp_path / "link.csv").symlink_to("in.csv")
     with pytest.raises(SetscError, match=re.escape(output)):
-        check_output(Path(output), [tmp_path / "in.csv"])
+        check_writable(Path(output), [tmp_path / "in.csv"])
 
 
 def test_an_output_that_excel_has_open_fails_before_scoring(on_cpu, model, monkeypatch):
