@@ -19,15 +19,14 @@ from typing import Any
 import numpy as np
 import psutil
 
-from setsc.calibration.counts import micro_macro
-from setsc.calibration.evidence import Gold
-from setsc.engine.specs import make_specs
-from setsc.evaluation.benchmarks import benchmarks
-from setsc.files.gold.labelled import Labelled
-from setsc.files.read.documents import Corpus
-from setsc.files.table import ReadOptions
-from setsc.reports.pages import markdown_table
-from setsc.reports.sections import points
+from setsc.data.dataset import Dataset
+from setsc.data.read.documents import Corpus
+from setsc.data.table import ReadOptions
+from setsc.fit.specs import make_specs
+from setsc.heads.trust import micro_macro
+from setsc.report.benchmarks import benchmarks
+from setsc.report.pages import markdown_table
+from setsc.report.sections import points
 from setsc.runtime import Runtime
 from setsc.scoring.prompts import Prompt
 from setsc.scoring.spec import ScorerSpec
@@ -42,7 +41,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return made
 
 
-def split(data_dir: Path | None, benchmark: str, name: str) -> Labelled:
+def split(data_dir: Path | None, benchmark: str, name: str) -> Dataset:
     if data_dir:
         return benchmarks()[benchmark].read_split(data_dir, name)
     if name == "train":
@@ -72,8 +71,8 @@ def spec_of(model: object, prompt: object = "default", **settings: Any) -> Score
     return make_specs(asked, Runtime(asked).hardware)[0]
 
 
-def points_of(test: Labelled, chosen: np.ndarray) -> np.ndarray:
-    return 100 * np.array(micro_macro(Gold.of(test.targets), chosen))
+def points_of(test: Dataset, chosen: np.ndarray) -> np.ndarray:
+    return 100 * np.array(micro_macro(Dataset.of(test.targets), chosen))
 
 
 def setsc(*arguments: object) -> Any:

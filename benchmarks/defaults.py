@@ -7,11 +7,11 @@ Each slice goes through `setsc eval` as a user's own files would: once with no f
 from pathlib import Path
 
 from benchmarks.common import f1, parser, print_table, setsc, split
-from setsc.engine.specs import DEFAULT_MODEL, make_specs
-from setsc.evaluation.benchmarks import benchmarks
-from setsc.files.read.cleaning import readable
+from setsc.data.read.cleaning import readable
+from setsc.fit.specs import DEFAULT_MODEL, make_specs
 from setsc.models.devices import detect
 from setsc.models.hub import full_name
+from setsc.report.benchmarks import benchmarks
 from setsc.settings import Settings
 
 METHODS = ("uncalibrated", "pooled", "few-shot")

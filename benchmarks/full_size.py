@@ -28,8 +28,8 @@ def print_loads(model: str, running: list[str]) -> None:
     from typer.testing import CliRunner
 
     from setsc.cli import app
-    from setsc.jobs import runner
-    from setsc.models import engine, loading
+    from setsc.models import loading, weights
+    from setsc.scoring import runner
 
     runner._BLOCK_DOCUMENTS = 2
     folder = Path(model).parent
@@ -46,7 +46,7 @@ def print_loads(model: str, running: list[str]) -> None:
     for command in commands:
         loading.loaded = loading.LoadedModels()
         gc.collect()
-        with patch.object(engine, "load_engine", wraps=engine.load_engine) as load:
+        with patch.object(weights, "load_engine", wraps=weights.load_engine) as load:
             result = CliRunner().invoke(app, [*map(str, command), *running, "--no-cache"])
         if result.exit_code:
             sys.exit(result.stderr)

@@ -29,10 +29,11 @@ from benchmarks.common import in_another_process, matrix_peak, print_table, spec
 from benchmarks.random_checkpoint import FULL_SIZE, TINY, write_checkpoint, write_pretrained
 from benchmarks.speed_diffusion import LENGTHS, useful_operations
 from setsc.cli import app
-from setsc.jobs.cache import default_path
+from setsc.cli.options import Reading
 from setsc.models import encoder, loading
 from setsc.models.devices import Hardware, detect
-from setsc.models.packing import Reading, Sequences
+from setsc.models.packing import Sequences
+from setsc.scoring.cache import default_path
 
 DEBERTA = {
     "vocab_size": 128_100,

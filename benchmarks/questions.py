@@ -1,6 +1,6 @@
 """What yes/no questions add to 200 random rows, and whether the intervals then hold the truth.
 
-The corpus is the train slice or, for GoEmotions, dev and corpus.jsonl. Gold gives the answers.
+The corpus is the train slice or, for GoEmotions, dev and corpus.jsonl. Dataset gives the answers.
 F1 is on the test slice, and the documents from outside the corpus are its first 300.
 """
 
@@ -15,22 +15,19 @@ import numpy as np
 
 from benchmarks import common
 from benchmarks.slices import Slice, parser, slices
-from setsc.calibration.audit import trust_in_labels
-from setsc.calibration.counts import f1_of
-from setsc.calibration.evidence import Gold
-from setsc.calibration.residuals import Probabilities, residuals_of
-from setsc.calibration.thresholds import Decisions
-from setsc.engine.answers import with_answers
-from setsc.engine.fitting import Study
-from setsc.engine.predicting import decisions_of, predict
-from setsc.files.gold.labelled import Labelled
-from setsc.files.gold.reading import read_labelled
-from setsc.files.questions import NO, YES, Question
-from setsc.files.read.documents import Corpus
-from setsc.files.table import ReadOptions
-from setsc.labels import Label
+from setsc.data.dataset import Dataset
+from setsc.data.gold.reading import read_labelled
+from setsc.data.labels import Label
+from setsc.data.predictions import Decisions
+from setsc.data.read.documents import Corpus
+from setsc.data.sheets.answers import with_answers
+from setsc.data.sheets.questions import NO, YES, Question
+from setsc.data.table import ReadOptions
+from setsc.fit.predicting import predict
+from setsc.heads.residuals import Probabilities, residuals_of
+from setsc.heads.trust import f1_of, trust_in_labels
 from setsc.profile import Profile
-from setsc.workflows.questions import Wish, draw_questions
+from setsc.workflows.sample import draw_questions
 
 QUESTIONS = 400
 ON_A_NEW_LABEL = 30
@@ -46,7 +43,7 @@ AFTER = "One round"
 class Outcome:
     """What a fit said of dev when that was held out, and then of the corpus and the test slice."""
 
-    gold: Gold
+    gold: Dataset
     held_out: Decisions
     corpus: tuple[np.ndarray, Decisions]  # with the truth
     test: tuple[np.ndarray, Decisions]
@@ -56,7 +53,7 @@ class Outcome:
 class World:
     """One draw of dev from a corpus whose every answer is known."""
 
-    def __init__(self, data: Slice, dev: Labelled, corpus: Labelled, test: Labelled) -> None:
+    def __init__(self, data: Slice, dev: Dataset, corpus: Dataset, test: Dataset) -> None:
         self.data = data
         self.dev = dev
         self.corpus = corpus
@@ -67,7 +64,7 @@ class World:
     def with_hidden_label(self, random: np.random.Generator) -> "World":
         coins = defaultdict(lambda: random.random() < HIDDEN_RATE)
 
-        def more(rows: Labelled) -> Labelled:
+        def more(rows: Dataset) -> Dataset:
             targets = np.c_[rows.targets, [coins[text] for text in rows.texts]]
             return replace(rows, labels=(*rows.labels, HIDDEN), targets=targets)
 
@@ -118,7 +115,7 @@ def worlds(data: Slice, data_dir: Path, draws: int) -> Iterator[World]:
         others = read_labelled(Corpus([str(larger)], ReadOptions()), data.train.labels)
     for rows in data.draws(draws):
         dev = data.train.take(rows)
-        corpus = Labelled.joined([dev, others]) if others else data.train
+        corpus = Dataset.joined([dev, others]) if others else data.train
         yield World(data, dev, corpus, data.test)
 
 
@@ -149,7 +146,7 @@ def outcomes(world: World, random: np.random.Generator) -> dict[str, Outcome]:
 def figures(outcome: Outcome, only_last: bool) -> dict[str, list[float]]:
     truth, said = outcome.corpus
     outside, of_outside = (outcome.test[0][:OUTSIDE], outcome.test[1].probabilities[:OUTSIDE])
-    real = trust_in_labels(Gold.of(truth), said.chosen)
+    real = trust_in_labels(Dataset.of(truth), said.chosen)
     trusts = trust_in_labels(outcome.gold, outcome.held_out.chosen)
     residuals = residuals_of(outcome.gold, outcome.held_out.probabilities)
     found = defaultdict(list)

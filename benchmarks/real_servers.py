@@ -20,8 +20,8 @@ import numpy as np
 
 from benchmarks.common import print_table
 from setsc import Classifier
-from setsc.files.read.documents import Corpus
-from setsc.files.table import ReadOptions
+from setsc.data.read.documents import Corpus
+from setsc.data.table import ReadOptions
 from setsc.models import hub
 from setsc.scoring.prompts import load_prompt
 

@@ -8,10 +8,10 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
 from benchmarks.common import evaluate, f1, has_train, parser, print_table, split
-from setsc.calibration.counts import micro_macro
-from setsc.calibration.evidence import Gold
-from setsc.calibration.temperature import best_rule
-from setsc.evaluation.benchmarks import benchmarks
+from setsc.data.dataset import Dataset
+from setsc.heads.temperature import best_rule
+from setsc.heads.trust import micro_macro
+from setsc.report.benchmarks import benchmarks
 
 PAPER_MODELS = [
     *("llada-8b-base", "llada-8b-instruct", "dream-7b-base", "dream-7b-instruct"),
@@ -25,9 +25,9 @@ def supervised(data_dir: Path, name: str, limit: int | None) -> list[str]:
         TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
         OneVsRestClassifier(LogisticRegression(C=10, class_weight="balanced", solver="liblinear")),
     ).fit(train.texts, train.gold)
-    thresholds, _ = best_rule(model.predict_proba(dev.texts), Gold.of(dev.targets))
+    thresholds, _ = best_rule(model.predict_proba(dev.texts), Dataset.of(dev.targets))
     micro, macro = micro_macro(
-        Gold.of(test.targets[:limit]), model.predict_proba(test.texts[:limit]) >= thresholds
+        Dataset.of(test.targets[:limit]), model.predict_proba(test.texts[:limit]) >= thresholds
     )
     features = "logistic regression on TF-IDF of words and word pairs"
     system = f"Supervised: {features}, {len(train.texts):,} train rows"

@@ -1,7 +1,7 @@
 """The results table of docs/results.md: small models on the six benchmarks, beside the paper."""
 
 from benchmarks.common import evaluate, f1, parser, print_table
-from setsc.evaluation.benchmarks import benchmarks
+from setsc.report.benchmarks import benchmarks
 
 # Whole, the Jigsaw slice takes the CPU default half an hour more on two plain cores.
 CUT = "--max-tokens 64 --limit 600"

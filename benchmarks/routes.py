@@ -13,7 +13,7 @@ from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows.calibrate import calibrate
-from setsc.workflows.distill import Wish, distill
+from setsc.workflows.distill import distill
 
 PICTURE = Path(__file__).parent.parent / "docs/routes.svg"
 LARGE = Settings(["deberta"], prompt=["feeling"], few_shot=True)
@@ -44,7 +44,7 @@ def rate(profile: Profile, texts: list[str]) -> float:
     if recipe.static:  # It would otherwise be timed mostly on words that it has never met.
         some = texts * 10
     with Runtime(Settings(no_cache=True)) as runtime:
-        runtime.predict(Profile(recipe.uncalibrated()), ["Loading is left out."])
+        runtime.predict(Profile.of(recipe.uncalibrated()), ["Loading is left out."])
         runtime.predict(profile, ["So are the labels."])
         return len(some) / timed(lambda: runtime.predict(profile, some)).seconds
 

@@ -15,13 +15,12 @@ from sklearn.cluster import KMeans
 
 from benchmarks.common import print_table
 from benchmarks.slices import Slice, parser, slices
-from setsc.calibration.audit import wilson
-from setsc.calibration.residuals import residuals_of
+from setsc.heads.residuals import residuals_of
+from setsc.heads.trust import wilson
 from setsc.profile import Profile
-from setsc.reports.block import Block
-from setsc.reports.outcome import RatedRows
-from setsc.reports.shares import Shares
-from setsc.reports.tally import Tally
+from setsc.report.outcome import RatedRows
+from setsc.report.shares import Shares
+from setsc.report.tally import Block, Tally
 
 GROUP = 500
 TOPICS = 6
@@ -54,7 +53,7 @@ class Labelling:
 
     def block(self, weights: np.ndarray | None = None, outcomes: np.ndarray | None = None) -> Block:
         p = np.pad(self.probabilities, [(0, 0), (0, 1)])
-        given = p >= np.r_[self.profile.rule.thresholds, 1]
+        given = p >= np.r_[self.profile.head.thresholds, 1]
         has_text = np.ones(len(p), bool)
         no_repeats = np.full(len(p), -1)
         return Block([], [], has_text, given, p > 0, p, None, weights, outcomes, no_repeats)

@@ -8,17 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import common
-from setsc.calibration.evidence import Evidence, Gold
-from setsc.calibration.goal import Goal
-from setsc.calibration.selection import Fit
-from setsc.engine.dev_sets import gold_of
-from setsc.engine.fitting import fitter_of
-from setsc.engine.observing import observe
-from setsc.engine.predicting import predict
-from setsc.engine.readings import Readings
-from setsc.evaluation.benchmarks import DEV_ROWS, benchmarks
-from setsc.files.gold.labelled import Labelled
+from setsc.data.dataset import DEV_ROWS, Dataset
+from setsc.fit.observing import Observer, observe
+from setsc.fit.predicting import predict
+from setsc.heads.evidence import Evidence
+from setsc.heads.thresholds import Goal
 from setsc.profile import Profile, narrowed
+from setsc.report.benchmarks import benchmarks
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 
@@ -44,17 +40,17 @@ class Slice:
     def others(self, rows: np.ndarray) -> np.ndarray:
         return np.setdiff1d(np.arange(len(self.train.documents)), rows)
 
-    def dev(self, rows: np.ndarray, random_rows: int | None = None) -> tuple[Evidence, Gold]:
+    def dev(self, rows: np.ndarray, random_rows: int | None = None) -> tuple[Evidence, Dataset]:
         """Only the first `random_rows` count as random."""
         labelled = self.train.take(rows)
         labelled = replace(labelled, random=np.arange(len(rows)) < (random_rows or len(rows)))
-        readings = Readings(self.runtime.runner, labelled.texts)
-        return observe(readings, self.recipe).evidence, gold_of(labelled, labelled.texts)
+        observer = Observer(self.runtime.runner, labelled.texts)
+        return observe(observer, self.recipe).evidence, gold_of(labelled, labelled.texts)
 
     def profile(self, fit: Fit) -> Profile:
         return Profile(narrowed(self.recipe, fit), fit)
 
-    def probabilities(self, fit: Fit, rows: Labelled) -> np.ndarray:
+    def probabilities(self, fit: Fit, rows: Dataset) -> np.ndarray:
         return predict(self.runtime.runner, self.profile(fit), rows.texts).probabilities
 
     def points(self, fit: Fit) -> np.ndarray:

@@ -11,11 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import corpus_texts, parser, points_of, print_table, split
-from setsc.engine.dev_sets import dev_of
-from setsc.engine.specs import embedder_for_table
-from setsc.engine.student import Kind, Schooling
-from setsc.files.gold.labelled import Labelled
+from setsc.data.dataset import Dataset
+from setsc.fit.specs import embedder_for_table
 from setsc.profile import Profile
+from setsc.report.contrasts import Kind
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows.calibrate import calibrate
@@ -30,7 +29,7 @@ RUNS = [
 ]
 
 
-def schooling(runtime: Runtime, teacher: Profile, texts: list[str], dev: Labelled) -> Schooling:
+def schooling(runtime: Runtime, teacher: Profile, texts: list[str], dev: Dataset) -> Schooling:
     """As `distill --student static --dev` sets it up."""
     settings = runtime.settings
     kind = Kind(embedder_for_table(teacher.recipe.specs, settings, runtime.hardware), True)

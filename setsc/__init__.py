@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 from setsc.errors import SetscError
 
 if TYPE_CHECKING:
-    from setsc.classifier import Classifier
+    from setsc.api import Classifier
 
 __all__ = ["Classifier", "SetscError"]
 
 
 def __getattr__(name: str) -> Any:
     if name == "Classifier":  # On demand, so that `setsc --help` need not wait for scikit-learn.
-        from setsc.classifier import Classifier
+        from setsc.api import Classifier
 
         return Classifier
     raise AttributeError(f"module 'setsc' has no attribute {name!r}")

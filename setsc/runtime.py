@@ -9,20 +9,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
-from setsc.engine import adopting, predicting
-from setsc.engine.endpoints import identified
-from setsc.engine.language import spread_sample
-from setsc.engine.observing import scoring_task
+from setsc.data.labels import Label
+from setsc.data.predictions import Predictions
 from setsc.errors import UsageError
-from setsc.files.write.predictions import Predictions
-from setsc.jobs.cache import ScoreCache, default_path
-from setsc.jobs.hosts import Host, LocalHost
-from setsc.jobs.progress import Progress
-from setsc.jobs.runner import Runner
-from setsc.labels import Label
+from setsc.fit import predicting, start
+from setsc.fit.language import spread_sample
+from setsc.fit.observing import scoring_task
 from setsc.models import hub
 from setsc.models.devices import Hardware, plain_cpu
 from setsc.profile import Profile
+from setsc.scoring.cache import ScoreCache, default_path
+from setsc.scoring.endpoint import identified
+from setsc.scoring.hosts import Host, LocalHost
+from setsc.scoring.matrix import Progress
+from setsc.scoring.runner import Runner
 from setsc.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class Runtime:
 
     def hardware_for(self, profile: Profile | None) -> Hardware:
         """Finding a GPU imports torch, and a static student has no use for either."""
-        return plain_cpu() if profile and profile.recipe.static else self.hardware
+        return plain_cpu() if profile and profile.recipe.is_lookup else self.hardware
 
     @contextmanager
     def job(self) -> Iterator[Self]:
@@ -89,14 +89,16 @@ class Runtime:
         if fault := hardware.gpu_fault:
             log.warning("The GPU is not used. %s", fault)
         if saved:
-            profile = adopting.adopt(saved, labels, self.settings, hardware)
+            profile = start.for_this_run(saved, labels, self.settings, hardware)
         elif labels:
             self._sample = self._sample or spread_sample(texts)
-            profile = Profile(adopting.plain_recipe(labels, self.settings, hardware, self._sample))
+            profile = Profile.of(start.plain_recipe(labels, self.settings, hardware, self._sample))
         else:
             raise UsageError("Give the Classifier its labels, or call fit first.")
         profile.recipe.constraints.check(self.settings.decision)
-        return identified(profile) if profile.recipe.is_remote and not is_dry else profile
+        return (
+            profile.with_specs(identified) if profile.recipe.is_remote and not is_dry else profile
+        )
 
     def predict(
         self, profile: Profile, texts: Sequence[str], title: str = "Labelling"
@@ -109,6 +111,6 @@ class Runtime:
 def _host(settings: Settings) -> Host:
     if not (settings.workers or settings.scheduler):
         return LocalHost(settings.device, settings.batch_tokens)
-    from setsc.jobs.cluster import ClusterHost
+    from setsc.scoring.cluster import ClusterHost
 
     return ClusterHost(settings.workers, settings.scheduler, settings.device, settings.batch_tokens)

@@ -1,20 +1,18 @@
-"""Where setsc keeps what it remembers between runs. Only its user may read any of it."""
+"""What setsc keeps on disk, between runs and within one. Only its user may read any of it."""
 
 import os
+import pickle
+import tempfile
+import weakref
+from array import array
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
-_OWN_NAMES = (
-    "scores.sqlite",
-    "checks-v",
-    "endpoints-v",
-    "weights-v",
-    "written-v",
-    "labelling",
-    "next",
-)
+_OWN_NAMES = ("scores.", "checks-v", "endpoints-v", "weights-v", "written-v", "labelling", "next")
 
 
 def cache_folder() -> Path:
@@ -53,3 +51,28 @@ def recall(name: str) -> str:
         return (cache_folder() / name).read_text("utf-8")
     except (OSError, ValueError):
         return ""
+
+
+class Spool:
+    """Values that wait in a nameless file, so that a killed job leaves nothing behind.
+
+    All are appended before any is read.
+    """
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._starts = array("q", [0])
+        weakref.finalize(self, self._file.close)
+
+    def append(self, value: object) -> None:
+        self._starts.append(self._starts[-1] + self._file.write(pickle.dumps(value)))
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, number: int) -> Any:
+        self._file.seek(self._starts[number])
+        return pickle.loads(self._file.read(self._starts[number + 1] - self._starts[number]))
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))

@@ -1,7 +1,10 @@
-"""Sizes, times, counts and lists as messages give them."""
+"""Sizes, times, counts, lists and users' text, as messages give them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -45,3 +48,14 @@ def some(items: Sequence[str], most: int = 30) -> str:
 
 def excerpt(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}…"
+
+
+def visible(text: str) -> str:
+    """The text on one line, with each control character spelled out."""
+    line = re.sub(r"[\t\n\r\u2028\u2029]+", " ", text)
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], line)
+
+
+def encodable(text: str) -> str:
+    """With ? for half of an emoji, which JSON can hold and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()

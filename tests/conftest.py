@@ -17,7 +17,6 @@ from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from setsc.cli import app, terminal
-from setsc.scoring.remote.connection import _WAITS
 from tests.chat_server import KEY, chat_server
 from tests.support import json_lines, make_runner, write_csv
 from tests.tiny_models import write_tiny
@@ -66,8 +65,8 @@ def copy_of(tiny, tmp_path):
 
 @pytest.fixture
 def tiny_default_embedder(tiny, monkeypatch):
-    monkeypatch.setattr("setsc.engine.specs.DEFAULT_EMBEDDER", str(tiny("embedder")))
-    monkeypatch.setattr("setsc.engine.specs.LARGER_EMBEDDER", "./not-to-be-had")
+    monkeypatch.setattr("setsc.fit.specs.DEFAULT_EMBEDDER", str(tiny("embedder")))
+    monkeypatch.setattr("setsc.fit.specs.LARGER_EMBEDDER", "./not-to-be-had")
 
 
 @pytest.fixture
@@ -80,7 +79,7 @@ def runner():
 def server(monkeypatch):
     """A mock for --endpoint, whose key is set."""
     monkeypatch.setenv("SETSC_API_KEY", KEY)
-    monkeypatch.setattr("setsc.scoring.remote.connection._WAITS", [wait / 1000 for wait in _WAITS])
+    monkeypatch.setattr("setsc.scoring.connection._BACKOFF", 0.0002)
     with chat_server() as made:
         yield made
 

@@ -6,23 +6,22 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from setsc.calibration.evidence import Gold
-from setsc.calibration.residuals import residuals_of
-from setsc.files.read.documents import Document
-from setsc.files.write.predictions import Predictions
-from setsc.labels import Label
+from setsc.data.dataset import Dataset
+from setsc.data.labels import Label
+from setsc.data.predictions import Predictions
+from setsc.data.read.documents import Document
+from setsc.heads.residuals import residuals_of
 from setsc.profile import Profile
 from setsc.profile.recipe import Recipe
-from setsc.reports.block import Breakdown
-from setsc.reports.copies import RepeatTrial
-from setsc.reports.groups import Grouping
-from setsc.reports.numbers import NumberColumn
-from setsc.reports.outcome import RatedRows
-from setsc.reports.results import Classified
-from setsc.reports.shares import Shares
-from setsc.reports.shelf import Shelf
-from setsc.reports.summary import Summary
-from setsc.scoring.kinds.entailment import Entailment
+from setsc.report.documents import DocumentStore
+from setsc.report.groups import Grouping
+from setsc.report.numbers import NumberColumn
+from setsc.report.outcome import RatedRows
+from setsc.report.results import Classified
+from setsc.report.shares import Shares
+from setsc.report.summary import Summary
+from setsc.report.tally import Breakdown, RepeatTrial
+from setsc.scoring.kinds import Entailment
 from setsc.scoring.prompts import load_prompt
 
 SPEC = Entailment("planted", "", "float32", load_prompt())
@@ -39,9 +38,9 @@ class Model:
         names = names or [f"label {n}" for n in range(len(usual))]
         recipe = Recipe(labels or tuple(Label(name, name) for name in names), (SPEC,))
         truth = self.truth(200)
-        residuals = residuals_of(Gold.of(truth), self.probabilities(truth))
+        residuals = residuals_of(Dataset.of(truth), self.probabilities(truth))
         residuals = dict(zip(recipe.names, residuals, strict=True))
-        self.profile = Profile(recipe).with_record(calibrated=True, residuals=residuals)
+        self.profile = Profile.of(recipe).with_record(calibrated=True, residuals=residuals)
 
     def truth(self, size, rates=None):
         return self.random.random((size, len(self.usual))) < (
@@ -80,7 +79,7 @@ class Model:
         block = summary.add(documents, predictions)
         shares = Shares(self.profile, summary.total)
         dates = next((split.column for split in splits if split.period), None)
-        shelf = Shelf(io.BytesIO(), len(splits), dates, seed=0)
+        shelf = DocumentStore(io.BytesIO(), len(splits), dates, seed=0)
         shelf.add(block)
         outcome = None
         if asked.outcome:

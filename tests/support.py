@@ -8,10 +8,9 @@ from pathlib import Path
 import pytest
 
 from benchmarks.common import spec_of
-from setsc.engine.observing import observe
-from setsc.engine.readings import Readings
+from setsc.data.labels import Label
 from setsc.errors import SetscError
-from setsc.labels import Label
+from setsc.fit.observing import Observer, observe
 from setsc.models import hub, loading
 from setsc.models.devices import Precision, detect
 from setsc.profile.recipe import Recipe
@@ -93,5 +92,5 @@ def edit_json(path, **changes):
 def evidence_of(runner, spec, texts, suppliers=None):
     """What a few-shot fit on this embedder sees, with anchors from the `suppliers`."""
     recipe = Recipe(tuple(Label(name, name) for name in LABELS), ()).in_one_pass(spec)
-    pool = Readings(runner, suppliers) if suppliers else None
-    return observe(Readings(runner, texts), recipe, None, pool).evidence
+    pool = Observer(runner, suppliers) if suppliers else None
+    return observe(Observer(runner, texts), recipe, None, pool).evidence

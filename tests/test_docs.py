@@ -13,8 +13,8 @@ import pytest
 import typer
 
 from setsc.cli import app
+from setsc.data.sheets.labelling import Quiz
 from setsc.models import hub
-from setsc.workflows.answering import Quiz
 from tests.servers import running
 from tests.support import EXAMPLES, ROOT, SETSC, json_lines, read_csv, write_csv
 
@@ -72,7 +72,7 @@ def answer_every_row(session, *_):
 def users_files(small_checkout, setsc, tiny, monkeypatch, page):
     """Makes those that the pages take to be the reader's own, as each is first named."""
     monkeypatch.setattr("setsc.cli.label._serve", answer_every_row)
-    monkeypatch.setattr("setsc.engine.cost.tokens_a_second", lambda *_: 1e4)
+    monkeypatch.setattr("setsc.fit.timing.tokens_a_second", lambda *_: 1e4)
     rows = [
         [f"T{n}", row["text"], f"2026-0{n // 20 + 1}-05", "NS"[n % 2], n % 5]
         for n, row in enumerate(read_csv(EXAMPLES / "test.csv")[:40])

@@ -13,16 +13,14 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from setsc.cli import (
-    cache,
     calibrate,
     classify,
     diagnose,
     discover,
     distill,
     explain,
-    export,
     label,
-    prompts,
+    listings,
     sample,
     serve,
 )
@@ -65,9 +63,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "explain": explain.explain,
     "diagnose": diagnose.diagnose,
     "distill": distill.distill,
-    "export": export.export,
-    "prompts": prompts.prompts,
-    "cache": cache.cache,
+    "export": distill.export,
+    "prompts": listings.prompts,
+    "cache": listings.cache,
 }
 for _name, _function in _COMMANDS.items():
     app.command(_name, cls=_Command)(command(_function))

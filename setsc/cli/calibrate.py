@@ -1,32 +1,31 @@
 """`setsc calibrate`"""
 
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from setsc.cli import inputs, next_steps, options, reports
+from setsc.cli import inputs, options, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE
-from setsc.cli.flags import flags_of
-from setsc.cli.opening import name_models, started
-from setsc.cli.options import FITTING, SCORING, Labelling, Reading, Unlabelled
-from setsc.cli.terminal import hide_routine, out, say, show, table
-from setsc.engine.adopting import save_profile
-from setsc.engine.answers import with_answers
+from setsc.cli.inputs import name_models, started
+from setsc.cli.options import FITTING, SCORING, CorpusFile, Labelling, Reading
+from setsc.cli.terminal import hide_routine, next_step, out, say, show, table
+from setsc.data.digests import row_keys
+from setsc.data.gold.finding import GoldOptions
+from setsc.data.sheets.answers import with_answers
+from setsc.data.sheets.loading import load_dataset
+from setsc.data.sheets.settling import overlap
+from setsc.data.write import ours
+from setsc.data.write.guard import claim
+from setsc.data.write.writers import to_json
 from setsc.errors import UsageError
-from setsc.evaluation.advice import QUESTIONS
-from setsc.evaluation.labellers import overlap
-from setsc.evaluation.results import Calibrated
-from setsc.files import ours
-from setsc.files.gold.finding import GoldOptions
-from setsc.files.gold.labelled import Labelled
-from setsc.files.write.atomic import claim
-from setsc.files.write.writers import to_json
-from setsc.jobs.digests import row_keys
-from setsc.reports.as_json import calibration_json
-from setsc.reports.sections import (
+from setsc.fit.start import save_profile
+from setsc.fit.timing import affordable_rows
+from setsc.profile import DevSource
+from setsc.report.as_json import calibration_json
+from setsc.report.ratings import QUESTIONS, Calibrated
+from setsc.report.sections import (
     calibration_sections,
     change_section,
     label_section,
@@ -36,7 +35,6 @@ from setsc.reports.sections import (
     what_was_chosen,
 )
 from setsc.settings import Settings
-from setsc.wording import some
 from setsc.workflows import calibrate as workflow
 
 
@@ -74,7 +72,7 @@ def calibrate(
             "--compare", metavar="OLD", help="Show each label beside this profile's."
         ),
     ] = None,
-    unlabelled: Unlabelled,
+    unlabelled: CorpusFile,
     settings: Annotated[Settings, (*SCORING, *FITTING, "within", "otherwise")],
 ) -> None:
     """Fit probabilities, thresholds and the prompt to labelled examples, and save a profile."""
@@ -85,49 +83,37 @@ def calibrate(
     if examples:
         settings = settings.for_examples()
     files = inputs.dev_files(sources, reading)
-    sheets, question_sheets = inputs.apart(files)
-    if not sheets:
-        raise UsageError(
-            f"The answers in {files[0].name} count only beside the dev rows. Give that sheet too."
-        )
-    sought = [inputs.beside(name, reading, sheets[0]) for name in examples or ()]
+    sheets = [file for file in files if not file.has_questions]
+    first = (sheets or files)[0]
+    sought = [inputs.beside(name, reading, first) for name in examples or ()]
     earlier = inputs.saved_profile(compare)
-    corpus = inputs.unlabelled(unlabelled, reading, sheets[0])
+    corpus = inputs.unlabelled(unlabelled, reading, first)
     taken = inputs.files_read(labelling, settings, *files, *sought, corpus)
     claim(output, ours.PROFILE, taken)
     reports.prepare(report, reports.MEASURED, [*taken, compare])
-    gold = GoldOptions(gold_columns or (), settings.new_label, settings.otherwise)
-    parts = inputs.labelled([*sheets, *sought], inputs.labels(labelling, reading, settings), gold)
-    of_dev, of_examples = parts[: len(sheets)], parts[len(sheets) :]
 
-    def dev_of_size(rows: int | None) -> Labelled:
-        dev = inputs.dev_sample(of_dev, rows, settings.seed, is_random)
-        return reduce(Labelled.with_examples, of_examples, dev)
-
-    dev = dev_of_size(limit)
-    settings = inputs.with_new_labels(settings, dev)
-    questions = inputs.questions(question_sheets, dev.labels)
-    shared = overlap(of_dev, row_keys(sheets)) if len(sheets) > 1 else None
+    gold = GoldOptions(
+        gold_columns or (), settings.new_label, settings.otherwise, is_random=is_random
+    )
+    rows, questions = load_dataset(files, inputs.labels(labelling, reading, settings), gold, sought)
+    settings = inputs.with_new_labels(settings, rows)
+    shared = overlap(rows.take(rows.whole), row_keys(sheets)) if len(sheets) > 1 else None
     if shared:
         say(overlap_in_short(shared))
         if shared.unsettled:
-            names = [each.name for each in sheets]
-            settling = next_steps.label_sheets(names, reading, flags_of(labelling))
-            say(f"Where people differ, no model can be right. To settle it: {settling}")
+            say("Where people differ, no model can be right. Give both sheets to `setsc label`.")
     sample = inputs.corpus_sample(corpus, settings.seed)
-    texts = sample.texts if sample else dev.texts
-    with started(settings, dev.labels, prompts=False, texts=texts) as (runtime, plain):
-        limit = limit or inputs.affordable_limit(runtime, plain, of_dev, "--limit")
-        dev = with_answers(dev_of_size(limit), questions)
+    texts = sample.texts if sample else rows.texts
+    with started(settings, rows.labels, prompts=False, texts=texts) as (runtime, plain):
+        limit = limit or affordable_rows(runtime.runner, settings, plain, rows)
+        dev = with_answers(rows.sampled(limit, settings.seed), questions)
         result = workflow.calibrate(runtime, plain, dev, sample, earlier)
         name_models(runtime, result.profile)
     result = replace(result, overlap=shared)
-    given: dict[str, object] = {"gold_column": gold_columns, "limit": limit, "examples": examples}
-    given["random"] = is_random
-    flags = flags_of(labelling, reading, unlabelled, settings, **given)
-    is_remote = result.profile.recipe.is_remote
-    run = next_steps.Calibration(files, reading, unlabelled, flags, output, is_remote)
-    profile = result.profile.with_record(call=run.call, example_files=tuple(examples or ()))
+    source = DevSource(
+        tuple(f.name for f in files), tuple(gold.columns), limit, settings.seed, is_random
+    )
+    profile = result.profile.with_record(dev=source, example_files=tuple(examples or ()))
     save_profile(profile, output)
 
     if as_json:
@@ -135,12 +121,15 @@ def calibrate(
     else:
         _show(result, verbose)
     if report:
-        title = f"setsc on {sheets[0].name}, out of fold"
+        title = f"setsc on {first.name}, out of fold"
         record = calibration_json(result)
         reports.write_measured(report, title, result, record, calibration_sections(result))
-    _suggest(run, result)
+    say(f"Wrote {output}.")
     if not dev.is_random_sample:
         say("The profile estimates no shares. If the rows are a random sample, add --random.")
+    if any(label.advice == QUESTIONS for label in result.trust.values()):
+        say(f"Yes/no questions come from: setsc sample FILES --profile {output} --questions 400")
+    next_step("classify", unlabelled.corpus or "FILES", "--profile", output)
     if dev.unreadable or runtime.runner.progress.unscored:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
@@ -162,24 +151,3 @@ def _show(result: Calibrated, verbose: bool) -> None:
     if result.answers:
         out.print()
         show(questions_section(result))
-
-
-def _suggest(call: next_steps.Calibration, result: Calibrated) -> None:
-    advice = {label.advice for label in result.trust.values()} - {""}
-    if advice - {QUESTIONS}:
-        say(f"After editing descriptions or gold: {call.again()}")
-    new = [name for name in result.profile.recipe.new_labels if result.trust[name].advice]
-    if advice and not call.unlabelled.corpus:
-        say(
-            "Yes/no questions rate the unknown labels and mend the weak ones. Add --corpus with "
-            "your unlabelled documents, and the command that draws them is printed here."
-        )
-    elif new:
-        say(f"To teach and rate {some(new, 5)}, answer yes/no questions: {call.questions(new)}")
-    elif advice:
-        say(f"To rate the unknown labels and mend the weak ones: {call.questions()}")
-    if call.unlabelled.corpus:
-        say(f"Wrote {call.profile}. Use it with: {call.label_the_corpus()}")
-    else:
-        trial = call.label_dev()
-        say(f"Wrote {call.profile}. Try it on these rows, and then on your other files: {trial}")

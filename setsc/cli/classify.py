@@ -7,24 +7,24 @@ from typing import Annotated
 
 import typer
 
-from setsc.cli import inputs, next_steps, options, project, reports
-from setsc.cli.command import SOME_ROWS_UNREADABLE
-from setsc.cli.counts import show_counts
-from setsc.cli.dry_run import show_forecast
-from setsc.cli.opening import started
+from setsc.cli import inputs, options, reports
+from setsc.cli.command import SOME_ROWS_UNREADABLE, keys_from_file
+from setsc.cli.inputs import started
 from setsc.cli.options import DECIDING, INPUT, OUTPUT, SCORING, Labelling, Reading
-from setsc.cli.printing import printed
-from setsc.cli.summarising import REPORT_FILES, Summarising, Trials
-from setsc.cli.terminal import complain, say
-from setsc.engine.cost import forecast
-from setsc.engine.tone import judge_of_tone
+from setsc.cli.printing import printed, show_counts, show_forecast
+from setsc.cli.reports import REPORT_FILES, Summarising, Trials
+from setsc.cli.terminal import say
+from setsc.data.gold.finding import GoldOptions
+from setsc.data.read.ids import IdCheck
+from setsc.data.sheets.loading import load_corrections
+from setsc.data.write import ours
+from setsc.data.write.guard import claim
+from setsc.data.write.outputs import Extras, Write, prediction_file
+from setsc.data.write.same_format import KeptFormat, check_spelling, kept_format
+from setsc.data.write.writers import format_of
 from setsc.errors import UsageError
-from setsc.files import ours
-from setsc.files.read.ids import IdCheck
-from setsc.files.write.atomic import claim
-from setsc.files.write.outputs import Extras, Write, prediction_file
-from setsc.files.write.same_format import KeptFormat, check_spelling, kept_format
-from setsc.files.write.writers import format_of
+from setsc.fit.predicting import judge_of_tone
+from setsc.fit.timing import forecast
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.settings import Settings
@@ -62,14 +62,6 @@ class Writing:
             raise UsageError(
                 "--output-format is for standard output. With -o, the extension decides."
             )
-
-    def for_files(self, count: int) -> "Writing":
-        """The project's file may be from a month that had only one."""
-        is_typed = any(option.key == "keep-format" for option in project.current.get().typed)
-        if count < 2 or not self.keep_format or is_typed:
-            return self
-        say("There are several files, so the output is one plain table, despite keep-format.")
-        return replace(self, keep_format=False)
 
     def opened(
         self,
@@ -119,23 +111,16 @@ def classify(
         bool, OUTPUT("--dry-run", help="Show what the job would take, and stop.")
     ] = False,
     settings: Annotated[Settings, (*DECIDING, *SCORING, "otherwise")],
-    cascade: Annotated[float | None, typer.Option("--cascade", hidden=True)] = None,
 ) -> None:
     """Label documents."""
-    if cascade is not None:
-        raise UsageError(
-            "A cascade is fixed at calibration. Run `setsc calibrate --cascade F`, then classify "
-            "with just its --profile."
-        )
-    labels = inputs.labels(labelling, reading, settings)
+    labels, saved = inputs.labels_or_profile(labelling, profile_file, reading, settings)
     named = [labelling.labels, profile_file, *map(Path, corrections or ())]
     names = inputs.exports_among(sources, *named)
-    if project.current.get().path:
-        writing = writing.for_files(len(names))
+    if len(names) > 1 and writing.keep_format and "keep-format" in keys_from_file.get():
+        say("There are several files, so the output is one plain table, despite keep-format.")
+        writing = replace(writing, keep_format=False)
     corpus = inputs.corpus(names, reading, texts, overlapping.choice, summarising.columns)
-    saved = inputs.saved_profile(profile_file)
     sheets = [inputs.beside(name, reading, corpus) for name in corrections or ()]
-    inputs.need_labels(labels, saved, settings)
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
     _claim_outputs(
         writing.output, summarising.summary, None if dry_run else summarising.report, taken
@@ -148,13 +133,8 @@ def classify(
     breakdown = trials.verdict(survey)
     ids.report()
 
-    with (
-        workflow.empty_shelf(breakdown, settings.seed) as shelf,
-        started(settings, labels, saved, corpus, is_dry=dry_run, texts=survey.sample) as (
-            runtime,
-            profile,
-        ),
-    ):
+    with started(settings, labels, saved, corpus, is_dry=dry_run, texts=survey.sample) as run:
+        runtime, profile = run
         judge = judge_of_tone(runtime.runner, profile.recipe, settings) if writing.tone else None
         if dry_run:
             hardware = runtime.hardware if judge else runtime.hardware_for(profile)
@@ -162,28 +142,23 @@ def classify(
             found = forecast(runtime.runner, profile, read, hardware.memory, judge)
             show_forecast(found, profile, hardware)
             return
+        gold = GoldOptions((), profile.recipe.new_labels, profile.recipe.otherwise)
         job = workflow.Job(
             corpus=kept.corpus if kept else corpus,
             survey=survey,
             breakdown=breakdown,
             limit=limit,
-            corrections=inputs.corrections(sheets, profile),
+            corrections=load_corrections(sheets, profile.labels, gold) if sheets else None,
             judge_of_tone=judge,
-            shelf=shelf if summarising.report else None,
+            is_for_report=bool(summarising.report),
         )
         with writing.opened(runtime, profile, job, kept, summarising.has_files) as write:
             result = workflow.classify(runtime, profile, job, write)
         written = summarising.write(corpus.name, result)
 
     show_counts(result, estimating=summarising.has_files)
-    if profile_file and names and result.shares.unlike:
-        complain("To check the profile on these documents, run in turn:", "yellow")
-        for command in next_steps.check_the_profile(names, reading, profile_file):
-            complain(f"  {command}", "")
     for path in filter(None, [writing.output, *written]):
         say(f"Wrote {path}")
-    if profile_file and names:
-        _offer_a_settings_file()
     if result.summary.unreadable:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
@@ -196,11 +171,3 @@ def _claim_outputs(
             format_of(path)
             claim(path, kind, taken)
     reports.prepare(report, REPORT_FILES, taken)
-
-
-def _offer_a_settings_file() -> None:
-    found = project.current.get()
-    if not found.path and not found.choice.no_config:
-        say(f"With these lines in {project.USUAL_FILE}, next time is just `setsc classify FILES`:")
-        for line in next_steps.repeating_lines():
-            say(f"  {line}", "dim")

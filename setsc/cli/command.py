@@ -1,4 +1,4 @@
-"""What wraps every command: shared groups of options, the project's file, and one-line errors."""
+"""What wraps every command: shared groups of options, the settings file, and one-line errors."""
 
 import dataclasses
 import functools
@@ -10,23 +10,25 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, get_args
 
 import typer
 
-from setsc.cli import project
-from setsc.cli.options import FORCE, QUIET, SettingsFile, setting
-from setsc.cli.project import Commands, Option, Project, Values, as_line, read_project
+from setsc.cli.config import USUAL_FILE, defaults_in, flags_of, set_aside
+from setsc.cli.options import FORCE, INPUT, NO_CONFIG, QUIET, parameter, setting
 from setsc.cli.terminal import complain, notices, say
-from setsc.errors import Faults, SetscError, first_line
-from setsc.files.write.guard import guarded
+from setsc.data.write.guard import guarded
+from setsc.data.write.writers import to_json
+from setsc.errors import Faults, SetscError, UsageError, first_line
 from setsc.settings import Settings
 
 SOME_ROWS_UNREADABLE = 3
 _OUTPUTS = ("output", "report", "folder")  # A command with one of these writes files.
-_CONTEXT = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
+_CONTEXT = parameter("context", typer.Context, inspect.Parameter.empty)
+keys_from_file: ContextVar[set[str]] = ContextVar("keys_from_file")
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -37,10 +39,10 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     """
     groups: dict[str, tuple[Any, list[str]]] = {}
     parameters: list[inspect.Parameter] = []
-    for name, parameter in inspect.signature(function).parameters.items():
-        kind, *details = get_args(parameter.annotation) or [parameter.annotation]
+    for name, declared in inspect.signature(function).parameters.items():
+        kind, *details = get_args(declared.annotation) or [declared.annotation]
         if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
-            parameters.append(parameter)
+            parameters.append(declared)
             continue
         if kind is Settings:
             members = [setting(member) for member in details[0]]
@@ -48,26 +50,21 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             members = list(inspect.signature(kind).parameters.values())
         groups[name] = kind, [member.name for member in members]
         parameters += members
-    if any(parameter.name in _OUTPUTS for parameter in parameters):
+    if any(each.name in _OUTPUTS for each in parameters):
         parameters.append(FORCE)
-    parameters += [*inspect.signature(SettingsFile).parameters.values(), QUIET, _CONTEXT]
+    parameters += [_CONFIG, NO_CONFIG, QUIET, _CONTEXT]
 
     @functools.wraps(function)
     def run(context: typer.Context, config: Path | None, no_config: bool, **given: Any) -> None:
-        with _one_line_errors():
-            name = context.info_name or ""
-            commands = _options_of_each(context)
-            typed = {o: given[o.name] for o in commands[name] if _was_typed(context, o.name)}
-            found = read_project(SettingsFile(config, no_config), commands, typed)
-            taken = found.supplies(name, [option.key for option in typed])
-            given |= {option.name: value for option, value in taken.items()}
-            force = given.pop("force", False)
-            with notices(given.pop("quiet")), _within(found, taken), guarded(force):
+        with _one_line_errors(), notices(given.pop("quiet")), guarded(given.pop("force", False)):
+            if config and no_config:
+                raise UsageError("Give either --config or --no-config.")
+            with _from_the_file(context, config or USUAL_FILE, given):
                 for group, (kind, members) in groups.items():
                     values = {member: given.pop(member) for member in members}
                     given[group] = kind(**{key: v for key, v in values.items() if v is not None})
                 function(**given)
-                sys.stdout.flush()
+            sys.stdout.flush()
 
     keywords = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in parameters]
     run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
@@ -75,51 +72,51 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _was_typed(context: typer.Context, name: str) -> bool:
-    source = context.get_parameter_source(name)
-    return source is not None and source.name == "COMMANDLINE"
+def _load_defaults(context: typer.Context, path: Path | None) -> Path | None:
+    """Click calls it before it reads the other flags, and after a --no-config that is typed."""
+    if not context.params.get("no_config") and (path or USUAL_FILE.exists()):
+        with _one_line_errors():
+            context.default_map = defaults_in(path or USUAL_FILE, context)
+    return path
 
 
-def _options_of_each(context: typer.Context) -> Commands:
-    group: Any = context.find_root().command
-    return {name: list(_options_of(each)) for name, each in group.commands.items()}
-
-
-def _options_of(command: Any) -> Iterator[Option]:
-    annotations = inspect.signature(command.callback).parameters
-    for parameter in command.params:
-        spellings = tuple(flag[2:] for flag in parameter.opts if flag.startswith("--"))
-        if not spellings or parameter.name in ("config", "no_config", "help"):
-            continue
-        kind, declared = get_args(annotations[parameter.name].annotation)
-        while get_args(kind):  # as in `list[str] | None`
-            kind = str if get_origin(kind) is Literal else get_args(kind)[0]
-        is_file = kind is Path or declared.metavar in ("FILE", "OLD")
-        limits = declared.min, declared.max
-        yield Option(parameter.name, spellings, kind, parameter.multiple, is_file, *limits)
+_HELP = "Take flags from this file, and not setsc.toml."
+_OPTION = INPUT("--config", metavar="FILE", help=_HELP, callback=_load_defaults, is_eager=True)
+_CONFIG = parameter("config", Annotated[Path | None, _OPTION], None)
 
 
 @contextmanager
-def _within(found: Project, taken: Values) -> Iterator[None]:
-    """An error that speaks of a flag or a value from the file says where that is set."""
-    lines = {option: as_line(option, value) for option, value in taken.items()}
+def _from_the_file(context: typer.Context, path: Path, given: dict[str, Any]) -> Iterator[None]:
+    """Drop its keys that do not serve this run. An error about another says where it is."""
+    options = flags_of(context.command)
+    sources = {key: context.get_parameter_source(each.name) for key, each in options.items()}
+    typed = {key for key, source in sources.items() if source and source.name == "COMMANDLINE"}
+    in_file = {key for key, source in sources.items() if source and source.name == "DEFAULT_MAP"}
+    aside = set_aside(context.info_name or "", typed, in_file)
+    given |= {options[key].name: options[key].default for key in in_file & aside}
+    taken = {
+        key: (context.default_map or {})[options[key].name]
+        for key in options
+        if key in in_file - aside
+    }
+    lines = {key: f"{key} = {to_json(value)}" for key, value in taken.items()}
     if lines:
-        say(f"From {found.path}: {'; '.join(lines.values())}")
-    token = project.current.set(found)
+        say(f"From {path}: {'; '.join(lines.values())}")
+    token = keys_from_file.set(set(taken))
     try:
         yield
     except SetscError as error:
-        meant = [lines[option] for option in taken if _speaks_of(str(error), option, taken[option])]
+        meant = [lines[key] for key, value in taken.items() if _speaks_of(str(error), key, value)]
         if meant and not isinstance(error, Faults):
-            error.add_note(f"{found.path} has {'; '.join(meant)}. Mend it, or give --no-config.")
+            error.add_note(f"{path} has {'; '.join(meant)}. Mend it, or give --no-config.")
         raise
     finally:
-        project.current.reset(token)
+        keys_from_file.reset(token)
 
 
-def _speaks_of(message: str, option: Option, value: Any) -> bool:
-    texts = [str(each) for each in (value if isinstance(value, list) else [value])]
-    words = [f"--{option.key}", *(text for text in texts if option.kind in (str, Path))]
+def _speaks_of(message: str, key: str, value: Any) -> bool:
+    values = value if isinstance(value, list) else [value]
+    words = [f"--{key}", *(str(each) for each in values if isinstance(each, str | Path))]
     return any(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", message) for word in words)
 
 

@@ -5,14 +5,14 @@ from dataclasses import asdict
 from typing import Annotated, Any
 
 from setsc.cli import inputs, options
-from setsc.cli.opening import started
+from setsc.cli.inputs import started
 from setsc.cli.options import SCORING, Labelling, Reading
 from setsc.cli.terminal import bar, out, say, show
+from setsc.data.sampling import seeded_sample
+from setsc.data.write.writers import to_json
 from setsc.errors import SetscError
-from setsc.files.write.writers import to_json
-from setsc.reports.sections import Section
-from setsc.sampling import seeded_sample
-from setsc.scoring.self_check import OBVIOUS
+from setsc.report.sections import Section
+from setsc.scoring.hosts import OBVIOUS
 from setsc.settings import Settings
 from setsc.workflows import diagnose as workflow
 from setsc.workflows.diagnose import Diagnosis
@@ -34,9 +34,7 @@ def diagnose(
     drawn = seeded_sample((d.text for d in corpus if d.text.strip()), limit, settings.seed)
     if not drawn:
         raise SetscError(f"{corpus.name} has no documents with text. Check --text-column.")
-    labels = inputs.labels(labelling, reading, settings)
-    saved = inputs.saved_profile(profile_file)
-    inputs.need_labels(labels, saved, settings)
+    labels, saved = inputs.labels_or_profile(labelling, profile_file, reading, settings)
     with started(settings, labels, saved, corpus, texts=drawn) as (runtime, profile):
         diagnosis = workflow.diagnose(runtime, profile, drawn)
     if as_json:

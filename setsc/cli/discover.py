@@ -8,18 +8,17 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from setsc.cli import inputs, next_steps, options
+from setsc.cli import inputs, options
 from setsc.cli.options import INPUT, LABELS, Reading
-from setsc.cli.progress import TerminalProgress
-from setsc.cli.terminal import out, say
-from setsc.engine.adopting import adopt
+from setsc.cli.terminal import TerminalProgress, next_step, out, say
+from setsc.data.write import ours
+from setsc.data.write.guard import claim
+from setsc.data.write.writers import to_json, write_table
 from setsc.errors import UsageError
-from setsc.files import ours
-from setsc.files.write.atomic import claim
-from setsc.files.write.writers import to_json, write_table
+from setsc.fit.start import for_this_run
 from setsc.runtime import Runtime
 from setsc.settings import Settings
-from setsc.visible import visible
+from setsc.wording import visible
 from setsc.workflows import discover as workflow
 from setsc.workflows.discover import Theme
 
@@ -55,7 +54,9 @@ def discover(
     documents = workflow.sample_of(corpus, settings.seed)
     earlier = workflow.sample_of(old, settings.seed) if old else []
     with Runtime(settings, TerminalProgress()) as runtime:
-        profile = saved and adopt(saved, None, Settings(dtype=settings.dtype), runtime.hardware)
+        profile = saved and for_this_run(
+            saved, None, Settings(dtype=settings.dtype), runtime.hardware
+        )
         result = workflow.discover(runtime, documents, profile, earlier)
 
     if as_json:
@@ -73,7 +74,7 @@ def discover(
             f"Wrote {output}. Keep the themes that you want, and give each a name and a "
             "description."
         )
-        say(f"Then run: {next_steps.after_discover(source, reading, output)}")
+        next_step("sample", source, "--labels", output, "-o", "dev.xlsx")
 
 
 def _claim_draft(path: Path, read: Sequence[Path | None]) -> None:

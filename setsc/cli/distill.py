@@ -1,27 +1,33 @@
-"""`setsc distill`"""
+"""`setsc distill` and `setsc export`"""
 
-from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from setsc.cli import inputs, next_steps, options
-from setsc.cli.opening import started
-from setsc.cli.options import INPUT, MODEL, SCORING, Labelling, Reading
-from setsc.cli.terminal import out, say, show
-from setsc.engine.adopting import save_profile
-from setsc.engine.answers import with_answers
-from setsc.engine.specs import DEFAULT_EMBEDDER
-from setsc.errors import UsageError
-from setsc.files import ours
-from setsc.files.gold.finding import GoldOptions
-from setsc.files.gold.labelled import Labelled
-from setsc.files.read.documents import Corpus
-from setsc.files.write.atomic import claim
-from setsc.files.write.writers import to_json
+import typer
+
+from setsc.cli import inputs, options, reports
+from setsc.cli.inputs import started
+from setsc.cli.options import INPUT, MODEL, OUTPUT, SCORING, Labelling, Reading
+from setsc.cli.terminal import next_step, out, say, show
+from setsc.data.gold.finding import GoldOptions
+from setsc.data.labels import Label
+from setsc.data.sheets.answers import with_answers
+from setsc.data.sheets.loading import load_dataset
+from setsc.data.write import ours
+from setsc.data.write.guard import claim, replacing, write_text
+from setsc.data.write.writers import to_json
+from setsc.errors import SetscError, UsageError
+from setsc.fit.specs import DEFAULT_EMBEDDER, embedder_for_table, embedder_named
+from setsc.fit.start import save_profile
 from setsc.profile import Profile
-from setsc.reports.sections import shortcut_section
+from setsc.profile.recipe import Student
+from setsc.report.sections import shortcut_section
 from setsc.settings import Settings
 from setsc.workflows import distill as workflow
+
+_OF_A_LABEL = ("parent", "one_of", "at_most_one_of")
+_FILES = {"model.onnx": ours.ONNX, "tokenizer.json": ours.TOKENIZER, "labels.json": ours.THRESHOLDS}
 
 
 def distill(
@@ -65,31 +71,82 @@ def distill(
     sheets = [inputs.beside(name, reading, corpus, dev_split) for name in dev_files or ()]
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
     claim(output, ours.PROFILE, taken)
-    wish = workflow.Wish(student, limit)
-    texts = wish.drawn((document.text for document in corpus), settings.seed)
-    labels = inputs.labels(labelling, reading, settings)
-    saved = inputs.saved_profile(profile_file)
-    inputs.need_labels(labels, saved, settings)
+    kind, _, embedder_name = student.partition(":")
+    is_static = kind == "static"
+    texts = workflow.lessons_from((each.text for each in corpus), is_static, limit, settings.seed)
+    labels, saved = inputs.labels_or_profile(labelling, profile_file, reading, settings)
     with started(settings, labels, saved, corpus, texts=texts) as (runtime, teacher):
-        dev = _dev(sheets, teacher, gold_columns or ()) if sheets else None
-        result = workflow.distill(runtime, teacher, wish, texts, dev)
-    save_profile(result.profile, output)
+        recipe = teacher.recipe
+        gold = GoldOptions(gold_columns or (), recipe.new_labels, recipe.otherwise)
+        dev = with_answers(*load_dataset(sheets, recipe.labels, gold)) if sheets else None
+        if name := embedder_name if is_static else student:
+            embedder = embedder_named(name, settings, runtime.hardware)
+        else:
+            embedder = embedder_for_table(recipe.specs, settings, runtime.hardware)
+        asked = Student(embedder, is_static, len(texts))
+        profile, cost = workflow.distill(runtime, teacher, asked, texts, dev, bool(limit))
+    save_profile(profile, output)
     if as_json:
-        print(to_json(result.cost.record()))
+        print(to_json(cost.record()))
     else:
         out.print()
-        show(shortcut_section("distillation", result.cost))
-    say(f"Agreement is on {result.cost.held_out} documents held out from training.")
+        show(shortcut_section("distillation", cost))
+    say(f"Agreement is on {cost.held_out} documents held out from training.")
     if not dev:
         say("With --dev and a labelled file, it also gets verdicts, shares and the change in F1.")
-    say(f"Wrote {output}. Use it with: {next_steps.label_these(sources or (), reading, output)}")
+    say(f"Wrote {output}.")
+    next_step("classify", *sources, "--profile", output)
 
 
-def _dev(sheets: Sequence[Corpus], teacher: Profile, columns: Sequence[str]) -> Labelled:
-    recipe = teacher.recipe
-    of_rows, of_questions = inputs.apart(sheets)
-    if not of_rows:
-        raise UsageError("Questions rate a student only beside their dev sheet. Give --dev both.")
-    gold = GoldOptions(columns, recipe.new_labels, recipe.otherwise)
-    rows = Labelled.joined(inputs.labelled(of_rows, recipe.labels, gold)).as_dev()
-    return with_answers(rows, inputs.questions(of_questions, recipe.labels))
+def export(
+    *,
+    profile_file: Annotated[
+        Path, typer.Argument(metavar="PROFILE", help="A static student's.", show_default=False)
+    ],
+    folder: Annotated[
+        Path, OUTPUT("-o", "--output", metavar="DIR", help="The folder to write (exported).")
+    ] = Path("exported"),
+) -> None:
+    """Write a static student as ONNX, to run without setsc."""
+    profile = inputs.saved_profile(profile_file)
+    assert profile
+    static = profile.recipe.static
+    if not static:
+        raise UsageError(
+            f"Only a static student can be exported, and {profile_file} is not one. Teach one "
+            f"with: setsc distill FILES --profile {profile_file} --student static"
+        )
+    if not find_spec("onnx"):
+        raise SetscError("Exporting needs the onnx package. Install it with: pip install onnx")
+    from setsc.models.static_onnx import as_onnx
+
+    listed = _listed(profile)
+    reports.prepare(folder, _FILES, [profile_file])
+    model, tokenizer, labels = (folder / name for name in _FILES)
+    with replacing(model) as draft:
+        draft.write_bytes(as_onnx(static.table))
+    write_text(tokenizer, static.table.definition)
+    write_text(labels, to_json(listed, indent=1) + "\n")
+    say(f"Wrote {model}, {tokenizer.name} and {labels.name}.")
+    say("A label applies where its probability reaches its threshold.")
+    if rules := sorted({key for entry in listed for key in entry} - {"name", "threshold"}):
+        say(f"To get the labels that `classify` gives, also follow: {', '.join(rules)}.")
+
+
+def _listed(profile: Profile) -> list[dict[str, Any]]:
+    """Each label with all that a caller needs to decide it."""
+    recipe = profile.recipe
+    rules = recipe.constraints
+    related = {place for link in rules.links for place in link}
+    if rules.followers or any(rules.group[place] for place in related):
+        raise UsageError(
+            "labels.json cannot carry a new child label, or a group whose members have a parent or "
+            "a child. Use `setsc serve`, or teach a student from a list without those."
+        )
+
+    def entry(label: Label, threshold: float) -> dict[str, Any]:
+        more: dict[str, Any] = {key: vars(label)[key] for key in _OF_A_LABEL}
+        more |= {"otherwise": recipe.otherwise, "clean": recipe.clean}
+        return {"name": label.name, "threshold": threshold} | {k: v for k, v in more.items() if v}
+
+    return list(map(entry, recipe.labels, profile.head.thresholds.tolist()))

@@ -8,25 +8,28 @@ import typer
 
 from setsc.cli import inputs, options, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE
-from setsc.cli.opening import name_models, started
+from setsc.cli.inputs import name_models, started
 from setsc.cli.options import (
     CALIBRATION,
     DECIDING,
     FITTING,
     INPUT,
     SCORING,
+    CorpusFile,
     Labelling,
     Reading,
-    Unlabelled,
 )
 from setsc.cli.terminal import out, say, show
+from setsc.data.dataset import DEV_ROWS
+from setsc.data.gold.finding import GoldOptions
+from setsc.data.sheets.loading import load_dataset
+from setsc.data.write.writers import to_json
 from setsc.errors import UsageError, suggestion
-from setsc.evaluation.benchmarks import Benchmark, benchmarks
-from setsc.evaluation.results import Evaluated
-from setsc.files.gold.finding import GoldOptions
-from setsc.files.write.writers import to_json
-from setsc.reports.as_json import evaluation_json
-from setsc.reports.sections import evaluation_sections, label_section, lead, what_fell
+from setsc.fit.timing import affordable_rows
+from setsc.report.as_json import evaluation_json
+from setsc.report.benchmarks import Benchmark, benchmarks
+from setsc.report.ratings import Evaluated
+from setsc.report.sections import evaluation_sections, label_section, lead, what_fell
 from setsc.settings import Settings
 from setsc.workflows import eval as workflow
 
@@ -69,7 +72,7 @@ def evaluate(
         int | None,
         CALIBRATION("--dev-limit", min=1, metavar="N", help="Use a seeded sample of N dev rows."),
     ] = None,
-    unlabelled: Unlabelled,
+    unlabelled: CorpusFile,
     settings: Annotated[Settings, (*FITTING, *DECIDING, *SCORING, "otherwise")],
 ) -> None:
     """Measure F1 and calibration on labelled documents, or on one of the paper's benchmarks."""
@@ -92,16 +95,15 @@ def evaluate(
     gold = GoldOptions(gold_columns or (), (), otherwise)
     dev, test = benchmark.load(data_dir) if benchmark else (None, None)
     if main:
-        (test,) = inputs.labelled([main], labels, gold)
+        test, _ = load_dataset([main], labels, gold)
     if sheet:
-        (dev,) = inputs.labelled([sheet], labels, replace(gold, new_labels=settings.new_label))
+        dev, _ = load_dataset([sheet], labels, replace(gold, new_labels=settings.new_label))
     assert test
     in_play = workflow.labels_in_play(labels, test, dev, benchmark)
-    test = test.relabelled(in_play).settled().take(range(len(test.documents))[:limit])
+    test = test.relabelled(in_play).settled().take(slice(limit))
     if dev and not saved:
         whole = dev.relabelled(in_play).settled(settings.new_label)
-        papers = inputs.DEV_SIZE if benchmark else None
-        dev = inputs.dev_sample([whole], dev_limit or papers, settings.seed)
+        dev = whole.sampled(dev_limit or (DEV_ROWS if benchmark else None), settings.seed)
         settings = inputs.with_new_labels(settings, dev)
     else:
         dev = None
@@ -114,8 +116,7 @@ def evaluate(
     texts = [] if benchmark else (dev or test).texts
     with started(settings, asked, saved, prompts=has_prompt, texts=texts) as (runtime, start):
         if dev and not dev_limit:
-            affordable = inputs.affordable_limit(runtime, start, [dev], "--dev-limit")
-            dev = inputs.dev_sample([dev], affordable, settings.seed)
+            dev = dev.sampled(affordable_rows(runtime.runner, settings, start, dev), settings.seed)
         result = workflow.evaluate(runtime, start, test, dev, sample, benchmark)
         name_models(runtime, result.profile)
     _present(result, as_json, report, f"setsc on {source}")
@@ -134,7 +135,7 @@ def _benchmark_named(source: str, data_dir: Path | None) -> Benchmark | None:
 
 def _check_fitting(
     settings: Settings,
-    unlabelled: Unlabelled,
+    unlabelled: CorpusFile,
     profile_file: Path | None,
     dev_file: str | None,
     benchmark: Benchmark | None,

@@ -11,14 +11,13 @@ from rich.text import Text
 
 from setsc.cli import inputs, options
 from setsc.cli.command import SOME_ROWS_UNREADABLE
-from setsc.cli.opening import started
+from setsc.cli.inputs import started
 from setsc.cli.options import DECIDING, OUTPUT, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say
-from setsc.engine.observing import as_read
-from setsc.files.write.writers import to_json
+from setsc.data.write.writers import to_json
+from setsc.fit.observing import as_read
 from setsc.settings import Settings
-from setsc.visible import visible
-from setsc.wording import excerpt
+from setsc.wording import excerpt, visible
 from setsc.workflows import explain as workflow
 from setsc.workflows.explain import Explanation
 
@@ -54,9 +53,7 @@ def explain(
     documents = iter(corpus)
     shown = list(islice(documents, limit or _USUAL_LIMIT))
     unreadable = False
-    labels = inputs.labels(labelling, reading, settings)
-    saved = inputs.saved_profile(profile_file)
-    inputs.need_labels(labels, saved, settings)
+    labels, saved = inputs.labels_or_profile(labelling, profile_file, reading, settings)
     with started(settings, labels, saved, corpus, texts=[d.text for d in shown]) as (
         runtime,
         profile,

@@ -1,26 +1,15 @@
-"""From the shared options to the files that they name."""
+"""From the shared options to the files that they name, and to the run's runtime and profile."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
-from setsc.cli.options import Labelling, Reading, Unlabelled
-from setsc.engine.answers import answered_pairs
-from setsc.engine.candidates import affordable_rows
-from setsc.engine.dev_sets import CorpusSample
-from setsc.errors import Faults, SetscError, UsageError
-from setsc.files.gold.finding import GoldOptions
-from setsc.files.gold.labelled import Labelled
-from setsc.files.gold.reading import read_labelled
-from setsc.files.ours import is_our_file
-from setsc.files.questions import Question, read_questions
-from setsc.files.read.documents import Corpus
-from setsc.files.read.label_files import read_labels
-from setsc.files.table import ReadOptions
-from setsc.labels import (
+from setsc.cli.options import CorpusFile, Labelling, Reading
+from setsc.cli.terminal import TerminalProgress
+from setsc.data.dataset import Dataset
+from setsc.data.labels import (
     Label,
     catch_all,
     is_otherwise,
@@ -28,15 +17,19 @@ from setsc.labels import (
     places_of_new,
     without_otherwise,
 )
+from setsc.data.read.documents import Corpus
+from setsc.data.read.label_files import read_labels
+from setsc.data.sampling import CorpusSample
+from setsc.data.table import ReadOptions
+from setsc.data.write.ours import is_our_file
+from setsc.errors import SetscError, UsageError
 from setsc.profile import Profile
 from setsc.runtime import Runtime
-from setsc.sampling import seeded_sample
+from setsc.scoring.local import LocalSpec
 from setsc.settings import Settings
-from setsc.wording import some
+from setsc.wording import counted, some
 
 log = logging.getLogger(__name__)
-
-DEV_SIZE = 200
 
 
 def _options(reading: Reading) -> ReadOptions:
@@ -94,7 +87,7 @@ def dev_files(names: Sequence[str] | None, reading: Reading) -> list[Corpus]:
     return list(map(opened, names)) if names else [corpus(None, reading)]
 
 
-def unlabelled(given: Unlabelled, reading: Reading, main: Corpus | None) -> Corpus | None:
+def unlabelled(given: CorpusFile, reading: Reading, main: Corpus | None) -> Corpus | None:
     return beside(given.corpus, reading, main, given.corpus_split) if given.corpus else None
 
 
@@ -128,6 +121,19 @@ def saved_profile(path: Path | None) -> Profile | None:
     return load_profile(path)
 
 
+def labels_or_profile(
+    labelling: Labelling, profile_file: Path | None, reading: Reading, settings: Settings
+) -> tuple[tuple[Label, ...] | None, Profile | None]:
+    """For a command that needs one of the two, and fits nothing."""
+    given = labels(labelling, reading, settings)
+    saved = saved_profile(profile_file)
+    if not given and not saved:
+        raise UsageError("Give the labels with -l, with --labels FILE, or with --profile FILE.")
+    if len(settings.prompt) > 1:
+        raise UsageError("Give one --prompt here. `setsc calibrate` chooses among several.")
+    return given, saved
+
+
 def files_read(
     labelling: Labelling, settings: Settings, *more: Path | Corpus | None
 ) -> list[Path | None]:
@@ -137,107 +143,51 @@ def files_read(
     return [labelling.labels, *prompts, *files]
 
 
-def labelled(
-    sheets: Sequence[Corpus], labels: Sequence[Label] | None, options: GoldOptions
-) -> list[Labelled]:
-    """Each file is read apart, since each may hold its gold in another form."""
-    found = []
-    errors = []
-    for sheet in sheets:
-        sheet.announce()
-        try:
-            found.append(_one_labelled(sheet, labels, options, has_others=len(sheets) > 1))
-        except SetscError as error:
-            errors.append(error)
-    if len(errors) > 1:
-        faults = (error.faults if isinstance(error, Faults) else [str(error)] for error in errors)
-        raise Faults(list(chain.from_iterable(faults)))
-    if errors:
-        raise errors[0]
-    return found
-
-
-def _one_labelled(
-    sheet: Corpus, labels: Sequence[Label] | None, options: GoldOptions, has_others: bool
-) -> Labelled:
-    part = read_labelled(sheet, labels, options)
-    # A later sheet that uses the new label was labelled with it in mind.
-    places = places_of_new(part.labels, options.new_labels)
-    new_labels = zip(options.new_labels, places, strict=True)
-    unused = [name for name, place in new_labels if not part.gold[:, place].any()]
-    if len(unused) < len(places) and (has_others or options.are_corrections):
-        return read_labelled(sheet, labels, replace(options, new_labels=unused))
-    return part
-
-
-def apart(files: Sequence[Corpus]) -> tuple[list[Corpus], list[Corpus]]:
-    """The files of labelled rows, and the sheets of questions."""
-    return [f for f in files if not f.has_questions], [f for f in files if f.has_questions]
-
-
-def questions(sheets: Sequence[Corpus], labels: Sequence[Label]) -> list[Question]:
-    return [question for sheet in sheets for question in read_questions(sheet, labels)]
-
-
-def corrections(files: Sequence[Corpus], profile: Profile) -> Labelled | None:
-    """In the order given, but after any answers that a sheet only repeats from an earlier one."""
-    recipe = profile.recipe
-    options = GoldOptions((), recipe.new_labels, recipe.otherwise, are_corrections=True)
-    rows = iter(labelled(apart(files)[0], recipe.labels, options))
-    parts: list[Labelled] = []
-    for file in files:
-        if not file.has_questions:
-            parts.append(next(rows))
-            continue
-        found = read_questions(file, recipe.labels)
-        repeated, own = (
-            answered_pairs((q for q in found if bool(q.record.turn) == is_own), recipe.labels)
-            for is_own in (False, True)
-        )
-        parts = [repeated, *parts, own.settled(may_break=True)]
-    return Labelled.joined(parts) if parts else None
-
-
-def dev_sample(
-    parts: Sequence[Labelled], limit: int | None, seed: int, is_random: bool = False
-) -> Labelled:
-    """A seeded sample of `limit` rows, or else all."""
-    dev = Labelled.joined(parts).as_dev(is_random)
-    rows = range(len(dev.documents))
-    return dev.take(sorted(seeded_sample(rows, limit, seed))) if limit else dev
-
-
-def affordable_limit(
-    runtime: Runtime, plain: Profile, parts: Sequence[Labelled], flag: str
-) -> int | None:
-    """None if there is time for every row. Sheets from `setsc sample` are used whole."""
-    if all(part.is_sheet for part in parts):
-        return None
-    texts = [text for part in parts for text in part.texts]
-    rows = affordable_rows(runtime.runner, runtime.settings, plain, texts)
-    if rows == len(texts):
-        return None
-    log.info(
-        "There is time for %s of the %s dev rows; %s N uses more.",
-        f"{rows:,}",
-        f"{len(texts):,}",
-        flag,
-    )
-    return rows
-
-
-def with_new_labels(settings: Settings, dev: Labelled) -> Settings:
+def with_new_labels(settings: Settings, dev: Dataset) -> Settings:
     """A label of which dev says nothing came after it."""
     named = {dev.labels[place].name for place in places_of_new(dev.labels, settings.new_label)}
     otherwise = settings.otherwise or catch_all(dev.labels)
-    new = [n for n in dev.unknown_labels if n not in named and not is_otherwise(n, otherwise)]
+    unknown = (
+        label.name for label, known in zip(dev.labels, dev.labels_known, strict=True) if not known
+    )
+    new = [n for n in unknown if n not in named and not is_otherwise(n, otherwise)]
     if new:
         log.info("Dev was labelled without %s, which is unknown there.", some(new, 8))
     return replace(settings, new_label=[*settings.new_label, *new]) if new else settings
 
 
-def need_labels(given: Sequence[Label] | None, saved: Profile | None, settings: Settings) -> None:
-    if not given and not saved:
-        raise UsageError("Give the labels with -l, with --labels FILE, or with --profile FILE.")
-    if len(settings.prompt) > 1:
-        raise UsageError("Give one --prompt here. `setsc calibrate` chooses among several.")
+@contextmanager
+def started(
+    settings: Settings,
+    labels: Sequence[Label] | None,
+    saved: Profile | None = None,
+    corpus: Corpus | None = None,
+    prompts: bool = True,
+    is_dry: bool = False,
+    texts: Sequence[str] = (),
+) -> Iterator[tuple[Runtime, Profile]]:
+    """`prompts` is false where they are still to be chosen. `texts` show the language."""
+    with Runtime(settings, TerminalProgress()) as runtime:
+        runtime.check(saved)
+        if corpus:
+            corpus.announce()
+        count = len(saved.labels if saved else labels or ())
+        log.debug("Starting, with %s.", counted(count, "label"))
+        profile = runtime.start(labels, saved, is_dry, texts)
+        name_models(runtime, profile, prompts)
+        yield runtime, profile
+
+
+def name_models(runtime: Runtime, profile: Profile, prompts: bool = True) -> None:
+    for spec in profile.recipe.specs:
+        details = ["on the server" if spec.is_remote else "as a static student's table"]
+        if isinstance(spec, LocalSpec):
+            details = [runtime.hardware.device, str(spec.precision)]
+        if spec.joint:
+            details.append(spec.mode)
+        if spec.read_once:
+            details.append("read once")
+        log.debug("Model: %s (%s)", spec.model, ", ".join(details))
+        if prompts and spec in profile.recipe.scorers:
+            wording = "one list of all the labels" if spec.only_lists_labels else spec.wording
+            log.debug("Prompt: %s", wording)

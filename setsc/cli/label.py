@@ -9,29 +9,26 @@ from typing import Annotated
 
 import typer
 
-from setsc.cli import inputs, notes, options
-from setsc.cli.flags import flags_of
+from setsc.cli import inputs, options
 from setsc.cli.options import OUTPUT, Labelling, Reading
 from setsc.cli.terminal import out, say, show
+from setsc.data.digests import row_keys
+from setsc.data.gold.finding import GoldOptions
+from setsc.data.labels import Label, LabelNames, make_labels
+from setsc.data.read.documents import Corpus
+from setsc.data.read.label_files import listed_in
+from setsc.data.sheets.labelling import Quiz, Session, keep_new_labels
+from setsc.data.sheets.loading import load_dataset
+from setsc.data.sheets.settling import Settling, overlap
+from setsc.data.sheets.store import EDITABLE, SheetStore, layout_to_edit, sole_labeller
+from setsc.data.write.guard import check_writable, current_guard
+from setsc.data.write.same_format import check_spelling
 from setsc.errors import SetscError, UsageError
-from setsc.evaluation.labellers import overlap
-from setsc.files.edit.store import EDITABLE, SheetStore, layout_to_edit, sole_labeller
-from setsc.files.gold.finding import GoldOptions
-from setsc.files.read.documents import Corpus
-from setsc.files.read.label_files import listed_in
-from setsc.files.write.atomic import check_writable
-from setsc.files.write.guard import current_guard
-from setsc.files.write.same_format import check_spelling
-from setsc.jobs.digests import row_keys
-from setsc.labels import Label, LabelNames, make_labels
-from setsc.reports.sections import overlap_section
+from setsc.report.sections import overlap_section
 from setsc.settings import Settings
 from setsc.wording import counted
-from setsc.workflows.answering import Quiz
-from setsc.workflows.label import Session, keep_new_labels
-from setsc.workflows.settling import Settling
 
-_NO_NOTE = "run the `calibrate` command that was printed when the sheet was drawn, with {}."
+_NEXT = "Next: give {} to `setsc calibrate`, with the labels and any earlier sheets."
 
 
 def label(
@@ -77,7 +74,7 @@ def label(
         say(f"{path} has answers for {done} of {counted(len(session.walk), 'row')}.")
     else:
         say(f"There is nothing to settle. {path} has every labelled row.")
-    say(f"Next: {_next_step(files, path, labelling, labels)}")
+    say(_NEXT.format(path))
 
 
 def _answer(sheet: Corpus, labels: Sequence[Label] | None, port: int, opens_browser: bool) -> None:
@@ -87,25 +84,7 @@ def _answer(sheet: Corpus, labels: Sequence[Label] | None, port: int, opens_brow
         _serve(quiz, port, opens_browser)
     done = len(quiz.walk) - len(quiz.open_places)
     say(f"{path} has answers for {done} of {counted(len(quiz.walk), 'question')}.")
-    note = notes.find(quiz.store.documents)
-    say(f"Next: {note.next_fit.line(path) if note else _NO_NOTE.format(path)}")
-
-
-def _next_step(
-    files: Sequence[Corpus], saved: Path, labelling: Labelling, labels: Sequence[Label]
-) -> str:
-    """Only `sample` knows the whole command, with its corpus, its model and the earlier sheets."""
-    note = notes.find(Corpus([files[0].name], files[0].options))
-    if not note:
-        return _NO_NOTE.format(saved)
-    later = note.next_fit
-    if not labelling.labels and listed_in(files[0]):
-        if set(note.label_names) != {each.name for each in labels}:
-            workbook = saved if saved.suffix.lower() == ".xlsx" else files[0].name
-            later = later.with_labels(flags_of(labels=workbook))
-    else:
-        later = later.with_labels(flags_of(labelling))
-    return later.line(saved)
+    say(_NEXT.format(path))
 
 
 def _labels(files: Sequence[Corpus], labelling: Labelling, reading: Reading) -> Sequence[Label]:
@@ -137,7 +116,7 @@ def _settling(
     """Show the agreement, and bring the settled sheet up to date."""
     if output.suffix.lower() not in EDITABLE:
         raise UsageError(f"{output} must end in .xlsx, .csv or .tsv.")
-    answered = inputs.labelled(files, labels, GoldOptions())
+    answered, _ = load_dataset(files, labels, GoldOptions())
     keys = row_keys(files)
     shared = overlap(answered, keys)
     if not shared:
@@ -155,9 +134,7 @@ def _settling(
 
 def _serve(session: Session | Quiz, port: int, opens_browser: bool) -> None:
     from setsc.web import listening
-    from setsc.web.answering import answering_routes
-    from setsc.web.labelling import labelling_routes
-    from setsc.web.local_page import page_app
+    from setsc.web.label_page import answering_routes, labelling_routes, page_app
 
     listener = listening.bound(listening.LOOPBACK, port)
     secret = secrets.token_urlsafe(16)

@@ -52,10 +52,22 @@ def setting(name: str) -> inspect.Parameter:
     option = _panel(flag.panel)(
         f"--{name.replace('_', '-')}", help=flag.help, metavar=flag.metavar, min=flag.least
     )
-    annotation = Annotated[kind, option]  # type: ignore[valid-type]
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-    )
+    return parameter(name, Annotated[kind, option], default)
+
+
+def parameter(name: str, annotation: Any, default: Any = False) -> inspect.Parameter:
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, keyword, default=default, annotation=annotation)
+
+
+_NO_CONFIG = INPUT("--no-config", help="Take no flags from a file.", is_eager=True)
+NO_CONFIG = parameter("no_config", Annotated[bool, _NO_CONFIG])
+QUIET = parameter(
+    "quiet", Annotated[bool, OUTPUT("--quiet", help="Say nothing but warnings and errors.")]
+)
+FORCE = parameter(
+    "force", Annotated[bool, OUTPUT("--force", help="Replace a file that setsc did not write.")]
+)
 
 
 Sources = Annotated[
@@ -86,31 +98,6 @@ AsJson = Annotated[bool, OUTPUT("--json", help="Print one JSON object instead of
 Report = Annotated[
     Path | None, OUTPUT("--report", metavar="DIR", help="Write report.html into this folder.")
 ]
-
-
-@dataclass(frozen=True)
-class SettingsFile:
-    config: Annotated[
-        Path | None,
-        INPUT("--config", metavar="FILE", help="Take flags from this file, and not setsc.toml."),
-    ] = None
-    no_config: Annotated[bool, INPUT("--no-config", help="Take no flags from a file.")] = False
-
-
-QUIET = inspect.Parameter(
-    "quiet",
-    inspect.Parameter.KEYWORD_ONLY,
-    default=False,
-    annotation=Annotated[bool, OUTPUT("--quiet", help="Say nothing but warnings and errors.")],
-)
-
-
-FORCE = inspect.Parameter(
-    "force",
-    inspect.Parameter.KEYWORD_ONLY,
-    default=False,
-    annotation=Annotated[bool, OUTPUT("--force", help="Replace a file that setsc did not write.")],
-)
 
 
 def limit_option(help: str) -> Any:
@@ -204,7 +191,7 @@ class Labelling:
 
 
 @dataclass(frozen=True)
-class Unlabelled:
+class CorpusFile:
     corpus: Annotated[
         str | None,
         CALIBRATION(

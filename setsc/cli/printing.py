@@ -1,6 +1,7 @@
-"""Predictions on standard output: as asked, or else a table for a terminal and JSON Lines."""
+"""What `classify` prints: its predictions, its counts, or the forecast of a dry run."""
 
 import io
+import logging
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,13 +12,33 @@ from rich.table import Table
 from rich.text import Text
 
 from setsc.cli.command import silence_output
-from setsc.cli.terminal import out
-from setsc.files.read.documents import Document, Survey
-from setsc.files.write.outputs import Extras, Write, as_objects, prediction_stream
-from setsc.files.write.predictions import FIELDS, Predictions
-from setsc.files.write.writers import JsonWriter
-from setsc.jobs.progress import Progress
-from setsc.visible import visible
+from setsc.cli.terminal import (
+    FASTER_ROUTES,
+    LONG_RUN_SECONDS,
+    SLOW_RUN_SECONDS,
+    err,
+    out,
+    say,
+    table,
+)
+from setsc.data.predictions import FIELDS, Predictions
+from setsc.data.read.documents import Document, Survey
+from setsc.data.write.outputs import Extras, Write, as_objects, prediction_stream
+from setsc.data.write.writers import JsonWriter
+from setsc.fit.hints import advise, read_once_hint
+from setsc.fit.timing import Forecast
+from setsc.models.devices import Hardware
+from setsc.profile import Profile
+from setsc.report.findings import blank_share
+from setsc.report.results import NEVER_CHECKED, Classified
+from setsc.report.shares import Shares
+from setsc.report.summary import BLANK, Summary
+from setsc.scoring.matrix import Progress
+from setsc.wording import counted, duration, size_text, visible
+
+log = logging.getLogger(__name__)
+
+_LABELS_SHOWN = 60
 
 
 @contextmanager
@@ -110,3 +131,120 @@ class _Printer:
         row.add_column(ratio=2, overflow="fold")
         row.add_row(name, text, labels)
         out.print(row)
+
+
+def show_counts(result: Classified, estimating: bool) -> None:
+    summary = result.summary
+    shares = result.shares
+    if summary.total.documents > 1:
+        _show_table(summary, shares, result.profile.never_checked)
+    cut = f"{summary.cut:,} cut"
+    if summary.cut and result.profile.is_fitted:
+        cut += " (as the profile was made to)"
+    work = f"{counted(result.pairs_scored, 'pair')} scored, {result.pairs_reused:,} from the cache"
+    say(f"{counted(summary.total.documents, 'document')}, {cut}; {work}.")
+    for sentence, _ in result.answers:
+        say(str(sentence))
+    _qualify(result, estimating)
+
+
+def _show_table(summary: Summary, shares: Shares, never_checked: list[str]) -> None:
+    total = summary.total
+    ranked = sorted(range(len(summary.names)), key=lambda label: -total.count(label))
+    header = ["Label", "Count", "Weighted share" if summary.asked.weight else "Share"]
+    header += ["Positive", "Negative"] if summary.has_tones else []
+    header += ["True share, estimated"] if shares.are_estimated else []
+
+    def row(label: int) -> list[str]:
+        name = summary.columns[label]
+        cells = [f"{name} ({NEVER_CHECKED})" if name in never_checked else name]
+        cells += [f"{total.count(label):,}", f"{total.counted_share(label):.1%}"]
+        if summary.has_tones and label < shares.scored:
+            cells += [f"{count:,}" for count in total.tones(label)]
+        if estimate := shares.estimate(label):
+            cells.append("{:.1%} ({:.1%} to {:.1%})".format(*estimate))
+        return cells
+
+    rows = list(map(row, dict.fromkeys([*ranked[:_LABELS_SHOWN], summary.no_label])))
+    if total.blank:
+        rows.append([BLANK, f"{total.blank:,}", f"{blank_share(total):.1%}"])
+    err.print()
+    table(header, rows, console=err)
+    if len(ranked) > _LABELS_SHOWN:
+        say(f"… and {len(ranked) - _LABELS_SHOWN:,} more labels; --summary FILE saves them all.")
+    err.print()
+
+
+def _qualify(result: Classified, estimating: bool) -> None:
+    """What the reader of the figures has to know."""
+    summary = result.summary
+    if summary.total.blank:
+        log.info("%s", summary.about_blanks)
+    if summary.unreadable:
+        rows = counted(summary.unreadable, "row")
+        log.warning("%s could not be read or scored; see `error` in the output.", rows)
+    if not result.profile.record.calibrated:
+        say("The probabilities are uncalibrated. `setsc calibrate` fits them to your examples.")
+    elif estimating and not result.shares.are_estimated:
+        say(
+            "This profile has no record of random dev rows, so the estimated shares are left "
+            "empty. Calibrate on a sheet from `setsc sample`, or with --random if your rows are "
+            "a random sample."
+        )
+    if estimating and result.shares.about_unseen:
+        log.warning("%s", result.shares.about_unseen)
+    if result.outcome and result.outcome.left_out:
+        rows = counted(result.outcome.left_out, "row")
+        say(f"The effects on {result.outcome.column} leave out {rows} with no number or no text.")
+    for warning in result.warnings:
+        log.warning("%s", warning)
+    if summary.corrected:
+        say(f"{counted(summary.corrected, 'document')} got your own labels.")
+
+
+def show_forecast(forecast: Forecast, profile: Profile, hardware: Hardware) -> None:
+    time = "unknown until the weights are here and fit"
+    if profile.recipe.is_remote:
+        time = "unknown, since a dry run sends nothing"
+    seconds = forecast.seconds or 0
+    if seconds:
+        time = f"about {duration(seconds)} in all with nothing cached, from a short timed sample"
+    for each in forecast.models:
+        too_big = " (it does not fit)" if each.memory > hardware.memory else ""
+        download = (
+            size_text(each.download)
+            if each.download
+            else "nothing, but the folder lacks its weights"
+        )
+        facts = {
+            "Model": f"{each.spec.model} ({each.spec.precision})",
+            "Download": "nothing; the weights are here" if each.has_weights else download,
+            "Memory": f"{size_text(each.memory)} of weights, on a {hardware.device} device with "
+            f"{size_text(hardware.memory)}{too_big}",
+            "Documents": f"{forecast.documents:,}, of which {each.work.cut:,} will be cut",
+            "Pairs": f"{each.work.pairs:,}",
+            "Tokens": f"{each.work.tokens:,}",
+            "Time": time,
+            "Prompt": "",
+        }
+        if each.spec.is_remote:
+            del facts["Download"], facts["Memory"], facts["Prompt"]
+            facts["Model"] = f"{each.spec.model}, on the server"
+            facts["Tokens"] = f"about {each.work.tokens:,}, at four characters each"
+            facts |= {"Requests": f"{each.work.requests:,}", "Prompt": ""}
+        if each.is_for_tone:
+            facts["Model"] += ", for tone"
+            facts["Pairs"] = (
+                f"about {each.work.pairs:,}: two for each label that is likely to be given"
+            )
+            del facts["Documents"], facts["Time"]
+        out.print()
+        for name, fact in facts.items():
+            say(f"{name + ':':<11}{fact}".rstrip(), console=out)
+        for line in each.prompt.split("\n"):
+            say(f"  | {line}", "cyan", out)
+    advise(profile.recipe, forecast.sample)
+    if seconds > SLOW_RUN_SECONDS and (hint := read_once_hint(profile.recipe, forecast.sample)):
+        say(hint)
+    if seconds > LONG_RUN_SECONDS:
+        say(f"That is over an hour. {FASTER_ROUTES}", "yellow")

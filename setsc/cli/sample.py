@@ -6,31 +6,30 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from setsc.cli import inputs, next_steps, notes, options
-from setsc.cli.flags import Flags
-from setsc.cli.opening import started
+from setsc.cli import inputs, options
+from setsc.cli.inputs import started
 from setsc.cli.options import INPUT, Labelling, Reading
-from setsc.cli.terminal import say
-from setsc.engine.hints import about_language
+from setsc.cli.terminal import next_step, say
+from setsc.data.dataset import DEV_ROWS, Dataset
+from setsc.data.digests import sheet_key
+from setsc.data.gold.finding import GoldOptions
+from setsc.data.labels import LabelNames
+from setsc.data.read.documents import Corpus, Document
+from setsc.data.sheets.loading import load_dataset
+from setsc.data.sheets.questions import HOW_TO_ANSWER, Question, write_questions
+from setsc.data.sheets.rows import how_to_label, write_sheet
+from setsc.data.sheets.store import EDITABLE
+from setsc.data.table import SHEET_GOLD
+from setsc.data.write import ours
+from setsc.data.write.guard import claim
+from setsc.data.write.writers import format_of
 from setsc.errors import SetscError, UsageError, suggestion
-from setsc.files import ours
-from setsc.files.edit.store import EDITABLE
-from setsc.files.gold.finding import GoldOptions
-from setsc.files.gold.labelled import Labelled
-from setsc.files.questions import HOW_TO_ANSWER, Question, write_questions
-from setsc.files.read.documents import Corpus, Document
-from setsc.files.table import SHEET_GOLD
-from setsc.files.write.atomic import claim
-from setsc.files.write.sheets import how_to_label, write_sheet
-from setsc.files.write.writers import format_of
-from setsc.jobs.digests import sheet_key
-from setsc.labels import Label, LabelNames
+from setsc.fit.hints import about_language
 from setsc.models import hub
 from setsc.profile import Profile
 from setsc.settings import Settings
 from setsc.wording import counted
-from setsc.workflows.questions import Wish, draw_questions
-from setsc.workflows.sample import at_random, most_instructive
+from setsc.workflows.sample import at_random, draw_questions, most_instructive
 
 log = logging.getLogger(__name__)
 
@@ -87,11 +86,11 @@ def sample(
     sources = inputs.exports_among(sources, labelling.labels, *map(Path, skip or ()))
     corpus = inputs.corpus(sources, reading, unique=overlapping.choice)
     saved = inputs.saved_profile(profile_file)
-    earlier = (profile_file, saved) if profile_file and saved else _as_profile(labelling.labels)
-    later = next_steps.after_sample(
-        sources or (), reading, labelling, settings, skip or (), earlier
-    )
-    names = later.earlier_sheets if questions else skip or ()
+    earlier = saved or _as_profile(labelling.labels)
+    names = list(skip or ())
+    if saved and questions:  # The sheets that the profile has learned come first.
+        learned = [name for name in saved.record.dev.sheets if Path(name).exists()]
+        names = list({Path(name).resolve(): name for name in (*learned, *names)}.values())
     skipped = [inputs.beside(name, reading, corpus) for name in names]
     format_of(output)
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *skipped)
@@ -101,48 +100,31 @@ def sample(
     corpus.announce()
 
     if saved and questions:
-        wish = Wish(questions, _places(about, saved))
-        dev, asked = _labelled_so_far(skipped, saved, later.flags)
+        places = _places(about, saved)
+        dev, asked = _labelled_so_far(skipped, saved)
         with started(settings, labels, saved) as (runtime, profile):
-            found = draw_questions(runtime, profile, corpus, dev, asked, wish)
+            found = draw_questions(runtime, profile, corpus, dev, asked, questions, places)
         write_questions(output, found, profile.labels)
-        rows = [question.document for question in found]
         _announce(output, found)
-        later = later.without("compare")
-        page = next_steps.label_sheets([output], Reading(), {})
     else:
-        learned = earlier[1].record.dev_digests if earlier else ()
-        rows = _rows(corpus, skipped, learned, limit, settings, labels, saved)
+        done = [
+            row for each in skipped if not each.has_questions for row in each if row.text.strip()
+        ]
+        if saved:
+            with started(settings, labels, saved) as (runtime, profile):
+                rows = most_instructive(runtime, profile, corpus, done, limit or _SECOND_ROUND)
+        else:
+            seen = {*map(sheet_key, done), *(earlier.record.dev_digests if earlier else ())}
+            rows = at_random(corpus, seen, limit or DEV_ROWS, settings.seed)
         labels = saved.labels if saved else labels
         write_sheet(output, corpus, rows, labels or (), are_random=not saved)
         say(f"Wrote {counted(len(rows), 'row')} to {output}. {how_to_label(labels or ())}")
-        page = next_steps.label_sheets([output], reading, later.labels)
-
-    if (labels or saved) and output.suffix.lower() in EDITABLE:
-        say(f"Or do it in a browser: {page}")
-    say(f"Then run: {later.line(output)}")
-    if not settings.no_cache:
-        notes.leave(notes.Note(later, [label.name for label in labels or ()]), rows)
-    if not settings.endpoint:
-        _warn_of_language(earlier[1] if earlier else None, settings, rows)
-
-
-def _rows(
-    corpus: Corpus,
-    skipped: Sequence[Corpus],
-    learned: Sequence[str],
-    limit: int | None,
-    settings: Settings,
-    labels: Sequence[Label] | None,
-    saved: Profile | None,
-) -> list[Document]:
-    """Without the `skipped` rows, and the digests that an earlier profile has `learned`."""
-    done = [row for sheet in inputs.apart(skipped)[0] for row in sheet if row.text.strip()]
-    if not saved:
-        taken = {*map(sheet_key, done), *learned}
-        return at_random(corpus, taken, limit or inputs.DEV_SIZE, settings.seed)
-    with started(settings, labels, saved) as (runtime, profile):
-        return most_instructive(runtime, profile, corpus, done, limit or _SECOND_ROUND)
+        if not settings.endpoint:
+            _warn_of_language(earlier, settings, rows)
+    if output.suffix.lower() in EDITABLE:
+        has_its_labels = questions or (labels and output.suffix.lower() == ".xlsx")
+        listed = [] if has_its_labels else ["--labels", labelling.labels or profile_file or "FILE"]
+        next_step("label", output, *listed)
 
 
 def _places(about: Sequence[str] | None, profile: Profile) -> list[int]:
@@ -159,19 +141,17 @@ def _places(about: Sequence[str] | None, profile: Profile) -> list[int]:
     return sorted(places)
 
 
-def _labelled_so_far(
-    files: Sequence[Corpus], profile: Profile, flags: Flags
-) -> tuple[Labelled, list[Question]]:
-    """Dev as the next `calibrate`, which has these `flags`, will read it."""
-    sheets, question_sheets = inputs.apart(files)
-    if not sheets:
+def _labelled_so_far(files: Sequence[Corpus], profile: Profile) -> tuple[Dataset, list[Question]]:
+    """Dev as `calibrate` read it."""
+    if all(file.has_questions for file in files):
         raise UsageError("Questions build on the labelled rows. Give the dev sheet to --skip.")
     recipe = profile.recipe
-    gold = GoldOptions(flags.get("gold_column", ()), recipe.new_labels, recipe.otherwise)
-    parts = inputs.labelled(sheets, recipe.labels, gold)
-    limit, seed = (int(flags.get(name, ["0"])[0]) for name in ("limit", "seed"))
-    dev = inputs.dev_sample(parts, limit or None, seed, "random" in flags)
-    return dev, inputs.questions(question_sheets, recipe.labels)
+    source = profile.record.dev
+    gold = GoldOptions(
+        source.gold_columns, recipe.new_labels, recipe.otherwise, is_random=source.is_random
+    )
+    rows, questions = load_dataset(files, recipe.labels, gold)
+    return rows.sampled(source.limit, source.seed), questions
 
 
 def _announce(output: Path, found: Sequence[Question]) -> None:
@@ -182,12 +162,11 @@ def _announce(output: Path, found: Sequence[Question]) -> None:
         say(f"Below them are {counted(known, 'row')} from earlier sheets. Leave those as they are.")
 
 
-def _as_profile(labels_file: Path | None) -> tuple[Path, Profile] | None:
+def _as_profile(labels_file: Path | None) -> Profile | None:
     """A profile may stand for its labels, in a round of rows that are drawn at random."""
     if labels_file and labels_file.suffix.lower() == ".json":
         with suppress(SetscError):
-            if profile := inputs.saved_profile(labels_file):
-                return labels_file, profile
+            return inputs.saved_profile(labels_file)
     return None
 
 

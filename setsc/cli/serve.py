@@ -4,21 +4,20 @@ import os
 from typing import Annotated
 
 from setsc.cli import inputs, options
-from setsc.cli.opening import name_models
+from setsc.cli.inputs import name_models
 from setsc.cli.options import DECIDING, OUTPUT, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say
 from setsc.errors import UsageError
-from setsc.jobs.cache import NoCache
-from setsc.labels import Label
 from setsc.models.devices import share_one_heap
 from setsc.runtime import Runtime
-from setsc.scoring.remote.connection import is_loopback
+from setsc.scoring.cache import NoCache
+from setsc.scoring.connection import is_loopback
 from setsc.settings import Settings
 from setsc.workflows.serve import Service
 
 _KEY = "SETSC_SERVER_KEY"
 # With no labels of its own, the server still needs some to load and warm the model.
-_STAND_INS = (Label("first", "a question"), Label("second", "a complaint"))
+_STAND_INS = ["a question", "a complaint"]
 
 
 def serve(
@@ -40,14 +39,12 @@ def serve(
     key = os.environ.get(_KEY, "").strip() or None
     if not key and not is_loopback(host):
         raise UsageError(f"On {host!r} other machines could reach the server. Set {_KEY} first.")
-    labels = inputs.labels(labelling, Reading(), settings)
-    saved = inputs.saved_profile(profile_file)
-    has_labels = bool(labels or saved)
+    has_labels = bool(labelling != Labelling() or profile_file)
     if not has_labels and settings.shortlist:
         raise UsageError("--shortlist needs the labels at the start. Give --labels or --profile.")
-    if not has_labels:
-        labels = _STAND_INS
-    inputs.need_labels(labels, saved, settings)
+    labelling = labelling if has_labels else Labelling(_STAND_INS)
+    labels, saved = inputs.labels_or_profile(labelling, profile_file, Reading(), settings)
+
     # Without the cache, nothing that a request sent outlasts its batch.
     with (
         listening.bound(host, port) as listener,

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import shlex
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -10,20 +11,32 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from rich import box
+from rich import progress as bars
 from rich.cells import cell_len
 from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from setsc.visible import visible
+from setsc.scoring.matrix import Progress
+from setsc.wording import duration, visible
 
 if TYPE_CHECKING:
-    from setsc.reports.sections import Section
+    from setsc.report.sections import Section
+
+log = logging.getLogger(__name__)
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 _logger = logging.getLogger("setsc")
 _LONGEST_WORD = 60
+LONG_RUN_SECONDS = 3600
+SLOW_RUN_SECONDS = 120
+_SETTLED_SECONDS = 15
+_LINE_EVERY_SECONDS = 30
+FASTER_ROUTES = (
+    "Calibrating with --corpus and --within 30m finds the best faster route, such as "
+    "--read-once, --cascade or --model minilm."
+)
 
 
 def say(message: str, style: str = "", console: Console = err) -> None:
@@ -129,3 +142,57 @@ def show(section: "Section") -> None:
 
 def bar(share: float, width: int = 20) -> str:
     return "█" * round(share * width) + "·" * (width - round(share * width))
+
+
+class TerminalProgress(Progress):
+    def __init__(self) -> None:
+        super().__init__()
+        self.bar: bars.Progress | None = None
+        self.warned = False
+        self.last_line = 0.0
+
+    def hide(self) -> None:
+        """Take the bar away, so that results can be printed. It returns with the next batch."""
+        if self.bar:
+            self.bar.stop()
+            self.bar = None
+
+    def show(self) -> None:
+        if not self.title:
+            return
+        if not self.pairs:
+            self.last_line = 0
+            self._draw(self.title, "starting")
+            return
+        rate = self.pairs / self.elapsed
+        of_all = f" of {self.total:,}" if self.total else ""
+        shown = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
+        state = f"{self.done:,.0f}{of_all} documents, {shown} pairs/s"
+        state += f", {duration(self.seconds_left)} left" if self.total else ""
+        if self.elapsed > _SETTLED_SECONDS:
+            if self.seconds_left > LONG_RUN_SECONDS and not self.warned:
+                log.warning(
+                    "This run will take about %s. %s", duration(self.seconds_left), FASTER_ROUTES
+                )
+                self.warned = True
+            if self.hint and self.elapsed + self.seconds_left > SLOW_RUN_SECONDS:
+                log.info("%s", self.hint)
+                self.hint = None
+        self._draw(self.title, state)
+        if not err.is_terminal and self.elapsed - self.last_line > _LINE_EVERY_SECONDS:
+            log.debug("%s: %s", self.title, state)
+            self.last_line = self.elapsed
+
+    def _draw(self, title: str, state: str) -> None:
+        if err.quiet or not err.is_terminal:
+            return
+        if not self.bar:
+            columns = (title, bars.BarColumn(20), bars.TextColumn("{task.description}"))
+            self.bar = bars.Progress(*columns, console=err, transient=True, redirect_stdout=False)
+            self.bar.add_task(state, total=self.total)
+            self.bar.start()
+        self.bar.update(self.bar.task_ids[0], description=state, completed=self.done)
+
+
+def next_step(*words: object) -> None:
+    say(f"Next: setsc {shlex.join(map(str, words))}")

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from setsc.errors import first_line
 from setsc.models.devices import is_out_of_memory
-from setsc.models.eight_bits import FLOAT8, Float8Rows
+from setsc.models.linear import FLOAT8, Float8Rows
 from setsc.models.packing import Packed
 from setsc.models.steps import Steps
 

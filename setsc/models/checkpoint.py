@@ -1,15 +1,24 @@
 """A model's folder: its config, its kind and which files hold its weights."""
 
+import hashlib
 import json
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from rich import progress
+from rich.console import Console
+
 from setsc.errors import SetscError, first_line
 from setsc.models.architecture import Config, Shape, kind_of, shape_of
 from setsc.models.devices import Precision
 from setsc.models.families import FAMILIES, Family
+from setsc.storage import recall, remember
+from setsc.wording import size_text
+
+log = logging.getLogger(__name__)
 
 WEIGHT_FILES = (
     "model.safetensors.index.json",
@@ -18,6 +27,9 @@ WEIGHT_FILES = (
     "pytorch_model.bin",
 )
 TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "spm.model", "tokenizer.model")
+_SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json")
+_WORTH_REMEMBERING = 32 << 20
+_WORTH_A_BAR = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -105,3 +117,32 @@ def weight_files(folder: Path) -> list[Path]:
             names = [name] if shards is None else sorted(set(shards.values()))
             return [folder / shard for shard in names]
     return []
+
+
+def fingerprint(folder: Path) -> str:
+    # A folder may or may not carry the older tokenizer files beside tokenizer.json.
+    has_one = (folder / "tokenizer.json").is_file()
+    tokenizer = ["tokenizer.json"] if has_one else [*TOKENIZER_FILES, "merges.txt"]
+    names = [*_SETTINGS, *tokenizer, "chat_template.jinja", "1_Pooling/config.json"]
+    files = [*weight_files(folder), *(folder / name for name in names)]
+    listing = "".join(f"{file.name} {_digest(file)}\n" for file in files if file.is_file())
+    return "sha256:" + hashlib.sha256(listing.encode()).hexdigest()
+
+
+def _digest(file: Path) -> str:
+    """A large file's hash is remembered by its place, size and time."""
+    stat = file.stat()
+    identity = f"{file.resolve()!r} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+    note = f"weights-v1/{hashlib.sha256(identity.encode()).hexdigest()}"
+    if len(remembered := recall(note)) == 64:
+        return remembered
+    console = Console(stderr=True)
+    slow = stat.st_size >= _WORTH_A_BAR
+    if slow:
+        log.info("Hashing %s (%s), once.", file.name, size_text(stat.st_size))
+    hidden = not (slow and console.is_terminal and log.isEnabledFor(logging.INFO))
+    with progress.open(file, "rb", console=console, transient=True, disable=hidden) as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+    if stat.st_size >= _WORTH_REMEMBERING:
+        remember(note, digest)
+    return digest

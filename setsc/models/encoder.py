@@ -9,17 +9,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from setsc.models.architecture import nli_classes
+from setsc.models.attention import Distances, bucket_rows
 from setsc.models.checking import CheckedSteps
 from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Precision
-from setsc.models.distances import Distances, bucket_rows
-from setsc.models.eight_bits import quantize
-from setsc.models.packed_weights import pack_weights
+from setsc.models.linear import pack_weights, quantize
 from setsc.models.packing import (
     Embeddings,
     Packed,
-    Reading,
     Sequences,
+    SlotLogits,
     mean_at,
     middle_layer,
     pack,
@@ -67,7 +66,7 @@ class _Parts:
         return self._filled(nn.LayerNorm(self.config["hidden_size"], eps), f"{name}.LayerNorm")
 
 
-class Layer(nn.Module):
+class EncoderLayer(nn.Module):
     def __init__(self, parts: _Parts, name: str, suffix: str) -> None:
         super().__init__()
         self.heads = parts.config["num_attention_heads"]
@@ -111,7 +110,7 @@ class _Encoder:
         self.first_type = torch.zeros(1, dtype=self.dtype, device=self.device)
         self.norm = parts.norm("embeddings")
         names = (f"encoder.layer.{index}" for index in range(config["num_hidden_layers"]))
-        self.layers = [Layer(parts, name, suffix) for name in names]
+        self.layers = [EncoderLayer(parts, name, suffix) for name in names]
         for layer in self.layers:
             quantize(layer, precision)
             if not precision.fixes_kernels:
@@ -160,12 +159,12 @@ class Deberta(_Encoder):
             queries, keys, _ = layer.project(embeddings)
             layer.distances = Distances(queries, keys, rows)
 
-    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> Reading:
+    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> SlotLogits:
         batch = self.packed(sequences)
         x, probed = self.run(batch, starts_only=True, watched=probed_layer(len(self.layers)))
         logits = self.classifier(F.gelu(self.pooler(x)))[: len(sequences), None, self.classes]
         states = mean_at(probed, batch.questions[: len(sequences)]) if batch.has_questions else None
-        return Reading(logits.float(), states)
+        return SlotLogits(logits.float(), states)
 
 
 class Bert(_Encoder):

@@ -9,9 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from setsc.errors import SetscError, first_line, suggestion
-from setsc.models.checkpoint import TOKENIZER_FILES, WEIGHT_FILES, Checkpoint, weight_files
+from setsc.models.checkpoint import (
+    TOKENIZER_FILES,
+    WEIGHT_FILES,
+    Checkpoint,
+    fingerprint,
+    weight_files,
+)
 from setsc.models.families import FAMILIES
-from setsc.models.fingerprint import fingerprint
 from setsc.wording import size_text
 
 log = logging.getLogger(__name__)

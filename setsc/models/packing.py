@@ -77,13 +77,13 @@ class Sequences:
 
 
 @dataclass(frozen=True)
-class Reading:
+class SlotLogits:
     logits: Tensor  # [sequences, slots, tokens] in fp32
     states: Tensor | None = None  # [sequences, width] in fp32, if the sequences have questions
 
 
 class Reader(Protocol):
-    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> Reading: ...
+    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> SlotLogits: ...
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from setsc.errors import SetscError, first_line
 from setsc.models.architecture import nli_classes
 from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Precision, is_apple_gpu, is_out_of_memory
-from setsc.models.eight_bits import quantize
+from setsc.models.linear import quantize
 from setsc.models.packing import (
     Embeddings,
-    Reading,
     Sequences,
+    SlotLogits,
     mean_at,
     middle_layer,
     pad,
@@ -49,7 +49,7 @@ class Pretrained:
 class MaskedLanguageModel(Pretrained):
     auto_class = "AutoModelForMaskedLM"
 
-    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> Reading:
+    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> SlotLogits:
         (slots,) = send(self.device, sequences.slots)
 
         def keep_slots(module: Any, inputs: Any, output: Any) -> None:
@@ -59,13 +59,13 @@ class MaskedLanguageModel(Pretrained):
 
         with self.model.base_model.register_forward_hook(keep_slots):
             logits = self.model(**self.inputs(sequences)).logits
-        return Reading((logits if tokens is None else logits[..., list(tokens)]).float())
+        return SlotLogits((logits if tokens is None else logits[..., list(tokens)]).float())
 
 
 class EntailmentModel(Pretrained):
     auto_class = "AutoModelForSequenceClassification"
 
-    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> Reading:
+    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> SlotLogits:
         """Entailment and its opposite. A sequence's slot is where its hypothesis begins."""
         inputs = self.inputs(sequences)
         if self.checkpoint.config.get("type_vocab_size", 0) > 1:
@@ -83,7 +83,7 @@ class EntailmentModel(Pretrained):
             probed = layers[probed_layer(len(layers) - 1)].flatten(0, 1)
             states = mean_at(probed, *send(self.device, questions))
         classes = list(nli_classes(self.checkpoint.config, self.checkpoint.name))
-        return Reading(output.logits[:, None, classes].float(), states)
+        return SlotLogits(output.logits[:, None, classes].float(), states)
 
 
 class EmbeddingModel(Pretrained):

@@ -4,9 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from setsc.models.attention import attend, attend_in_steps
-from setsc.models.distances import Distances
-from setsc.models.eight_bits import Float8Rows
+from setsc.models.attention import Distances, attend, attend_in_steps
+from setsc.models.linear import Float8Rows
 from setsc.models.packing import Packed
 
 Rows = Tensor | Float8Rows  # a matrix as the next product takes it

@@ -1,18 +1,27 @@
-"""Hub tensors into our transformer, one at a time and straight to the device."""
+"""Hub tensors into our transformer, and its output head, which reads any tokens at any slots."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from pickle import UnpicklingError
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from setsc.errors import SetscError, first_line
 from setsc.models.architecture import Shape
+from setsc.models.checking import CheckedSteps
 from setsc.models.checkpoint import Checkpoint, weight_files
 from setsc.models.devices import Precision
-from setsc.models.eight_bits import quantize
+from setsc.models.linear import quantize
+from setsc.models.packing import Sequences, SlotLogits, pack
+from setsc.models.steps import Steps
 from setsc.models.transformer import Transformer
+
+_HEAD_ROWS_AT_ONCE = 16_384
 
 
 class BeyondFloat16(Exception):
@@ -103,3 +112,44 @@ def _copy(shards: Shards, name: str, target: Tensor) -> None:
     target.copy_(stored)
     if target.dtype == torch.float16 and any(end.isinf() for end in target.aminmax()):
         raise BeyondFloat16(name)
+
+
+class Engine:
+    def __init__(
+        self, model: Transformer, read_head: Callable[[slice], Tensor], float8: bool = False
+    ) -> None:
+        """The head stays on disk, where `read_head` finds the rows that are asked for."""
+        self.model = model
+        self.read_head = read_head
+        self.device = model.embedding.device
+        self.steps = CheckedSteps(self.device, Steps(), float8)
+        self._rows: dict[tuple[int, ...], Tensor] = {}
+
+    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> SlotLogits:
+        """The logits of the whole vocabulary, if no tokens are given."""
+        family = self.model.shape.family
+        shifted = replace(sequences, slots=np.maximum(sequences.slots - family.shift, 0))
+        batch = pack(shifted, self.device, family.causal)
+        dtype = self.model.final_norm.dtype  # In a retry, this reads as bfloat16.
+        final, states = self.steps.run(partial(self.model, batch), batch, dtype)
+        final = final[: len(sequences)]
+        states = None if states is None else states[: len(sequences)]
+        if tokens is None:
+            size = self.model.shape.vocabulary
+            starts = range(0, size, _HEAD_ROWS_AT_ONCE)
+            parts = (self._head(s, min(s + _HEAD_ROWS_AT_ONCE, size)) for s in starts)
+            return SlotLogits(torch.cat([final @ part.T for part in parts], dim=-1), states)
+        if (key := tuple(tokens)) not in self._rows:
+            self._rows[key] = torch.cat([self._head(token, token + 1) for token in key])
+        return SlotLogits(final @ self._rows[key].T, states)
+
+    def _head(self, start: int, stop: int) -> Tensor:
+        return self.read_head(slice(start, stop)).to(self.device, torch.float32, copy=True)
+
+
+def load_engine(checkpoint: Checkpoint, device: torch.device, precision: Precision) -> Engine:
+    shape = checkpoint.shape
+    shards = Shards(checkpoint)
+    model = load_transformer(shape, shards, device, precision)
+    read_head = partial(shards.read, hub_names(shape, "head")[0])
+    return Engine(model, read_head, float8=precision.dtype == "float8")

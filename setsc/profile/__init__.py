@@ -5,23 +5,27 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from setsc.calibration.audit import Trust
-from setsc.calibration.evidence import WORD_SCORES
-from setsc.calibration.few_shot.probe import Probe
-from setsc.calibration.goal import Decision, Goal
-from setsc.calibration.residuals import Residuals
-from setsc.calibration.selection import Fit
-from setsc.labels import Label
-from setsc.profile.recipe import Features, Recipe
+from setsc.data.labels import Label
+from setsc.heads.constraints import Decision
+from setsc.heads.evidence import WORD_SCORES
+from setsc.heads.head import Head
+from setsc.heads.probe import Probe
+from setsc.heads.residuals import Residuals
+from setsc.heads.thresholds import Goal
+from setsc.heads.trust import Trust
+from setsc.profile.recipe import Observables, Recipe
 from setsc.scoring.spec import ScorerSpec
 
 
 @dataclass(frozen=True)
-class Call:
-    """The `calibrate` command that made a profile, from which a later round starts."""
+class DevSource:
+    """How dev was read, so that a later round of questions starts from the same rows."""
 
-    sheets: tuple[str, ...]
-    flags: dict[str, list[str]]
+    sheets: tuple[str, ...] = ()
+    gold_columns: tuple[str, ...] = ()
+    limit: int | None = None
+    seed: int = 0
+    is_random: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Record:
     # By a dev text's digest, the places of the labels that it got when it was held out.
     held_out: dict[str, tuple[int, ...]] = field(default_factory=dict)
     example_files: tuple[str, ...] = ()
-    call: Call | None = None
+    dev: DevSource = field(default_factory=DevSource)
     # What each shortcut was found to cost.
     shortcuts: dict[str, dict[str, float]] = field(default_factory=dict)
 
@@ -50,8 +54,13 @@ class Record:
 @dataclass(frozen=True)
 class Profile:
     recipe: Recipe
-    fit: Fit | None = None
+    head: Head
     record: Record = field(default_factory=Record)
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Profile":
+        """With no fit."""
+        return cls(recipe, recipe.head())
 
     @property
     def labels(self) -> tuple[Label, ...]:
@@ -71,14 +80,9 @@ class Profile:
         return self.recipe.method != "uncalibrated"
 
     @property
-    def rule(self) -> Fit:
-        """The fit or, without one, the rule that gives a label when σ(score) ≥ 0.5."""
-        return self.fit or Fit.uncalibrated(len(self.recipe.scorers), len(self.labels))
-
-    @property
     def rated_thresholds(self) -> np.ndarray:
         rated = self.record.rated_thresholds
-        return self.rule.thresholds if rated is None else rated
+        return self.head.thresholds if rated is None else rated
 
     @property
     def shortcuts(self) -> dict[str, dict[str, float]]:
@@ -105,7 +109,7 @@ class Profile:
 
     def outdated_verdicts(self, decision: Decision) -> list[str]:
         """The labels that are no longer decided as they were when their verdict was measured."""
-        in_use = self.rule.thresholds if decision.threshold is None else decision.threshold
+        in_use = self.head.thresholds if decision.threshold is None else decision.threshold
         changed = np.flatnonzero(np.abs(self.rated_thresholds - in_use) > 1e-9).tolist()
         columns = self.recipe.constraints.tied_to(changed)
         most = len(self.labels) if decision.max_labels is None else decision.max_labels
@@ -115,15 +119,13 @@ class Profile:
         return [names[column] for column in sorted(columns) if names[column] in self.record.trust]
 
 
-def narrowed(recipe: Recipe, fit: Fit) -> Recipe:
+def narrowed(recipe: Recipe, head: Head) -> Recipe:
     """With just the features that the fit kept, so that nothing else is observed."""
-    stages = fit.calibrator.stages
-    learned = [model for stage in stages for model in stage.learned.values()]
-    features = Features(
-        words=any(WORD_SCORES[0] in stage.moments for stage in stages),
-        texts=bool(learned),
-        anchors=fit.anchors is not None,
-        states=any(isinstance(model, Probe) for model in learned),
+    features = Observables(
+        words=any(WORD_SCORES[0] in stage.moments for stage in head.calibrator.stages),
+        texts=bool(head.learned),
+        anchors=head.anchors is not None,
+        states=any(isinstance(model, Probe) for model in head.learned),
         whole=recipe.features.whole,
     )
     recipe = replace(recipe, features=features)

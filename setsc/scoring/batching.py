@@ -4,16 +4,18 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from setsc.errors import SetscError
 from setsc.models import loading
 from setsc.models.attention import allowed_kernels
 from setsc.models.devices import is_out_of_memory
-from setsc.models.overflow import InBfloat16
 
 log = logging.getLogger(__name__)
 
@@ -137,3 +139,22 @@ def _not_finite(columns: Sequence[np.ndarray]) -> np.ndarray:
     floats = (column for column in columns if column.dtype.kind == "f")
     finite = [np.isfinite(column).reshape(len(owners), -1).all(axis=1) for column in floats]
     return np.unique(owners[~np.all(finite, axis=0)])
+
+
+class InBfloat16(TorchFunctionMode):
+    """Casts each fp16 operand as it is used."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is F.embedding:  # Cast the rows that are taken, not the table.
+            return _widened(func(*args, **kwargs or {}))
+        options = {key: _widened(value) for key, value in (kwargs or {}).items()}
+        return func(*map(_widened, args), **options)
+
+
+def _widened(value: Any) -> Any:
+    if value is torch.float16:
+        return torch.bfloat16
+    is_half = isinstance(value, torch.Tensor) and value.dtype == torch.float16
+    return value.to(torch.bfloat16) if is_half else value

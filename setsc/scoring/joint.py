@@ -8,11 +8,9 @@ import numpy as np
 from torch import Tensor
 
 from setsc.models.packing import Sequences
-from setsc.scoring.frames import Frame
-from setsc.scoring.per_label import PerLabelScorer
-from setsc.scoring.questions import MaskFramer
-from setsc.scoring.scorer import Scored
-from setsc.scoring.spec import DRAWS, ORDERS, SWEEPS
+from setsc.scoring.frames import Frame, MaskFramer
+from setsc.scoring.pairs import PerLabelScorer
+from setsc.scoring.spec import DRAWS, ORDERS, SWEEPS, Scored
 
 Request = tuple[list[int], list[int]]  # a sequence's ids, and its slots
 

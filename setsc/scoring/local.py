@@ -8,22 +8,25 @@ from typing import TYPE_CHECKING, Any
 
 from setsc.errors import SetscError
 from setsc.models import hub
-from setsc.models.checkpoint import Checkpoint
-from setsc.models.fingerprint import fingerprint
+from setsc.models.checkpoint import Checkpoint, fingerprint
 from setsc.scoring.frames import Framer
-from setsc.scoring.scorer import PairScorer, Placement, Span, Workload, window_starts
-from setsc.scoring.spec import ScorerSpec
+from setsc.scoring.spec import Backend, Placement, ScorerSpec, Span, Workload, window_starts
 
 if TYPE_CHECKING:
     from setsc.models.loading import Loader
     from setsc.scoring.batching import Batcher
-    from setsc.scoring.per_label import PerLabelScorer
+    from setsc.scoring.embedder import SentenceEmbedder
+    from setsc.scoring.joint import JointScorer
+    from setsc.scoring.pairs import PerLabelScorer
 
 _SLACK = 4  # A passage tokenised alone can come out a little longer than it was in place.
 _SHOWN_TOKENS = 120
 
 
 class LocalSpec(ScorerSpec):
+    def backend(self) -> "LocalBackend":
+        return LocalBackend(self)
+
     @abstractmethod
     def framer(self, checkpoint: Checkpoint) -> Framer: ...
 
@@ -54,7 +57,7 @@ class LocalSpec(ScorerSpec):
         return found
 
 
-class LocalBackend:
+class LocalBackend(Backend):
     """It holds on to no weights, so that one model can make way for another."""
 
     def __init__(self, spec: LocalSpec) -> None:
@@ -91,7 +94,7 @@ class LocalBackend:
     def windows(self, texts: Sequence[str]) -> list[list[Span]]:
         room = self.framer.common_room
         size = max(1, room - _SLACK)
-        found = [[(0, len(text))] for text in texts]
+        found = super().windows(texts)
         # Most texts have too few bytes to need counting, since a token holds at least one.
         long = [n for n, text in enumerate(texts) if len(text.encode(errors="replace")) >= size]
         encodings = self.framer.tokenizer.encode_all([texts[row] for row in long])
@@ -139,17 +142,20 @@ class LocalBackend:
             self._batcher = Batcher(tokens, self.spec.dtype)
         return model, self._batcher
 
+    def embedder(self, placement: Placement) -> "SentenceEmbedder":
+        from setsc.scoring.embedder import SentenceEmbedder
 
-class LocalPairBackend(LocalBackend):
-    def scorer(self, placement: Placement) -> PairScorer:
+        model, batcher = self._loaded(placement)
+        return SentenceEmbedder(model, self.framer, batcher)
+
+    def scorer(self, placement: Placement) -> "JointScorer | PerLabelScorer":
         from setsc.scoring.joint import JointScorer
 
         singly = self.per_label_scorer(placement)
         return JointScorer(singly) if self.spec.joint else singly
 
     def per_label_scorer(self, placement: Placement) -> "PerLabelScorer":
-        from setsc.scoring.per_label import PerLabelScorer
-        from setsc.scoring.shared import SharingScorer
+        from setsc.scoring.pairs import PerLabelScorer, SharingScorer
 
         model, batcher = self._loaded(placement)
         if self.spec.shares_document and not self.spec.joint:

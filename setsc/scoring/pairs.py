@@ -1,12 +1,24 @@
-"""Documents in their labels' frames, as arrays, from which any batch is cut in a few steps."""
+"""A score for each document and label, from batches that are cut out of arrays of tokens.
 
-from collections.abc import Callable, Sequence
+That is exact for a causal model. For the others it is `--read-once`: the document's tokens no
+longer see the question.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from setsc.models.packing import NO_PARENT, Sequences
-from setsc.scoring.frames import Frame
+from setsc.models.packing import NO_PARENT, Reader, Sequences
+from setsc.scoring.batching import Batcher
+from setsc.scoring.features import compact
+from setsc.scoring.frames import Frame, Framer
+from setsc.scoring.spec import Scored
+
+_PARENT = -1  # in place of a pair's number
 
 
 class Pairs:
@@ -73,3 +85,124 @@ def runs_of(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The numbers from each start on, as many as its size, end to end."""
     stops = sizes.cumsum()
     return np.arange(stops[-1]) + np.repeat(starts - (stops - sizes), sizes)
+
+
+@dataclass
+class PerLabelScorer:
+    reader: Reader
+    framer: Framer
+    batcher: Batcher
+
+    def score(
+        self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray, states: bool
+    ) -> Iterator[Scored]:
+        pairs = self.pairs(documents, labels, wanted)
+        for done, answers in self.batches(pairs, np.arange(len(pairs.rows)), states):
+            yield Scored(
+                pairs.rows[done],
+                pairs.columns[done],
+                answers[:, 0],
+                pairs.cut[done],
+                compact(answers[:, 1:]) if answers.shape[1] > 1 else None,
+            )
+
+    def pairs(self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray) -> Pairs:
+        asked = zip(documents, np.any(wanted, axis=1).tolist(), strict=True)
+        tokens = self.framer.documents([text if is_asked else "" for text, is_asked in asked])
+        return Pairs(tokens, list(map(self.framer.for_label, labels)), *np.nonzero(wanted))
+
+    def batches(
+        self, pairs: Pairs, chosen: np.ndarray, states: bool
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some of the chosen pairs at a time, with their answers."""
+
+        def compute(batch: np.ndarray) -> tuple[np.ndarray, Tensor]:
+            return batch, self.answers(pairs.whole(chosen[batch], states))
+
+        for batch, answers in self.batcher.run(pairs.lengths[chosen], compute):
+            yield chosen[batch], answers
+
+    def answers(self, sequences: Sequences) -> Tensor:
+        """For each sequence, the log-odds at its slots, followed by any hidden state."""
+        reading = self.reader.read(sequences, self.framer.answers)
+        # The softmax's normaliser cancels, so two logits are enough.
+        log_odds = reading.logits[..., 0] - reading.logits[..., 1]
+        return log_odds if reading.states is None else torch.cat([log_odds, reading.states], dim=1)
+
+    def log_probabilities(self, sequences: Sequences) -> Tensor:
+        """[sequences, slots, vocabulary]."""
+        return self.reader.read(sequences, None).logits.log_softmax(-1)
+
+
+class SharingScorer(PerLabelScorer):
+    def batches(
+        self, pairs: Pairs, chosen: np.ndarray, states: bool
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        shares = self.framer.shares(pairs.document_sizes[chosen])
+        yield from super().batches(pairs, chosen[~shares], states)
+        if not shares.any():
+            return
+        own_start = self.framer.reads_two_texts
+        families = _Families(pairs, chosen[shares], own_start, self.batcher.tokens)
+
+        def compute(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray, Tensor]:
+            owners, members, sequences = families.read(batch, states)
+            return owners, members, self.answers(sequences)
+
+        for _, members, answers in self.batcher.run(families.lengths, compute):
+            yield members[members != _PARENT], answers[members != _PARENT]
+
+
+class _Families:
+    """Pairs that share a reading, their parent. They share a batch too, so a family is bounded."""
+
+    def __init__(self, pairs: Pairs, chosen: np.ndarray, own_start: bool, most_tokens: int) -> None:
+        self.pairs = pairs
+        self.own_start = own_start
+        readings = np.stack([pairs.rows, pairs.openings, pairs.sizes[:, 1]])[:, chosen]
+        own_tokens = (own_start + pairs.sizes[:, 2] - pairs.shared)[chosen]
+        order = np.lexsort([own_tokens, *readings[::-1]])
+        self.members, own_tokens = chosen[order], own_tokens[order]
+
+        is_new_reading = np.diff(readings[:, order], prepend=-1).any(axis=0)
+        before = own_tokens.cumsum() - own_tokens
+        part = (before - np.maximum.accumulate(before * is_new_reading)) // most_tokens
+        self.starts = np.flatnonzero(is_new_reading | (np.diff(part, prepend=0) != 0))
+        self.sizes = np.diff(self.starts, append=len(chosen))
+        firsts = self.members[self.starts]
+        self.shared_tokens = pairs.sizes[firsts, :2].sum(axis=1) + pairs.shared[firsts]
+        self.lengths = self.shared_tokens + np.add.reduceat(own_tokens, self.starts)
+
+    def read(self, batch: np.ndarray, states: bool) -> tuple[np.ndarray, np.ndarray, Sequences]:
+        """Each family's parent and then its members, with the family and the pair of each."""
+        pairs = self.pairs
+        has_parent = self.shared_tokens[batch] > 0
+        counts = self.sizes[batch] + has_parent
+        firsts = counts.cumsum() - counts
+        parents = firsts[has_parent]
+        places = runs_of(self.starts[batch] - has_parent, counts)
+        places[parents] += 1  # A parent is cut from its first member.
+        members = self.members[places]
+        is_member = np.ones(len(members), bool)
+        is_member[parents] = False
+
+        spans, shared = pairs.spans[members], pairs.shared[members]
+        spans[parents, 2, 1] = shared[parents]
+        spans[is_member, :2, 1] = (self.own_start, 0)
+        spans[is_member, 2] += shared[is_member, None] * [1, -1]
+
+        def among_own_tokens(positions: np.ndarray) -> np.ndarray:
+            moved = np.maximum(positions - shared[:, None], 0) + self.own_start
+            return moved * is_member[:, None]
+
+        slots = among_own_tokens(pairs.slots[members, None])
+        continued = np.where(has_parent, firsts, NO_PARENT).repeat(counts)
+        sequences = Sequences(
+            ids=pairs.ids(spans),
+            lengths=spans[..., 1].sum(axis=1),
+            slots=np.zeros_like(slots) if self.own_start else slots,
+            parents=np.where(is_member, continued, NO_PARENT),
+            own_start=self.own_start,
+            questions=among_own_tokens(pairs.questions[members]) if states else None,
+        )
+        return batch.repeat(counts), np.where(is_member, members, _PARENT), sequences

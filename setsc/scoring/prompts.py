@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+from setsc.data.labels import tidy
 from setsc.errors import SetscError, UsageError, first_line, suggestion
-from setsc.labels import tidy
 
 # A wheel carries the templates inside the package; a checkout keeps them at its top.
 _PACKAGE = Path(__file__).parent.parent

@@ -1,20 +1,24 @@
-"""The scorer spec: everything that decides a score, as a frozen value that needs no torch.
+"""The scorer spec, which holds all that decides a score, and what may be asked of its backend.
 
-Each kind of scorer is a subclass, in kinds/.
+It is a frozen value that needs no torch. Each kind of scorer is a subclass.
 """
 
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass
 from typing import ClassVar, Literal, TypeVar
 
 import numpy as np
 
-from setsc.models.devices import Dtype, Precision
+from setsc.models.devices import Dtype, Hardware, Precision
+from setsc.scoring.features import Tokens, WordAnswers
 from setsc.scoring.prompts import SEARCHED, Prompt
-from setsc.scoring.scorer import Backend, EmbedderBackend, PairBackend
 
+Span = tuple[int, int]  # of characters
+
+_OVERLAP = 0.25
 # Raise it when a change to the code changes a score beyond rounding, so no stale one is reused.
 SCORING_VERSION = 1
 DEFAULT_MAX_TOKENS = 600
@@ -30,6 +34,116 @@ Mode = Literal["per-label", "all-masked", "permuted", "jsr"]
 Long = Literal["whole", "max", "cut"]
 
 
+def window_starts(length: int, size: int) -> list[int]:
+    """The last window is moved back to full size: a short stub would lack context."""
+    step = max(1, round(size * (1 - _OVERLAP)))
+    last = max(length - size, 0)
+    return [*range(0, last, step), last]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The pairs of one batch. The arrays have an entry for each."""
+
+    documents: np.ndarray
+    labels: np.ndarray
+    scores: np.ndarray
+    cut: np.ndarray  # the model read only the start of the document
+    states: np.ndarray | None = None  # in the compact form of states.py
+    why_unscored: str | None = None  # where a server left some of the scores NaN
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """The texts of one batch."""
+
+    documents: np.ndarray
+    vectors: np.ndarray
+    cut: np.ndarray
+    words: WordAnswers | None = None
+    tokens: list[Tokens] | None = None
+
+
+def in_order(batches: Iterable[Embedded]) -> np.ndarray:
+    """Their vectors, in the order of the texts."""
+    every = list(batches)
+    order = np.concatenate([batch.documents for batch in every]).argsort()
+    return np.vstack([batch.vectors for batch in every])[order]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a model is to run."""
+
+    hardware: Hardware
+    batch_tokens: int | None = None  # by the model's size, unless given
+
+
+@dataclass(frozen=True)
+class Workload:
+    pairs: int = 0
+    tokens: int = 0  # that pass through the model
+    cut: int = 0  # documents
+    requests: int = 0  # to a server
+
+    def __add__(self, other: "Workload") -> "Workload":
+        return Workload(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+
+class Backend(ABC):
+    """What stands behind a spec. These questions are answered without running the model.
+
+    The defaults are for one that has no weights on this machine.
+    """
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it can score without a download."""
+        return True
+
+    @property
+    def memory(self) -> int:
+        """About how many bytes it takes on this machine's device."""
+        return 0
+
+    def download_size(self) -> int:
+        return 0
+
+    def download(self) -> None:
+        return None
+
+    def fingerprint(self) -> str | None:
+        """A hash by which a copy of the weights is known, where the revision is not one."""
+        return None
+
+    def windows(self, texts: Sequence[str]) -> list[list[Span]]:
+        """Each text as overlapping passages, each of which the model can read whole."""
+        return [[(0, len(text))] for text in texts]
+
+    @abstractmethod
+    def characters_read(self, text: str, labels: Sequence[str]) -> int:
+        """How much of a text the model reads before it is cut."""
+
+    @abstractmethod
+    def workload(self, texts: Sequence[str], labels: Sequence[str]) -> Workload: ...
+
+    @abstractmethod
+    def rendered(self, text: str, labels: Sequence[str]) -> str:
+        """What the model is given, for a person to read."""
+
+
+class Redacted(str):
+    """A document in which a mask-slot model sees masks in place of one span of characters."""
+
+    span: Span
+
+
+def redact(text: str, span: Span) -> Redacted:
+    redacted = Redacted(text)
+    redacted.span = span
+    return redacted
+
+
 @dataclass(frozen=True)
 class ScorerSpec(ABC):
     kind: ClassVar[str]  # its name in profiles and cache keys
@@ -38,7 +152,9 @@ class ScorerSpec(ABC):
     bears_float8: ClassVar[bool] = False
     answers_questions: ClassVar[bool] = False  # and does not only rate a statement or a phrase
     is_remote: ClassVar[bool] = False
-    block_scale: ClassVar[int] = 1  # It takes this many times the usual documents at once.
+    is_lookup: ClassVar[bool] = (
+        False  # It needs no torch, and knows only the labels that it learned.
+    )
 
     model: str
     revision: str
@@ -59,13 +175,15 @@ class ScorerSpec(ABC):
     def wording(self) -> str:
         """The sentence of the prompt into which this kind of scorer puts the label."""
 
-    @abstractmethod
     def key_parts(self) -> list[object]:
-        """What decides a score, besides the weights, the precision and the token budget."""
+        """What decides a cached result, besides the weights, the precision and the token budget."""
+        return []
 
-    @abstractmethod
     def prompts_to_try(self, usual: str | None) -> list[str]:
         """Those that `calibrate` compares unless told otherwise. A benchmark has a `usual` one."""
+        if usual:
+            return [usual]
+        return ["default"] if self.only_lists_labels else list(SEARCHED)
 
     @abstractmethod
     def backend(self) -> Backend: ...
@@ -126,18 +244,10 @@ Spec = TypeVar("Spec", bound=ScorerSpec)
 class PairSpec(ScorerSpec):
     """A model that reads each document together with each label."""
 
-    @abstractmethod
-    def backend(self) -> PairBackend: ...
-
     @property
     def has_states(self) -> bool:
         """Whether it gives hidden states, from which the probe can learn."""
         return False
-
-    def prompts_to_try(self, usual: str | None) -> list[str]:
-        if usual:
-            return [usual]
-        return ["default"] if self.only_lists_labels else list(SEARCHED)
 
 
 class EmbedderSpec(ScorerSpec):
@@ -145,15 +255,9 @@ class EmbedderSpec(ScorerSpec):
 
     always_shares_document = True
 
-    @abstractmethod
-    def backend(self) -> EmbedderBackend: ...
-
     @property
     def wording(self) -> str:
         return self.prompt.phrase
-
-    def key_parts(self) -> list[object]:
-        return []  # Its cache holds vectors, which no prompt changes.
 
     def prompts_to_try(self, usual: str | None) -> list[str]:
         return [*SEARCHED, usual] if usual else list(SEARCHED)  # Trying a phrase costs nothing.

@@ -1,7 +1,9 @@
 """From a request's labels or questions to probabilities, calibrated where the profile has them."""
 
 import asyncio
+import json
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,21 +11,25 @@ from typing import Any
 import numpy as np
 from starlette.requests import ClientDisconnect, Request
 
-from setsc.calibration.evidence import logit
+from setsc.data.labels import Label, LabelNames, fold, tidy
+from setsc.data.predictions import Predictions
 from setsc.errors import SetscError
-from setsc.files.write.predictions import Predictions
-from setsc.labels import Label, LabelNames, tidy
+from setsc.heads.evidence import logit
 from setsc.profile import Profile
-from setsc.scoring.prompts import Prompt, load_prompt
-from setsc.scoring.remote.connection import ServerError
-from setsc.web.metrics import Metrics
-from setsc.web.replies import Refuse
-from setsc.web.schemas import MOST_LABEL_CHARACTERS, MOST_LABELS
+from setsc.scoring.connection import ServerError
+from setsc.scoring.prompts import Prompt, built_in, load_prompt
+from setsc.web.gate import Metrics, Refuse
+from setsc.web.schemas import MOST_LABEL_CHARACTERS, MOST_LABELS, Choice, Content, Noul, Score
 from setsc.workflows.serve import Busy, Service
 
 log = logging.getLogger(__name__)
 
 VERBATIM = load_prompt("{label}")
+_TEMPLATES = [
+    (re.compile("(.+)".join(map(re.escape, prompt.question.split("{label}"))), re.S), prompt)
+    for prompt in map(load_prompt, built_in())
+    if prompt.question != "{label}"
+]
 
 
 @dataclass(frozen=True)
@@ -122,3 +128,59 @@ def one_of(probabilities: np.ndarray) -> np.ndarray:
     """Each label's chance of being the one, if exactly one applies. Rows sum to 1."""
     odds = np.exp(logit(probabilities, 1e-12))
     return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def as_words(content: Content | None) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    return json.dumps(content, ensure_ascii=False)
+
+
+def to_ask(asker: Asker, name: str, question: Noul | Choice | Score) -> list[Asked]:
+    instructions = as_words(question.instructions)
+    if isinstance(question, Noul):
+        return [
+            _yes_or_no(asker, name, instructions or as_words((question.criteria or {}).get("true")))
+        ]
+    if isinstance(question, Choice):
+        places = [asker.place_of(option) for option in question.criteria]
+        if None not in places:
+            return [Asked(place) for place in places]
+        options = [as_words(about) or option for option, about in question.criteria.items()]
+    else:
+        options = list(map(as_words, question.criteria))
+    if instructions and asker.service.base.recipe.scorers[0].answers_questions:
+        return [Asked(None, f"{instructions} Is the answer: {each}?", VERBATIM) for each in options]
+    return [Asked(None, option) for option in options]
+
+
+def _yes_or_no(asker: Asker, name: str, instructions: str) -> Asked:
+    if (place := asker.place_of(instructions or name)) is not None:
+        return Asked(place)
+    if not instructions:
+        return Asked(None, name)
+    # A label's name alone is not enough, since the question might be about something else.
+    if (place := asker.names.find(name)) is not None:
+        label = asker.labels[place]
+        if any(fold(words) in fold(instructions) for words in (label.name, label.description)):
+            return Asked(place)
+    # One of setsc's own questions is put as its template has it for this kind of model.
+    for pattern, prompt in _TEMPLATES:
+        if found := pattern.fullmatch(instructions):
+            return Asked(None, found[1], prompt)
+    return Asked(None, instructions, VERBATIM)
+
+
+def answer(question: Noul | Choice | Score, probabilities: np.ndarray) -> dict[str, Any]:
+    if isinstance(question, Noul):
+        return {"type": "noul", "noul": float(probabilities[0])}
+    chances = one_of(probabilities)
+    found: dict[str, Any] = {"type": question.type, "confidence": float(chances.max())}
+    if isinstance(question, Choice):
+        names = list(question.criteria)
+        found["choice"] = names[chances.argmax()]
+    else:
+        names = list(map(str, range(len(chances))))
+        found["score"] = float(chances @ np.arange(len(chances)))
+        found["legend"] = dict(zip(names, question.criteria, strict=True))
+    return found | {"probabilities": dict(zip(names, chances.tolist(), strict=True))}

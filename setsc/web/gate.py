@@ -1,20 +1,75 @@
-"""What a request must pass before it is parsed: its host or key, its size, and the load."""
+"""What every request passes: its host or key, its size, the load, and the metrics."""
 
 import asyncio
+import json
 import secrets
 import time
+from typing import Any
 
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from setsc.data.predictions import Predictions
 from setsc.web.listening import is_from_this_machine
-from setsc.web.metrics import Metrics
-from setsc.web.replies import Refuse
 from setsc.web.schemas import MOST_BYTES
+from setsc.workflows.serve import Service
 
+_PATHS = ("/", "/classify", "/v1/systemone", "/health", "/metrics", "/openapi.json")
 MOST_IN_HAND = 256  # requests
 _SECONDS_TO_ARRIVE = 30
+
+
+class Refuse(Exception):
+    def __init__(self, status: int, why: str) -> None:
+        self.status = status
+        self.why = why
+
+    def reply(self) -> Response:
+        headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+        content = {"detail": self.why, "error": self.why}
+        return json_reply(content, self.status, headers.get(self.status))
+
+
+def json_reply(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    """In ASCII, since a request may hold half a surrogate pair, which UTF-8 cannot."""
+    return Response(json.dumps(content), status, headers, "application/json")
+
+
+class Metrics:
+    def __init__(self, service: Service) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._requests = Counter(
+            "setsc_requests", "Requests answered", ["path", "status"], registry=registry
+        )
+        self._seconds = Histogram(
+            "setsc_request_seconds", "Time to answer", ["path"], registry=registry
+        )
+        self._documents = Counter(
+            "setsc_documents", "Documents decided with the served labels", registry=registry
+        )
+        self._given = Counter(
+            "setsc_labels_given", "Those of them that got each label", ["label"], registry=registry
+        )
+        for name in service.own.recipe.output_names if service.own else ():
+            self._given.labels(name)
+        waiting = Gauge("setsc_waiting_texts", "Texts in the queue", registry=registry)
+        waiting.set_function(lambda: service.waiting)
+
+    def answered(self, path: str, status: int, seconds: float) -> None:
+        path = path if path in _PATHS else "other"
+        self._requests.labels(path, status).inc()
+        self._seconds.labels(path).observe(seconds)
+
+    def decided(self, predictions: Predictions) -> None:
+        self._documents.inc(len(predictions.chosen))
+        for name, count in zip(predictions.names, predictions.chosen.sum(axis=0), strict=True):
+            self._given.labels(name).inc(count)
+        if predictions.otherwise:
+            self._given.labels(predictions.otherwise).inc(predictions.gets_no_label.sum())
 
 
 class Gate:

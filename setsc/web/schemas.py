@@ -61,7 +61,7 @@ class InferenceRequest(BaseModel):
     parameters: Parameters | None = None
 
 
-class Scored(BaseModel):
+class LabelScore(BaseModel):
     label: str
     score: float
 

@@ -11,16 +11,14 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
+from setsc.data.labels import make_labels, without_otherwise
+from setsc.data.read.documents import Document
+from setsc.data.write.outputs import Extras, as_objects
 from setsc.errors import SetscError
-from setsc.files.read.documents import Document
-from setsc.files.write.outputs import Extras, as_objects
-from setsc.labels import make_labels, without_otherwise
 from setsc.profile import Profile
-from setsc.web import schemas, system_one
+from setsc.web import asking, schemas
 from setsc.web.asking import VERBATIM, Asked, Asker, one_of
-from setsc.web.gate import Gate
-from setsc.web.metrics import Metrics
-from setsc.web.replies import Refuse, json_reply
+from setsc.web.gate import Gate, Metrics, Refuse, json_reply
 from setsc.workflows.serve import Service
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -47,7 +45,7 @@ def service_app(service: Service, key: str | None) -> FastAPI:
         documents = [Document(str(n), "", {}, "", n, "text") for n in range(1, len(body.texts) + 1)]
         return json_reply({"predictions": list(as_objects(documents, answered, Extras(risk=True)))})
 
-    @app.post("/", response_model=list[schemas.Scored] | list[list[schemas.Scored]])
+    @app.post("/", response_model=list[schemas.LabelScore] | list[list[schemas.LabelScore]])
     async def inference(body: schemas.InferenceRequest, request: Request) -> Response:
         """Hugging Face's text classification or, given `candidate_labels`, its zero-shot one."""
         return json_reply(await _inference(asker, body, request))
@@ -116,14 +114,13 @@ async def _inference(asker: Asker, body: schemas.InferenceRequest, request: Requ
 
 
 async def _system_one(asker: Asker, body: schemas.SystemOneRequest, request: Request) -> Any:
-    text = system_one.as_words(body.state)
-    by_question = {name: system_one.to_ask(asker, name, q) for name, q in body.questions.items()}
+    text = asking.as_words(body.state)
+    by_question = {name: asking.to_ask(asker, name, q) for name, q in body.questions.items()}
     asked = [each for part in by_question.values() for each in part]
     (found,) = await asker.probabilities(request, [text], asked, "questions")
     parts = np.split(found, np.cumsum([len(part) for part in by_question.values()])[:-1])
     answers = {
-        name: system_one.answer(question, part)
-        | {"calibrated": asker.is_calibrated(by_question[name])}
+        name: asking.answer(question, part) | {"calibrated": asker.is_calibrated(by_question[name])}
         for (name, question), part in zip(body.questions.items(), parts, strict=True)
     }
     characters = len(text) + sum(len(each.phrase) for each in asked)

@@ -2,25 +2,22 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from setsc.engine.choosing import choose
-from setsc.engine.comparing import changes_since, shared_labels
-from setsc.engine.dev_sets import CorpusSample
-from setsc.engine.fitting import Study
-from setsc.engine.shortcuts import shortcut_costs
+from setsc.data.dataset import Dataset
+from setsc.data.sampling import CorpusSample
 from setsc.errors import UsageError
-from setsc.evaluation.metrics import measure
-from setsc.evaluation.results import Calibrated
-from setsc.files.gold.labelled import Labelled
+from setsc.fit.choosing import choose
+from setsc.fit.comparing import changes_since, shared_labels, shortcut_costs
+from setsc.fit.training import Trainer
 from setsc.profile import Profile
+from setsc.report.metrics import measure
+from setsc.report.ratings import Calibrated
 from setsc.runtime import Runtime
 
 
 def calibrate(
     runtime: Runtime,
     plain: Profile,
-    labelled: Labelled,
+    labelled: Dataset,
     corpus: CorpusSample | None = None,
     earlier: Profile | None = None,
 ) -> Calibrated:
@@ -30,26 +27,24 @@ def calibrate(
         raise UsageError("--within needs the documents that are to be labelled. Add --corpus.")
     if earlier:
         shared_labels(earlier, plain)  # Refuse before anything is scored.
-    study = Study(runtime.runner, settings, plain.recipe, labelled, corpus)
-    study, choice = choose(study, plain.recipe)
-    shortcuts = {} if settings.within else shortcut_costs(study, choice)
-    profile = choice.chosen.profile
+    found = choose(Trainer(runtime.runner, settings, plain.recipe, labelled, corpus), plain.recipe)
+    shortcuts = {} if settings.within else shortcut_costs(found)
+    profile = found.chosen.profile
     costs = {name: cost.record() for name, cost in shortcuts.items()}
-    dev = study.dev
-    rows = np.flatnonzero(dev.gold.typical)
-    gold = dev.gold.take(rows).unweighted()
+    dev = found.trainer.dev
+    rows = dev.typical
+    gold = replace(dev.take(rows), weights=None)
     result = Calibrated(
         profile=profile.with_record(shortcuts=costs),
-        rows=dev.labelled.take(rows),
-        gold=gold,
-        decisions=choice.chosen.held_out.take(rows),
+        rows=gold,
+        decisions=found.chosen.held_out.take(rows),
         methods={
-            name: measure(gold, fit.held_out.take(rows)) for name, fit in choice.by_method.items()
+            name: measure(gold, fit.held_out.take(rows)) for name, fit in found.by_method.items()
         },
-        fitted_on=len(dev.texts),
-        unsupported={profile.names[label]: why for label, why in profile.rule.unsupported.items()},
-        trials=choice.trials,
-        routes=choice.routes,
+        fitted_on=len(dev.targets),
+        unsupported={profile.names[label]: why for label, why in profile.head.unsupported.items()},
+        trials=found.trials,
+        routes=found.routes,
         shortcuts=shortcuts,
     )
     if earlier:

@@ -1,29 +1,26 @@
 """Labelling a corpus of any size, a block at a time."""
 
 import logging
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import groupby
 
 from threadpoolctl import threadpool_limits
 
-from setsc.engine import hints
-from setsc.engine.corrections import Corrections
-from setsc.engine.predicting import predict
-from setsc.engine.tone import with_tones
-from setsc.files.gold.labelled import Labelled
-from setsc.files.read.documents import Corpus, Document, Survey
-from setsc.files.write.outputs import Write
-from setsc.files.write.predictions import Predictions
+from setsc.data.predictions import Predictions
+from setsc.data.read.documents import Corpus, Document, Survey
+from setsc.data.sheets.loading import Corrections
+from setsc.data.write.outputs import Write
+from setsc.fit import hints
+from setsc.fit.predicting import predict, with_tones
 from setsc.profile import Profile
-from setsc.reports.block import Breakdown
-from setsc.reports.outcome import RatedRows
-from setsc.reports.results import Classified
-from setsc.reports.shares import Shares
-from setsc.reports.shelf import Shelf
-from setsc.reports.summary import Summary
+from setsc.report.documents import DocumentStore
+from setsc.report.outcome import RatedRows
+from setsc.report.results import Classified
+from setsc.report.shares import Shares
+from setsc.report.summary import Summary
+from setsc.report.tally import Breakdown
 from setsc.runtime import Runtime
 from setsc.scoring.spec import ScorerSpec
 
@@ -38,16 +35,9 @@ class Job:
     survey: Survey
     breakdown: Breakdown
     limit: int | None = None
-    corrections: Labelled | None = None
+    corrections: Corrections | None = None
     judge_of_tone: ScorerSpec | None = None
-    shelf: Shelf | None = None  # to be filled, for a report
-
-
-@contextmanager
-def empty_shelf(breakdown: Breakdown, seed: int) -> Iterator[Shelf]:
-    dates = next((split.column for split in breakdown.splits if split.period), None)
-    with tempfile.TemporaryFile() as spool:
-        yield Shelf(spool, len(breakdown.splits), dates, seed)
+    is_for_report: bool = False
 
 
 def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Classified:
@@ -55,16 +45,17 @@ def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Clas
     summary = Summary(profile.recipe, job.breakdown, has_tones=bool(job.judge_of_tone))
     column = job.breakdown.outcome
     # A static student's products are so small that further threads would only spin.
-    threads = threadpool_limits(1, "blas") if profile.recipe.static else nullcontext()
-    with threads, tempfile.TemporaryFile() as spool:
-        rated = RatedRows(column.name, len(profile.labels), spool) if column else None
+    threads = threadpool_limits(1, "blas") if profile.recipe.is_lookup else nullcontext()
+    rated = RatedRows(column.name, len(profile.labels)) if column else None
+    store = DocumentStore(summary.splits, runtime.settings.seed) if job.is_for_report else None
+    with threads:
         for documents, predictions in _results(runtime, profile, job):
             write(documents, predictions)
             complaints = [document.complaint for document in documents if document.problem]
             for complaint in complaints[: max(_COMPLAINTS_SHOWN - summary.unreadable, 0)]:
                 log.warning("%s", complaint)
             block = summary.add(documents, predictions)
-            for keeper in (rated, job.shelf):
+            for keeper in (rated, store):
                 if keeper is not None:
                     keeper.add(block)
         job.corpus.check_unchanged()
@@ -75,7 +66,7 @@ def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Clas
         summary,
         shares,
         outcome,
-        job.shelf,
+        store,
         outdated=profile.outdated_verdicts(runtime.settings.decision),
         limit=job.limit,
         pairs_scored=runtime.runner.progress.scored,
@@ -91,12 +82,12 @@ def _results(
     sample = job.survey.sample
     hints.advise(profile.recipe, sample)
     runner.progress.hint = hints.read_once_hint(profile.recipe, sample)
-    corrections = Corrections(job.corrections) if job.corrections else None
+    corrections = job.corrections
     passes = len(profile.recipe.slowest) + bool(job.judge_of_tone)
     with runner.progress.task("Labelling", job.survey.documents, passes):
         for stretch in _between_pauses(documents):
             with_texts = ((document, document.text) for document in stretch)
-            for block in runner.blocks(with_texts, len(profile.labels), profile.recipe.block_scale):
+            for block in runner.blocks(with_texts, len(profile.labels), profile.recipe.is_lookup):
                 texts = [document.text for document in block]
                 found = predict(runner, profile, texts, runtime.settings.decision)
                 if corrections:

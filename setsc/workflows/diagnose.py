@@ -7,17 +7,17 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from setsc.engine.hints import hints
-from setsc.engine.inspecting import Answers, Inspector, PseudoLikelihood, Slot
-from setsc.engine.observing import as_read
+from setsc.data.predictions import Predictions
 from setsc.errors import SetscError
-from setsc.files.write.predictions import Predictions
-from setsc.jobs.hosts import LocalHost
+from setsc.fit.hints import hints
+from setsc.fit.observing import as_read
 from setsc.profile import Profile
 from setsc.runtime import Runtime
-from setsc.scoring import self_check
-from setsc.scoring.kinds.language import LanguageModel, MaskSlotModel
-from setsc.scoring.spec import ScorerSpec
+from setsc.scoring import hosts
+from setsc.scoring.hosts import LocalHost
+from setsc.scoring.kinds import LanguageModel, MaskSlotModel
+from setsc.scoring.runner import Runner
+from setsc.scoring.spec import Placement, ScorerSpec
 
 _SLOT_GAP = 0.25
 _LOW_MASS = 0.5
@@ -25,10 +25,97 @@ _CORRELATED = 0.95
 _ALIKE_IN_SPELLING = 0.9
 _ENOUGH_DOCUMENTS = 10
 _MOST_DUPLICATES = 20
+_ORDERS = 8
+_PAIRS_FOR_MASS = 32
+_TOKENS_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Finding:
+class Token:
+    token: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Answers:
+    words: list[str]  # for yes and no
+    mass: float  # the probability that the two get together
+    top: list[Token]  # what the model would most like to say
+
+
+@dataclass(frozen=True)
+class Slot:
+    slot: int  # from 1
+    all_masked: float  # how often it says yes
+    per_label: float  # how often the labels that stood in it get a yes when asked alone
+
+
+@dataclass(frozen=True)
+class PseudoLikelihood:
+    """The mean for a document's label set before and after refinement, which seeks to raise it."""
+
+    per_label: float
+    jsr: float
+
+
+@dataclass(frozen=True)
+class Inspector:
+    runner: Runner
+    texts: Sequence[str]
+    phrases: Sequence[str]
+    seed: int
+
+    def answers(self, spec: LanguageModel) -> Answers:
+        scorer = spec.backend().per_label_scorer(self._here)
+        shape = (len(self.texts), len(self.phrases))
+        turn = np.random.default_rng(self.seed).permutation(shape[0] * shape[1]).reshape(shape)
+        pairs = scorer.pairs(self.texts, self.phrases, turn < _PAIRS_FOR_MASS)
+        batches = scorer.batcher.run(
+            pairs.lengths, lambda batch: (batch, scorer.log_probabilities(pairs.whole(batch)))
+        )
+        mean = np.exp(np.concatenate([found[:, 0] for _, found in batches])).mean(axis=0)
+        decode = scorer.framer.tokenizer.decode
+        likeliest = np.argsort(-mean)[:_TOKENS_SHOWN]
+        top = [Token(decode([token]), float(mean[token])) for token in likeliest]
+        return Answers(list(spec.prompt.answers), float(mean[scorer.framer.answers].sum()), top)
+
+    def slots(self, spec: MaskSlotModel) -> list[Slot]:
+        """Over several shuffles of the labels."""
+        random = np.random.default_rng(self.seed)
+        joint = replace(spec, mode="all-masked")
+        orders = [random.permutation(len(self.phrases)) for _ in range(_ORDERS)]
+        shuffled = [[self.phrases[column] for column in order] for order in orders]
+        with self.runner.progress.task("Shuffling the labels", len(self.texts), _ORDERS + 1):
+            by_slot = np.mean([self._says_yes(joint, labels) for labels in shuffled], axis=(0, 1))
+            by_label = self._says_yes(spec, self.phrases).mean(axis=0)
+        rates = zip(by_slot.tolist(), by_label[orders].mean(axis=0).tolist(), strict=True)
+        return [Slot(number, *both) for number, both in enumerate(rates, 1)]
+
+    def pseudo_likelihood(self, spec: MaskSlotModel) -> PseudoLikelihood:
+        from setsc.scoring.joint import JointScorer
+
+        scorer = JointScorer(spec.backend().per_label_scorer(self._here))
+        every_pair = np.ones((len(self.texts), len(self.phrases)), bool)
+        listings = scorer.listings(self.texts, self.phrases, every_pair)
+
+        def mean_of(answering: MaskSlotModel) -> float:
+            answers = self._says_yes(answering, self.phrases)
+            each = [scorer.pseudo_likelihood(listing, answers[listing.row]) for listing in listings]
+            return float(np.mean(each))
+
+        return PseudoLikelihood(mean_of(replace(spec, mode="per-label")), mean_of(spec))
+
+    def _says_yes(self, spec: LanguageModel, labels: Sequence[str]) -> np.ndarray:
+        return self.runner.scores(spec, self.texts, labels).scores >= 0
+
+    @property
+    def _here(self) -> Placement:
+        """Whole distributions are too large for the cache, or to be sent by a worker."""
+        return Placement(self.runner.host.hardware)
+
+
+@dataclass(frozen=True)
+class Problem:
     found: str
     advice: str
 
@@ -42,7 +129,7 @@ class Diagnosis:
     answers: Answers | None = None
     slots: list[Slot] | None = None
     pseudo_likelihood: PseudoLikelihood | None = None
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Problem] = field(default_factory=list)
 
 
 def diagnose(runtime: Runtime, profile: Profile, texts: Sequence[str]) -> Diagnosis:
@@ -51,14 +138,14 @@ def diagnose(runtime: Runtime, profile: Profile, texts: Sequence[str]) -> Diagno
     outcome = runtime.predict(profile, texts, "Scoring")
     rates = dict(zip(profile.names, outcome.chosen.mean(axis=0).tolist(), strict=True))
     duplicates = _near_duplicates(profile, outcome)
-    matched = None if profile.recipe.static else _self_check(runtime, spec)
-    findings = [Finding(*hint) for hint in hints(profile.recipe, texts)]
+    matched = None if spec.is_lookup else _self_check(runtime, spec)
+    findings = [Problem(*hint) for hint in hints(profile.recipe, texts)]
     findings += _constant_labels(rates, len(texts))
-    if matched is not None and matched < len(self_check.OBVIOUS):
-        findings.append(Finding(self_check.complaint(spec, matched), self_check.ADVICE))
+    if matched is not None and matched < len(hosts.OBVIOUS):
+        findings.append(Problem(hosts.complaint(spec, matched), hosts.ADVICE))
     for first, second in duplicates:
         advice = "Merge them, or give each a description that tells them apart."
-        findings.append(Finding(f"{first!r} and {second!r} are near-duplicates.", advice))
+        findings.append(Problem(f"{first!r} and {second!r} are near-duplicates.", advice))
 
     diagnosis = Diagnosis(len(texts), rates, duplicates, matched, findings=findings)
     if isinstance(spec, LanguageModel):
@@ -69,9 +156,8 @@ def diagnose(runtime: Runtime, profile: Profile, texts: Sequence[str]) -> Diagno
 
 
 def _self_check(runtime: Runtime, spec: ScorerSpec) -> int | None:
-    if self_check.remembered(spec) is None:  # The scores came from the cache, or from workers.
-        LocalHost(runtime.hardware.device).check(spec)
-    return self_check.remembered(spec)
+    LocalHost(runtime.hardware.device).check(spec)  # The scores may have come from the cache.
+    return hosts.remembered(spec)
 
 
 def _look_inside(inspector: Inspector, spec: LanguageModel, diagnosis: Diagnosis) -> None:
@@ -83,20 +169,20 @@ def _look_inside(inspector: Inspector, spec: LanguageModel, diagnosis: Diagnosis
             diagnosis.slots = inspector.slots(singly)
             diagnosis.findings += _slot_findings(diagnosis.slots)
         except SetscError as error:
-            finding = Finding(f"All-masked mode cannot run. {error}", "Keep --mode per-label.")
+            finding = Problem(f"All-masked mode cannot run. {error}", "Keep --mode per-label.")
             diagnosis.findings.append(finding)
     if isinstance(spec, MaskSlotModel) and spec.mode == "jsr":
         diagnosis.pseudo_likelihood = inspector.pseudo_likelihood(spec)
 
 
-def _constant_labels(rates: dict[str, float], documents: int) -> Iterator[Finding]:
+def _constant_labels(rates: dict[str, float], documents: int) -> Iterator[Problem]:
     if always := [name for name, rate in rates.items() if rate >= 0.95]:
-        yield Finding(
+        yield Problem(
             f"Given to nearly every document: {', '.join(always)}.",
             "Run `setsc calibrate`, which removes a label's bias, or narrow its description.",
         )
     if never := [name for name, rate in rates.items() if rate == 0]:
-        yield Finding(
+        yield Problem(
             f"Given to none of the {documents} documents: {', '.join(never)}.",
             "If they are not simply rare, describe them in the documents' own words, or calibrate.",
         )
@@ -132,9 +218,9 @@ def _move_together(outcome: Predictions) -> np.ndarray:
         return np.all([np.corrcoef(view.T) >= _CORRELATED for view in views], axis=0)
 
 
-def _answer_findings(answers: Answers) -> Iterator[Finding]:
+def _answer_findings(answers: Answers) -> Iterator[Problem]:
     if answers.mass < _LOW_MASS:
-        yield Finding(
+        yield Problem(
             f"Only {answers.mass:.1%} of the probability is on the answer words; "
             f"the model would most like to say {answers.top[0].token!r}.",
             "Try --prompt chat, an instruction-tuned model, or a prompt file whose "
@@ -142,20 +228,20 @@ def _answer_findings(answers: Answers) -> Iterator[Finding]:
         )
 
 
-def _slot_findings(slots: list[Slot]) -> Iterator[Finding]:
+def _slot_findings(slots: list[Slot]) -> Iterator[Problem]:
     rates = np.array([slot.all_masked for slot in slots])
     usual = float(np.median(rates))
     oddest = max(slots, key=lambda slot: abs(slot.all_masked - usual))
     singly = float(np.mean([slot.per_label for slot in slots]))
     if abs(oddest.all_masked - usual) > _SLOT_GAP:
-        yield Finding(
+        yield Problem(
             f"In all-masked mode slot {oddest.slot} says yes to {oddest.all_masked:.0%} of "
             f"documents, where the median slot says yes to {usual:.0%}: the answer follows the "
             "position.",
             "Keep --mode per-label, or spread the bias with --mode permuted.",
         )
     if abs(rates.mean() - singly) > _SLOT_GAP:
-        yield Finding(
+        yield Problem(
             f"All-masked mode says yes to {rates.mean():.0%} of pairs, "
             f"and per-label to {singly:.0%}.",
             "Keep --mode per-label, or calibrate in the mode that you will use.",

@@ -1,27 +1,27 @@
 """A corpus's themes: clusters of its embeddings. They find topics, and not moods."""
 
 import logging
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from setsc.calibration.difference import LEVEL
-from setsc.calibration.few_shot.ridge import unit
-from setsc.engine.hints import about_language
-from setsc.engine.predicting import predict
-from setsc.engine.specs import LARGER_EMBEDDER, embedder_named, small_embedder
+from setsc.data.read.cleaning import readable
+from setsc.data.read.documents import Corpus
+from setsc.data.sampling import seeded_sample, shuffled
 from setsc.errors import SetscError
-from setsc.files.read.cleaning import readable
-from setsc.files.read.documents import Corpus
+from setsc.fit.hints import about_language
+from setsc.fit.predicting import predict
+from setsc.fit.specs import LARGER_EMBEDDER, embedder_named, small_embedder
+from setsc.heads.ridge import unit
 from setsc.models import hub
 from setsc.profile import Profile
 from setsc.profile.recipe import Recipe
-from setsc.reports import clusters
-from setsc.reports.keywords import Words, keywords, without_links, words_in
+from setsc.report.difference import LEVEL
+from setsc.report.keywords import WordCounts, keywords, without_links, words_in
 from setsc.runtime import Runtime
-from setsc.sampling import seeded_sample, shuffled
 from setsc.scoring.spec import EmbedderSpec
 from setsc.wording import excerpt
 
@@ -38,6 +38,11 @@ _CHARACTERS_IN_ALL = 800_000
 _CHARACTERS_KEPT = 5000  # before any cleaning
 _EXAMPLES = 3
 _LONGEST_NAME = 12
+_SMALLEST_CLUSTER = 8  # texts, on average
+_SMALLEST_SPOT = 5
+_CORE = 30  # A spot is sought among this many neighbours, and may then grow.
+_STEP = 10
+NEIGHBOURS = 5
 
 
 @dataclass(frozen=True)
@@ -133,7 +138,7 @@ def _with_copies(group: np.ndarray, originals: np.ndarray) -> np.ndarray:
 
 def _names(texts: Sequence[str], members: Sequence[np.ndarray]) -> list[list[str]]:
     """Each theme's keywords. One that has none goes by the start of its commonest text."""
-    words = [Words.of(map(words_in, {texts[row] for row in rows})) for rows in members]
+    words = [WordCounts.of(map(words_in, {texts[row] for row in rows})) for rows in members]
     found = []
     for theme, rows in enumerate(members):
         ((commonest, _),) = Counter(texts[row] for row in rows).most_common(1)
@@ -148,16 +153,16 @@ def _groups(
     """First the spots that are new or missed, and then clusters of all the rest."""
     has_earlier = not is_new.all()
     groups = []
-    if has_earlier and min(is_new.sum(), (~is_new).sum()) > clusters.NEIGHBOURS:
-        likeness = clusters.likeness_of(points)
-        groups = clusters.hot_spots(likeness, clusters.novelty(likeness, is_new), _SPOTS)
+    if has_earlier and min(is_new.sum(), (~is_new).sum()) > NEIGHBOURS:
+        likeness = likeness_of(points)
+        groups = hot_spots(likeness, novelty(likeness, is_new), _SPOTS)
         groups.sort(key=lambda group: not _has_grown(group, is_new))
     elif is_missed is not None and not has_earlier and len(points) > 1:
         surprise = is_missed - min(is_missed.mean(), 0.5)
-        spots = clusters.hot_spots(clusters.likeness_of(points), surprise, _SPOTS)
+        spots = hot_spots(likeness_of(points), surprise, _SPOTS)
         groups = [spot[is_missed[spot]] for spot in spots]
     rest = np.setdiff1d(np.arange(len(points)), [row for group in groups for row in group])
-    numbers = clusters.k_means(points[rest], THEMES - len(groups), seed, copies)
+    numbers = k_means(points[rest], THEMES - len(groups), seed, copies)
     others = [rest[numbers == number] for number in np.unique(numbers)]
 
     def merit(group: np.ndarray) -> tuple[float, int]:
@@ -212,7 +217,7 @@ def _missed(
     A large model would take hours, so the embedder's own reading of the labels stands in for it.
     """
     is_quick = all(spec.revision == embedder.revision for spec in profile.recipe.specs)
-    judge = Profile(Recipe(profile.labels, (embedder,)))
+    judge = Profile.of(Recipe(profile.labels, (embedder,)))
     if is_quick:
         judge = replace(profile, recipe=replace(profile.recipe, clean=False))
     outcome = predict(runtime.runner, judge, texts)
@@ -222,3 +227,64 @@ def _missed(
     if is_quick and profile.record.calibrated and free:
         return likeliest < 0.5
     return likeliest <= np.quantile(likeliest, 1 / 3)
+
+
+def novelty(likeness: np.ndarray, is_new: np.ndarray) -> np.ndarray:
+    """How much nearer each new text is to other new ones than to old ones, in deviations."""
+
+    def nearness(among: np.ndarray) -> np.ndarray:
+        return np.partition(likeness[:, among], -NEIGHBOURS)[:, -NEIGHBOURS:].mean(axis=1)
+
+    lead = nearness(is_new) - nearness(~is_new)
+    return is_new * (lead - lead.mean()) / max(lead.std(), 1e-6)
+
+
+def likeness_of(points: np.ndarray) -> np.ndarray:
+    """Each text's cosine with each other one. Its own is put lowest."""
+    likeness = points @ points.T
+    np.fill_diagonal(likeness, -2)
+    return likeness
+
+
+def hot_spots(likeness: np.ndarray, surprise: np.ndarray, most: int) -> list[np.ndarray]:
+    """Neighbourhoods of surprising texts, the strongest first, each with its centre first.
+
+    k-means would lose a small topic inside a large one. The strength is the neighbours' total
+    surprise over the root of their number.
+    """
+    centres = np.flatnonzero(surprise > 0)
+    nearest = np.argsort(-likeness[centres], axis=1)[:, :-1]
+    near = nearest[:, : 2 * _CORE]
+    is_free = np.ones(len(likeness), bool)
+    spots: list[np.ndarray] = []
+    while len(spots) < most and is_free[centres].any():
+        sizes = is_free[near].cumsum(axis=1)
+        totals = (surprise[near] * is_free[near]).cumsum(axis=1)
+        is_allowed = (sizes >= _SMALLEST_SPOT) & (sizes <= _CORE) & is_free[centres, None]
+        strengths = np.where(is_allowed, totals / np.sqrt(sizes.clip(1)), 0)
+        best = np.unravel_index(strengths.argmax(), strengths.shape)
+        if strengths[best] <= 0:
+            break
+        others = nearest[best[0]][is_free[nearest[best[0]]]]
+        size = sizes[best]
+        # A large topic goes on beyond the core, for as long as it stays half as surprising.
+        while (
+            size < len(others)
+            and surprise[others[size:][:_STEP]].mean() > totals[best] / sizes[best] / 2
+        ):
+            size += _STEP
+        spots.append(np.r_[centres[best[0]], others[:size]])
+        is_free[spots[-1]] = False
+    return spots
+
+
+def k_means(points: np.ndarray, most: int, seed: int, copies: float = 1) -> np.ndarray:
+    """Where each point has several `copies`, a cluster may have fewer points."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    count = min(most, int(len(points) * min(copies, 2)) // _SMALLEST_CLUSTER)
+    if count < 2:
+        return np.zeros(len(points), int)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # of equal texts
+        return KMeans(count, n_init=4, random_state=seed).fit_predict(points)

@@ -3,26 +3,24 @@
 import logging
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from setsc.calibration.evidence import FOLDS
-from setsc.calibration.few_shot.texts import MAX_EXAMPLES, check_example_count
-from setsc.calibration.thresholds import Decisions
-from setsc.engine.cost import speed_up
-from setsc.engine.dev_sets import LESSON_CHARACTERS, Dev, besides, dev_of
-from setsc.engine.fitting import audited
-from setsc.engine.lessons import USUAL_LESSONS
-from setsc.engine.observing import as_read
-from setsc.engine.predicting import decisions_of
-from setsc.engine.specs import embedder_for_table, embedder_named
-from setsc.engine.student import Kind, Schooling
+import numpy as np
+
+from setsc.data.dataset import FOLDS, Dataset, Origin
+from setsc.data.digests import text_digest
+from setsc.data.sampling import LESSON_CHARACTERS, USUAL_LESSONS, seeded_sample, shuffled
 from setsc.errors import SetscError, UsageError
-from setsc.evaluation.comparison import ShortcutCost, f1_change
-from setsc.files.gold.labelled import Labelled
-from setsc.jobs.digests import text_digest
+from setsc.fit.observing import as_read
+from setsc.fit.students import Distillation
+from setsc.fit.timing import speed_up
+from setsc.fit.training import Trainer, audited, besides
+from setsc.heads.head import out_of_fold
+from setsc.heads.texts import MAX_EXAMPLES, check_example_count
 from setsc.profile import Profile
+from setsc.profile.recipe import Student
+from setsc.report.comparison import ShortcutCost, f1_change
 from setsc.runtime import Runtime
-from setsc.sampling import seeded_sample, shuffled
 from setsc.wording import counted
 
 log = logging.getLogger(__name__)
@@ -33,86 +31,63 @@ _MOST_FOR_A_TABLE = 50_000  # unless --limit asks for more
 _SECONDS = 180
 
 
-@dataclass(frozen=True)
-class Distilled:
-    profile: Profile
-    cost: ShortcutCost
-
-
-@dataclass(frozen=True)
-class Wish:
-    student: str  # an embedder's name, `static` or `static:NAME`
-    limit: int | None = None
-
-    @property
-    def is_static(self) -> bool:
-        return self.student.partition(":")[0] == "static"
-
-    @property
-    def texts(self) -> int:
-        """How many to draw."""
-        if self.is_static:
-            return self.limit or _MOST_FOR_A_TABLE
-        return min(self.limit or USUAL_LESSONS, MAX_EXAMPLES + 1)
-
-    @property
-    def seconds(self) -> float:
-        return _SECONDS if self.is_static and not self.limit else math.inf
-
-    def drawn(self, texts: Iterable[str], seed: int) -> list[str]:
-        if self.is_static:  # Time may run out, so any start of them must be a sample too.
-            starts = (text[:LESSON_CHARACTERS] for text in texts if text.strip())
-            return shuffled(seeded_sample(starts, self.texts, seed), seed)
-        found = seeded_sample(filter(str.strip, texts), self.texts, seed)
-        check_example_count(len(found))
-        return found
-
-
 def distill(
-    runtime: Runtime, teacher: Profile, wish: Wish, texts: Sequence[str], labelled: Labelled | None
-) -> Distilled:
-    runner = runtime.runner
-    kind = _kind(runtime, teacher, wish)
-    log.info("Student: %s%s", "a table from " if kind.is_static else "", kind.embedder.model)
-    if labelled:  # Rows from which the teacher estimates shares are known to be random.
-        is_its_dev = set(map(text_digest, labelled.texts)) <= set(teacher.record.dev_digests)
+    runtime: Runtime,
+    teacher: Profile,
+    student: Student,
+    texts: Sequence[str],
+    dev: Dataset | None,
+    is_limited: bool,
+) -> tuple[Profile, ShortcutCost]:
+    """Unless the user has limited the texts, a static student gets those that there is time for."""
+    runner, settings = runtime.runner, runtime.settings
+    log.info("Student: %s%s", "a table from " * student.is_static, student.embedder.model)
+    lessons = _lessons(teacher, texts, dev)
+    trainer = fresh = None
+    if dev:  # Rows from which the teacher estimates shares are known to be random.
+        is_its_dev = set(map(text_digest, dev.texts)) <= set(teacher.record.dev_digests)
         if is_its_dev and teacher.record.residuals:
-            labelled = replace(labelled, drawn=labelled.drawn | labelled.random)
-    lessons = _lessons(teacher, texts, labelled)
-    dev = dev_of(runner, teacher.recipe, labelled, keeps_states=False) if labelled else None
-    fresh = _new_to(teacher, dev) if dev else None
-    fitted_on = None if fresh else dev
-    schooling = Schooling(runner, runtime.settings, teacher, kind, lessons, fitted_on, wish.seconds)
-    taught = len(schooling.rows)
+            dev = replace(dev, origins=np.where(dev.random, Origin.RANDOM, dev.origins))
+        trainer = Trainer(runner, settings, teacher.recipe, dev)
+        fresh = _new_to(teacher, trainer.dev)
+    seconds = _SECONDS if student.is_static and not is_limited else math.inf
+    made = Distillation(
+        runner, settings, teacher, student, lessons, None if fresh else trainer, seconds
+    )
+    taught = len(made.rows)
     log.debug("The student is learning from %s.", counted(taught, "text"))
-    if kind.is_static and taught < _FEW_FOR_A_TABLE:
+    if student.is_static and taught < _FEW_FOR_A_TABLE:
         log.warning(
             "A static student of only %s may fall several points short of its teacher. Give it "
             "more documents, or a higher --limit.",
             counted(taught, "text"),
         )
-    student = schooling.student
-    cost = ShortcutCost(
-        speed_up(runner, teacher, student, lessons),
-        schooling.agreement(),
-        lessons=taught,
-        held_out=schooling.lessons_held_out,
+    profile = made.profile
+    faster = speed_up(runner, teacher, profile, lessons)
+    cost = ShortcutCost(faster, made.agreement(), lessons=taught, held_out=made.held_out)
+    if trainer:
+        ours, theirs = (
+            [runtime.predict(each, fresh.texts, "Scoring dev") for each in (profile, teacher)]
+            if fresh
+            else (made.on_dev(), out_of_fold(made.folds))
+        )
+        cost = replace(cost, f1=f1_change(fresh or trainer.dev, ours, theirs))
+        profile = audited(profile, ours, fresh or trainer.dev)
+    return profile.with_record(shortcuts={"distillation": cost.record()}), cost
+
+
+def lessons_from(texts: Iterable[str], is_static: bool, limit: int | None, seed: int) -> list[str]:
+    if is_static:  # Time may run out, so any start of them must be a sample too.
+        starts = (text[:LESSON_CHARACTERS] for text in texts if text.strip())
+        return shuffled(seeded_sample(starts, limit or _MOST_FOR_A_TABLE, seed), seed)
+    found = seeded_sample(
+        filter(str.strip, texts), min(limit or USUAL_LESSONS, MAX_EXAMPLES + 1), seed
     )
-    if rated := fresh or dev:
-        ours, theirs = _on_fresh(runtime, schooling, fresh) if fresh else schooling.out_of_fold()
-        cost = replace(cost, f1=f1_change(rated.gold, ours, theirs))
-        student = audited(student, ours, rated)
-    return Distilled(student.with_record(shortcuts={"distillation": cost.record()}), cost)
+    check_example_count(len(found))
+    return found
 
 
-def _kind(runtime: Runtime, teacher: Profile, wish: Wish) -> Kind:
-    settings = runtime.settings
-    if name := wish.student.partition(":")[2] if wish.is_static else wish.student:
-        return Kind(embedder_named(name, settings, runtime.hardware), wish.is_static)
-    return Kind(embedder_for_table(teacher.recipe.specs, settings, runtime.hardware), True)
-
-
-def _lessons(teacher: Profile, texts: Sequence[str], labelled: Labelled | None) -> list[str]:
+def _lessons(teacher: Profile, texts: Sequence[str], labelled: Dataset | None) -> list[str]:
     """The different texts, as the models read them, without those in dev unless all are."""
     texts = besides(texts, labelled.texts if labelled else ()) or texts
     lessons = list(dict.fromkeys(text for text in as_read(teacher.recipe, texts) if text.strip()))
@@ -124,24 +99,18 @@ def _lessons(teacher: Profile, texts: Sequence[str], labelled: Labelled | None) 
     return lessons
 
 
-def _new_to(teacher: Profile, dev: Dev) -> Dev | None:
+def _new_to(teacher: Profile, dev: Dataset) -> Dataset | None:
     """The rows that the teacher has not learned, if those are most of them."""
     learned = set(teacher.record.dev_digests)
-    fresh = [row for row, text in enumerate(dev.labelled.texts) if text_digest(text) not in learned]
+    fresh = [row for row, text in enumerate(dev.texts) if text_digest(text) not in learned]
     if len(fresh) >= max(FOLDS, len(dev.texts) / 2):
         if seen := len(dev.texts) - len(fresh):
             log.info("Left out %s that the teacher was fitted on.", counted(seen, "dev row"))
         return dev.take(fresh)
-    if teacher.recipe.static:
+    if teacher.recipe.is_lookup:
         raise UsageError(
             "This teacher is a static student that has learned the --dev rows. Give other rows, "
             "or teach from its own teacher."
         )
     log.info("The teacher was fitted on these dev rows, so the two are compared out of fold.")
     return None
-
-
-def _on_fresh(runtime: Runtime, schooling: Schooling, dev: Dev) -> tuple[Decisions, Decisions]:
-    ours = runtime.predict(schooling.student, dev.labelled.texts, "Scoring dev")
-    theirs = runtime.predict(schooling.teacher, dev.labelled.texts, "Scoring dev")
-    return decisions_of(ours), decisions_of(theirs)

@@ -6,25 +6,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from setsc.calibration.audit import Trust
-from setsc.calibration.goal import Decision
-from setsc.engine import hints
-from setsc.engine.candidates import as_asked
-from setsc.engine.choosing import best_method, choose
-from setsc.engine.dev_sets import CorpusSample, gold_of
-from setsc.engine.fitting import Study
-from setsc.engine.observing import as_read
-from setsc.engine.predicting import decisions_of, predict_each
+from setsc.data.dataset import Dataset, Origin
+from setsc.data.digests import is_among
+from setsc.data.labels import Label
+from setsc.data.sampling import CorpusSample
 from setsc.errors import SetscError, UsageError
-from setsc.evaluation.benchmarks import Benchmark
-from setsc.evaluation.comparison import f1_change
-from setsc.evaluation.metrics import measure, shortlist_ceilings
-from setsc.evaluation.results import Evaluated, Variant
-from setsc.files.gold.labelled import Labelled
-from setsc.jobs.digests import is_among
-from setsc.labels import Label
+from setsc.fit import hints
+from setsc.fit.choosing import best_method, choose
+from setsc.fit.observing import as_read
+from setsc.fit.predicting import predict_each
+from setsc.fit.routes import as_asked
+from setsc.fit.training import Trainer, with_duplicates
+from setsc.heads.constraints import Decision
+from setsc.heads.trust import Trust
 from setsc.profile import Profile
 from setsc.profile.recipe import Recipe
+from setsc.report.benchmarks import Benchmark
+from setsc.report.comparison import f1_change
+from setsc.report.metrics import measure, shortlist_ceilings
+from setsc.report.ratings import Evaluated, Variant
 from setsc.runtime import Runtime
 from setsc.scoring.prompts import load_prompt
 from setsc.wording import counted
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def labels_in_play(
-    given: Sequence[Label] | None, test: Labelled, dev: Labelled | None, benchmark: Benchmark | None
+    given: Sequence[Label] | None, test: Dataset, dev: Dataset | None, benchmark: Benchmark | None
 ) -> Sequence[Label]:
     """Those given, or else those in the data. A benchmark's may be reworded or narrowed down."""
     if not benchmark:
@@ -49,26 +49,27 @@ def labels_in_play(
 def evaluate(
     runtime: Runtime,
     start: Profile,
-    test: Labelled,
-    dev: Labelled | None = None,
+    test: Dataset,
+    dev: Dataset | None = None,
     corpus: CorpusSample | None = None,
     benchmark: Benchmark | None = None,
 ) -> Evaluated:
     """With `dev`, the profile is fitted first."""
     settings = runtime.settings
     test = test.relabelled(start.labels)
-    study = Study(runtime.runner, settings, start.recipe, dev, corpus) if dev else None
-    if study:
-        study, choice = choose(study, start.recipe, benchmark.prompt if benchmark else None)
-        profile = choice.chosen.profile
-        methods = {name: fitted.profile for name, fitted in choice.by_method.items()}
+    trainer = None
+    if dev:
+        trainer = Trainer(runtime.runner, settings, start.recipe, dev, corpus)
+        chosen = choose(trainer, start.recipe, benchmark.prompt if benchmark else None)
+        trainer, profile = chosen.trainer, chosen.chosen.profile
+        methods = {name: fitted.profile for name, fitted in chosen.by_method.items()}
     else:
         hints.advise(start.recipe, test.texts)
         profile = start
         methods = _beside_uncalibrated(start)
     by_prompt = _each_prompt(replace(start.recipe, clean=profile.recipe.clean), settings.prompt)
-    prompts = {name: _variant(study, each) for name, each in by_prompt.items()}
-    members = {name: _variant(study, each) for name, each in _each_member(profile).items()}
+    prompts = {name: _variant(trainer, each) for name, each in by_prompt.items()}
+    members = {name: _variant(trainer, each) for name, each in _each_member(profile).items()}
     learned = set(profile.record.dev_digests)
     unseen = [row for row, each in enumerate(test.documents) if not is_among(each, learned)]
     seen_in_dev = len(test.documents) - len(unseen)
@@ -76,18 +77,16 @@ def evaluate(
         test = _without_learned(test, unseen)
 
     # Every test row counts, even one that a sheet marks as not random.
-    gold = gold_of(test, as_read(profile.recipe, test.texts))
-    gold = replace(gold, random=np.ones(len(test.documents), bool))
+    gold = with_duplicates(test, as_read(profile.recipe, test.texts)).with_origin(Origin.UNKNOWN)
     every = [*methods.values(), *prompts.values(), *members.values()]
     passes = len({spec for each in every for spec in each.recipe.slowest})
     with runtime.runner.progress.task("Scoring test", len(test.documents), passes):
         found = iter(predict_each(runtime.runner, every, test.texts, settings.decision))
     by_method = {name: next(found) for name in methods}
-    decisions = {name: decisions_of(each) for name, each in by_method.items()}
 
     def rated(profiles: dict[str, Profile]) -> dict[str, Variant]:
         return {
-            name: Variant(each, measure(gold, decisions_of(next(found)), settings.seed))
+            name: Variant(each, measure(gold, next(found), settings.seed))
             for name, each in profiles.items()
         }
 
@@ -95,18 +94,17 @@ def evaluate(
     for row, error in predictions.errors.items():
         log.warning("%s: %s.", test.documents[row].place, error)
     kept = ~np.isnan(predictions.masked)
-    papers = decisions.get("temperature")
+    papers = by_method.get("temperature")
     return Evaluated(
         profile=profile,
-        rows=test,
-        gold=gold,
-        decisions=decisions[profile.method],
-        methods={name: measure(gold, each, settings.seed) for name, each in decisions.items()},
+        rows=gold,
+        decisions=predictions,
+        methods={name: measure(gold, each, settings.seed) for name, each in by_method.items()},
         predictions=predictions,
         profiles=methods,
         against_temperature={
             name: f1_change(gold, each, papers, settings.seed)
-            for name, each in decisions.items()
+            for name, each in by_method.items()
             if papers and each is not papers
         },
         truncated=int(predictions.cut.sum()),
@@ -115,7 +113,7 @@ def evaluate(
         prompts=rated(prompts),
         members=rated(members),
         benchmark=benchmark,
-        stored={} if study else _stored_figures(profile, settings.decision),
+        stored={} if trainer else _stored_figures(profile, settings.decision),
     )
 
 
@@ -127,9 +125,9 @@ def _stored_figures(profile: Profile, decision: Decision) -> dict[str, Trust]:
 def _beside_uncalibrated(profile: Profile) -> dict[str, Profile]:
     """Where that takes no more scores than the profile does."""
     plain = profile.recipe.uncalibrated()
-    if plain.gate != profile.recipe.gate or plain.static:
+    if plain.gate != profile.recipe.gate or plain.is_lookup:
         return {profile.method: profile}
-    return {"uncalibrated": Profile(plain), profile.method: profile}
+    return {"uncalibrated": Profile.of(plain), profile.method: profile}
 
 
 def _each_prompt(recipe: Recipe, names: Sequence[str]) -> dict[str, Recipe]:
@@ -144,11 +142,15 @@ def _each_member(profile: Profile) -> dict[str, Recipe]:
     return {spec.model: profile.recipe.uncalibrated([spec]) for spec in scorers if len(scorers) > 1}
 
 
-def _variant(study: Study | None, plain: Recipe) -> Profile:
-    return best_method(study, as_asked(study, plain)).chosen.profile if study else Profile(plain)
+def _variant(trainer: Trainer | None, plain: Recipe) -> Profile:
+    return (
+        best_method(trainer, as_asked(trainer, plain)).chosen.profile
+        if trainer
+        else Profile.of(plain)
+    )
 
 
-def _without_learned(test: Labelled, unseen: Sequence[int]) -> Labelled:
+def _without_learned(test: Dataset, unseen: Sequence[int]) -> Dataset:
     if not unseen:
         raise SetscError(
             f"The fit has learned every row of {test.documents[0].source}, so none can measure it. "

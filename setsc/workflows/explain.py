@@ -8,15 +8,14 @@ from typing import Literal
 
 import numpy as np
 
-from setsc.calibration.evidence import logit
-from setsc.engine.observing import as_read, embedded, let_through, scoring_task
-from setsc.engine.predicting import predict
-from setsc.engine.readings import Readings
-from setsc.jobs.runner import Runner
+from setsc.fit.observing import Observer, as_read, embedded, let_through, scoring_task
+from setsc.fit.predicting import predict
+from setsc.heads.evidence import logit
 from setsc.profile import Profile
 from setsc.runtime import Runtime
-from setsc.scoring.kinds.language import MaskSlotModel
-from setsc.scoring.scorer import redact
+from setsc.scoring.kinds import MaskSlotModel
+from setsc.scoring.runner import Runner
+from setsc.scoring.spec import redact
 from setsc.wording import excerpt
 
 log = logging.getLogger(__name__)
@@ -29,7 +28,7 @@ _ABBREVIATION = re.compile(r"(\b\w|\b(Mr|Mrs|Ms|Dr|St|No|vs))\.$")
 
 
 @dataclass(frozen=True)
-class Part:
+class Occlusion:
     text: str
     start: int
     end: int
@@ -41,7 +40,7 @@ class Explanation:
     label: str
     probability: float
     predicted: bool
-    parts: list[Part]  # the most important first
+    parts: list[Occlusion]  # the most important first
 
 
 def spans_of(text: str, unit: Unit) -> list[tuple[int, int]]:
@@ -86,7 +85,7 @@ def explain(runtime: Runtime, profile: Profile, text: str, unit: Unit) -> list[E
     for column in columns:
         drops = np.nan_to_num(scores[0, column] - scores[1:, column])
         parts = [
-            Part(text[start:end], start, end, round(float(drop), 4))
+            Occlusion(text[start:end], start, end, round(float(drop), 4))
             for (start, end), drop in zip(spans, drops, strict=True)
         ]
         parts.sort(key=lambda part: -part.drop)
@@ -115,7 +114,7 @@ def _log_odds(
     masked = isinstance(spec, MaskSlotModel) and spec.long != "max"
     variants = [text, *([redact(text, span) for span in spans] if masked else removed)]
     if spec.joint:  # The prompt must list the same labels as it did for the prediction.
-        shortlist = let_through(recipe, embedded(Readings(runner, [text]), recipe))
+        shortlist = let_through(recipe, embedded(Observer(runner, [text]), recipe))
         wanted = np.ones_like(wanted) if shortlist is None else shortlist[0]
     return runner.scores(spec, variants, recipe.phrases, np.tile(wanted, (len(variants), 1))).scores
 

@@ -1,21 +1,47 @@
-"""The rows for a person to label: at random, or those that would teach a profile most."""
+"""What a person should label: random rows, instructive rows, or yes/no questions."""
 
-from collections.abc import Sequence, Set
+import heapq
+import logging
+import re
+import time
+from array import array
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import asdict, dataclass, replace
 from itertools import cycle, islice
 
 import numpy as np
 
-from setsc.engine.dev_sets import CORPUS_SAMPLE
-from setsc.engine.observing import as_read
-from setsc.engine.specs import embedder_for
+from setsc.data.dataset import Dataset
+from setsc.data.digests import COMPARED_CHARACTERS, digest, is_among, sheet_key, short_digest
+from setsc.data.read.documents import Corpus, Document
+from setsc.data.sampling import CORPUS_SAMPLE, seeded_sample, shuffled
+from setsc.data.sheets.answers import Pair, marks_of, pair_of, with_answers
+from setsc.data.sheets.questions import NO, UNSURE, YES, Draw, PairRecord, Question
+from setsc.data.sheets.rows import label_digest
 from setsc.errors import SetscError
-from setsc.files.read.documents import Corpus, Document
-from setsc.jobs.digests import is_among, sheet_key
+from setsc.fit.hints import warn_if_unlike
+from setsc.fit.observing import as_read, scoring_task
+from setsc.fit.predicting import predict
+from setsc.fit.specs import embedder_for, embedder_named
+from setsc.fit.training import Fitted, Trainer
 from setsc.profile import Profile
+from setsc.profile.recipe import Recipe
 from setsc.runtime import Runtime
-from setsc.sampling import seeded_sample, shuffled
+from setsc.wording import counted, some
+
+log = logging.getLogger(__name__)
 
 _SAME = 0.01  # Within this cosine distance of a labelled text, there is nothing new.
+_DIGITS = 4  # A chance is rounded before it is used, so that a sheet can hold it exactly.
+_HALVINGS = 60
+_SECONDS = 120
+_FIRST_BLOCK = 16
+_LARGEST_BLOCK = 2048
+_LONG = 600  # characters
+_SHORTEST_PASSAGE = 200
+_MOST_PASSAGES = 20
+
+Span = tuple[int, int]
 
 
 def at_random(corpus: Corpus, taken: Set[str], size: int, seed: int) -> list[Document]:
@@ -67,3 +93,284 @@ def pick(
         picked.append(int(worth.argmax()))
         distance = np.minimum(distance, 1 - vectors @ vectors[picked[-1]])
     return sorted(picked)
+
+
+MOST_CANDIDATES = 50_000
+
+
+@dataclass(frozen=True)
+class TextCounts:
+    keys: np.ndarray  # as numbers, in order
+    counts: np.ndarray
+    candidates: list[Document]  # Any start of this list is a random sample of the different texts.
+
+    @classmethod
+    def of(cls, documents: Iterable[Document], salt: str) -> "TextCounts":
+        """Each `salt` gives an order of its own."""
+        keys = array("q")
+        kept: dict[str, Document] = {}
+        last_first: list[tuple[int, str]] = []
+        for document in documents:
+            if not document.text.strip():
+                continue
+            key = sheet_key(document)
+            keys.append(int(key, 16))
+            if key not in kept:
+                kept[key] = replace(document, text=document.text[:COMPARED_CHARACTERS], cells={})
+                heapq.heappush(last_first, (-int.from_bytes(digest(salt + key)), key))
+            if len(kept) > MOST_CANDIDATES:
+                del kept[heapq.heappop(last_first)[1]]
+        in_order = [kept[key] for _, key in sorted(last_first, reverse=True)]
+        return cls(*np.unique(keys, return_counts=True), in_order)
+
+    @property
+    def documents(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def digest(self) -> str:
+        return short_digest(self.keys.astype("<i8").tobytes().hex())
+
+    def copies(self, keys: Iterable[str]) -> np.ndarray:
+        wanted = np.array([int(key, 16) for key in keys], np.int64)
+        places = np.searchsorted(self.keys, wanted) % len(self.keys)
+        return self.counts[places] * (self.keys[places] == wanted)
+
+
+@dataclass(frozen=True)
+class _Texts:
+    """Those that may be asked about, and those that have been. Each has a row of `p`."""
+
+    documents: list[Document]
+    keys: list[str]
+    p: np.ndarray
+    copies: np.ndarray
+    scored: int  # The first of them are a random sample of the corpus's different texts.
+    scored_share: float
+
+
+def draw_questions(
+    runtime: Runtime,
+    profile: Profile,
+    corpus: Iterable[Document],
+    dev: Dataset,
+    earlier: Sequence[Question],
+    count: int,
+    about: Sequence[int],
+) -> list[Question]:
+    """The questions in their turn, and then the earlier pairs whose chances they need."""
+    marks = sorted(marks_of(dev, earlier))
+    salt = short_digest(
+        f"{[runtime.settings.seed, marks]!r:.{10**6}}"[:-1]
+        + f", Wish(count={count}, about={about})]"
+    )
+    text_counts = TextCounts.of(corpus, salt)
+    if not text_counts.documents:
+        raise SetscError("There are no documents with text to ask about. Check --text-column.")
+    about = _ready(about, earlier, profile)
+    labelled, fitted = _fitted_again(runtime, profile, with_answers(dev, earlier))
+    texts = _scored(runtime, fitted, labelled, text_counts, earlier)
+    on_corpus = np.repeat(texts.p[: texts.scored], texts.copies[: texts.scored], axis=0)
+    warn_if_unlike(labelled, fitted.held_out, on_corpus)
+
+    latest = max((question.record.round for question in earlier), default=0)
+    name = short_digest(repr([salt, text_counts.digest, texts.p.sum().round(6)]))
+    draw = Draw(
+        name, latest + 1, text_counts.digest, text_counts.documents, texts.scored, "+".join(marks)
+    )
+    drawer = _Drawer(draw, texts, labelled, earlier)
+    counts = _shares(count, about, texts.p[: texts.scored].sum(axis=0))
+    found = [each for label in sorted(counts) for each in drawer.on(label, counts[label])]
+    asked = [question for question in found if question.record.turn]
+    if not asked:
+        raise SetscError("Every pair that could be asked about has been. Give more documents.")
+    pairs = [(question.document.text, question.label) for question in asked]
+    passages = likeliest_passages(runtime, profile.recipe, pairs)
+    in_turn = [
+        replace(question, record=replace(question.record, turn=turn, start=start, end=end))
+        for turn, (question, (start, end)) in enumerate(zip(asked, passages, strict=True), 1)
+    ]
+    return in_turn + [question for question in found if not question.record.turn]
+
+
+def _ready(about: Sequence[int], earlier: Sequence[Question], profile: Profile) -> list[int]:
+    """A question is never repeated, so one that is still open needs an answer to stand for it."""
+    asked = [question for question in earlier if question.record.turn]
+    begun = {(each.record.draw, each.label) for each in asked if each.is_answered}
+    waiting = {
+        each.label: each.document.source
+        for each in asked
+        if (each.record.draw, each.label) not in begun and each.label in about
+    }
+    if waiting:
+        names = some([profile.names[label] for label in sorted(waiting)])
+        said = f"{next(iter(waiting.values()))} has no answer yet on: {names}."
+        if waiting.keys() == set(about):
+            raise SetscError(f"{said} Answer its questions first, or leave it out of --skip.")
+        log.warning("%s Those labels get no new questions.", said)
+    return [label for label in about if label not in waiting]
+
+
+def _fitted_again(runtime: Runtime, profile: Profile, labelled: Dataset) -> tuple[Dataset, Fitted]:
+    """A labelled pair's chance must not depend on its own answer, so it needs a held-out p."""
+    recipe = profile.recipe
+    if recipe.is_lookup:  # It cannot be fitted again, so the embedder behind its table stands in.
+        recipe = recipe.in_one_pass(
+            embedder_named(recipe.scorers[0].model, runtime.settings, runtime.hardware)
+        )
+    if recipe.method in ("uncalibrated", "temperature"):
+        recipe = recipe.pooled()
+    trainer = Trainer(runtime.runner, runtime.settings, recipe, labelled)
+    return trainer.dev, trainer.fit(recipe)
+
+
+def _scored(
+    runtime: Runtime,
+    fitted: Fitted,
+    dev: Dataset,
+    text_counts: TextCounts,
+    earlier: Sequence[Question],
+) -> _Texts:
+    p = dict(zip(map(sheet_key, dev.documents), fitted.held_out.probabilities, strict=True))
+
+    def score(documents: Sequence[Document]) -> None:
+        fresh = {key: each.text for each in documents if (key := sheet_key(each)) not in p}
+        runtime.runner.progress.advance(
+            (len(documents) - len(fresh)) * runtime.runner.progress.passes, 0
+        )
+        found = predict(runtime.runner, fitted.profile, list(fresh.values()))
+        p.update(zip(fresh, found.probabilities, strict=True))
+
+    candidates = text_counts.candidates
+    done = 0
+    size = _FIRST_BLOCK
+    with scoring_task(runtime.runner, fitted.profile.recipe, "Scoring candidates", None):
+        started = time.monotonic()
+        while done < len(candidates) and size:
+            score(candidates[done : done + size])
+            done = min(done + size, len(candidates))
+            spent = time.monotonic() - started
+            affordable = int(done * (_SECONDS - spent) / max(spent, 1e-3))
+            size = max(min(done, affordable, _LARGEST_BLOCK), 0)
+        asked_before = [question.document for question in earlier]
+        score(asked_before)
+    if done < len(text_counts.keys):
+        log.info(
+            "Drawing from a random %s of the %s.",
+            f"{done:,}",
+            counted(len(text_counts.keys), "text"),
+        )
+
+    documents: dict[str, Document] = {}
+    for document in (*candidates[:done], *dev.documents, *asked_before):
+        documents.setdefault(sheet_key(document), document)
+    keys = list(documents)
+    rows = np.array([p[key] for key in keys])
+    share = done / len(text_counts.keys)
+    return _Texts(list(documents.values()), keys, rows, text_counts.copies(keys), done, share)
+
+
+def _shares(count: int, about: Sequence[int], commonness: np.ndarray) -> dict[int, int]:
+    """The same number for each label. What is left over goes to the rarest."""
+    each, spare = divmod(count, len(about))
+    rarest_first = sorted(about, key=lambda label: commonness[label])
+    counts = {label: each + (place < spare) for place, label in enumerate(rarest_first)}
+    return {label: count for label, count in counts.items() if count}
+
+
+class _Drawer:
+    def __init__(
+        self, draw: Draw, texts: _Texts, dev: Dataset, earlier: Sequence[Question]
+    ) -> None:
+        self.draw = draw
+        self.texts = texts
+        self.dev = dev
+        self.random = np.random.default_rng(int(draw.draw, 16))
+        # What was said of each pair that has been put to the user.
+        self.said: dict[Pair, str] = {pair_of(question): UNSURE for question in earlier}
+        keys = list(map(sheet_key, dev.documents))
+        for row, label in np.argwhere(~np.isnan(dev.targets)).tolist():
+            self.said[keys[row], label] = YES if dev.targets[row, label] else NO
+
+    def on(self, label: int, count: int) -> list[Question]:
+        texts = self.texts
+        p = texts.p[:, label]
+        is_closed = np.array([(key, label) in self.said for key in texts.keys])
+        is_open = ~is_closed & (np.arange(len(p)) < texts.scored)
+        random_rows = int((self.dev.random & ~np.isnan(self.dev.targets[:, label])).sum())
+        in_dev = random_rows / self.draw.documents
+        chance = chances(p, texts.copies, is_open, count, in_dev, texts.scored_share)
+        among_scored = np.where(is_open, chance / texts.scored_share, 0)
+        asked = self.random.permutation(drawn(among_scored, p, self.random)).tolist()
+        listed = np.flatnonzero(is_closed & (chance > 0)).tolist() if asked else []
+
+        def question(row: int) -> Question:
+            record = PairRecord(
+                **asdict(self.draw),
+                label=label_digest(self.dev.labels[label].name),
+                random=random_rows,
+                asked=len(asked),
+                key=texts.keys[row],
+                copies=int(texts.copies[row]),
+                chance=float(chance[row]),
+                turn=int(is_open[row]),
+                listed=len(listed),
+            )
+            answer = self.said.get((record.key, label), "")
+            return Question(texts.documents[row], label, answer, record)
+
+        return list(map(question, [*asked, *listed]))
+
+
+def likeliest_passages(
+    runtime: Runtime, recipe: Recipe, pairs: Sequence[tuple[str, int]]
+) -> list[Span]:
+    """For each text and label, the part that is most like the label. A short text has none."""
+    spans = [_passages(text) for text, _ in pairs]
+    if not any(spans):
+        return [(0, 0)] * len(pairs)
+    embedder = recipe.embedder or embedder_for(recipe.scorers, runtime.settings, runtime.hardware)
+    parts = [text[a:b] for (text, _), own in zip(pairs, spans, strict=True) for a, b in own]
+    with runtime.runner.progress.task("Finding passages", len(parts)):
+        vectors = runtime.runner.vectors(embedder, [*recipe.phrases, *parts], True)
+    of_labels, *of_texts = np.split(vectors, np.cumsum([len(recipe.labels), *map(len, spans[:-1])]))
+    return [
+        own[int(np.argmax(found @ of_labels[label]))] if own else (0, 0)
+        for (_, label), own, found in zip(pairs, spans, of_texts, strict=True)
+    ]
+
+
+def _passages(text: str) -> list[Span]:
+    """Each ends with a sentence, if one ends before it is twice as long as it need be."""
+    if len(text) <= _LONG:
+        return []
+    size = max(_SHORTEST_PASSAGE, len(text) // _MOST_PASSAGES)
+    pattern = rf"\S.{{{size}}}(?:.{{0,{size}}}?[.!?。](?!\w)|\S{{0,40}})|\S.*"
+    return [match.span() for match in re.finditer(pattern, text, re.S)]
+
+
+def chances(
+    p: np.ndarray, copies: np.ndarray, is_open: np.ndarray, count: int, in_dev: float, scored: float
+) -> np.ndarray:
+    """Such that `count` of the open texts are drawn, or all of them.
+
+    `in_dev` is a document's chance of being in dev already, and `scored` a text's of having a `p`.
+    """
+    worth = p * np.sqrt(np.maximum(1 - p, 1e-6))
+
+    def at(scale: float) -> np.ndarray:
+        return np.clip(np.maximum(copies, 1) * (scale * worth - in_dev), 0, scored)
+
+    low, high = -30.0, 30.0
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        is_short = at(np.exp(middle))[is_open].sum() / scored < count
+        low, high = (middle, high) if is_short else (low, middle)
+    return np.array([float(f"{chance:.{_DIGITS}g}") for chance in at(np.exp(high)).tolist()])
+
+
+def drawn(chances: np.ndarray, p: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Each place is drawn with its chance, at even steps along p, so the count is no accident."""
+    order = np.argsort(p, kind="stable")
+    reached = np.floor(np.minimum(chances[order], 1).cumsum() + (start := random.random()))
+    return order[np.diff(reached, prepend=np.floor(start)) > 0]

@@ -14,15 +14,15 @@ from functools import lru_cache
 
 import numpy as np
 
+from setsc.data.labels import Label
+from setsc.data.predictions import Predictions
 from setsc.errors import SetscError
-from setsc.files.write.predictions import Predictions
-from setsc.labels import Label
 from setsc.profile import Profile
 from setsc.profile.recipe import Recipe
 from setsc.runtime import Runtime
-from setsc.scoring.kinds.endpoint import Endpoint
+from setsc.scoring.connection import ServerError
+from setsc.scoring.endpoint import Endpoint
 from setsc.scoring.prompts import Prompt
-from setsc.scoring.remote.connection import ServerError
 from setsc.scoring.spec import ScorerSpec
 
 MOST_WAITING = 2048  # texts
@@ -73,20 +73,20 @@ class Service:
 
     def warm(self) -> None:
         """Load every model. A gate might keep this text from the large one."""
-        for profile in (Profile(self.base.recipe.uncalibrated()), self.base):
+        for profile in (Profile.of(self.base.recipe.uncalibrated()), self.base):
             self.submit(profile, ["This text only warms the model."]).result()
 
     def _for_labels(self, labels: tuple[Label, ...], wording: Prompt | None = None) -> Profile:
         """Uncalibrated. Equal labels get the same object, by which requests are batched."""
         base = self.base.recipe
-        if base.static:
+        if base.is_lookup:
             raise SetscError("a static student knows only its own labels. Ask about those.")
         scorers = base.scorers
         if wording:
             words = {name: getattr(wording, name) for name in ("question", "hypothesis", "phrase")}
             scorers = tuple(replace(spec, prompt=replace(spec.prompt, **words)) for spec in scorers)
         plain = Recipe(labels, scorers, clean=base.clean, text_rules=base.text_rules)
-        return Profile(replace(plain, otherwise=base.otherwise))
+        return Profile.of(replace(plain, otherwise=base.otherwise))
 
     def submit(self, profile: Profile, texts: Sequence[str]) -> Future[Predictions]:
         """A request that is cancelled gets no further turn."""

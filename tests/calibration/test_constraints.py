@@ -3,11 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from setsc.calibration.constraints import Constraints
-from setsc.calibration.goal import Decision
-from setsc.calibration.thresholds import decide
+from setsc.data.labels import Label
 from setsc.errors import UsageError
-from setsc.labels import Label
+from setsc.heads.constraints import Constraints, Decision
+from setsc.heads.thresholds import decide
 
 LABELS = [
     Label("good", "", one_of="mood"),

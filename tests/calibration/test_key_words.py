@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from setsc.calibration.few_shot.key_words import fit_key_words
+from setsc.heads.words import fit_key_words
 
 
 def planted(seed, rows=200, anchors=500):

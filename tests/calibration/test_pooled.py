@@ -7,17 +7,15 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from setsc.calibration.counts import micro_macro
-from setsc.calibration.evidence import Evidence, Gold, sigmoid
-from setsc.calibration.few_shot.grams import alike, count_grams
-from setsc.calibration.few_shot.ridge import ridge
-from setsc.calibration.few_shot.teaching import Unlabelled
-from setsc.calibration.goal import Goal
-from setsc.calibration.pooled import fit_pooled
-from setsc.calibration.regression import regress
-from setsc.calibration.selection import Fitter
-from setsc.engine.choosing import zero_shot_method
-from setsc.evaluation.metrics import calibration_error
+from setsc.data.dataset import Dataset
+from setsc.fit.choosing import zero_shot_method
+from setsc.heads.evidence import Evidence, sigmoid
+from setsc.heads.grams import alike, count_grams
+from setsc.heads.pooled import fit_pooled, regress
+from setsc.heads.ridge import ridge
+from setsc.heads.thresholds import Goal
+from setsc.heads.trust import micro_macro
+from setsc.report.metrics import calibration_error
 
 PHRASES = [f"label {n}" for n in range(8)]
 FITTER = Fitter(PHRASES, Goal())
@@ -31,9 +29,9 @@ def world(seed, size):
     words = np.array(["apple", "bridge", "candle", "dolphin"])
     grams = count_grams([" ".join(["some text", *words[row[:4]]]) for row in gold])
     scores = logits + np.linspace(-8, 8, 8)
-    return Evidence({"model1": scores}, {}, scores, random.normal(size=(size, 16)), grams), Gold.of(
-        gold
-    )
+    return Evidence(
+        {"model1": scores}, {}, scores, random.normal(size=(size, 16)), grams
+    ), Dataset.of(gold)
 
 
 def noise(seed, size):
@@ -44,7 +42,7 @@ def noise(seed, size):
     evidence = Evidence(
         {"model1": scores}, {"model1": states}, scores, random.normal(size=(size, 64)), grams
     )
-    return evidence, Gold.of(random.random((size, 8)) < 0.2)
+    return evidence, Dataset.of(random.random((size, 8)) < 0.2)
 
 
 def skill(gold, p):
@@ -66,7 +64,7 @@ def test_pooled_removes_a_bias_that_temperature_cannot_and_few_shot_adds_to_it()
 
 @pytest.mark.parametrize("most", [500, 0], ids=["leaving one out", "in folds"])
 def test_the_probe_learns_what_only_the_states_know(monkeypatch, most):
-    monkeypatch.setattr("setsc.calibration.few_shot.probe._MOST_LEFT_OUT_SINGLY", most)
+    monkeypatch.setattr("setsc.heads.probe._MOST_LEFT_OUT_SINGLY", most)
 
     def knowing(seed, size):
         evidence, gold = noise(seed, size)
@@ -131,7 +129,7 @@ def test_near_duplicates_are_held_out_together():
     rows = np.tile(np.arange(60), 3)
     copies = evidence.take(rows), gold.take(rows)
     assert skill(copies[1], FITTER.rate("few-shot", *copies).held_out.probabilities) < 0.05
-    apart = FITTER.rate("few-shot", copies[0], Gold.of(copies[1].targets))
+    apart = FITTER.rate("few-shot", copies[0], Dataset.of(copies[1].targets))
     assert skill(copies[1], apart.held_out.probabilities) > 0.5
 
 
@@ -182,7 +180,7 @@ def test_pairs_that_were_never_scored_do_not_distort_the_rest():
     model, (evidence, gold) = fit_pooled(*shortlisted(0, 400))[0], shortlisted(1, 1500)
     p = model.probabilities(evidence)
     assert (np.isnan(p) != evidence.scored).all()
-    assert calibration_error(Gold.of(np.where(evidence.scored, gold.targets, np.nan)), p) < 0.03
+    assert calibration_error(Dataset.of(np.where(evidence.scored, gold.targets, np.nan)), p) < 0.03
 
 
 def test_a_label_without_positives_gets_a_usable_threshold():
@@ -196,7 +194,7 @@ def test_a_label_that_dev_happens_to_lack_is_still_found():
     def sparse(seed, rates):
         random = np.random.default_rng(seed)
         gold = random.random((200, 8)) < rates
-        return Evidence({"model1": 5 * gold + random.normal(size=gold.shape)}), Gold.of(gold)
+        return Evidence({"model1": 5 * gold + random.normal(size=gold.shape)}), Dataset.of(gold)
 
     fit = FITTER.fit("pooled", *sparse(0, [0.4, 0.2, 0.1, 0.05, 0.02, 0, 0, 0]))
     evidence, gold = sparse(1, 0.05)
@@ -210,7 +208,7 @@ def test_a_label_that_is_unknown_throughout_keeps_most_of_its_f1(method):
     for _ in range(2):
         fit = FITTER.fit(method, evidence, gold)
         given = fit.calibrator.probabilities(new) >= fit.thresholds
-        found.append(micro_macro(Gold.of(truth.targets[:, 5:6]), given[:, 5:6])[0])
+        found.append(micro_macro(Dataset.of(truth.targets[:, 5:6]), given[:, 5:6])[0])
         gold.targets[:, 5] = np.nan
     assert found[1] > 0.85 * found[0]
 

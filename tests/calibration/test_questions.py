@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from setsc.calibration.audit import trust_in_labels
-from setsc.calibration.evidence import Gold
-from setsc.calibration.questions import Round, chances, drawn, mixed
-from setsc.calibration.residuals import Probabilities, residuals_of
+from setsc.data.dataset import Dataset
+from setsc.data.sheets.answers import Round, mixed
+from setsc.heads.residuals import Probabilities, residuals_of
+from setsc.heads.trust import trust_in_labels
+from setsc.workflows.sample import chances, drawn
 
 SIZE = 3000
 DEV = 200
@@ -45,13 +46,13 @@ class World:
     def holds(self):
         rows = self.weights > 0
         gold = replace(
-            Gold.of(self.truth[rows, None]),
+            Dataset.of(self.truth[rows, None]),
             random=self.in_dev[rows],
             asked=~self.in_dev[rows],
             weights=self.weights[rows, None],
         )
         (found,) = trust_in_labels(gold, self.given[rows, None])
-        (real,) = trust_in_labels(Gold.of(self.truth[:, None]), self.given[:, None])
+        (real,) = trust_in_labels(Dataset.of(self.truth[:, None]), self.given[:, None])
         (residuals,) = residuals_of(gold, self.p[rows, None])
         _, *share = residuals.share(Probabilities.of(self.p))
         intervals = found.precision_interval, found.recall_interval, share

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from setsc.calibration.few_shot.ridge import ridge
+from setsc.heads.ridge import ridge
 
 
 @pytest.mark.parametrize("common", [0, 20])

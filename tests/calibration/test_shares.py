@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from setsc.calibration.difference import difference, sums_of
-from setsc.calibration.evidence import Gold
-from setsc.calibration.residuals import Probabilities, residuals_of
+from setsc.data.dataset import Dataset
+from setsc.heads.residuals import Probabilities, residuals_of
+from setsc.report.difference import difference, sums_of
 
 
 def draw(random, size, rate, skill, usual):
@@ -20,7 +20,7 @@ def draw(random, size, rate, skill, usual):
 
 def on_dev(random, *model):
     truth, p = draw(random, 200, *model)
-    return residuals_of(Gold.of(truth[:, None]), p[:, None])[0]
+    return residuals_of(Dataset.of(truth[:, None]), p[:, None])[0]
 
 
 @pytest.mark.parametrize("rate", [0.02, 0.15, 0.6])
@@ -53,13 +53,13 @@ def test_a_model_that_knows_nothing_gives_no_estimate_for_a_group():
     random = np.random.default_rng(0)
     clear = []
     for _ in range(200):
-        gold = Gold.of(random.random((200, 1)) < 0.05)
+        gold = Dataset.of(random.random((200, 1)) < 0.05)
         clear.append(residuals_of(gold, random.beta(1, 12, (200, 1)))[0].slope.is_clear)
     assert np.mean(clear) < 0.03
 
 
 def test_only_random_rows_correct_a_share():
-    gold = replace(Gold.of(np.arange(40)[:, None] >= 20), random=np.arange(40) < 20)
+    gold = replace(Dataset.of(np.arange(40)[:, None] >= 20), random=np.arange(40) < 20)
     (found,) = residuals_of(gold, np.full((40, 1), 0.25))
     assert (found.rows, found.mean) == pytest.approx((20, -0.25))
 

@@ -3,8 +3,9 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import f1_score
 
-from setsc.calibration.evidence import Evidence, Gold
-from setsc.calibration.temperature import best_rule, fit_temperature
+from setsc.data.dataset import Dataset
+from setsc.heads.evidence import Evidence
+from setsc.heads.temperature import best_rule, fit_temperature
 
 GRID = [tau / 10 for tau in range(1, 10)]
 
@@ -33,7 +34,7 @@ def test_it_finds_the_best_of_the_papers_grid(seed):
         for p in (expit(scores / t) for t in (0.5, 0.75, 1, 1.25, 1.5, 2))
         for rule in the_papers_rules(p, gold)
     )
-    fitted, thresholds = fit_temperature(Evidence({"a": scores}), Gold.of(gold))
+    fitted, thresholds = fit_temperature(Evidence({"a": scores}), Dataset.of(gold))
     predicted = fitted.probabilities(Evidence({"a": scores})) >= thresholds
     assert f1_score(gold, predicted, average="micro") == pytest.approx(best)
     assert set(thresholds) <= set(GRID)
@@ -42,13 +43,13 @@ def test_it_finds_the_best_of_the_papers_grid(seed):
 def test_a_label_with_two_positives_takes_the_global_threshold():
     gold = np.arange(20)[:, None] < [10, 4, 2]
     p = np.where(gold, [0.85, 0.35, 0.15], [0.65, 0.25, 0.05])
-    assert best_rule(p, Gold.of(gold))[0].tolist() == [0.7, 0.3, 0.7]
+    assert best_rule(p, Dataset.of(gold))[0].tolist() == [0.7, 0.3, 0.7]
 
 
 def test_the_convex_mix_leans_on_the_better_model():
     random = np.random.default_rng(0)
     gold = random.random((200, 4)) < 0.3
     good, noise = 6 * gold - 3 + random.normal(size=gold.shape), 3 * random.normal(size=gold.shape)
-    weights = fit_temperature(Evidence({"a": good, "b": noise}), Gold.of(gold))[0].weights
+    weights = fit_temperature(Evidence({"a": good, "b": noise}), Dataset.of(gold))[0].weights
     assert weights.sum() == pytest.approx(1)
     assert weights[0] >= 0.7

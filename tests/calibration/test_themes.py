@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from setsc.calibration.evidence import Evidence, Gold
-from setsc.calibration.few_shot.grams import count_grams
-from setsc.calibration.few_shot.teaching import Unlabelled
+from setsc.data.dataset import Dataset
+from setsc.heads.evidence import Evidence
+from setsc.heads.grams import count_grams
 
 PHRASES = ["first", "second", "third"]
 
@@ -23,7 +23,7 @@ def world(seed, size):
         return " ".join(map("".join, drawn))
 
     scores, grams = random.normal(size=(size, 3)), count_grams(list(map(text, truth)))
-    return Evidence({"model1": scores}, {}, scores, vectors, grams), Gold.of(truth)
+    return Evidence({"model1": scores}, {}, scores, vectors, grams), Dataset.of(truth)
 
 
 def test_themes_learn_from_fewer_examples_than_either_view():

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from setsc.calibration.evidence import Gold
-from setsc.calibration.goal import Decision, Goal
-from setsc.calibration.thresholds import decide, expected_f1_thresholds, meet_targets
+from setsc.data.dataset import Dataset
+from setsc.heads.constraints import Decision
+from setsc.heads.thresholds import Goal, decide, expected_f1_thresholds, meet_targets
 
 P = np.array([[0.9, 0.6, 0.2], [0.1, 0.3, 0.2], [np.nan] * 3])
 costs = st.floats(0.1, 10)
@@ -41,7 +41,7 @@ def test_the_cost_threshold_minimises_weighted_hamming_loss(cost_fp, cost_fn, pr
 def test_the_threshold_is_half_the_best_expected_f1():
     p = np.array([[0.9, 0.2], [0.1, 0.2]])
     micro, macro, balanced = (
-        expected_f1_thresholds(p, Gold.of(p > 1), Goal(name))
+        expected_f1_thresholds(p, Dataset.of(p > 1), Goal(name))
         for name in ("micro", "macro", "balanced")
     )
     np.testing.assert_allclose(micro, 0.9 / (1 + 1.4))
@@ -54,7 +54,7 @@ def test_targets_are_met_or_said_to_be_unsupported(goal):
     random = np.random.default_rng(0)
     p = random.random((300, 2)) * [1, 0.01]
     gold = random.random(p.shape) < p
-    thresholds, unsupported = meet_targets(np.full(2, 0.4), p, Gold.of(gold), goal)
+    thresholds, unsupported = meet_targets(np.full(2, 0.4), p, Dataset.of(gold), goal)
     chosen, truth = p[:, 0] >= thresholds[0], gold[:, 0]
     assert truth[chosen].mean() >= (goal.min_precision or 0)
     assert chosen[truth].mean() >= (goal.min_recall or 0)

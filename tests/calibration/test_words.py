@@ -11,12 +11,12 @@ import pytest
 import torch
 from transformers import AutoModel
 
-from setsc.calibration.evidence import Evidence, Gold
-from setsc.calibration.few_shot import words
-from setsc.calibration.goal import Goal
-from setsc.calibration.selection import Fitter
+from setsc.data.dataset import Dataset
+from setsc.heads import words
+from setsc.heads.evidence import Evidence
+from setsc.heads.thresholds import Goal
 from setsc.models.encoder import Bert
-from setsc.scoring.words import NEUTRAL
+from setsc.scoring.features import NEUTRAL
 from tests.support import LABELS, TEXTS, downloaded, evidence_of, make_runner, spec_for, write_csv
 
 FITTER = Fitter(LABELS, Goal())
@@ -62,7 +62,7 @@ def test_answers_follow_the_recipe_on_transformers_own_states(runner, tiny):
 
 def test_no_held_out_row_supplies_an_anchor(seen, monkeypatch):
     evidence = seen(gibberish(0, 40))
-    gold = Gold.of(np.random.default_rng(0).random((40, 3)) < 0.3)
+    gold = Dataset.of(np.random.default_rng(0).random((40, 3)) < 0.3)
     suppliers = []
     real = words.anchors_from
 
@@ -80,7 +80,7 @@ def test_no_held_out_row_supplies_an_anchor(seen, monkeypatch):
 
 
 def test_shuffled_gold_gives_chance(seen):
-    gold = Gold.of(np.random.default_rng(0).random((150, 3)) < 0.3)
+    gold = Dataset.of(np.random.default_rng(0).random((150, 3)) < 0.3)
     p = FITTER.rate("few-shot", seen(gibberish(0, 150)), gold).held_out.probabilities
     assert p[gold.truth].mean() - p[~gold.truth].mean() < 0.02
 
@@ -94,11 +94,13 @@ def test_words_are_kept_where_they_help_and_dropped_where_they_do_not(seen):
     )
     useless = seen(gibberish(1, 150))
     only_words = replace(useless, words=marked.words)
-    assert "words" in FITTER.fit("few-shot", only_words, Gold.of(truth)).calibrator.learned
+    assert "words" in FITTER.fit("few-shot", only_words, Dataset.of(truth)).calibrator.learned
     good_scores = Evidence(
         {"model1": 2 * truth + random.normal(size=truth.shape)}, words=useless.words
     )
-    assert list(FITTER.fit("pooled", good_scores, Gold.of(truth)).calibrator.moments) == ["model1"]
+    assert list(FITTER.fit("pooled", good_scores, Dataset.of(truth)).calibrator.moments) == [
+        "model1"
+    ]
 
 
 @pytest.fixture

@@ -32,6 +32,6 @@ def timed(monkeypatch):
         def rate(runner, spec, *_):
             return 1e7 if isinstance(spec, EmbedderSpec) else tokens_a_second
 
-        monkeypatch.setattr("setsc.engine.cost.tokens_a_second", rate)
+        monkeypatch.setattr("setsc.fit.timing.tokens_a_second", rate)
 
     return at

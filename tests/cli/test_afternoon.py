@@ -112,7 +112,7 @@ def test_within_weighs_the_larger_embedder_alone_and_as_a_partner(
     larger = copy_of("embedder")
     edit_json(larger / "config.json", layer_norm_eps=1e-5)
     monkeypatch.chdir(larger.parent)
-    monkeypatch.setattr("setsc.engine.specs.LARGER_EMBEDDER", larger.name)
+    monkeypatch.setattr("setsc.fit.specs.LARGER_EMBEDDER", larger.name)
     rated = {r["name"] for r in json.loads(within("2h").stdout)["routes"] if r["micro_f1"]}
     assert {
         "embedding",
@@ -125,7 +125,7 @@ def test_within_weighs_the_larger_embedder_alone_and_as_a_partner(
 
 def test_within_teaches_a_student_where_that_fits_the_comparison(within, timed, monkeypatch):
     timed(100)
-    monkeypatch.setattr("setsc.engine.candidates._LEAST_BUDGET", 450)
+    monkeypatch.setattr("setsc.fit.routes._LEAST_BUDGET", 450)
     routes = {route["name"]: route for route in json.loads(within("20s").stdout)["routes"]}
     assert routes["exact"]["micro_f1"] is None
     assert routes["student"]["micro_f1"] > 0.7
@@ -246,7 +246,7 @@ def test_corrections_outrank_a_group_which_outranks_a_threshold(classify, model)
 def test_a_cascade_that_within_chooses_is_an_ordinary_profile(within, timed, monkeypatch, classify):
     timed(100)
     monkeypatch.setattr(
-        "setsc.engine.choosing._winner",
+        "setsc.fit.choosing._winner",
         lambda study, entrants: next(e for e in entrants if e.route.name == "cascade"),
     )
     assert json.loads(within("2h").stdout)["method"] == "cascade"

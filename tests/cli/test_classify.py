@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from scipy.special import expit
 
-from setsc.cli import progress
+from setsc.cli import terminal
 from tests.support import LABELS, SETSC, TEXTS, flags, json_lines, read_csv, write_csv
 
 HOSTILE = "\x1b[31mred\x1b]0;title\x07 [bold]x[/nope] :smile:"
@@ -158,9 +158,9 @@ def test_a_dry_run_needs_no_weights(on_cpu, copy_of):
 def test_a_long_run_says_so_early_and_names_faster_routes(monkeypatch, caplog):
     clock = iter(range(20, 1000, 20))
     monkeypatch.setattr(
-        "setsc.jobs.progress.time", type("Clock", (), {"monotonic": lambda: next(clock)})
+        "setsc.scoring.matrix.time", type("Clock", (), {"monotonic": lambda: next(clock)})
     )
-    watcher = progress.TerminalProgress()
+    watcher = terminal.TerminalProgress()
     with watcher.task("Labelling", 1000):
         watcher.working()
         watcher.advance(1, 10)

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from setsc.engine import candidates, specs
-from setsc.labels import Label, opposites
+from setsc.data.labels import Label, opposites
+from setsc.fit import routes, specs, timing
 from setsc.models.devices import detect
 from setsc.profile.format import load_profile
 from setsc.settings import Settings
@@ -130,14 +130,14 @@ def test_calibrate_learns_from_the_texts_of_every_row(setsc, small, labelled):
 
 @pytest.mark.parametrize(("seconds", "rows"), [(0.1, 3000), (1, 800), (60, 200)])
 def test_a_slow_model_gets_the_rows_that_the_time_allows(monkeypatch, seconds, rows):
-    monkeypatch.setattr("setsc.engine.cost.seconds_a_document", lambda *_: seconds)
-    assert candidates.affordable_rows(None, Settings(), None, ["text"] * 3000) == rows
+    monkeypatch.setattr("setsc.fit.timing.seconds_a_document", lambda *_: seconds)
+    assert routes.affordable_rows(None, Settings(), None, ["text"] * 3000) == rows
 
 
 @pytest.mark.usefixtures("tiny_default_embedder", "labelled")
 @pytest.mark.parametrize("overrun", [1, 5])
 def test_within_keeps_its_time_on_a_made_up_clock(as_json, model, monkeypatch, caplog, overrun):
-    from setsc.engine import choosing
+    from setsc.fit import choosing
 
     now, real = [0.0], choosing._entrant
 
@@ -147,10 +147,10 @@ def test_within_keeps_its_time_on_a_made_up_clock(as_json, model, monkeypatch, c
 
     monkeypatch.setattr("time.monotonic", lambda: now[0])
     monkeypatch.setattr(choosing, "_entrant", slowly)
-    monkeypatch.setattr("setsc.engine.cost.seconds_a_document", lambda *_: 0.05)
-    monkeypatch.setattr(candidates, "_is_faster", lambda *_: True)
+    monkeypatch.setattr("setsc.fit.timing.seconds_a_document", lambda *_: 0.05)
+    monkeypatch.setattr(timing, "_is_faster", lambda *_: True)
     write_csv(Path("many.csv"), [["text"], *([f"text {n}"] for n in range(2200))])
-    monkeypatch.setattr("setsc.engine.fitting._FEWEST_UNLABELLED", 10_000)
+    monkeypatch.setattr("setsc.fit.training._FEWEST_UNLABELLED", 10_000)
     asked = ["--corpus", "many.csv", "--within", "2m", "--prompt", "default"]
     as_json("calibrate", "dev.csv", *model, *asked)
     assert 0 < now[0] <= 120

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from setsc.files.read.documents import Corpus
-from setsc.files.table import ReadOptions
+from setsc.data.read.documents import Corpus
+from setsc.data.table import ReadOptions
 from tests.support import CASES, json_lines, read_csv, write_csv
 
 FIRST = "I was charged twice on my last invoice."

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from setsc.engine.adopting import save_profile
-from setsc.profile import Call
+from setsc.fit.start import save_profile
 from setsc.profile.format import load_profile
+from setsc.scoring.endpoint import Call
 from tests.afternoon import fill, suggested
 
 pytestmark = pytest.mark.usefixtures("tiny_default_embedder")
@@ -25,7 +25,7 @@ def page_fills(monkeypatch):
 
 
 def test_the_whole_afternoon_can_be_pasted_and_overwrites_nothing(setsc, export, tiny, monkeypatch):
-    monkeypatch.setattr("setsc.engine.specs.choose_model", lambda *_: str(tiny("embedder")))
+    monkeypatch.setattr("setsc.fit.specs.choose_model", lambda *_: str(tiny("embedder")))
     for name in ("profile.json", "questions.xlsx", "labelled.xlsx"):
         Path(name).write_text("The user's own.")
     earlier = {}

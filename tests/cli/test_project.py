@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from setsc.calibration.audit import trust_in_labels
-from setsc.calibration.evidence import Gold
 from setsc.cli import app
-from setsc.evaluation.drift import drift_of
+from setsc.data.dataset import Dataset
+from setsc.heads.trust import trust_in_labels
+from setsc.report.comparison import drift_of
 from tests.support import json_lines, read_csv, write_csv
 
 SETTINGS = Path("setsc.toml")
@@ -126,7 +126,7 @@ def falls(rows, rate, recall):
     def figures(size, recall):
         truth = random.random((size, 6)) < rate
         given = random.random(truth.shape) < np.where(truth, recall, rate / 5)
-        return dict(enumerate(trust_in_labels(Gold.of(truth), given)))
+        return dict(enumerate(trust_in_labels(Dataset.of(truth), given)))
 
     found = (drift_of(figures(200, 0.9), figures(rows, recall)) for _ in range(60))
     return np.array([[bool(drift.fell) for drift in each.values()] for each in found])

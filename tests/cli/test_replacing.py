@@ -16,9 +16,10 @@ from openpyxl.chart import BarChart, Reference
 from openpyxl.comments import Comment
 
 from setsc import Classifier, SetscError
-from setsc.jobs.cache import ScoreCache, default_path, digest
+from setsc.data.digests import digest
 from setsc.models import hub
 from setsc.models.tokenizer import load_tokenizer
+from setsc.scoring.cache import ScoreCache, default_path
 from tests.servers import running
 from tests.support import ROOT, read_csv, write_csv
 
@@ -183,7 +184,7 @@ def test_what_keep_format_cannot_keep_is_refused_before_any_model_starts(
 ):
     asked = ["classify", "staff.xlsx", "-o", "out.xlsx", "--keep-format"]
     with monkeypatch.context() as smaller:
-        smaller.setattr("setsc.files.write.same_workbook.MOST_UNPACKED_BYTES", 100)
+        smaller.setattr("setsc.data.write.same_workbook.MOST_UNPACKED_BYTES", 100)
         assert "too large" in run(*asked, code=2).stderr
     chart = BarChart()
     chart.add_data(Reference(salaries.active, 1, 2, 1, 7))

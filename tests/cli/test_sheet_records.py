@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from setsc.files.gold.finding import GoldOptions
-from setsc.files.gold.reading import read_labelled
-from setsc.files.read.documents import Corpus
-from setsc.files.table import ReadOptions
-from setsc.labels import Label
+from setsc.data.gold.finding import GoldOptions
+from setsc.data.gold.reading import read_labelled
+from setsc.data.labels import Label
+from setsc.data.read.documents import Corpus
+from setsc.data.table import ReadOptions
 from setsc.profile.format import load_profile
 from tests.support import flags, read_csv, write_csv
 

@@ -15,10 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from setsc import Classifier
-from setsc.engine import pupils
-from setsc.engine.specs import embedder_for_table
+from setsc.fit import students
+from setsc.fit.specs import embedder_for_table
 from setsc.models import hub
-from setsc.models.static.pieces import Splitter
+from setsc.models.static import Splitter
 from setsc.models.tokenizer import load_tokenizer
 from setsc.settings import Settings
 from tests.servers import running
@@ -52,8 +52,8 @@ def student(teacher, on_cpu):
 
 def test_it_learns_and_is_rated_on_rows_that_it_never_learned(teacher, as_json, monkeypatch):
     learned = []
-    taught = pupils.OnTable.student
-    answered = pupils.OnTable.answers
+    taught = students.OnTable.student
+    answered = students.OnTable.answers
 
     def student(self, *lesson):
         learned.append({*self.lessons.texts, *lesson[-1][0]})
@@ -64,8 +64,8 @@ def test_it_learns_and_is_rated_on_rows_that_it_never_learned(teacher, as_json, 
             assert learned[-1].isdisjoint(np.array(readings.texts)[rows])
         return answered(self, student, readings, rows)
 
-    monkeypatch.setattr(pupils.OnTable, "student", student)
-    monkeypatch.setattr(pupils.OnTable, "answers", answers)
+    monkeypatch.setattr(students.OnTable, "student", student)
+    monkeypatch.setattr(students.OnTable, "answers", answers)
     cost = as_json(*teacher(), "--dev", "dev.csv")
     assert len(learned) == 7 and cost["documents"] == 48 and "macro_f1_change" in cost
     saved = json.loads(Path("student.json").read_text())
@@ -209,7 +209,7 @@ def test_within_takes_it_where_its_teacher_is_slow(teacher, as_json, tiny, monke
 
     def routes(rate):
         monkeypatch.setattr(
-            "setsc.engine.cost.tokens_a_second",
+            "setsc.fit.timing.tokens_a_second",
             lambda _, spec, *more: 1e6 if spec.kind == "static" else rate,
         )
         fit = ["dev.csv", "--labels", "labels.txt", "--model", tiny("embedder")]
@@ -223,7 +223,7 @@ def test_within_takes_it_where_its_teacher_is_slow(teacher, as_json, tiny, monke
 
 
 def test_a_multilingual_teacher_gets_a_multilingual_table(tiny, monkeypatch):
-    monkeypatch.setattr("setsc.engine.specs.embedder_named", lambda name, *_: name)
+    monkeypatch.setattr("setsc.fit.specs.embedder_named", lambda name, *_: name)
     large = spec_for(tiny("llada"))
 
     def table_for(alias):

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from setsc.jobs.cache import NoCache
-from setsc.jobs.hosts import LocalHost
+from setsc.scoring.cache import NoCache
+from setsc.scoring.hosts import LocalHost
 
 pytestmark = pytest.mark.usefixtures("labelled", "tiny_default_embedder")
 
@@ -31,7 +31,7 @@ def passes(monkeypatch):
             return self.model.embed(texts, *more, **options)
 
     monkeypatch.setattr("setsc.runtime.ScoreCache", lambda path: NoCache())
-    monkeypatch.setattr("setsc.engine.cost.tokens_a_second", lambda *_: 1e4)
+    monkeypatch.setattr("setsc.fit.timing.tokens_a_second", lambda *_: 1e4)
     monkeypatch.setattr(LocalHost, "scorer", lambda h, s, *_: Counting(real_scorer(h, s), s))
     monkeypatch.setattr(LocalHost, "embedder", lambda h, s: Counting(real_embedder(h, s), s))
     return counts

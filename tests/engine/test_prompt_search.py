@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from setsc.calibration.evidence import Gold
-from setsc.engine.prompt_search import search
-from setsc.jobs.progress import Progress
+from setsc.data.dataset import Dataset
+from setsc.fit.prompt_search import search
+from setsc.scoring.matrix import Progress
 from tests.support import spec_for
 
 
@@ -19,7 +19,7 @@ def test_it_finds_the_best_prompt_within_two_passes(tiny, prompts):
         scored.update((index, row) for row in rows)
         return noise[index, rows] + 4 * gold[rows] * (index == 1)
 
-    best, trials = search(specs, scores, Gold.of(gold), 0, Progress())
+    best, trials = search(specs, scores, Dataset.of(gold), 0, Progress())
     assert best == specs[1]
     assert len(trials) == prompts
     assert len(scored | {(1, row) for row in range(200)}) <= 2 * 200

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 
-from setsc.calibration.evidence import Gold
-from setsc.calibration.thresholds import Decisions
-from setsc.evaluation.advice import advised
-from setsc.evaluation.comparison import label_changes
-from setsc.files.gold.labelled import Labelled
-from setsc.files.read.documents import Document
-from setsc.labels import Label
+from setsc.data.dataset import Dataset
+from setsc.data.labels import Label
+from setsc.data.predictions import Decisions
+from setsc.data.read.documents import Document
+from setsc.report.comparison import label_changes
+from setsc.report.ratings import advised
 
 DOCUMENTS = [Document(str(n), f"text {n}", {}, "dev.csv", n + 2) for n in range(100)]
 
@@ -17,9 +16,9 @@ def advice(true, given, sure=0.6, parent=None):
     truth, chosen = np.zeros((2, 100, 2), bool)
     truth[list(true), 0] = chosen[list(given), 0] = True
     truth[50:70, 1] = chosen[50:70, 1] = True
-    rows = Labelled.of(DOCUMENTS, [Label("a", "a", parent), Label("b", "b")], truth)
+    rows = Dataset.of(DOCUMENTS, [Label("a", "a", parent), Label("b", "b")], truth)
     decisions = Decisions(np.where(chosen, sure, 0.1), chosen)
-    return advised(rows, Gold.of(truth), decisions)[0].advice
+    return advised(rows, Dataset.of(truth), decisions)[0].advice
 
 
 @pytest.mark.parametrize(
@@ -54,7 +53,7 @@ def test_two_equal_fits_are_seldom_said_to_differ(copies):
     for _ in range(60):
         truth = random.random((200, 4)) < [0.02, 0.05, 0.2, 0.4]
         before, after = (noisy(random, truth, 0.08)[rows] for _ in range(2))
-        changes = label_changes(Gold.of(truth).take(rows), before, after, 0)
+        changes = label_changes(Dataset.of(truth).take(rows), before, after, 0)
         alarms += any(each.change != "unclear" for each in changes)
     assert alarms <= 5
 
@@ -63,7 +62,7 @@ def test_a_real_change_is_found_in_its_label_alone():
     random = np.random.default_rng(0)
     truth = random.random((200, 3)) < 0.3
     changes = label_changes(
-        Gold.of(truth),
+        Dataset.of(truth),
         noisy(random, truth, [0.25, 0.1, 0]),
         noisy(random, truth, [0.03, 0.1, 0.2]),
         0,

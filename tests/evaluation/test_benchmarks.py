@@ -5,9 +5,9 @@ from dataclasses import replace
 import datasets
 import pytest
 
+from setsc.data.read.label_files import read_labels
 from setsc.errors import SetscError
-from setsc.evaluation.benchmarks import benchmarks
-from setsc.files.read.label_files import read_labels
+from setsc.report.benchmarks import benchmarks
 from tests.support import shared
 
 

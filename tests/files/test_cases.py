@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from setsc.data.read.cleaning import cleaned, needs_cleaning
+from setsc.data.read.documents import Corpus
+from setsc.data.table import MAX_ROW_CHARACTERS, ReadOptions
 from setsc.errors import SetscError
-from setsc.files.read.cleaning import cleaned, needs_cleaning
-from setsc.files.read.documents import Corpus
-from setsc.files.table import MAX_ROW_CHARACTERS, ReadOptions
-from setsc.reports.groups import trial_of
+from setsc.report.groups import trial_of
 from tests.support import CASES, read_csv
 
 FIVE = ["Charged twice", "It crashes", "Lovely design", "Nice colours", "Cannot log in"]

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from setsc.data.digests import digest
 from setsc.errors import SetscError
-from setsc.jobs.cache import ScoreCache, default_path, digest
+from setsc.scoring.cache import ScoreCache, default_path
 from tests.support import LABELS, TEXTS, make_runner, spec_for
 
 WRITER = """

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from setsc.errors import UsageError
-from setsc.jobs import cluster
 from setsc.models.devices import Hardware
+from setsc.scoring import cluster
 from tests.support import spec_for
 
 A100, T4 = Hardware("cuda", 40 * 10**9, True), Hardware("cuda", 16 * 10**9, False)

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
-from setsc.jobs.cache import ScoreCache, default_path
+from setsc.scoring.cache import ScoreCache, default_path
 from tests.support import (
     LABELS,
     SETSC,

@@ -12,7 +12,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
-from setsc.models.distances import Distances, bucket_rows
+from setsc.models.attention import Distances, bucket_rows
 from setsc.models.fused import FusedSteps
 from setsc.models.packing import Sequences, pack
 

@@ -9,13 +9,13 @@ import torch
 import torch.nn.functional as F
 
 from setsc.cli import expanded
-from setsc.engine.adopting import adopt, plain_recipe
+from setsc.data.labels import Label
 from setsc.errors import SetscError
-from setsc.labels import Label
+from setsc.fit.start import for_this_run, plain_recipe
 from setsc.models import attention, devices, loading, packing, pretrained
 from setsc.models.devices import Hardware, Precision, detect, is_out_of_memory
-from setsc.models.overflow import InBfloat16
 from setsc.profile import Profile
+from setsc.scoring.batching import InBfloat16
 from setsc.settings import Settings
 from tests.support import LABELS, TEXTS, make_runner, spec_for
 
@@ -48,10 +48,10 @@ def test_the_implicit_embedder_has_the_runs_precision(tiny, tiny_default_embedde
 
 @pytest.mark.parametrize("made_in", ["float16", "bfloat16"])
 def test_a_profile_moves_to_a_small_card_with_a_warning(tiny, caplog, made_in):
-    saved = Profile(plain_recipe(TWO, Settings([str(tiny("llada"))], dtype=made_in), A100))
-    assert adopt(saved, None, Settings(int8=True), T4).recipe.scorers[0].precision == Precision(
-        "float16", True
-    )
+    saved = Profile.of(plain_recipe(TWO, Settings([str(tiny("llada"))], dtype=made_in), A100))
+    assert for_this_run(saved, None, Settings(int8=True), T4).recipe.scorers[
+        0
+    ].precision == Precision("float16", True)
     assert f"calibrated in {made_in} and this run uses float16 with 8-bit" in caplog.text
 
 

@@ -10,12 +10,12 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from setsc.models.devices import Precision
-from setsc.models.eight_bits import Int8Arithmetic, Int8Weights
 from setsc.models.encoder import Bert
+from setsc.models.linear import Int8Arithmetic, Int8Weights
 from setsc.models.pretrained import EmbeddingModel
 from setsc.models.steps import Steps
 from setsc.profile.format import load_profile
-from setsc.scoring.kinds.embedding import Embedding
+from setsc.scoring.kinds import Embedding
 from setsc.scoring.prompts import load_prompt
 from tests.support import TEXTS, evidence_of, make_runner, spec_for
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 
-from setsc.engine.adopting import adopt, plain_recipe
+from setsc.data.labels import Label
 from setsc.errors import SetscError
-from setsc.labels import Label
+from setsc.fit.start import for_this_run, plain_recipe
 from setsc.models.devices import Hardware, detect
-from setsc.models.eight_bits import FLOAT8, Float8Linear
+from setsc.models.linear import FLOAT8, Float8Linear
 from setsc.profile import Profile
 from setsc.profile.format import load_profile
 from setsc.settings import Settings
@@ -76,12 +76,12 @@ def test_where_it_cannot_serve_it_is_refused(tiny, name, hardware, more, said):
     with pytest.raises(SetscError, match=said):
         plain_recipe(TWO, asked, hardware)
     with pytest.raises(SetscError, match=said):
-        adopt(Profile(plain_recipe(TWO, plain, hardware)), None, asked, hardware)
+        for_this_run(Profile.of(plain_recipe(TWO, plain, hardware)), None, asked, hardware)
 
 
 def test_a_profile_keeps_it_on_a_cpu_and_is_refused_on_an_older_card(tiny):
-    saved = Profile(plain_recipe(TWO, Settings([str(tiny("llada"))], dtype="float8"), H100))
-    assert adopt(saved, None, Settings(), detect("cpu")) == saved
+    saved = Profile.of(plain_recipe(TWO, Settings([str(tiny("llada"))], dtype="float8"), H100))
+    assert for_this_run(saved, None, Settings(), detect("cpu")) == saved
     with pytest.raises(SetscError, match="--dtype float16"):
         load(tiny("llada"), "float8", A100)
 
@@ -105,8 +105,8 @@ def test_within_offers_it_and_reading_once_on_a_card_that_has_it(
         return 1e5 * (1.8 if spec.dtype == "float8" else 1)
 
     card = replace(detect("cpu"), native_float8=has_float8)
-    monkeypatch.setattr("setsc.jobs.hosts.detect", lambda _: card)
-    monkeypatch.setattr("setsc.engine.cost.tokens_a_second", rate)
+    monkeypatch.setattr("setsc.scoring.hosts.detect", lambda _: card)
+    monkeypatch.setattr("setsc.fit.timing.tokens_a_second", rate)
     Path("corpus.csv").write_text("text\n" + "".join(f"{n} {'word ' * 20}\n" for n in range(9)))
     asked = ["--corpus", "corpus.csv", "--within", "1h", "--prompt", "default"]
     routes = {route["name"] for route in as_json("calibrate", "dev.csv", *model, *asked)["routes"]}

@@ -19,8 +19,8 @@ from typer.testing import CliRunner
 
 from setsc.cli import app
 from setsc.models import checking, loading
-from setsc.models.distances import Distances, bucket_rows
-from setsc.models.eight_bits import Float8Rows
+from setsc.models.attention import Distances, bucket_rows
+from setsc.models.linear import Float8Rows
 from setsc.models.packing import Sequences, pack
 from setsc.models.steps import Steps
 from tests.support import (
@@ -39,8 +39,8 @@ from tests.tiny_models import write_tiny
 pytest.importorskip("triton")
 pytestmark = pytest.mark.kernels
 
-from setsc.models import fused  # noqa: E402
-from setsc.models.fused import FusedSteps  # noqa: E402
+from setsc.models import fused
+from setsc.models.fused import FusedSteps
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 HAS_FLOAT8 = DEVICE == "cpu" or torch.cuda.get_device_capability() >= (8, 9)
@@ -53,7 +53,7 @@ SOME_TEXTS = [TEXTS[1][:40], TEXTS[2]]
 @pytest.fixture(autouse=True)
 def fresh_start(tmp_path, monkeypatch):
     monkeypatch.setenv("SETSC_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr("setsc.jobs.hosts.check_once", lambda *_: None)
+    monkeypatch.setattr("setsc.scoring.hosts.check_once", lambda *_: None)
     monkeypatch.setattr(loading, "loaded", loading.LoadedModels())
     if DEVICE == "cpu":
         monkeypatch.setenv("TRITON_INTERPRET", "1")
@@ -216,8 +216,8 @@ def test_a_whole_pass_and_its_states(tiny, launches, caplog, name, options):
 def test_an_embedders_whole_pass_and_its_words(tiny, launches, caplog):
     spec = spec_for(tiny("embedder"))
     with (
-        patch("setsc.jobs.embeddings.NEUTRAL", ["Light snow."]),
-        patch("setsc.jobs.embeddings.UNRELATED", ["a", "b"]),
+        patch("setsc.scoring.cached_embeddings.NEUTRAL", ["Light snow."]),
+        patch("setsc.scoring.cached_embeddings.UNRELATED", ["a", "b"]),
     ):
         with plainly() as runner:
             expected = evidence_of(runner, spec, SOME_TEXTS, TEXTS[:1])

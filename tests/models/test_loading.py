@@ -7,13 +7,13 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from benchmarks.random_checkpoint import FULL_SIZE
-from setsc.engine.specs import choose_model
 from setsc.errors import SetscError
-from setsc.models import eight_bits, hub
+from setsc.fit.specs import choose_model
+from setsc.models import hub, linear
 from setsc.models.architecture import nli_classes
 from setsc.models.devices import Hardware, Precision, detect
-from setsc.models.eight_bits import quantize
-from setsc.scoring import self_check
+from setsc.models.linear import quantize
+from setsc.scoring import hosts
 from setsc.settings import Settings
 from tests.support import LABELS, TEXTS, downloaded, edit_json, load, spec_for
 
@@ -177,15 +177,15 @@ def test_eight_bit_weights_bear_the_bfloat16_retry(copy_of, runner):
 def test_this_cpus_integer_kernel_is_exact():
     weight, scale = torch.full((64, 768), -63, dtype=torch.int8), torch.ones(64)
     x = torch.full((33, 768), 255, dtype=torch.uint8)
-    assert (eight_bits.cpu_kernel()(weight, scale)(x) == -63 * 127 * 768).all()
+    assert (linear.cpu_kernel()(weight, scale)(x) == -63 * 127 * 768).all()
 
 
 def test_an_integer_kernel_that_saturates_is_not_used(monkeypatch, caplog):
     def saturating(*given):
-        return lambda x: eight_bits.in_floats(*given)(x).clamp(-32768, 32767)
+        return lambda x: linear.in_floats(*given)(x).clamp(-32768, 32767)
 
-    monkeypatch.setattr(eight_bits, "in_integers", saturating)
-    assert eight_bits.cpu_kernel.__wrapped__() is eight_bits.in_floats
+    monkeypatch.setattr(linear, "in_integers", saturating)
+    assert linear.cpu_kernel.__wrapped__() is linear.in_floats
     assert "saves no time" in caplog.text
 
 
@@ -203,11 +203,11 @@ def test_a_first_use_warns_of_a_model_that_knows_nothing(tiny, on_cpu, as_json):
 def test_trained_models_pass_the_first_use_check(runner, name):
     downloaded(name)
     runner.host.check(spec := spec_for(name))
-    assert self_check.remembered(spec) == 4
+    assert hosts.remembered(spec) == 4
 
 
 def test_hashing_large_weights_shows_signs_of_life(copy_of, monkeypatch, caplog):
-    monkeypatch.setattr("setsc.models.fingerprint._WORTH_A_BAR", 100_000)
+    monkeypatch.setattr("setsc.models.checkpoint._WORTH_A_BAR", 100_000)
     caplog.set_level("INFO", "setsc")
     hub.find(str(copy_of("llada")))
     assert "Hashing model-00001" in caplog.text

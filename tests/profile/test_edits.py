@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from setsc import Classifier
-from setsc.calibration.goal import Decision
+from setsc.data.write.writers import to_json
 from setsc.errors import SetscError
-from setsc.profile.format import load_profile, to_json
+from setsc.heads.constraints import Decision
+from setsc.profile.format import load_profile
 from tests.support import ROOT
 
 STORED = ROOT / "tests/stored/v2"
@@ -46,7 +47,7 @@ def test_moved_labels_keep_their_probabilities_and_thresholds(content, probabili
     content["labels"][0]["threshold"] = 0.25
     assert probabilities(content) == before
     profile = load_profile(written(content))
-    assert profile.rule.thresholds[profile.names.index("thanks")] == 0.25
+    assert profile.head.thresholds[profile.names.index("thanks")] == 0.25
 
 
 def test_a_renamed_label_keeps_its_probability_and_verdict(content, probabilities):

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from setsc.data.write.writers import to_json
 from setsc.errors import SetscError
-from setsc.profile.arrays import Unpacker
-from setsc.profile.format import FORMAT_VERSION, load_profile, to_json
+from setsc.profile.format import FORMAT_VERSION, Unpacker, load_profile
 from tests.support import ROOT
 
 BOMB = base64.b64encode(zlib.compress(bytes(10**7))).decode()

@@ -16,9 +16,9 @@ import numpy as np
 import pytest
 
 from setsc import Classifier
-from setsc.jobs.cache import default_path
-from setsc.profile.arrays import Unpacker
-from setsc.profile.format import load_profile, to_json
+from setsc.data.write.writers import to_json
+from setsc.profile.format import Unpacker, load_profile
+from setsc.scoring.cache import default_path
 from tests.servers import running
 from tests.support import json_lines, spec_for
 

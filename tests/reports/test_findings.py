@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from setsc.labels import Label
-from setsc.reports.reasons import reasons_for
+from setsc.data.labels import Label
+from setsc.report.corpus import reasons_for
 from tests.planted import Model, months
 
 USUAL = [0.05, 0.3, 0.01, 0.1]

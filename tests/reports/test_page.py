@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from pypdf import PdfReader
 
-from setsc.reports.corpus import CorpusReport
-from setsc.reports.figures import findings_json
-from setsc.reports.keywords import words_in
+from setsc.report.corpus import CorpusReport
+from setsc.report.figures import findings_json
+from setsc.report.keywords import words_in
 from tests.browser import assert_readable_on_a_phone, browser_page
 from tests.chat_server import completion
 from tests.planted import Model, months
@@ -150,7 +150,7 @@ def test_tone_is_asked_only_of_the_labels_given(asked, server):
 
 
 def test_an_embedder_hands_tone_to_the_default_model(on_cpu, tiny, monkeypatch):
-    monkeypatch.setattr("setsc.engine.specs.DEFAULT_MODEL", str(tiny("llada")))
+    monkeypatch.setattr("setsc.fit.specs.DEFAULT_MODEL", str(tiny("llada")))
     flags = ["-l", "a", "--model", tiny("embedder"), "--threshold", 0, "--tone"]
     done = on_cpu("classify", "--text", "Hi", *flags)
     assert "cannot judge tone" in done.stderr and list(json_lines(done.stdout)[0]["tones"]) == ["a"]

@@ -11,9 +11,8 @@ from pathlib import Path
 import pytest
 
 from setsc import Classifier, SetscError
-from setsc.engine import specs
-from setsc.scoring.remote.connection import _WAITS as WAITS
-from setsc.scoring.remote.connection import Connection
+from setsc.fit import specs
+from setsc.scoring.connection import Connection
 from tests.chat_server import KEY, chat_server, completion
 from tests.support import json_lines
 
@@ -288,7 +287,7 @@ def test_waiting_is_shown_and_a_hung_server_costs_one_timeout(setsc, server, mon
     asked = ["--text", "Hi", "-l", "a", "--endpoint", server.url, "--model", "m"]
     server.fault = lambda *_: (200, {}, {"error": {"code": 502, "message": "Provider is down"}})
     assert "waits and tries again" in setsc("classify", *asked, code=1).stderr
-    monkeypatch.setattr("setsc.scoring.remote.connection._TIMEOUT", 0.3)
+    monkeypatch.setattr("setsc.scoring.connection._TIMEOUT", 0.3)
     released = threading.Event()
     server.asked.clear()
     server.fault = lambda *_: released.wait(60) and None

@@ -8,8 +8,7 @@ from tokenizers import Tokenizer
 
 from benchmarks.random_checkpoint import CONTROLS
 from setsc.errors import SetscError
-from setsc.scoring.similarity import UNRELATED
-from setsc.scoring.states import compact, expand
+from setsc.scoring.features import UNRELATED, compact, expand
 from tests.support import LABELS, TEXTS, downloaded, make_runner, spec_for
 
 EVERY_KIND = ["llada", "dream", "llama", "deberta", "bert-nli", "masked", "embedder"]

@@ -5,14 +5,13 @@ import openpyxl
 import pytest
 from fastapi.testclient import TestClient
 
+from setsc.data.read.documents import Corpus
+from setsc.data.read.label_files import read_labels
+from setsc.data.sheets.labelling import Session
+from setsc.data.sheets.store import SheetStore, sole_labeller
+from setsc.data.table import ReadOptions
 from setsc.errors import SetscError
-from setsc.files.edit.store import SheetStore, sole_labeller
-from setsc.files.read.documents import Corpus
-from setsc.files.read.label_files import read_labels
-from setsc.files.table import ReadOptions
-from setsc.web.labelling import labelling_routes
-from setsc.web.local_page import page_app
-from setsc.workflows.label import Session
+from setsc.web.label_page import labelling_routes, page_app
 from tests.support import write_csv
 
 LABELS = """name,description,parent,at_most_one_of

@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from setsc.files.questions import Question, Record, label_digest, write_questions
-from setsc.files.read.documents import Corpus, Document
-from setsc.files.table import ReadOptions
-from setsc.labels import Label
+from setsc.data.labels import Label
+from setsc.data.read.documents import Corpus, Document
+from setsc.data.sheets.questions import PairRecord, Question, write_questions
+from setsc.data.sheets.rows import label_digest
+from setsc.data.table import ReadOptions
 from tests.browser import assert_readable_on_a_phone, browser_page
 from tests.servers import running
 
@@ -25,7 +26,9 @@ def write(path):
     for turn, label, text, answer in [*rows, (1, 0, "<img src=x> First", "")]:
         start = len(LONG) if PASSAGE in text else 0
         drawn = "d", 1, "c", 99, 99, "a", label_digest(LABELS[label].name), 20, 2
-        record = Record(*drawn, f"k{turn}", 1, 0.123, turn, start, start and start + len(PASSAGE))
+        record = PairRecord(
+            *drawn, f"k{turn}", 1, 0.123, turn, start, start and start + len(PASSAGE)
+        )
         questions.append(Question(Document(str(turn), text, {}, "in", 1), label, answer, record))
     write_questions(path, questions, LABELS)
 

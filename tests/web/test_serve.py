@@ -17,10 +17,10 @@ from schemathesis.specs.openapi import checks
 from typesafe_sdk import TypeSafeClient
 
 from setsc import Classifier
+from setsc.data.labels import Label
 from setsc.errors import SetscError
-from setsc.jobs.cache import NoCache
-from setsc.labels import Label
 from setsc.runtime import Runtime
+from setsc.scoring.cache import NoCache
 from setsc.settings import Settings
 from setsc.web.schemas import MOST_BYTES
 from setsc.web.service import service_app

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from setsc.jobs.runner import Runner
+from setsc.scoring.runner import Runner
 from tests.support import flags
 
 pytestmark = pytest.mark.usefixtures("labelled")

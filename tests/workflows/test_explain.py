@@ -1,8 +1,8 @@
 import pytest
 
-from setsc.labels import Label
+from setsc.data.labels import Label
 from setsc.runtime import Runtime
-from setsc.scoring.scorer import redact
+from setsc.scoring.spec import redact
 from setsc.settings import Settings
 from setsc.workflows.explain import explain, spans_of
 from tests.support import downloaded, spec_for

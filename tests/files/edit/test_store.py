@@ -14,14 +14,13 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 from openpyxl.worksheet.formula import ArrayFormula
 
+from setsc.data.labels import Label
+from setsc.data.read.documents import Corpus
+from setsc.data.sheets.labelling import Session
+from setsc.data.sheets.store import DelimitedEditor, SheetStore
+from setsc.data.sheets.workbook import WorkbookEditor
+from setsc.data.table import ReadOptions
 from setsc.errors import SetscError
-from setsc.files.edit.delimited import DelimitedEditor
-from setsc.files.edit.store import SheetStore
-from setsc.files.edit.workbook import WorkbookEditor
-from setsc.files.read.documents import Corpus
-from setsc.files.table import ReadOptions
-from setsc.labels import Label
-from setsc.workflows.label import Session
 from tests.support import CASES
 
 

@@ -1,4 +1,4 @@
-"""Gold as other tools write it, and label lists with rules."""
+"""Dataset as other tools write it, and label lists with rules."""
 
 import json
 from pathlib import Path
@@ -7,13 +7,13 @@ import numpy as np
 import openpyxl
 import pytest
 
+from setsc.data.gold.finding import GoldOptions
+from setsc.data.gold.reading import read_labelled
+from setsc.data.labels import Label
+from setsc.data.read.documents import Corpus
+from setsc.data.read.label_files import read_labels
+from setsc.data.table import ReadOptions
 from setsc.errors import SetscError
-from setsc.files.gold.finding import GoldOptions
-from setsc.files.gold.reading import read_labelled
-from setsc.files.read.documents import Corpus
-from setsc.files.read.label_files import read_labels
-from setsc.files.table import ReadOptions
-from setsc.labels import Label
 from tests.support import CASES, write_csv
 
 LABELS = read_labels(CASES / "labels.txt")

@@ -1,4 +1,4 @@
-"""Gold and label lists that were once misread without a word. The texts are model-written."""
+"""Dataset and label lists that were once misread without a word. The texts are model-written."""
 
 import re
 from pathlib import Path
@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from setsc import Classifier
+from setsc.data.gold.finding import GoldOptions
+from setsc.data.gold.reading import read_labelled
+from setsc.data.labels import Label
+from setsc.data.read.documents import Corpus
+from setsc.data.read.label_files import read_labels
+from setsc.data.table import ReadOptions
 from setsc.errors import SetscError
-from setsc.files.gold.finding import GoldOptions
-from setsc.files.gold.reading import read_labelled
-from setsc.files.read.documents import Corpus
-from setsc.files.read.label_files import read_labels
-from setsc.files.table import ReadOptions
-from setsc.labels import Label
 from tests.support import CASES, read_csv
 
 CAFE = read_labels(CASES / "cafe.txt")

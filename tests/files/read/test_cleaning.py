@@ -2,7 +2,7 @@
 
 import pytest
 
-from setsc.files.read.cleaning import cleaned, needs_cleaning
+from setsc.data.read.cleaning import cleaned, needs_cleaning
 from tests.support import CASES, read_csv
 
 OWN = "You took the yearly fee from my card twice."

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from setsc.data.read.documents import Corpus
+from setsc.data.table import MAX_ROW_CHARACTERS, ReadOptions
 from setsc.errors import SetscError
-from setsc.files.read.documents import Corpus
-from setsc.files.table import MAX_ROW_CHARACTERS, ReadOptions
 
 ROWS = [("007", "NA"), ("1.10", 'Café, “quoted”; and "more"\nsecond line'), ("007", "null")]
 RECORDS = [{"id": name, "text": text} for name, text in ROWS]

@@ -2,13 +2,13 @@
 
 import pytest
 
+from setsc.data.gold.reading import read_labelled
+from setsc.data.labels import Label
+from setsc.data.read.documents import Corpus
+from setsc.data.read.label_files import read_labels
+from setsc.data.sampling import seeded_sample
+from setsc.data.table import ReadOptions
 from setsc.errors import SetscError
-from setsc.files.gold.reading import read_labelled
-from setsc.files.read.documents import Corpus
-from setsc.files.read.label_files import read_labels
-from setsc.files.table import ReadOptions
-from setsc.labels import Label
-from setsc.sampling import seeded_sample
 
 NAMES = ["billing", "bugs, crashes", "账户"]
 LABELS = tuple(Label(name, name) for name in NAMES)

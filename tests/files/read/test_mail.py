@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from setsc.data.read.documents import Corpus
+from setsc.data.table import ReadOptions
 from setsc.errors import SetscError
-from setsc.files.read.documents import Corpus
-from setsc.files.table import ReadOptions
 from tests.support import CASES, read_csv
 
 

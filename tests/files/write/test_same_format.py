@@ -10,7 +10,7 @@ from openpyxl.cell.text import InlineFont
 from openpyxl.chart import BarChart, Reference
 from openpyxl.styles import Font
 
-from setsc.files.read import delimited
+from setsc.data.read import delimited
 from tests.support import CASES, read_csv
 
 

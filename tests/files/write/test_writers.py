@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from setsc.data.predictions import Predictions
+from setsc.data.read.documents import Corpus
+from setsc.data.table import ReadOptions
+from setsc.data.write.guard import check_writable, replacing
+from setsc.data.write.outputs import Extras, prediction_file
+from setsc.data.write.writers import write_table
 from setsc.errors import SetscError
-from setsc.files.read.documents import Corpus
-from setsc.files.table import ReadOptions
-from setsc.files.write.atomic import check_writable, replacing
-from setsc.files.write.outputs import Extras, prediction_file
-from setsc.files.write.predictions import Predictions
-from setsc.files.write.writers import write_table
 from tests.support import read_csv, write_csv
 
 FORMULAS = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", " =HYPERLINK(1)", "\t=1"]

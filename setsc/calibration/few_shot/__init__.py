@@ -1,1 +1,0 @@
-"""Features that are learned from the dev texts, and from a scorer's hidden states."""

@@ -1,0 +1,193 @@
+"""Reading labelled documents."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from setsc.data.dataset import Dataset
+from setsc.data.gold import parsing
+from setsc.data.gold.finding import ColumnFinder, FlagColumns, GoldOptions, ListColumns
+from setsc.data.gold.rows import Export, GoldCell, RowReader, majority, offered_choices
+from setsc.data.labels import Label, LabelNames, is_otherwise, make_labels
+from setsc.data.read.columns import cell
+from setsc.data.read.documents import Corpus, Document
+from setsc.data.sheets.rows import origin_of, records_of, with_unknowns
+from setsc.data.table import as_text
+from setsc.errors import Faults, SetscError
+from setsc.wording import counted
+
+log = logging.getLogger(__name__)
+
+RowsByPerson = list[list[int]]  # of one document
+
+
+def read_labelled(
+    corpus: Corpus, labels: Sequence[Label] | None, options: GoldOptions | None = None
+) -> Dataset:
+    """Without `labels`, the label set is the one in the data."""
+    options = options or GoldOptions()
+    documents, unreadable = _readable(corpus)
+    finder = ColumnFinder(corpus, documents, labels, options)
+    gold = finder.find()
+    export = Export(finder.every)
+    if isinstance(gold, FlagColumns):
+        labels = labels or _labels_named(gold.columns, corpus, gold, options)
+        reader = RowReader(labels, options.otherwise, export)
+        targets = np.array([reader.flags(document, gold.label_of) for document in documents])
+    else:
+        by_column = [_answers(corpus, documents, column, labels) for column in gold.columns]
+        labels = labels or _labels_named(_names_in(corpus, by_column), corpus, gold, options)
+        reader = RowReader(labels, options.otherwise, export)
+        rows = zip(documents, zip(*by_column, strict=True), strict=True)
+        targets = np.array([reader.listed(document, answers) for document, answers in rows])
+        if not options.are_corrections:
+            _take_silence_for_no(corpus, targets)
+    if faults := reader.faults:
+        # A row with a misspelt name may only seem to break a group.
+        faulty = reader.faulty_places
+        sound = [row for row, document in enumerate(documents) if document.place not in faulty]
+        if not options.are_corrections:
+            faults += (
+                Dataset.of(targets, documents, labels).take(sound).broken_groups(options.new_labels)
+            )
+        raise Faults(faults)
+
+    documents, targets = joined(corpus, export, documents, targets, isinstance(gold, FlagColumns))
+    records = records_of(corpus, documents)
+    targets = with_unknowns(targets, records, labels)
+    done = np.flatnonzero(~np.isnan(targets).all(axis=1))
+    if not done.size:
+        raise _nothing_labelled(corpus, gold)
+    if waiting := len(documents) - len(done):
+        verb = "is" if waiting == 1 else "are"
+        log.info(
+            "%s: %s %s not yet labelled, and left out.", corpus.name, counted(waiting, "row"), verb
+        )
+    found = replace(
+        Dataset.of(targets, documents, labels),
+        origins=np.array(list(map(origin_of, documents, records))),
+        unreadable=unreadable,
+        is_sheet=corpus.is_sheet,
+        others=np.nan if isinstance(gold, FlagColumns) else 0,
+    )
+    return found.take(done).settled(options.new_labels, options.are_corrections)
+
+
+def _readable(corpus: Corpus) -> tuple[list[Document], int]:
+    """The rows that could be read, and how many could not."""
+    documents = []
+    unreadable = 0
+    for document in corpus:
+        if document.error:
+            log.warning("Left out an unreadable row: %s", document.complaint)
+            unreadable += 1
+        else:
+            documents.append(document)
+    if not documents:
+        raise SetscError(f"{corpus.name} has no documents. Add rows with a text and its labels.")
+    return documents, unreadable
+
+
+def _answers(
+    corpus: Corpus, documents: list[Document], column: str, labels: Sequence[Label] | None
+) -> list[GoldCell]:
+    """A column's cells, parsed, and with names in place of numbers."""
+    names = LabelNames(labels or ())
+    offers = [offered_choices(document, column, names) for document in documents]
+    values = []
+    for document, offer in zip(documents, offers, strict=True):
+        value = cell(document.cells, column)
+        if not names.knows(as_text(value)):
+            value = parsing.parsed(value)
+        if offer and isinstance(value, list):
+            value = [offer.get(as_text(chosen), chosen) for chosen in value]
+        values.append(value)
+    values = parsing.with_names(values, column, corpus, documents, labels)
+    return [
+        GoldCell(column, value, list(offer.values()))
+        for value, offer in zip(values, offers, strict=True)
+    ]
+
+
+def _names_in(corpus: Corpus, by_column: list[list[GoldCell]]) -> Sequence[str]:
+    stored = corpus.parts[0].table.classes.get(by_column[0][0].column)
+    return stored or parsing.names_in(a.value for answers in by_column for a in answers)
+
+
+def _labels_named(
+    names: Sequence[str], corpus: Corpus, gold: ListColumns | FlagColumns, options: GoldOptions
+) -> tuple[Label, ...]:
+    scored = [name for name in names if not is_otherwise(name, options.otherwise)]
+    if not scored:
+        raise _nothing_labelled(corpus, gold)
+    return make_labels((corpus.name, name) for name in scored)
+
+
+def _nothing_labelled(corpus: Corpus, gold: ListColumns | FlagColumns) -> SetscError:
+    return SetscError(
+        f"{corpus.name}: no row is labelled yet. In {gold.columns[0]!r}, type each row's labels "
+        "with ; between them, or none."
+    )
+
+
+def _take_silence_for_no(corpus: Corpus, targets: np.ndarray) -> None:
+    """In a file that only ever says yes, every label would be learned as always true."""
+    partial = np.isnan(targets).any(axis=1) & (targets == 1).any(axis=1)
+    if partial.any() and not (targets == 0).any():
+        log.info("%s never says no to a label, so leaving one out counts as a no.", corpus.name)
+        targets[partial] = targets[partial] == 1
+
+
+def joined(
+    corpus: Corpus, export: Export, documents: list[Document], targets: np.ndarray, are_flags: bool
+) -> tuple[list[Document], np.ndarray]:
+    """Rows that repeat a document for any other reason are duplicates, and stay so."""
+    grouped = _rows_by_document(corpus, export, documents)
+    may_have_a_row_a_label = not are_flags and not corpus.is_sheet
+    if any(len(people) > 1 for people in grouped):
+        log.info("%s has a row for each person who answered, so the majority counts.", corpus.name)
+    elif may_have_a_row_a_label and _has_a_row_a_label(corpus, export, documents, targets, grouped):
+        log.info("%s has a row for each label, so its rows are joined by document.", corpus.name)
+    else:
+        return documents, targets
+    firsts = []
+    agreed = []
+    for people in grouped:
+        votes = np.array([np.fmax.reduce(targets[rows]) for rows in people])
+        firsts.append(documents[people[0][0]])
+        agreed.append(majority(votes))
+    return firsts, np.array(agreed)
+
+
+def _rows_by_document(
+    corpus: Corpus, export: Export, documents: list[Document]
+) -> list[RowsByPerson]:
+    has_ids = bool(corpus.id_columns)
+    grouped: dict[tuple[str, str], dict[str, list[int]]] = {}
+    for row, document in enumerate(documents):
+        people = grouped.setdefault((document.id if has_ids else "", document.text), {})
+        people.setdefault(export.labeller(document), []).append(row)
+    return [list(people.values()) for people in grouped.values()]
+
+
+def _has_a_row_a_label(
+    corpus: Corpus,
+    export: Export,
+    documents: list[Document],
+    targets: np.ndarray,
+    grouped: list[RowsByPerson],
+) -> bool:
+    """Whether each row names one label, and the rows of one document name different ones."""
+    repeats = [rows for (rows,) in grouped if len(rows) > 1]
+    has_verdicts = any(map(export.verdict, documents))
+    named = ~np.isnan(targets) if has_verdicts else targets == 1
+    if not repeats or named.sum(axis=1).max() > 1:
+        return False
+    for rows in repeats:
+        if not named[rows].sum() == named[rows].any(axis=0).sum() == len(rows):
+            return False
+    # Without ids, a single pair of rows that stand apart is more likely a duplicate.
+    are_adjacent = all(rows[-1] - rows[0] < len(rows) for rows in repeats)
+    return bool(corpus.id_columns) or len(repeats) > 1 or are_adjacent

@@ -1,0 +1,163 @@
+"""Reading Parquet files and `datasets` sources."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from setsc.data.table import MAX_ROW_CHARACTERS, TOO_LARGE, Row, Table, column_names
+from setsc.errors import SetscError, UsageError, first_line
+
+_ROWS_READ_AT_ONCE = 64
+_MOST_BYTES_A_CHARACTER = 4
+
+
+def read_parquet(path: Path) -> Table:
+    def explained(error: Exception) -> SetscError:
+        return SetscError(f"{path} is not readable Parquet ({first_line(error)}). Export it again.")
+
+    def rows() -> Iterator[Row]:
+        try:
+            with _opened(path) as file:
+                batches = (b.rename_columns(names) for b in file.iter_batches(_ROWS_READ_AT_ONCE))
+                for number, record in enumerate(chain.from_iterable(map(_records, batches)), 1):
+                    yield Row(number, record or {}, None if record is not None else TOO_LARGE)
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise explained(error) from None
+
+    try:
+        with _opened(path) as file:
+            stored, layout = file.schema_arrow, file.metadata
+    except (pa.ArrowException, OSError) as error:
+        raise explained(error) from None
+    for group in map(layout.row_group, range(layout.num_row_groups)):
+        if (
+            group.total_byte_size
+            > max(group.num_rows, 1) * MAX_ROW_CHARACTERS * _MOST_BYTES_A_CHARACTER
+        ):
+            raise SetscError(f"{path} has huge rows: {TOO_LARGE}.")
+    names = column_names(stored.names) if len(set(stored.names)) < len(stored) else stored.names
+    schema = pa.schema(map(pa.Field.with_name, stored, names), stored.metadata)
+    return Table(str(path), rows, names, "row", schema, classes=_class_names(schema))
+
+
+def _opened(path: Path) -> Any:
+    """Spark's timestamps reach the year 9999, which nanoseconds do not."""
+    return pq.ParquetFile(
+        path, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us"
+    )
+
+
+class Unconverted:
+    """A value that Python has no room for, such as a date of infinity. It passes through."""
+
+    def __init__(self, scalar: Any) -> None:
+        self.scalar = scalar
+
+    def __str__(self) -> str:
+        with suppress(pa.ArrowException):
+            return self.scalar.cast(pa.string()).as_py()
+        return pa.repeat(self.scalar, 1).to_string(skip_new_lines=True)[1:-1].strip()
+
+
+def _in_python(batch: Any) -> list[Any]:
+    def value(scalar: Any) -> Any:
+        try:
+            return scalar.as_py()
+        except (OverflowError, ValueError):
+            return Unconverted(scalar)
+
+    with suppress(OverflowError, ValueError):
+        return batch.to_pylist()
+    rows = zip(*(map(value, column) for column in batch.columns), strict=True)
+    return [dict(zip(batch.schema.names, row, strict=True)) for row in rows]
+
+
+def _records(batch: Any) -> list[dict[str, Any] | None]:
+    """None for a row that is too large, which is measured before Python copies it."""
+    if batch.nbytes <= MAX_ROW_CHARACTERS:
+        return _in_python(batch)
+
+    def size(column: Any) -> int:
+        is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+        return (pc.utf8_length(column)[0].as_py() or 0) if is_text else column.nbytes
+
+    rows = (batch.slice(index, 1) for index in range(len(batch)))
+    return [
+        _in_python(r)[0] if sum(map(size, r.columns)) <= MAX_ROW_CHARACTERS else None for r in rows
+    ]
+
+
+def _class_names(schema: Any) -> dict[str, list[str]]:
+    """The names that `datasets` stores for a column of class indices."""
+    found: dict[str, list[str]] = {}
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        for column, feature in features.items():
+            inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+            found |= {column: inner["names"]} if "names" in inner else {}
+    return found
+
+
+def is_saved_dataset(folder: Path) -> bool:
+    marks = (("dataset_dict.json",), ("state.json", "dataset_info.json"))
+    return any(all((folder / name).is_file() for name in mark) for mark in marks)
+
+
+def load_split(source: str, split: str | None) -> Any:
+    """A split of a saved folder, or of a hub data set given as owner/name or owner/name:config."""
+    import datasets
+
+    datasets.disable_progress_bars()
+    try:
+        if is_saved_dataset(Path(source)):
+            data = datasets.load_from_disk(source)
+        else:
+            name, _, config = source.partition(":")
+            _check_reachable(name)
+            data = datasets.load_dataset(name, config or None)
+    except Exception as error:  # Network, cache and format errors have no common base class.
+        raise SetscError(f"Could not load the data set {source} ({first_line(error)}).") from None
+    if not isinstance(data, Mapping):
+        return data
+    if split in data or (split is None and len(data) == 1):
+        return data[split or next(iter(data))]
+    raise UsageError(f"{source} has the splits {', '.join(data)}. Choose one with --split.")
+
+
+def _check_reachable(name: str) -> None:
+    """Fail at once where `datasets` would retry for minutes, unless it has a copy to use."""
+    import datasets
+    from datasets.naming import camelcase_to_snakecase
+    from huggingface_hub import dataset_info
+
+    *owner, own_name = name.split("/")
+    folder = "___".join([*owner, camelcase_to_snakecase(own_name)])
+    if not (Path(datasets.config.HF_DATASETS_CACHE) / folder).exists():
+        dataset_info(name, timeout=10)
+
+
+def dataset_table(name: str, data: Any) -> Table:
+    """Class indices are given as their names."""
+    classes = {}
+    for column, feature in data.features.items():
+        if names := getattr(getattr(feature, "feature", feature), "names", None):
+            classes[column] = names
+
+    def named(value: Any, names: list[str]) -> Any:
+        if isinstance(value, list):
+            return [named(item, names) for item in value]
+        return names[value] if value is not None and value >= 0 else None
+
+    def rows() -> Iterator[Row]:
+        for number, record in enumerate(data.with_format(None), 1):
+            yield Row(number, record | {c: named(record[c], names) for c, names in classes.items()})
+
+    schema = pa.schema([field for field in data.data.schema if field.name not in classes])
+    return Table(name, rows, data.column_names, "row", schema)

@@ -1,0 +1,358 @@
+"""The documents of a run's inputs, in order, and what counts as one."""
+
+import logging
+import re
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any, Protocol
+
+from setsc.data.labels import fold
+from setsc.data.read import sources
+from setsc.data.read.columns import Part, cell, part_of, plain_part, text_of
+from setsc.data.read.lines import hint_at_lines
+from setsc.data.read.merging import Merged, check_for_unique
+from setsc.data.sampling import Reservoir
+from setsc.data.table import (
+    BLANK,
+    SHEET_ANSWER,
+    SHEET_GOLD,
+    Layout,
+    ReadOptions,
+    Row,
+    Table,
+    as_text,
+    stem,
+)
+from setsc.data.write.ours import is_our_file, is_ours
+from setsc.errors import SetscError, UsageError
+from setsc.wording import counted, some
+
+log = logging.getLogger(__name__)
+
+SURVEY_SAMPLE = 200
+_SAMPLED_CHARACTERS = 20_000
+_FILES_ANNOUNCED = 3
+_FEW_GAPS = 3
+_LONGEST_FOOTER = 20  # rows
+
+
+@dataclass(slots=True)
+class Document:
+    id: str
+    text: str
+    cells: dict[str, Any]
+    source: str
+    line: int
+    unit: str = "row"
+    problem: str | None = None  # why the row could not be read, or scored
+    more_lines: Sequence[int] = ()  # of the rows that were joined to it
+
+    def with_problem(self, problem: str | None) -> "Document":
+        return replace(self, problem=problem) if problem else self
+
+    def typed(self, column: str) -> str:
+        return as_text(cell(self.cells, column)).strip()
+
+    @property
+    def where(self) -> str:
+        return f"{self.unit} {self.line}"
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}, {self.where}"
+
+    @property
+    def error(self) -> str | None:
+        return self.problem and f"{self.where}: {self.problem}"
+
+    @property
+    def complaint(self) -> str:
+        return f"{self.source}, {self.error}."
+
+
+@dataclass
+class Survey:
+    """What one pass over the input shows, before anything is scored."""
+
+    documents: int | None = 0  # None for standard input, which can be read only once
+    types: dict[str, Any] = field(default_factory=dict)  # by column, in order
+    text_columns: Sequence[str] = ()
+    sample: Sequence[str] = ()  # of the texts, from the whole input
+    hidden: Sequence[str] = ()  # columns
+
+    def without_hidden(self) -> "Survey":
+        if self.hidden:
+            log.info("Left out the hidden columns: %s.", some(list(map(repr, self.hidden))))
+        shown = {name: kind for name, kind in self.types.items() if name not in self.hidden}
+        return replace(self, types=shown, hidden=())
+
+
+class Watcher(Protocol):
+    def add(self, document: Document) -> None: ...
+
+
+class Corpus:
+    def __init__(
+        self, names: Sequence[str], options: ReadOptions, texts: Sequence[str] = ()
+    ) -> None:
+        if not names and not texts:
+            raise UsageError('Give a file, a folder, "-" for standard input, or --text "…".')
+        self.name = ", ".join(names) or "--text"
+        self.options = options
+        self.files: list[Path] = []
+        self.parts = [plain_part(sources.given_texts(texts))] if texts else []
+        self._states: dict[Path, object] = {}
+        for name in names:
+            if name != "-" and len(name) < 255 and sources.is_plain_folder(Path(name)):
+                self._add_folder(Path(name), options)
+            else:
+                self._states[Path(name)] = _state(Path(name))
+                table = sources.open_source(name, options)
+                self.parts.append(part_of(table, options))
+                self.files.append(Path(name))
+                if len(names) == 1:
+                    hint_at_lines(table)
+        if options.unique:
+            check_for_unique(self.parts, self.files)
+
+    @classmethod
+    def beside(cls, name: str, options: ReadOptions, split: str | None = None) -> "Corpus":
+        """A file named by a flag. It takes those of the main files' options that fit it."""
+        options = replace(options, borrowed=True, unique=None)
+        if options.split and not split:
+            with suppress(SetscError):
+                return cls.beside(name, options, options.split)
+        options = replace(options, split=split)
+        if options.header_row is not None:
+            with suppress(SetscError):
+                found = cls([name], replace(options, header_row=None))
+                # Any other file might lose its first row to a header that it does not have.
+                if found.has_named_text or found.is_sheet:
+                    return found
+        return cls([name], options)
+
+    def _add_folder(self, folder: Path, options: ReadOptions) -> None:
+        before = len(self.parts)
+        paths = sources.files_in(folder)
+        has_exports = not all(map(is_our_file, paths))
+        for path in paths:
+            shown = path.relative_to(folder).as_posix()
+            try:
+                table = sources.open_file(path, shown, options)
+                if has_exports and is_ours(table):
+                    log.info("Passed over %s, which setsc wrote.", path)
+                    continue
+                self.parts.append(part_of(table, options))
+            except SetscError as error:
+                log.warning("Skipped a file: %s", error)
+            self.files.append(path)
+            self._states[path] = _state(path)
+        if len(self.parts) == before:
+            raise SetscError(f"{folder} holds no readable documents. Check the folder.")
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self.parts for name in part.columns))
+
+    @property
+    def text_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self.parts for name in part.text_columns))
+
+    @property
+    def id_columns(self) -> list[str]:
+        return [part.id_column for part in self.parts if part.id_column]
+
+    @property
+    def has_named_text(self) -> bool:
+        return any(stem(name) in ReadOptions().known_names for name in self.text_columns)
+
+    @property
+    def is_sheet(self) -> bool:
+        """Whether `setsc sample` made it."""
+        return fold(SHEET_GOLD) in map(fold, self.columns)
+
+    @property
+    def has_questions(self) -> bool:
+        """Whether `setsc sample --questions` made it."""
+        return {fold(SHEET_ANSWER), "label"} <= set(map(fold, self.columns)) and not self.is_sheet
+
+    @property
+    def layout(self) -> Layout | None:
+        return self.parts[0].table.layout if len(self.parts) == 1 else None
+
+    def through(self, records: Iterator[Any]) -> "Corpus":
+        """The same file, for one pass over records that the caller is reading too."""
+        (part,) = self.parts
+        layout = self.layout
+        assert layout
+        shared = copy(self)
+        shared.parts = [replace(part, table=replace(part.table, rows=lambda: layout.rows(records)))]
+        return shared
+
+    def announce(self) -> None:
+        """Say what was guessed. Of many files, only the first few and any that are not Unicode."""
+        for index, part in enumerate(self.parts):
+            notes = [*part.table.notes, *part.notes]
+            if notes and (index < _FILES_ANNOUNCED or "not UTF-8" in notes[0]):
+                log.info("Reading %s: %s.", part.table.name, "; ".join(notes))
+            for doubt in part.doubts if index < _FILES_ANNOUNCED else ():
+                log.info("Hint: %s", doubt)
+
+    def __iter__(self) -> Iterator[Document]:
+        return self.first(None)
+
+    def first(self, limit: int | None) -> Iterator[Document]:
+        return filter(None, self.with_pauses(limit))
+
+    def with_pauses(self, limit: int | None = None) -> Iterator[Document | None]:
+        """None stands wherever standard input keeps the next line waiting."""
+        self.check_unchanged()
+        count = 0
+        with_attachments = 0
+        for part, row in self._merged if self.is_merged else self._rows():
+            if row.pause:
+                yield None
+                continue
+            count += 1
+            document = _document(self.parts[part], row, count)
+            with_attachments += document.unit == "message" and bool(row.cells.get("attachments"))
+            yield document
+            if count == limit:
+                break
+        if with_attachments:
+            messages = counted(with_attachments, "message")
+            log.info("%s: the attachments of %s are named, but not read.", self.name, messages)
+        self.check_unchanged()
+
+    @property
+    def is_merged(self) -> bool:
+        """A sheet of questions has a ticket once for each label."""
+        joins = any(part.join_column for part in self.parts) and not self.has_questions
+        with_ids = [part for part in self.parts if part.id_column and part.table.unit != "file"]
+        may_overlap = len(with_ids) > 1 and self.options.unique is None
+        return joins or may_overlap or bool(self.options.unique)
+
+    def _rows(self) -> Iterator[tuple[int, Row]]:
+        return ((n, row) for n, part in enumerate(self.parts) for row in _rows_of(part.table))
+
+    @cached_property
+    def _merged(self) -> Merged:
+        return Merged(self.parts, self._rows(), self.options.unique)
+
+    def check_unchanged(self) -> None:
+        for path, state in self._states.items():
+            if _state(path) != state:
+                raise SetscError(
+                    f"{path} changed while it was being read. Run the same command again: the "
+                    "scores so far are in the cache."
+                )
+
+    def survey(self, limit: int | None = None, watchers: Sequence[Watcher] = ()) -> Survey:
+        """The `watchers` see each readable document on the way, and so need no pass themselves."""
+        survey = Survey(0, {name: set() for name in self.columns}, self.text_columns)
+        if any(part.table.is_stream for part in self.parts):
+            return replace(survey, documents=None, sample=self._first_of_the_stream())
+
+        sample = Reservoir[str](SURVEY_SAMPLE, seed=0)
+        types = survey.types
+        for document in self.first(limit):
+            for name, value in document.cells.items():
+                seen = types[name] if name in types else types.setdefault(name, set())
+                if value is not None:
+                    seen.add(str if type(value) is str else _kind(value))
+            for watcher in () if document.problem else watchers:
+                watcher.add(document)
+            sample.add(document.text[:_SAMPLED_CHARACTERS])
+        survey.documents = sample.seen
+        survey.sample = sample.items
+        hidden = {name for part in self.parts for name in part.table.hidden}
+        needed = {*self.text_columns, *self.id_columns}
+        survey.hidden = [name for name in types if name in hidden - needed]
+        schemas = [part.table.schema for part in self.parts]
+        if schemas[0] is not None and all(schema == schemas[0] for schema in schemas):
+            survey.types |= {column.name: column.type for column in schemas[0]}
+        return survey
+
+    def _first_of_the_stream(self) -> list[str]:
+        """Its texts up to the first pause after one. They are kept, to be read again."""
+        index, part = next((n, part) for n, part in enumerate(self.parts) if part.table.is_stream)
+        rows = part.table.rows()
+        arrived: list[Row] = []
+        texts: list[str] = []
+        for row in rows:
+            arrived.append(row)
+            texts += filter(None, [row.cells.get("text", "")[:_SAMPLED_CHARACTERS]])
+            if texts and (row.pause or len(texts) == SURVEY_SAMPLE):
+                break
+        table = replace(part.table, rows=lambda: chain(arrived, rows))
+        self.parts[index] = replace(part, table=table)
+        return texts
+
+
+def _rows_of(table: Table) -> Iterator[Row]:
+    """Those that are documents or pauses. The rest are counted at the end."""
+    passed: Counter[str] = Counter()
+    blanks = 0  # since the last document; those at the end are not worth a word
+    documents = 0
+    gaps: deque[tuple[int, int]] = deque(maxlen=_FEW_GAPS + 1)  # documents above, and next line
+    for row in table.rows():
+        if row.pause:
+            yield row
+        elif row.passed_over == BLANK:
+            blanks += 1
+        elif row.passed_over:
+            passed[row.passed_over] += 1
+        else:
+            if blanks and documents and table.layout:
+                gaps.append((documents, row.line))
+            if blanks:
+                passed[BLANK] += blanks
+                blanks = 0
+            documents += 1
+            yield row
+    for what, count in passed.items():
+        if count:
+            rows = counted(count, f"{what} {'message' if table.unit == 'message' else 'row'}")
+            log.info("%s: passed over %s, which the output will not have.", table.name, rows)
+    if len(gaps) > _FEW_GAPS:  # Gaps are then the file's habit, and only its very end is in doubt.
+        gaps = deque(gap for gap in [gaps[-1]] if 1 < documents - gap[0] <= _LONGEST_FOOTER)
+    for above, line in gaps:
+        log.warning(
+            "%s: after a gap, the table goes on at %s %d with %s. They are read as documents, so "
+            "delete any that are notes or totals.",
+            *(table.name, table.unit, line, counted(documents - above, "more row")),
+        )
+
+
+def _state(path: Path) -> object:
+    try:
+        stat = path.stat()
+    except (OSError, ValueError):
+        return None
+    return (stat.st_size, stat.st_mtime_ns, stat.st_ino) if path.is_file() else None
+
+
+def _kind(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return list[str]
+    is_too_large = type(value) is int and abs(value) >= 2**63
+    return str if is_too_large or isinstance(value, str) else type(value)
+
+
+def _document(part: Part, row: Row, number: int) -> Document:
+    table = part.table
+    text, error = ("", row.error) if row.error else text_of(part, row.cells)
+    if "\r" in text:
+        text = re.sub(r"\r\n?", "\n", text)
+    text = text.replace("\xa0", " ")
+    given = as_text(cell(row.cells, part.id_column)).strip() if part.id_column else ""
+    unit = table.unit if table.unit in ("row", "message") else "line"
+    return Document(
+        given or str(number), text, row.cells, table.name, row.line, unit, error, row.more_lines
+    )

@@ -1,0 +1,144 @@
+"""`--join` and `--unique`: rows that belong together, wherever in the files they stand.
+
+The rows wait on disk, and memory holds a few numbers for each.
+"""
+
+import logging
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from setsc.data.labels import fold
+from setsc.data.read.columns import Part, cell, text_of
+from setsc.data.table import BETWEEN_TEXTS, MAX_ROW_CHARACTERS, SHEET_GOLD, Row, as_text, is_empty
+from setsc.errors import UsageError
+from setsc.storage import Spool
+from setsc.wording import counted
+
+log = logging.getLogger(__name__)
+
+_SAVED_TOGETHER = 60  # seconds
+_TOO_LONG = f"its rows hold over {MAX_ROW_CHARACTERS:,} characters; check the column of --join"
+
+
+class Merged:
+    def __init__(
+        self, parts: Sequence[Part], rows: Iterable[tuple[int, Row]], unique: bool | None
+    ) -> None:
+        """Each row comes with the number of its part."""
+        self._parts = parts
+        self._joins = any(part.join_column for part in parts)
+        self._answer_columns = {
+            part.table.name: [name for name in part.columns if fold(name) == fold(SHEET_GOLD)]
+            for part in parts
+        }
+        self._rows = Spool()
+        facts = array("q")
+        for index, row in rows:
+            facts.extend(self._facts(index, row))
+            self._rows.append((index, row.line, row.cells, row.error))
+        # For each row: its part, and hashes of its key, and of its key with its text.
+        self._places, self._keys, self._versions = np.reshape(facts, (-1, 3)).T
+        self._kept = np.arange(len(self._rows))
+        if unique:
+            self._keep_the_last()
+        elif unique is None and len(parts) > 1:
+            self._count_overlap_once()
+
+    def __iter__(self) -> Iterator[tuple[int, Row]]:
+        kept = self._kept
+        firsts = -_highest(-kept, self._keys[kept]) if self._joins else kept
+        in_order = np.lexsort((kept, firsts))
+        for _, places in groupby(in_order, key=firsts.__getitem__):
+            rows = (self._row(kept[place]) for place in places)
+            part, first = next(rows)
+            yield part, self._joined(self._parts[part], first, rows)
+
+    def _row(self, number: int) -> tuple[int, Row]:
+        index, *fields = self._rows[number]
+        return index, Row(*fields)
+
+    def _key(self, index: int, row: Row) -> str:
+        column = self._parts[index].join_column if self._joins else self._parts[index].id_column
+        return as_text(cell(row.cells, column)).strip() if column else ""
+
+    def _facts(self, index: int, row: Row) -> tuple[int, int, int]:
+        text, error = text_of(self._parts[index], row.cells)
+        # A row with no key stands alone. So does an unreadable one, whose cells may have slipped.
+        key = hash((not (row.error or error) and self._key(index, row)) or len(self._rows))
+        return index, key, hash((key, " ".join(text.split())))
+
+    def _keep_the_last(self) -> None:
+        order = self._places if self._joins else self._kept
+        is_last = order == _highest(order, self._keys)
+        self._kept = np.flatnonzero(is_last)
+        if gone := int((~is_last).sum()):
+            log.info("Left out %s whose id comes again later (--unique).", counted(gone, "row"))
+        if differing := len(np.setdiff1d(self._versions, self._versions[is_last])):
+            log.info("%s of those had another text than the row that was kept.", f"{differing:,}")
+
+    def _count_overlap_once(self) -> None:
+        self._kept = kept = np.flatnonzero(self._places == _highest(self._places, self._versions))
+        if gone := len(self._rows) - len(kept):
+            log.info("Left out %s that a later file has too.", counted(gone, "row"))
+        lasts = _highest(self._places[kept], self._keys[kept])
+        if not self._joins and (clashes := np.flatnonzero(self._places[kept] < lasts)).size:
+            index, row = self._row(kept[clashes[0]])
+            earlier, later = (self._parts[n].table.name for n in (index, lasts[clashes[0]]))
+            raise UsageError(
+                f"The id {self._key(index, row)[:40]!r} has one text in {earlier} and another in "
+                f"{later}. If the later file is newer, add --unique to keep its row. If each file "
+                "numbers its own rows, add --no-unique to keep both. If each row is a message of "
+                "a ticket, use --join."
+            )
+
+    def _joined(self, part: Part, first: Row, others: Iterator[tuple[int, Row]]) -> Row:
+        """The later texts follow the first row's last, so that a sheet gives the same document."""
+        texts = []
+        size = 0
+        lines = []
+        cells = first.cells
+        answers = self._answer_columns[part.table.name]
+        for index, row in others:
+            lines.append(row.line)
+            if size <= MAX_ROW_CHARACTERS:
+                texts.append(text_of(self._parts[index], row.cells)[0])
+                size += len(texts[-1])
+            for name in answers:  # It may be typed beside any message.
+                cells[name] = cell(row.cells, name) if is_empty(cells.get(name)) else cells[name]
+        if not lines:
+            return first
+        if size > MAX_ROW_CHARACTERS:
+            return replace(first, error=_TOO_LONG, more_lines=lines)
+        last = part.text_columns[-1]
+        own, _ = text_of(replace(part, text_columns=[last]), cells)
+        cells[last] = BETWEEN_TEXTS.join(filter(None, [own, *texts]))
+        return replace(first, more_lines=lines)
+
+
+def _highest(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """For each value, the highest of those with its key."""
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    highest = values[firsts]
+    np.maximum.at(highest, groups, values)
+    return highest[groups]
+
+
+def check_for_unique(parts: Sequence[Part], files: Sequence[Path]) -> None:
+    for part in parts:
+        if part.columns and not part.id_column:
+            raise UsageError(
+                f"{part.table.name} has no column of ids, by which --unique knows a row again. "
+                "Name one with --id-column."
+            )
+    for earlier, later in pairwise(filter(Path.is_file, files)):
+        if earlier.stat().st_mtime > later.stat().st_mtime + _SAVED_TOGETHER:
+            log.info(
+                "Hint: --unique prefers the rows of %s, though %s is newer. Name the newest last.",
+                *(later, earlier),
+            )
+            break

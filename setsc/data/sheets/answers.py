@@ -1,0 +1,311 @@
+"""Answers to yes/no questions as further rows of dev, and the weight of every labelled pair.
+
+Pairs that are drawn with known chances can both teach and measure. This is active inference (Zrnic
+and Candès, arXiv 2403.03208). Each function is about one label, and each entry about one text.
+"""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from setsc.data.dataset import Dataset, Origin
+from setsc.data.digests import sheet_key
+from setsc.data.labels import Label
+from setsc.data.sheets.questions import UNSURE, YES, Question
+from setsc.errors import Faults, SetscError
+from setsc.wording import counted, some
+
+log = logging.getLogger(__name__)
+
+_OFTEN_UNSURE = 0.1
+_GROWN = 1.1
+_KEY = 6  # characters of a text's key, by which its file is known
+
+Pair = tuple[str, int]  # a text's key, and a label's place
+
+
+def pair_of(question: Question) -> Pair:
+    return question.record.key, question.label
+
+
+def marks_of(dev: Dataset, questions: Sequence[Question]) -> set[str]:
+    """By which a new sheet knows the files and the draws that came before it."""
+    files = _keys_by_file(dev).values()
+    marks = {extreme(keys) for keys in files for extreme in (min, max)}
+    return marks | {question.record.draw for question in questions}
+
+
+def _keys_by_file(dev: Dataset) -> dict[str, set[str]]:
+    keys = defaultdict(set)
+    for row in np.flatnonzero(dev.whole).tolist():
+        document = dev.documents[row]
+        keys[document.source].add(sheet_key(document)[:_KEY])
+    return keys
+
+
+def answered_pairs(questions: Iterable[Question], labels: Sequence[Label]) -> Dataset:
+    """A row for each text, in which just the pairs that were answered are known."""
+    answered = [question for question in questions if question.is_answered]
+    documents = {question.record.key: question.document for question in answered}
+    rows = {key: row for row, key in enumerate(documents)}
+    targets = np.full((len(rows), len(labels)), np.nan)
+    for question in answered:
+        targets[rows[question.record.key], question.label] = question.answer == YES
+    return Dataset.of(targets, list(documents.values()), labels).with_origin(Origin.ASKED)
+
+
+def with_answers(dev: Dataset, questions: Sequence[Question]) -> Dataset:
+    if not questions:
+        return dev
+    # The folds follow the rows' order, which must not depend on how a sheet was sorted.
+    questions = sorted(questions, key=lambda each: (each.record.round, *pair_of(each)))
+    _refuse_moved_texts(questions)
+    answers = _answers(dev, questions)
+    _warn(questions, answers, dev.labels)
+    if not answers:
+        return dev
+    both = Dataset.joined([dev, answered_pairs(answers.values(), dev.labels)])
+    keys = [*map(sheet_key, dev.documents), *dict.fromkeys(key for key, _ in answers)]
+    weigher = _Weigher(both, np.array(keys), answers, _keys_by_file(dev))
+    by_label = defaultdict(list)
+    for question in questions:
+        by_label[question.label].append(question)
+    columns = [weigher.weights(label, by_label[label]) for label in range(len(dev.labels))]
+    for warning in dict.fromkeys(weigher.warnings):
+        log.warning("%s", warning)
+    for (source, damage), names in weigher.damaged.items():
+        log.warning(
+            "%s %s. Its answers on %s only teach, and have no part in the figures.",
+            *(source, damage, some(names, 8)),
+        )
+    return replace(both, weights=np.column_stack(columns))
+
+
+def _refuse_moved_texts(questions: Sequence[Question]) -> None:
+    keys = {question.record.key for question in questions}
+    for question in questions:
+        if (key := sheet_key(question.document)) != question.record.key and key in keys:
+            raise SetscError(
+                f"{question.document.place}: the text belongs to another row. Only some of the "
+                "columns seem to have been sorted. Undo that, and sort whole rows."
+            )
+
+
+def _answers(dev: Dataset, questions: Sequence[Question]) -> dict[Pair, Question]:
+    """A later sheet repeats some earlier answers. Those count only where their own is not given."""
+    answers: dict[Pair, Question] = {}
+    faults = []
+    for question in questions:
+        if question.record.turn and question.is_answered:
+            first = answers.setdefault(pair_of(question), question)
+            if first.answer != question.answer:
+                places = f"{first.document.place} and {question.document.place}"
+                faults.append(f"{places} answer one question differently. Make them agree.")
+    if faults:
+        raise Faults(faults)
+
+    known = {pair: question.answer == YES for pair, question in answers.items()}
+    for document, targets in zip(dev.documents, dev.targets, strict=True):
+        key = sheet_key(document)
+        known |= {(key, n): bool(y) for n, y in enumerate(targets.tolist()) if not np.isnan(y)}
+    overruled = []
+    for question in questions:
+        if not question.record.turn and question.is_answered:
+            if pair_of(question) not in known:
+                answers.setdefault(pair_of(question), question)
+            elif known[pair_of(question)] != (question.answer == YES):
+                overruled.append(question.document.place)
+    if overruled:
+        log.warning(
+            "An answer that came filled in differs from the sheet that first gave it, which "
+            "counts: %s. To change it, edit that sheet.",
+            some(overruled, 3),
+        )
+    return answers
+
+
+def _warn(
+    questions: Sequence[Question], answers: dict[Pair, Question], labels: Sequence[Label]
+) -> None:
+    asked = {pair_of(question) for question in questions if question.record.turn}
+    if waiting := len(asked - answers.keys()):
+        log.info("%s of %s got no yes or no.", f"{waiting:,}", counted(len(asked), "question"))
+    unsure = {pair_of(q) for q in questions if q.record.turn and q.answer == UNSURE}
+    doubts = Counter(label for _, label in unsure - answers.keys())
+    given = doubts + Counter(label for _, label in asked & answers.keys())
+    if often := [labels[n].name for n in sorted(doubts) if doubts[n] > _OFTEN_UNSURE * given[n]]:
+        log.warning(
+            "Over a tenth of the answers are ? for: %s. Those count as unanswered, so the figures "
+            "leave out the hardest cases. Decide them, or sharpen the description.",
+            some(often),
+        )
+    by_corpus = {question.record.corpus: question.document.source for question in questions}
+    if len(by_corpus) > 1:
+        log.warning(
+            "These sheets were drawn from different documents, so the figures are of a mixture of "
+            "them: %s.",
+            some(list(by_corpus.values())),
+        )
+
+
+@dataclass
+class _Weigher:
+    """Follows one label at a time through the rounds, in the order in which they were drawn."""
+
+    rows: Dataset
+    keys: np.ndarray
+    answers: dict[Pair, Question]
+    keys_by_file: dict[str, set[str]]
+
+    def __post_init__(self) -> None:
+        self.sources = np.array([document.source for document in self.rows.documents])
+        self.warnings: list[str] = []
+        self.damaged: dict[tuple[str, str], list[str]] = defaultdict(list)  # by sheet and cause
+
+    def weights(self, label: int, questions: Sequence[Question]) -> np.ndarray:
+        rows = self.rows
+        known = ~np.isnan(rows.targets[:, label])
+        typical = rows.typical
+        draws = np.array([self._draw_of(row, label) for row in range(len(known))])
+        sample = _Sample(np.zeros(len(known)), np.zeros(len(known), bool), np.ones(len(known)))
+        taken: list[str] = []
+        for sheet in _in_rounds(questions):
+            record = sheet[0].record
+            if damage := _damage(sheet):
+                self.damaged[sheet[0].document.source, damage].append(rows.labels[label].name)
+                break  # A later round's chances rest on this one's pairs.
+            marks = set(record.after.split("+"))
+            seen = self._seen_by(sheet[0], marks, known)
+            is_lost = (sample.random & ~seen).any() or (record.random and not seen.any())
+            if is_lost or not marks.issuperset(taken):
+                self.warnings.append(
+                    f"{sheet[0].document.source} was not drawn after these other sheets, so its "
+                    "answers only teach, and have no part in the figures. Give `calibrate` the "
+                    "sheets that `sample` had as --skip, and give --skip all earlier ones."
+                )
+                continue
+            if (sample.random | (seen & typical)).sum() > _GROWN * record.random:
+                damage = "was drawn before dev gained rows, which belong in a sheet of their own"
+                self.damaged[sheet[0].document.source, damage].append(rows.labels[label].name)
+                break
+            sample.add_random(seen & typical)
+            earlier = seen | (known & rows.asked & (draws != record.draw))
+            self._add_round(sample, sheet, earlier, draws == record.draw)
+            if (draws == record.draw).any():
+                taken.append(record.draw)
+        sample.add_random(known & typical)
+        return sample.weights if sample.weights.any() else typical / typical.sum()
+
+    def _draw_of(self, row: int, label: int) -> str:
+        question = self.answers.get((self.keys[row], label)) if self.rows.asked[row] else None
+        return question.record.draw if question and question.record.turn else ""
+
+    def _seen_by(self, question: Question, marks: set[str], known: np.ndarray) -> np.ndarray:
+        """The rows of dev whose chances were worked out when this question was drawn."""
+        files = [name for name, keys in self.keys_by_file.items() if keys & marks]
+        seen = np.isin(self.sources, files) & known & ~self.rows.asked
+        if question.record.random:
+            return seen
+        if seen.any() and not self.rows.truth[seen, question.label].any():
+            name = self.rows.labels[question.label].name
+            raise SetscError(
+                f"{question.document.place}: dev did not know {name!r} when this was asked, and "
+                f"would now count as a no throughout. Add --new-label {name!r}."
+            )
+        return np.zeros_like(seen)
+
+    def _add_round(
+        self, sample: "_Sample", sheet: Sequence[Question], earlier: np.ndarray, is_new: np.ndarray
+    ) -> None:
+        records = {question.record.key: question.record for question in sheet}
+        chances = np.zeros(len(is_new))
+        copies = np.zeros(len(is_new))
+        stands_for = sample.stands_for.copy()
+        rows_by_key = Counter(self.keys[earlier].tolist())
+        for row in np.flatnonzero(earlier | is_new).tolist():
+            key = self.keys[row]
+            if (record := records.get(key)) and bool(record.turn) == is_new[row]:
+                chances[row] = record.chance
+                copies[row] = record.copies
+                stands_for[row] /= max(rows_by_key[key], 1)
+        first = sheet[0].record
+        latest = Round(chances, copies, is_new, first.asked, first.documents)
+        random_rows = int(sample.random.sum())
+        sample.weights = mixed(sample.weights, stands_for, random_rows, sample.answers, latest)
+        sample.answers += int(is_new.sum())
+        sample.stands_for[is_new] = 1 / (latest.answered_share or 1)
+
+
+@dataclass
+class _Sample:
+    """One label's pairs so far. Each array is over all rows."""
+
+    weights: np.ndarray
+    random: np.ndarray
+    stands_for: np.ndarray  # An answer stands for its share of the questions that got none.
+    answers: int = 0
+
+    def add_random(self, rows: np.ndarray) -> None:
+        """They are a sample of their own, which counts by its size."""
+        if (added := rows & ~self.random).any():
+            size = self.random.sum()
+            self.weights = (size * self.weights + added) / (size + added.sum())
+            self.random |= added
+
+
+def _damage(sheet: Sequence[Question]) -> str | None:
+    """Why one label's answers in all copies of a sheet are no fair sample of its questions."""
+    record = sheet[0].record
+    turns = {question.record.turn for question in sheet} - {0}
+    listed = {question.record.key for question in sheet if not question.record.turn}
+    if len(turns) < record.asked or len(listed) < record.listed:
+        return "has lost some of its rows"
+    answered = {each.record.turn for each in sheet if each.record.turn and each.answer}
+    if sorted(answered) != sorted(turns)[: len(answered)]:
+        return "has empty answers above later ones, which need a yes, a no or a ?"
+    return None
+
+
+def _in_rounds(questions: Sequence[Question]) -> list[list[Question]]:
+    by_draw = defaultdict(list)
+    for question in questions:
+        by_draw[question.record.round, question.record.draw].append(question)
+    return [by_draw[key] for key in sorted(by_draw)]
+
+
+@dataclass(frozen=True)
+class Round:
+    """One label's part in a sheet. The arrays are over all the texts that have an answer."""
+
+    chances: np.ndarray  # 0 for a text that the sheet does not list
+    copies: np.ndarray  # how many documents of the corpus have each text
+    is_new: np.ndarray  # the answers that this round gave
+    asked: int  # its questions, answered or not
+    documents: int  # in the corpus
+
+    @property
+    def answered_share(self) -> float:
+        return float(self.is_new.sum() / max(self.asked, 1))
+
+
+def mixed(
+    earlier: np.ndarray, stands_for: np.ndarray, random_rows: int, answers: int, latest: Round
+) -> np.ndarray:
+    """Each text's weight, as a share of the corpus, once the `latest` round is answered.
+
+    The `earlier` weights, from `random_rows` and earlier `answers`, give one unbiased estimate. The
+    round gives another: of the texts that it drew, and of those that it could not draw because they
+    had been asked. One of those `stands_for` any of its sheet that got no answer. The two estimates
+    are mixed by how likely each was to reach the text.
+    """
+    if not latest.is_new.any():
+        return earlier
+    now = latest.chances * latest.answered_share
+    in_dev = np.maximum(latest.copies, 1) * random_rows / latest.documents
+    before = in_dev + now * answers / latest.is_new.sum()
+    own = latest.copies / latest.documents * np.where(latest.is_new, 1, now * stands_for)
+    listed = now > 0
+    return np.where(listed, (own + before * earlier) / np.where(listed, now + before, 1), earlier)

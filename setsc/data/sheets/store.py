@@ -1,0 +1,255 @@
+"""A sheet as the only store of a person's answers. Each is saved whole, or not at all."""
+
+import hashlib
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain, count
+from pathlib import Path
+from typing import Any, Protocol
+
+from setsc.data.labels import fold
+from setsc.data.read.documents import Corpus, Document
+from setsc.data.read.sources import open_file
+from setsc.data.table import SHEET_ANSWER, SHEET_GOLD, SHEET_RECORD, Layout, as_cell, as_text
+from setsc.data.write.guard import check_writable, replacing, scratch_copy
+from setsc.data.write.writers import quoted
+from setsc.errors import Faults, SetscError, UsageError
+from setsc.storage import cache_folder, create_private
+
+EDITABLE = (".xlsx", ".csv", ".tsv")
+MOST_ROWS = 20_000
+_REMEDY = "Open it in a spreadsheet, check it, and save it as xlsx."
+
+Rows = Mapping[int, list[Any]]  # cells, by line
+
+
+class Editor(Protocol):
+    """Rows go by their line in the file as it was found. `changes` has the source of some anew."""
+
+    def obstacle(self, line: int) -> str | None:
+        """Why this row's answer cannot be replaced, and the remedy."""
+
+    def answered(self, line: int, answer: str) -> str:
+        """The row's source, with this answer."""
+
+    def content(self, changes: Mapping[int, str]) -> bytes: ...
+
+    def read_back(self, changes: Mapping[int, str], line: int) -> Rows:
+        """All that a change to this line can have touched, as the file's reader parses it."""
+
+
+class SheetStore:
+    def __init__(self, sheet: Corpus) -> None:
+        layout = layout_to_edit(sheet)
+        self.path = layout.path
+        self.sheet = sheet
+        self._saved = self.path.read_bytes()
+        self.documents = _documents(sheet)
+        self._heading = SHEET_ANSWER if sheet.has_questions else SHEET_GOLD
+        self.answers = [document.typed(self._heading) for document in self.documents]
+        self._first_answers = list(self.answers)
+        self._column = list(map(fold, sheet.columns)).index(fold(self._heading))
+        self._editor = _editor_of(layout, self._saved, self._column)
+        self._changes: dict[int, str] = {}
+        records = {record.line: record.cells for record in layout.records()}
+        self._rehearse(records)
+        # In such a row, a separator within the text may have pushed its end into the answer.
+        width = len(records[layout.header_line]) if layout.delimiter else float("inf")
+        self.overflowing = [len(records[each.line]) > width for each in self.documents]
+
+    def save(self, row: int, answer: str, was: str | None = None) -> None:
+        """`was` is what the person last saw there."""
+        if was not in (None, self.answers[row]):
+            raise SetscError("This row was answered in another tab meanwhile. Reload the page.")
+        if not self.path.is_file() or self.path.read_bytes() != self._saved:
+            raise SetscError(
+                f"{self.path} was changed by another program, so this answer was not saved. Stop "
+                "`setsc label`, and start it again to go on from the file as it is now."
+            )
+        check_free(self.path)
+        line = self.documents[row].line
+        changes = self._changes | {line: self._editor.answered(line, answer)}
+        if answer == self._first_answers[row]:  # The row then gets its own bytes back.
+            del changes[line]
+        before = self._editor.read_back(self._changes, line)
+        after = self._editor.read_back(changes, line)
+        if not _differs_only_by(before, after, {line: answer}, self._column):
+            raise SetscError(
+                f"{self.documents[row].place}: this answer would not be read back as it was "
+                f"given, so it was not saved. {_REMEDY}"
+            )
+        content = self._editor.content(changes)
+        with replacing(self.path) as draft:
+            draft.write_bytes(content)
+        self._changes = changes
+        self._saved = content
+        self.answers[row] = answer
+
+    def set_records(self, records: Mapping[int, str]) -> "SheetStore":
+        """Save these rows' records, by line, and give the store of the sheet as it then is."""
+        layout = layout_to_edit(self.sheet)
+        before = {record.line: record.cells for record in layout.records()}
+        headers = list(map(fold, self.sheet.columns))
+        if fold(SHEET_RECORD) in headers:
+            column = headers.index(fold(SHEET_RECORD))
+        else:
+            column = max(map(len, before.values()))
+            records = {layout.header_line: SHEET_RECORD, **records}
+        editor = _editor_of(layout, self._saved, column)
+        content = editor.content({n: editor.answered(n, text) for n, text in records.items()})
+        if not _differs_only_by(before, self._read_back(content, before), records, column):
+            raise SetscError(f"{SHEET_RECORD} cannot be saved into {self.path}. {_REMEDY}")
+        with replacing(self.path) as draft:
+            draft.write_bytes(content)
+        return SheetStore(Corpus([self.sheet.name], self.sheet.options))
+
+    def _rehearse(self, before: Rows) -> None:
+        """Answer every row in a copy, and read that as the next command will read the sheet."""
+        for document in self.documents:
+            if obstacle := self._editor.obstacle(document.line):
+                raise SetscError(f"{document.place}: the cell for {self._heading} {obstacle}.")
+        answers = {each.line: f'="a, b"; {each.line}' for each in self.documents}
+        changes = {line: self._editor.answered(line, answer) for line, answer in answers.items()}
+        after = self._read_back(self._editor.content(changes), before)
+        if not _differs_only_by(before, after, answers, self._column):
+            raise SetscError(f"Answers cannot be saved into {self.path} without harm. {_REMEDY}")
+
+    def _read_back(self, content: bytes, lines: Rows) -> Rows:
+        """Nothing, unless the content has as many rows as there are `lines`."""
+        with scratch_copy(self.path, content) as copy:
+            try:
+                layout = open_file(copy, copy.name, self.sheet.options).layout
+                cells = [record.cells for record in layout.records()] if layout else []
+            except SetscError:
+                return {}
+        return dict(zip(lines, cells, strict=True)) if len(cells) == len(lines) else {}
+
+
+def _differs_only_by(before: Rows, after: Rows, answers: Mapping[int, str], column: int) -> bool:
+    def is_right(line: int) -> bool:
+        if line not in answers:
+            return after[line] == before[line]
+        return _parted(after[line], column) == (answers[line], _parted(before[line], column)[1])
+
+    return before.keys() == after.keys() and all(map(is_right, before))
+
+
+def _parted(cells: Sequence[Any], column: int) -> tuple[str, dict[int, Any]]:
+    """A row's answer, and its other cells that hold something."""
+    filled = {place: value for place, value in enumerate(cells) if value not in (None, "")}
+    return as_text(filled.pop(column, "")).strip(), filled
+
+
+def _editor_of(layout: Layout, content: bytes, column: int) -> Editor:
+    if not layout.sheet:
+        return DelimitedEditor(layout, content, column)
+    from setsc.data.sheets.workbook import WorkbookEditor
+
+    return WorkbookEditor(layout, content, column)
+
+
+def layout_to_edit(sheet: Corpus) -> Layout:
+    layout = sheet.layout
+    if not layout or layout.path.suffix.lower() not in EDITABLE:
+        raise UsageError(f"{sheet.name} cannot be labelled in place. Save it as xlsx, CSV or TSV.")
+    if not sheet.is_sheet and not sheet.has_questions:
+        raise UsageError(
+            f"{sheet.name} has no column {SHEET_GOLD}. `setsc sample` makes a sheet that has."
+        )
+    check_free(layout.path)
+    return layout
+
+
+def check_free(path: Path) -> None:
+    """Excel and LibreOffice leave a mark beside a file, and would later save over it."""
+    for name in (f"~${path.name}", f".~lock.{path.name}#"):
+        if path.with_name(name).exists():
+            raise SetscError(
+                f"{path} is open in a spreadsheet, so nothing is saved to it. Close it there and "
+                f"try again. If it is not open, delete the file {name} beside it."
+            )
+    check_writable(path)
+
+
+def _documents(sheet: Corpus) -> list[Document]:
+    documents = list(sheet.first(MOST_ROWS + 1))
+    if len(documents) > MOST_ROWS:
+        raise SetscError(
+            f"{sheet.name} has over {MOST_ROWS:,} rows. Draw fewer with `setsc sample`."
+        )
+    if faults := [document.complaint for document in documents if document.error]:
+        raise Faults(faults)
+    if not (documents := [document for document in documents if document.text.strip()]):
+        raise SetscError(f"{sheet.name} has no documents with text. Check --text-column.")
+    return documents
+
+
+@contextmanager
+def sole_labeller(path: Path) -> Iterator[None]:
+    """The system releases the lock when the process ends, however it ends."""
+    from filelock import FileLock, Timeout
+
+    name = hashlib.sha256(bytes(path.resolve())).hexdigest()
+    create_private(held := cache_folder() / "labelling" / name)
+    lock = FileLock(held, timeout=0, mode=0o600)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise SetscError(
+            f"{path} is open in another `setsc label`. Use that one, or stop it."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class DelimitedEditor:
+    def __init__(self, layout: Layout, content: bytes, column: int) -> None:
+        assert layout.parse and layout.delimiter
+        self._parse = layout.parse
+        self._delimiter = layout.delimiter
+        self._encoding = layout.encoding
+        self._column = column
+        text = content.decode(layout.encoding, "replace")
+        lines = io.StringIO(text, newline="").readlines()
+        records = self._records(text)
+        stops = [record.line for record in records[1:]] + [len(lines) + 1]
+        self._cells = {record.line: record.cells for record in records}
+        self._sources = {
+            start: "".join(lines[start - 1 : stop - 1])
+            for start, stop in zip(self._cells, stops, strict=True)
+        }
+        if self.content({}) != content:
+            raise SetscError(
+                f"{layout.path} is not all in {layout.encoding}. Save it as UTF-8, or as xlsx."
+            )
+
+    def obstacle(self, line: int) -> str | None:
+        return None
+
+    def answered(self, line: int, answer: str) -> str:
+        source = self._sources[line]
+        record = source.rstrip("\r\n")
+        pieces = iter(record.split(self._delimiter))
+        # However a cell was quoted, it spans one more piece than it holds separators.
+        spellings = [
+            self._delimiter.join(next(pieces, "") for _piece in cell.split(self._delimiter))
+            for cell in self._cells[line]
+        ]
+        spellings += [""] * (self._column + 1 - len(spellings))
+        (spellings[self._column],) = quoted([as_cell(answer)], self._delimiter)
+        return self._delimiter.join(spellings) + source[len(record) :]
+
+    def content(self, changes: Mapping[int, str]) -> bytes:
+        return "".join({**self._sources, **changes}.values()).encode(self._encoding, "replace")
+
+    def read_back(self, changes: Mapping[int, str], line: int) -> dict[int, list[Any]]:
+        """Every row, since a quotation mark can reach from one into another."""
+        records = self._records(self.content(changes).decode(self._encoding))
+        lines = chain(self._sources, count(-1, -1))  # A row that was not there has no line.
+        return {next(lines): record.cells for record in records}
+
+    def _records(self, text: str) -> list[Any]:
+        return list(self._parse(io.StringIO(text, newline=None)))

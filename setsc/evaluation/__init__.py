@@ -1,1 +1,0 @@
-"""Metrics, comparisons and benchmarks. They see arrays, and never import torch."""

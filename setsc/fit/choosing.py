@@ -1,0 +1,232 @@
+"""The choice among routes, prompts and ways of reading, and among the methods of the winner."""
+
+import logging
+import operator
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from setsc.data.dataset import Dataset
+from setsc.data.predictions import Decisions
+from setsc.errors import UsageError
+from setsc.fit import hints
+from setsc.fit.observing import as_read
+from setsc.fit.prompt_search import PromptSearch
+from setsc.fit.routes import as_asked, cascaded, routes_for
+from setsc.fit.students import taught
+from setsc.fit.timing import Budget, seconds_for
+from setsc.fit.training import Fitted, Trainer
+from setsc.heads.texts import check_example_count
+from setsc.heads.thresholds import Goal
+from setsc.heads.trust import micro_macro
+from setsc.profile.recipe import Recipe, Route
+from setsc.report.comparison import f1_change, predicts_better, squared_error_gains
+from setsc.report.ratings import RouteRating, Trial
+from setsc.wording import duration
+
+log = logging.getLogger(__name__)
+
+_OFTEN_LONG = 0.2
+_FEWEST_CLEANED = 5
+
+
+@dataclass(frozen=True)
+class Selection:
+    trainer: Trainer  # with the texts as the chosen recipe reads them
+    recipe: Recipe  # as it was before the fit narrowed it
+    chosen: Fitted
+    by_method: dict[str, Fitted]  # in the order in which to show them
+    trials: list[Trial] = field(default_factory=list)
+    routes: list[RouteRating] = field(default_factory=list)  # fastest first
+
+
+def choose(trainer: Trainer, plain: Recipe, usual_prompt: str | None = None) -> Selection:
+    """`plain` has the labels and the models. `usual_prompt` is a benchmark's own."""
+    settings = trainer.settings
+    if settings.cascade and (plain.shortlist or not plain.pair_scorers):
+        raise UsageError(
+            "--cascade saves a large model's work, so it needs one as --model, and no --shortlist."
+        )
+    if settings.learns_from_texts:
+        check_example_count(len(trainer.dev.targets))
+    hints.advise(plain, trainer.corpus.texts if trainer.corpus else trainer.dev.texts)
+    if not settings.within:
+        trainer.runner.progress.hint = hints.read_once_hint(plain, trainer.dev.texts)
+    found = _chosen(trainer, plain, usual_prompt)
+    if uncleaned := _uncleaned_if_better(found):
+        log.info("HTML and quoted replies are kept, which is better on dev. --clean removes them.")
+        found = _chosen(uncleaned, replace(plain, clean=False), usual_prompt)
+    hints.warn_of_thin_evidence(found.chosen.profile, found.trainer.dev)
+    if found.recipe.embedder and found.recipe.method == "few-shot":
+        found.trainer.check_against_corpus(found.recipe.embedder, found.recipe)
+    return found
+
+
+def _uncleaned_if_better(found: Selection) -> Trainer | None:
+    """Only the texts that cleaning changes are scored again."""
+    trainer = found.trainer
+    raw = replace(found.recipe, clean=False)
+    changed = sum(map(operator.ne, as_read(raw, trainer.dev.texts), trainer.observer.texts))
+    if trainer.settings.clean or changed < _FEWEST_CLEANED:
+        return None
+    other = Trainer(trainer.runner, trainer.settings, raw, trainer.dev, trainer.corpus)
+    ours, theirs = other.fit(raw).held_out, trainer.fit(found.recipe).held_out
+    return other if predicts_better(trainer.dev, ours, theirs) else None
+
+
+def _chosen(trainer: Trainer, plain: Recipe, usual_prompt: str | None) -> Selection:
+    """The earlier labels choose the recipe, and are fitted as if there were no new ones.
+
+    That cannot be where a new label is the parent or rival of an earlier one, or for a student.
+    """
+    dev = trainer.dev
+    labels = tuple(label for label in plain.labels if label.name not in plain.new_labels)
+    new_groups = {label.group for label in plain.labels if label not in labels} - {None}
+    is_tied = any(each.group in new_groups or each.parent in plain.new_labels for each in labels)
+    places = np.flatnonzero([label in labels for label in plain.labels])
+    if not plain.new_labels or is_tied or not dev.truth[:, places].any():
+        return _searched(trainer, plain, usual_prompt)
+
+    rows = np.flatnonzero(~dev.asked | dev.known[:, places].any(axis=1))
+    kept = dev.take(rows).relabelled(labels)
+    if dev.weights is not None and kept.asked.any():
+        kept = replace(kept, weights=dev.weights[np.ix_(rows, places)])
+    earlier = replace(plain, labels=labels, new_labels=())
+    without_new = Trainer(trainer.runner, trainer.settings, earlier, kept, trainer.corpus)
+    before = _searched(without_new, earlier, usual_prompt)
+    if before.chosen.profile.record.is_student:
+        return _searched(trainer, plain, usual_prompt)
+    recipe = replace(before.recipe, labels=plain.labels, new_labels=plain.new_labels)
+    whole = best_method(trainer, recipe)
+    old, new = before.chosen, whole.chosen
+    held_out = new.held_out.take(np.arange(len(dev.targets)))
+    held_out.masked[np.ix_(rows, places)] = old.held_out.masked
+    held_out.chosen[np.ix_(rows, places)] = old.held_out.chosen
+    head = new.profile.head.extending(old.profile.head, places)
+    embedder = new.profile.recipe.embedder or old.profile.recipe.embedder
+    chosen = trainer.recorded(replace(new.profile.recipe, embedder=embedder), head, held_out)
+    by_method = whole.by_method | {chosen.profile.method: chosen}
+    return Selection(trainer, recipe, chosen, by_method, before.trials, before.routes)
+
+
+def _searched(trainer: Trainer, plain: Recipe, usual_prompt: str | None) -> Selection:
+    settings = trainer.settings
+    recipe = as_asked(trainer, plain)
+    prompts = PromptSearch(trainer, usual_prompt)
+
+    def settled(routes: Sequence[Route]) -> list[Route]:
+        worded = [replace(route, recipe=prompts.settled(route.recipe)) for route in routes]
+        return _with_cut_if_no_loss(trainer, worded)
+
+    if settings.within:
+        budget = Budget(trainer)
+        offered = routes_for(budget, recipe)
+        too_slow = budget.too_slow(offered)
+        offered = budget.affordable([route for route in offered if route not in too_slow])
+        found = _best_route(budget, settled(offered), too_slow)
+    else:
+        (route,) = settled([Route("", cascaded(trainer, recipe) if settings.cascade else recipe)])
+        found = best_method(trainer, route.recipe)
+    return replace(found, trials=prompts.trials(found.recipe))
+
+
+def best_method(trainer: Trainer, recipe: Recipe) -> Selection:
+    """The simpler methods are fitted beside the recipe's own, from the same scores."""
+    settings = trainer.settings
+    chosen = trainer.fit(recipe)
+    by_method = {name: trainer.fit(each) for name, each in recipe.simpler_methods().items()}
+    if recipe.name == "pooled":
+        method: str = settings.method
+        if method == "auto":
+            both = by_method["temperature"].held_out, chosen.held_out
+            method = zero_shot_method(*both, trainer.dev, settings.goal, settings.seed)
+        chosen = by_method[method]
+    return Selection(trainer, recipe, chosen, by_method)
+
+
+def zero_shot_method(
+    temperature: Decisions, pooled: Decisions, gold: Dataset, goal: Goal, seed: int = 0
+) -> str:
+    """Pooled, unless temperature is ahead by more than chance would make it.
+
+    Its probabilities are far less reliable, so a tie is not enough. Costs and targets, which rest
+    on the probabilities, rule it out, and so does a label that it has no gold for.
+    """
+    rests_on_probabilities = goal.has_targets or goal.cost_threshold is not None
+    if rests_on_probabilities or not gold.take(gold.whole).labels_known.all():
+        return "pooled"
+    is_ahead = f1_change(gold, temperature, pooled, seed).is_clear_gain(goal)
+    return "temperature" if is_ahead else "pooled"
+
+
+def _with_cut_if_no_loss(trainer: Trainer, offered: list[Route]) -> list[Route]:
+    """Cutting is faster. The first route shows what it loses, if dev has many long texts."""
+    whole = offered[0].recipe
+    texts = trainer.observer.texts
+    by_spec = (trainer.runner.passages(spec, texts) for spec in whole.specs)
+    long = max(sum(len(windows) > 1 for windows in each) for each in by_spec)
+    if trainer.settings.long or long < _OFTEN_LONG * len(texts):
+        return offered
+    log.debug("Many documents are long, so cutting them is tried too.")
+
+    def cut(recipe: Recipe) -> Recipe:
+        return recipe.with_specs(lambda spec: replace(spec, long="cut"))
+
+    ours, theirs = (trainer.fit(each).held_out for each in (cut(whole), whole))
+    if squared_error_gains(trainer.dev, ours, theirs).mean() < 0:
+        return offered
+    log.info("Long documents are cut, which loses nothing on dev. --long whole reads them whole.")
+    return [replace(each, recipe=cut(each.recipe)) for each in offered]
+
+
+def _best_route(budget: Budget, offered: list[Route], too_slow: list[Route]) -> Selection:
+    trainer = budget.trainer
+    rows = trainer.dev.typical
+    fits: dict[Route, Fitted] = {}
+    ratings = {each: RouteRating(each.name, round(budget.to_label(each), 1)) for each in too_slow}
+    for route in offered:
+        if fits and not budget.has_time_left(route):
+            log.info("There is no time left to rate %s.", route.name)
+            continue
+        started = time.monotonic()
+        fits[route] = fitted = (
+            taught(trainer, route) if route.student else trainer.fit(route.recipe)
+        )
+        seconds = (time.monotonic() - started) * route.is_static
+        seconds += seconds_for(trainer.runner, fitted.profile, budget.corpus)
+        f1 = micro_macro(trainer.dev.take(rows), fitted.held_out.chosen[rows])
+        ratings[route] = RouteRating(route.name, round(seconds, 1), *f1)
+    winner = _winner(budget, fits, ratings)
+    ratings[winner] = replace(ratings[winner], chosen=True)
+    found = Selection(trainer, winner.recipe, fits[winner], {"distilled": fits[winner]})
+    if not winner.student:
+        found = best_method(trainer, winner.recipe)
+    return replace(found, routes=sorted(ratings.values(), key=lambda rating: rating.seconds))
+
+
+def _winner(budget: Budget, fits: dict[Route, Fitted], ratings: dict[Route, RouteRating]) -> Route:
+    """The fastest that is not clearly less accurate than the best."""
+    settings = budget.trainer.settings
+    fastest_first = sorted(fits, key=lambda route: ratings[route].seconds)
+    in_time = [route for route in fastest_first if ratings[route].seconds <= budget.allowed]
+    if not in_time:
+        fastest = ratings[fastest_first[0]]
+        log.warning(
+            "No route fits %s. The fastest, %s, is saved: it takes about %s, or %s too long.",
+            *(duration(budget.allowed), fastest.name, duration(fastest.seconds)),
+            duration(fastest.seconds - budget.allowed),
+        )
+        return fastest_first[0]
+
+    def merit(route: Route) -> float:
+        return float(
+            settings.goal.merit(*np.array([ratings[route].micro_f1, ratings[route].macro_f1]))
+        )
+
+    best = fits[max(in_time, key=merit)].held_out
+    leads = (f1_change(budget.trainer.dev, best, fits[r].held_out, settings.seed) for r in in_time)
+    return next(
+        r for r, lead in zip(in_time, leads, strict=True) if not lead.is_clear_gain(settings.goal)
+    )

@@ -1,0 +1,180 @@
+"""From a recipe and a data set to a profile, with the record of how it did out of fold."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from setsc.data.dataset import FOLDS, Dataset
+from setsc.data.digests import sheet_key, text_digest
+from setsc.data.predictions import Decisions
+from setsc.data.sampling import CorpusSample
+from setsc.errors import SetscError
+from setsc.fit.hints import warn_if_unlike
+from setsc.fit.observing import Observer, as_read, observe, scoring_task
+from setsc.heads.evidence import Evidence
+from setsc.heads.grams import alike, first_places
+from setsc.heads.head import Head, cross_validate, out_of_fold
+from setsc.heads.residuals import residuals_of
+from setsc.profile import Profile, Record, narrowed
+from setsc.profile.recipe import Recipe
+from setsc.report.ratings import advised
+from setsc.scoring.runner import Runner
+from setsc.scoring.spec import EmbedderSpec
+from setsc.settings import Settings
+from setsc.wording import counted, some
+
+log = logging.getLogger(__name__)
+
+_FEWEST_UNLABELLED = 20
+
+
+@dataclass(frozen=True)
+class Fitted:
+    profile: Profile
+    held_out: Decisions  # of each dev row, by a fit without it
+
+
+class Trainer:
+    """Fits recipes on one data set. A model reads each text once, and a recipe is fitted once."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        settings: Settings,
+        plain: Recipe,
+        dev: Dataset,
+        corpus: CorpusSample | None = None,
+    ) -> None:
+        """`plain` says what the labels are, and how texts are cleaned."""
+        self.runner = runner
+        self.settings = settings
+        self.dev, texts = _ready(dev, plain)
+        sought = [texts[row] for row in np.flatnonzero(self.dev.sought)]
+        self.observer = Observer(runner, texts, sought, keeps_states=True)
+        self.corpus = corpus
+        # The texts of questions stay, or the corpus would lose its likeliest documents with them.
+        others = besides(corpus.texts, self.dev.take(~self.dev.asked).texts) if corpus else []
+        self.others = Observer(runner, list(filter(str.strip, as_read(plain, others))))
+        self._fitted: dict[Recipe, Fitted] = {}
+
+    def evidence(self, recipe: Recipe) -> Evidence:
+        with scoring_task(self.runner, recipe, "Scoring dev", len(self.observer.texts)):
+            observed = observe(self.observer, recipe)
+        for row, error in observed.errors.items():
+            log.warning("%s: %s.", self.dev.documents[row].place, error)
+        return observed.evidence
+
+    def fit(self, recipe: Recipe) -> Fitted:
+        if recipe.cascade:  # The embedder is its first stage, and so no scorer besides.
+            large = tuple(spec for spec in recipe.scorers if spec != recipe.embedder)
+            recipe = replace(recipe, scorers=large)
+        if recipe not in self._fitted:
+            head = recipe.head(self.settings.goal)
+            evidence = self.evidence(recipe)
+            held_out = out_of_fold(cross_validate(head, evidence, self.dev, self.settings.seed))
+            self._fitted[recipe] = self.recorded(recipe, head.fit(evidence, self.dev), held_out)
+        return self._fitted[recipe]
+
+    def recorded(self, recipe: Recipe, head: Head, held_out: Decisions) -> Fitted:
+        digests = {*map(text_digest, self.dev.texts), *map(sheet_key, self.dev.documents)}
+        record = Record(
+            calibrated=recipe.method != "uncalibrated",
+            goal=self.settings.goal,
+            dev_digests=tuple(sorted(digests)),
+        )
+        profile = Profile(narrowed(recipe, head), head, record)
+        return Fitted(audited(profile, held_out, self.dev), held_out)
+
+    def check_against_corpus(self, embedder: EmbedderSpec, recipe: Recipe) -> None:
+        """The embedder alone is quick enough to label the corpus's sample."""
+        if self.dev.is_random_sample and len(self.others.texts) >= _FEWEST_UNLABELLED:
+            fitted = self.fit(recipe.in_one_pass(embedder))
+            with scoring_task(
+                self.runner, fitted.profile.recipe, "Embedding", len(self.others.texts)
+            ):
+                seen = observe(self.others, fitted.profile.recipe, fitted.profile.head).evidence
+            warn_if_unlike(self.dev, fitted.held_out, fitted.profile.head.predict_proba(seen))
+
+
+def audited(profile: Profile, held_out: Decisions, dev: Dataset) -> Profile:
+    """With the record of how it did on rows that it had not seen."""
+    rated = dev.take(dev.rated)
+    trust = advised(rated, held_out.take(dev.rated))
+    residuals = zip(profile.names, residuals_of(dev, held_out.probabilities), strict=True)
+    given = (tuple(np.flatnonzero(chosen).tolist()) for chosen in held_out.chosen[dev.rated])
+    return profile.with_record(
+        trust=dict(zip(profile.names, trust, strict=True)),
+        residuals={name: found for name, found in residuals if found and dev.is_random_sample},
+        held_out=dict(sorted(zip(map(text_digest, rated.texts), given, strict=True))),
+    )
+
+
+def besides(texts: Sequence[str], dev: Sequence[str]) -> list[str]:
+    """The different texts, without those that are in dev."""
+    taken = set(map(text_digest, dev))
+    return [text for text in dict.fromkeys(texts) if text_digest(text) not in taken]
+
+
+def with_duplicates(dev: Dataset, texts: Sequence[str]) -> Dataset:
+    """With its groups and repeated rows, by these texts as the models read them."""
+    exact = first_places(list(map(text_digest, texts)))
+    groups = alike(texts)
+    if groups.max() + 1 < FOLDS:  # Texts from a few templates still have to be told apart.
+        groups = exact
+    rows = first_places(list(zip(exact, map(np.ndarray.tobytes, dev.targets), strict=True)))
+    repeated = ~dev.asked
+    repeated[np.unique(rows, return_index=True)[1]] = False
+    return replace(dev, groups=groups, repeated=repeated)
+
+
+def _ready(dev: Dataset, recipe: Recipe) -> tuple[Dataset, list[str]]:
+    """The rows that can be fitted on, and their texts as the models read them."""
+    texts = as_read(recipe, dev.texts)
+    rows = [row for row, text in enumerate(texts) if text.strip()]
+    if len(rows) < len(texts):
+        log.info("Left out %s with no text.", counted(len(texts) - len(rows), "dev row"))
+    dev = dev.relabelled(recipe.labels).take(rows)
+    texts = [texts[row] for row in rows]
+    rated = [texts[row] for row in np.flatnonzero(dev.whole)]
+    if len(rated) < FOLDS or len(set(map(text_digest, rated))) < 2:
+        raise SetscError(
+            f"Calibration needs at least {FOLDS} different labelled documents and has "
+            f"{len(set(rated))}. Label more: 200 work well."
+        )
+    if not dev.truth.any():
+        raise SetscError("No dev document has a label. Fill in the gold labels, or add rows.")
+    # A label that is only ever yes or unknown would be learned as always true.
+    one_sided = ~dev.known.all(axis=0) & ~(dev.targets == 0).any(axis=0)
+    one_sided &= dev.truth.any(axis=0) & ~dev.truth[dev.asked].any(axis=0)
+    if one_sided.any():
+        if not (dev.targets == 0).any():
+            raise SetscError("Dev has no pair that is known to be a no. Add rejected labels too.")
+        names = some([recipe.names[column] for column in np.flatnonzero(one_sided)])
+        log.warning("Dev has no known no for %s, so its yeses are not used either.", names)
+        dev.targets[:, one_sided] = np.nan
+    dev = with_duplicates(dev, texts)
+    _report_duplicates(dev.take(~dev.asked))
+    return dev, texts
+
+
+def _report_duplicates(dev: Dataset) -> None:
+    sizes = np.bincount(dev.groups)
+    conflicts = []
+    for group in np.flatnonzero(sizes > 1):
+        first, *others = np.flatnonzero(dev.groups == group).tolist()
+        differing = (
+            row for row in others if (abs(dev.targets[row] - dev.targets[first]) > 0).any()
+        )
+        if (other := next(differing, None)) is not None:
+            a = dev.documents[first]
+            b = dev.documents[other]
+            conflicts.append(f"{a.place} and {b.where if a.source == b.source else b.place}")
+    if extra := len(dev.groups) - len(set(dev.groups)):
+        log.info(
+            "Dev has %s, exact or near. Duplicates are held out together.",
+            counted(extra, "duplicate"),
+        )
+    if conflicts:
+        log.warning("Duplicate texts have conflicting labels. Check %s.", some(conflicts, 10))

@@ -1,1 +1,0 @@
-"""The score cache, planning and workers."""

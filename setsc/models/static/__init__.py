@@ -1,1 +1,0 @@
-"""A student with no attention: a table of word pieces. Only training.py imports torch."""

@@ -1,0 +1,250 @@
+"""Whether a profile's parts belong together, and which edits of its file it can follow.
+
+It holds digests and not copies, so that "replace all" in an editor cannot change both sides.
+"""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from setsc.data.labels import Label, groups_of
+from setsc.errors import SetscError
+from setsc.heads.evidence import EMBEDDER, WORD_SCORES, Evidence, Words, scorer_name
+from setsc.heads.grams import count_grams
+from setsc.heads.head import Extended, Plain
+from setsc.heads.pooled import Pooled
+from setsc.heads.temperature import Temperature
+from setsc.heads.texts import TextModel
+from setsc.heads.words import WordModel
+from setsc.profile import Profile
+
+log = logging.getLogger(__name__)
+
+Content = dict[str, Any]  # the file's JSON, with its arrays unpacked
+
+_FIXED_KEYS = ("calibrator", "method", "calibrated", "shortlist", "clean", "reads_whole")
+
+
+def check_consistency(profile: Profile) -> None:
+    recipe = profile.recipe
+    calibrator = profile.head.calibrator
+    labels = len(recipe.labels)
+    if recipe.needs_embedder and not recipe.embedder:
+        raise ValueError("it needs an embedder")
+    for spec in recipe.scorers:
+        _check_shapes(spec, labels)
+    for each in profile.record.residuals.values():
+        if (
+            each.rows < 1
+            or min(each.variance, each.error or 0, each.slope.error if each.slope else 0) < 0
+        ):
+            raise ValueError("its residuals have no rows, or a negative variance")
+    if isinstance(calibrator, Extended):
+        places = calibrator.places
+        if places.dtype.kind not in "iu" or not set(places.tolist()) <= set(range(labels)):
+            raise ValueError("its earlier labels are not among its labels")
+        _check_calibrator(calibrator.earlier, len(recipe.scorers), len(places))
+        calibrator = calibrator.whole
+    _check_calibrator(calibrator, len(recipe.scorers), labels)
+
+
+def _check_calibrator(calibrator: Plain, scorers: int, labels: int) -> None:
+    _check_shapes(calibrator, labels)
+    if isinstance(calibrator, Temperature):
+        _check_temperature(calibrator, scorers)
+        return
+    names = [scorer_name(index) for index in range(scorers)]
+    *first_stages, last_stage = calibrator.stages
+    if first_stages:
+        names.append(EMBEDDER)
+    for stage in calibrator.stages:
+        _try_stage(stage, names, labels)
+    if last_stage.moments.keys() - WORD_SCORES != set(names):
+        raise ValueError("it was fitted to other scorers")
+
+
+def _check_temperature(calibrator: Temperature, scorers: int) -> None:
+    has_one_each = calibrator.temperatures.shape == calibrator.weights.shape == (scorers,)
+    if not has_one_each or calibrator.temperatures.min() <= 0:
+        raise ValueError("it needs a positive temperature and a weight for each scorer")
+
+
+def _try_stage(stage: Pooled, scorers: list[str], labels: int) -> None:
+    """Put one made-up document through it."""
+    evidence = Evidence(dict.fromkeys(scorers, np.zeros((1, labels))))
+    words = Words(np.zeros((1, len(WORD_SCORES), labels)), np.zeros((1, 0)), np.zeros(0))
+    for model in stage.learned.values():
+        if isinstance(model, TextModel):
+            evidence = replace(evidence, vectors=model.centre[None], grams=count_grams(["a"]))
+        if isinstance(model, WordModel):
+            words = replace(words, matches=np.zeros((1, len(model.numbers))), numbers=model.numbers)
+    evidence = replace(evidence, words=words)
+    features = stage.features(evidence)
+    if unmatched := features.keys() ^ stage.regression.slopes.keys():
+        raise ValueError(f"the feature {min(unmatched)} and the slopes do not match")
+    if not np.isfinite(stage.logits(features)).all():
+        raise ValueError("it gives no finite probability")
+
+
+def _check_shapes(part: Any, labels: int) -> None:
+    """A fitted part states the shapes of its arrays, and so do the parts within it."""
+    if hasattr(part, "shapes"):
+        for name, shape in part.shapes(labels).items():
+            found = getattr(part, name).shape
+            if found != shape:
+                raise ValueError(f"{name} has the shape {list(found)}, not {list(shape)}")
+    if isinstance(part, dict):
+        for inner in part.values():
+            _check_shapes(inner, labels)
+    elif is_dataclass(part):
+        for field in fields(part):
+            _check_shapes(getattr(part, field.name), labels)
+
+
+@dataclass(frozen=True)
+class FittedLabel:
+    name: str
+    threshold: float
+    description_digest: str
+    rules_digest: str
+
+
+@dataclass(frozen=True)
+class FitDigests:
+    """What the fit saw, by which an edit is noticed."""
+
+    labels: list[FittedLabel]
+    digests: dict[str, str]
+
+    @classmethod
+    def of(cls, profile: Profile, content: Content) -> "FitDigests":
+        rules = _rules_digests(profile.labels)
+        labels = [
+            FittedLabel(label.name, threshold, _digest(label.description), rules[place])
+            for place, (label, threshold) in enumerate(
+                zip(profile.labels, profile.rated_thresholds.tolist(), strict=True)
+            )
+        ]
+        return cls(labels, _digests(content))
+
+
+def with_labels_as_fitted(profile: Profile, fitted: FitDigests, path: Path) -> Profile:
+    """Follow labels that were moved or renamed, and refuse any other change to them."""
+    places = _places(profile.labels, fitted.labels, path)
+    labels = tuple(profile.labels[place] for place in places)
+    for label, then, rules in zip(labels, fitted.labels, _rules_digests(labels), strict=True):
+        if _digest(label.description) != then.description_digest:
+            raise _refusal(path, f"the description of {label.name!r} was changed")
+        if rules != then.rules_digest:
+            raise _refusal(path, f"the parent or group of {label.name!r} was changed")
+    if places != sorted(places):
+        log.info("%s: the labels are given in the order in which they were fitted.", path)
+    new_names = {then.name: label.name for then, label in zip(fitted.labels, labels, strict=True)}
+    former = profile.record
+    record = replace(
+        former,
+        rated_thresholds=np.array([label.threshold for label in fitted.labels]),
+        trust={new_names.get(name, name): each for name, each in former.trust.items()},
+        residuals={new_names.get(name, name): each for name, each in former.residuals.items()},
+    )
+    new_labels = tuple(new_names.get(name, name) for name in profile.recipe.new_labels)
+    recipe = replace(profile.recipe, labels=labels, new_labels=new_labels)
+    thresholds = profile.head.thresholds[places]
+    head = replace(recipe.head(), calibrator=profile.head.calibrator, thresholds=thresholds)
+    return Profile(recipe, head, record)
+
+
+def refuse_other_edits(content: Content, fitted: FitDigests, path: Path) -> None:
+    digests = _digests(content)
+    for key in {**digests, **fitted.digests}:
+        if digests.get(key) != fitted.digests.get(key):
+            raise _refusal(path, f"`{key}` was changed")
+
+
+def _places(labels: Sequence[Label], fitted: Sequence[FittedLabel], path: Path) -> list[int]:
+    """Where each fitted label now stands. One with a new name is known by its description."""
+    by_name = {label.name: place for place, label in enumerate(labels)}
+    old_names = {label.name for label in fitted}
+    unclaimed = [place for place, label in enumerate(labels) if label.name not in old_names]
+    places = []
+    for then in fitted:
+        if then.name in by_name:
+            places.append(by_name[then.name])
+            continue
+        alike = [p for p in unclaimed if _digest(labels[p].description) == then.description_digest]
+        if not alike:
+            raise _refusal(path, f"the label {then.name!r} was removed or reworded")
+        places.append(alike[0])
+        unclaimed.remove(alike[0])
+    if unclaimed:
+        raise _refusal(path, f"the label {labels[unclaimed[0]].name!r} was added")
+    return places
+
+
+def _refusal(path: Path, edit: str) -> SetscError:
+    return SetscError(
+        f"{path}: {edit} after the fit, so the probabilities would be wrong. Undo the edit, or "
+        "run `setsc calibrate` again with that change."
+    )
+
+
+def _rules_digests(labels: Sequence[Label]) -> list[str]:
+    """Of each label's parent and group. They go by place, so that names are free to change."""
+    places = {label.name: place for place, label in enumerate(labels)}
+    groups = groups_of(labels)
+    digests = []
+    for label in labels:
+        first_of_group = groups[label.group][0] if label.group else None
+        parent = places.get(label.parent) if label.parent else None
+        digests.append(_digest([parent, first_of_group, bool(label.one_of)]))
+    return digests
+
+
+def _digests(content: Content) -> dict[str, str]:
+    return {key: _digest(value) for key, value in _fixed_parts(content)}
+
+
+def _fixed_parts(content: Content) -> Iterator[tuple[str, Any]]:
+    """Each part of the file that decides a probability, under the name that an error gives it."""
+    scorers = {f"scorers.{index}": scorer for index, scorer in enumerate(content["scorers"])}
+    if content.get("embedder"):
+        scorers["embedder"] = content["embedder"]
+    for place, scorer in scorers.items():
+        settings = dict(scorer)
+        settings["prompt"] = scorer["prompt"] | {"name": None, "about": None}
+        if scorer["revision"].startswith("sha256:"):  # The folder may move; its hash is checked.
+            del settings["model"]
+        for key, value in settings.items():
+            yield f"{place}.{key}", value
+    for key in _FIXED_KEYS:
+        yield key, content.get(key)
+    if (rules := content.get("text_rules", 1)) != 1:
+        yield "text_rules", rules
+    if table := content.get("table"):
+        yield "table", table
+
+
+def _digest(value: Any) -> str:
+    text = json.dumps(_canonical(value), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _canonical(value: Any) -> Any:
+    """The value without what a JSON tool may respell: 1 for 1.0, and 0 for -0.0."""
+    if isinstance(value, np.ndarray) and value.dtype == np.uint8:
+        return hashlib.sha256(value.tobytes()).hexdigest()
+    if isinstance(value, np.ndarray):
+        return hashlib.sha256((value.astype("<f8") + 0.0).tobytes()).hexdigest()
+    if isinstance(value, dict):
+        return {key: _canonical(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_canonical(inner) for inner in value]
+    if isinstance(value, int | float):
+        return float(value) + 0.0
+    return value

@@ -1,0 +1,1 @@
+"""Metrics, shares and findings, as tables, JSON and pages."""

@@ -1,0 +1,187 @@
+"""Whether two sets of documents differ in a label by more than chance."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+LEVEL = 0.05
+POWERS = 4  # from the zeroth to the third
+
+# Some documents' values, such as their probabilities, in constant memory. At [j, k] stands the
+# sum of weight^j × value^k, and further axes are for labels. If every weight is 1, one j is kept.
+Sums = np.ndarray
+
+
+def powers_of(weights: np.ndarray | None, documents: int) -> np.ndarray:
+    """A row for each power, so that its product with a matrix of values gives their sums."""
+    return np.ones((1, documents)) if weights is None else weights ** np.arange(POWERS)[:, None]
+
+
+def weighted(sums: np.ndarray) -> np.ndarray:
+    """The part in which each document counts by its weight."""
+    return sums[min(1, len(sums) - 1)]
+
+
+def sums_of(
+    values: np.ndarray, weights: np.ndarray | None = None, among: np.ndarray | bool = True
+) -> Sums:
+    """Of the pairs that `among` marks."""
+    by_weight = powers_of(weights, len(values))
+    terms = [np.ones(values.shape) * among]
+    for _ in range(POWERS - 1):
+        terms.append(terms[-1] * values)
+    return np.stack([by_weight @ term for term in terms], axis=1)
+
+
+def sums_of_yeses(yeses: np.ndarray, everyone: np.ndarray) -> Sums:
+    """For values that are 1 or 0, from the sums of the weights' powers."""
+    return np.stack([np.broadcast_to(everyone, yeses.shape), yeses, yeses, yeses], axis=1)
+
+
+def shifted(sums: Sums, by: np.ndarray) -> Sums:
+    """As if this much had been added to every value."""
+    count, first, second, third = sums.swapaxes(0, 1)
+    moved = [
+        count,
+        first + by * count,
+        second + 2 * by * first + by**2 * count,
+        third + 3 * by * second + 3 * by**2 * first + by**3 * count,
+    ]
+    return np.stack(moved, axis=1)
+
+
+def mean_of(sums: Sums) -> np.ndarray:
+    weight, total = weighted(sums)[:2]
+    return total / np.where(weight > 0, weight, 1)
+
+
+@dataclass(frozen=True)
+class Difference:
+    gap: np.ndarray  # for each label, the first mean minus the second
+    z: np.ndarray  # its size in standard errors
+    p_value: np.ndarray  # two-sided
+
+    def direction(self, label: int, level: float = LEVEL) -> str:
+        if self.p_value[label] >= level:
+            return "unclear"
+        return "higher" if self.gap[label] > 0 else "lower"
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def difference(first: Sums, second: Sums, more_variance: np.ndarray | float = 0.0) -> Difference:
+    """A z-test of the two means, against a random split of the same documents.
+
+    A rare label's values are skewed, and one document with it would make a small group look
+    higher. So the p-value is the larger of the normal one and that of a gamma distribution with
+    the same skew. `more_variance` is any other uncertainty in the gap.
+    """
+    from scipy.special import gammaincc, ndtr
+
+    is_rare = mean_of(first + second) < 0.5
+    ours, theirs = (_on_one_scale(side, is_rare) for side in (first, second))
+    mean = mean_of(ours + theirs)
+    # From here on, a document's value is its weight times its distance from that mean.
+    ours, theirs = (shifted(side, -mean) for side in (ours, theirs))
+    both = ours + theirs
+    total = both[0, 0]
+    spread = np.maximum(both[2, 2] / total, 1e-12)
+    lean = both[3, 3] / total
+    lead = ours[1, 1] / ours[0, 0] - theirs[1, 1] / theirs[0, 0]
+
+    # The moments of that lead over all the ways to split them, drawing without replacement.
+    noises = [
+        np.fmax(_unevenness(side) / _unevenness(both), 1) / side[0, 0] for side in (ours, theirs)
+    ]
+    variance = spread * (noises[0] + noises[1]) * total / (total - 1) + more_variance
+    third = lean * (ours[0, 0] ** -2 - theirs[0, 0] ** -2) * total**2 / ((total - 1) * (total - 2))
+
+    can_differ = np.isfinite(third)  # Both sides have weight, and there are three documents in all.
+    gap = np.where(can_differ, mean_of(first) - mean_of(second), 0)
+    z = np.where(can_differ, np.abs(lead) / np.sqrt(variance), 0)
+    skew = np.fmax(np.sign(gap) * third / variance**1.5, 1e-3)
+    shape = 4 / skew**2
+    tail = np.maximum(ndtr(-z), gammaincc(shape, shape + z * np.sqrt(shape)))
+    return Difference(gap, z, np.minimum(2 * tail, 1))
+
+
+def _on_one_scale(sums: Sums, is_rare: np.ndarray) -> Sums:
+    """With a mean weight of 1 for the commoner answer.
+
+    A whole group may be heavier than another. The mean of all its weights would not tell how much,
+    since they may go with the label.
+    """
+    every = np.broadcast_to(sums, (POWERS, *sums.shape[1:]))
+    documents, weight = np.where(is_rare, every[:2, 0] - every[:2, 1], every[:2, 1])
+    scale = np.where((documents >= 1) & (weight > 0), weight / documents, every[1, 0] / every[0, 0])
+    return np.stack([each / scale**power for power, each in enumerate(every)])
+
+
+def _unevenness(sums: Sums) -> np.ndarray:
+    """Kish's design effect."""
+    return sums[0, 0] * sums[2, 0] / sums[1, 0] ** 2
+
+
+class Totals:
+    """A dataclass of arrays that can be added up."""
+
+    def map(self, change: Callable[..., np.ndarray], *others: Self) -> Self:
+        return type(self)(*map(change, *(vars(each).values() for each in (self, *others))))
+
+    def __add__(self, other: Self) -> Self:
+        return self.map(np.add, other)
+
+    def __sub__(self, other: Self) -> Self:
+        return self.map(np.subtract, other)
+
+
+@dataclass(frozen=True)
+class Side(Totals):
+    """What that test needs of one set. The last axis is for labels, or for one label's groups."""
+
+    values: Sums  # each pair's chance of being true
+    given: Sums
+    bias_error: np.ndarray  # the weight of the open pairs, times the standard error of their bias
+
+    @classmethod
+    def of_label(cls, groups: Sequence["Side"], label: int) -> "Side":
+        def stacked(*arrays: np.ndarray) -> np.ndarray:
+            return np.stack([array[..., label] for array in arrays], axis=-1)
+
+        return groups[0].map(stacked, *groups[1:])
+
+    def __getitem__(self, places: np.ndarray) -> "Side":
+        return self.map(lambda array: array[..., places])
+
+    def between(self, starts: np.ndarray, stops: np.ndarray) -> "Side":
+        """Each stretch of the groups, taken together."""
+
+        def added_up(array: np.ndarray) -> np.ndarray:
+            so_far = np.insert(array.cumsum(axis=-1), 0, 0, axis=-1)
+            return so_far[..., stops] - so_far[..., starts]
+
+        return self.map(added_up)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.values[0, 0]
+
+    @property
+    def means(self) -> np.ndarray:
+        return mean_of(self.values)
+
+    def against(self, other: "Side", level_for_counts: float = 1) -> Difference:
+        """Probabilities also move a little with other labels, so the counts must bear them out."""
+        # The model's bias cancels, unless the user decided more pairs on one side.
+        imbalance = self._bias_error_each - other._bias_error_each
+        found = difference(self.values, other.values, imbalance**2)
+        counts = difference(self.given, other.given)
+        is_borne_out = (counts.gap * np.sign(found.gap) > 1e-12) & (
+            counts.p_value <= level_for_counts
+        )
+        return replace(found, p_value=np.where(is_borne_out, found.p_value, 1))
+
+    @property
+    def _bias_error_each(self) -> np.ndarray:
+        return self.bias_error / np.maximum(weighted(self.values)[0], 1e-300)

@@ -1,0 +1,202 @@
+"""What `calibrate` and `eval` find. The terminal, `--json` and the report all present these."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from setsc.data.dataset import Dataset
+from setsc.data.labels import lineages
+from setsc.data.predictions import Decisions, Predictions
+from setsc.data.sheets.settling import Overlap
+from setsc.heads.trust import Trust, trust_in_labels
+from setsc.profile import Profile
+from setsc.report.benchmarks import Benchmark
+from setsc.report.comparison import Drift, F1Change, LabelChange, ShortcutCost, drift_of
+from setsc.report.metrics import Bin, Ceilings, Measures, reliability
+
+QUESTIONS = "answer questions on it"
+
+_ENOUGH_EXAMPLES = 10
+_A_PATTERN = 3  # mistakes
+_SHARE_OF_MISTAKES = 0.3
+_SURE = 0.85  # A model this sure against the gold has often found a slip in it.
+_ROWS_NAMED = 3
+_ACCURATE = 0.8
+
+
+@dataclass(frozen=True)
+class Rating:
+    """How a profile did on rows that had no part in its fit."""
+
+    profile: Profile
+    rows: Dataset
+    decisions: Decisions
+    methods: dict[str, Measures]  # the profile's own, among those that it was compared with
+
+    @property
+    def measures(self) -> Measures:
+        return self.methods[self.profile.method]
+
+    @cached_property
+    def trust(self) -> dict[str, Trust]:
+        by_label = advised(self.rows, self.decisions)
+        return dict(zip(self.profile.names, by_label, strict=True))
+
+    @property
+    def reliability(self) -> list[Bin]:
+        return reliability(self.rows, self.decisions.probabilities)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A prompt that was tried on dev."""
+
+    model: str
+    prompt: str
+    wording: str
+    documents: int  # how many it was tried on
+    log_loss: float
+    chosen: bool
+
+
+@dataclass(frozen=True)
+class RouteRating:
+    name: str
+    seconds: float  # to label the corpus
+    micro_f1: float | None = None  # None for a route that is too slow to be worth rating
+    macro_f1: float | None = None
+    chosen: bool = False
+
+
+@dataclass(frozen=True)
+class Certainty:
+    labels_rated: int
+    precision_width: float  # the median, among the labels that were asked about
+    recall_width: float
+
+    @classmethod
+    def of(cls, trust: dict[str, Trust], asked: list[str]) -> "Certainty":
+        intervals = [(trust[n].precision_interval, trust[n].recall_interval) for n in asked]
+        widths = np.median(np.ptp(intervals, axis=2), axis=0).tolist()
+        return cls(sum(label.verdict != "unknown" for label in trust.values()), *widths)
+
+
+@dataclass(frozen=True)
+class Calibrated(Rating):
+    """Its rows are the random ones of dev, each decided out of fold."""
+
+    fitted_on: int
+    unsupported: dict[str, str]  # why a label's precision or recall target cannot be met
+    trials: list[Trial]
+    routes: list[RouteRating]
+    shortcuts: dict[str, ShortcutCost]
+    changes: dict[str, LabelChange] | None = None  # by label, against an earlier profile
+    overlap: Overlap | None = None  # of the dev sheets
+
+    @property
+    def trust(self) -> dict[str, Trust]:
+        """With the answers to any questions."""
+        return self.profile.record.trust
+
+    @property
+    def answers(self) -> int:
+        return sum(label.answers for label in self.trust.values())
+
+    @property
+    def bought(self) -> tuple[Certainty, Certainty]:
+        """Without the answers, and with them."""
+        asked = [name for name, label in self.trust.items() if label.answers]
+        return Certainty.of(super().trust, asked), Certainty.of(self.trust, asked)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The same settings with another prompt, or with one model of an ensemble."""
+
+    profile: Profile
+    measures: Measures
+
+
+@dataclass(frozen=True)
+class Evaluated(Rating):
+    """Its rows are the test documents."""
+
+    predictions: Predictions
+    profiles: dict[str, Profile]  # by method
+    against_temperature: dict[str, F1Change]  # by method
+    truncated: int
+    seen_in_dev: int
+    shortlist: Ceilings | None
+    prompts: dict[str, Variant]
+    members: dict[str, Variant]
+    benchmark: Benchmark | None
+    stored: dict[str, Trust] = field(default_factory=dict)  # of a saved profile, where they apply
+
+    @cached_property
+    def drift(self) -> dict[str, Drift]:
+        return drift_of(self.stored, self.trust)
+
+
+def advised(rows: Dataset, decisions: Decisions) -> list[Trust]:
+    mistakes = _Mistakes(rows, decisions)
+    return [
+        replace(trust, advice=_advice(label, trust, mistakes))
+        for label, trust in enumerate(trust_in_labels(rows, decisions.chosen))
+    ]
+
+
+def _advice(label: int, trust: Trust, mistakes: "_Mistakes") -> str:
+    if trust.verdict == "good":
+        return ""
+    recall = 1.0 if trust.recall is None else trust.recall
+    if trust.verdict == "unknown" or min(trust.precision, recall) >= _ACCURATE:
+        return QUESTIONS  # The intervals are the trouble.
+    if other := mistakes.confused_with(label):
+        return f"tell it apart from {other}"
+    if places := mistakes.doubted(label):
+        return f"check the gold in {places}"
+    if trust.support < _ENOUGH_EXAMPLES:
+        return QUESTIONS
+    return "narrow its description" if trust.precision < recall else "widen its description"
+
+
+@dataclass
+class _Mistakes:
+    rows: Dataset
+    decisions: Decisions
+
+    def __post_init__(self) -> None:
+        self.truth = self.rows.truth
+        self.missed = self.truth & ~self.decisions.chosen
+        self.wrong = (self.rows.targets == 0) & self.decisions.chosen
+        self.lineages = lineages(self.rows.labels)
+
+    def confused_with(self, label: int) -> str | None:
+        """The label that takes this one's documents, or whose documents this one takes."""
+        missed = self.missed[:, label]
+        wrong = self.wrong[:, label]
+        counts = self.wrong[missed].sum(axis=0) + self.truth[wrong].sum(axis=0)
+        # A common label is in many of those documents by chance.
+        expected = missed.sum() * self.wrong.mean(axis=0) + wrong.sum() * self.truth.mean(axis=0)
+        counts[counts < 2 * expected] = 0
+        for other, lineage in enumerate(self.lineages):
+            if label in lineage or other in self.lineages[label]:
+                counts[other] = 0
+        other = int(counts.argmax())
+        return self.rows.labels[other].name if self._is_pattern(label, counts[other]) else None
+
+    def doubted(self, label: int) -> str | None:
+        """The rows in which the model is surest of a label that the gold lacks."""
+        p = np.where(self.wrong[:, label], self.decisions.probabilities[:, label], 0)
+        surest = [row for row in np.argsort(-p).tolist() if p[row] >= _SURE]
+        if not self._is_pattern(label, len(surest)):
+            return None
+        first, *others = (self.rows.documents[row] for row in sorted(surest[:_ROWS_NAMED]))
+        is_one_file = len({document.source for document in self.rows.documents}) == 1
+        places = [str(each.line) if each.source == first.source else each.place for each in others]
+        return ", ".join([first.where if is_one_file else first.place, *places])
+
+    def _is_pattern(self, label: int, count: int) -> bool:
+        mistakes = self.missed[:, label].sum() + self.wrong[:, label].sum()
+        return bool(count >= max(_A_PATTERN, _SHARE_OF_MISTAKES * mistakes))

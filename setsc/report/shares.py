@@ -1,0 +1,139 @@
+"""How common each label truly is, and whether that differs between groups."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from setsc.heads.residuals import Estimate
+from setsc.profile import Profile
+from setsc.report.difference import Side, shifted, sums_of_yeses, weighted
+from setsc.report.tally import Tally
+from setsc.wording import some
+
+
+class Shares:
+    """Labels go by their place among a summary's columns."""
+
+    def __init__(self, profile: Profile, total: Tally) -> None:
+        self.names = profile.recipe.output_names
+        self.scored = len(profile.labels)  # The column for no label comes after these.
+        self.total = total
+        self.is_calibrated = profile.record.calibrated
+        self.residuals = [*map(profile.record.residuals.get, profile.names), None]
+        self._bias = np.array([each.mean if each else 0 for each in self.residuals])
+        self._bias_error = np.sqrt(
+            [each.variance / each.rows if each else 0 for each in self.residuals]
+        )
+
+    @property
+    def are_estimated(self) -> bool:
+        return any(self.residuals)
+
+    def estimate(self, label: int, group: Tally | None = None) -> Estimate | None:
+        """In a group, or else overall. Only the pairs that are not known are estimated."""
+        tally = group or self.total
+        residuals = self.residuals[label]
+        if not residuals or not tally.with_text or not tally.weight:
+            return None
+        seen = tally.probabilities(label)
+        rest: Estimate | None = Estimate(0, 0, 0)
+        if seen.documents and not residuals.saw_both_answers:
+            rest = None
+        elif seen.documents and group:
+            rest = residuals.share_in_group(seen)
+        elif seen.documents and tally.has_uneven_weights:
+            rest = residuals.weighted_share(tally.unweighted.probabilities(label), seen)
+        elif seen.documents:
+            rest = residuals.share(seen)
+        if rest is None:
+            return None
+        known = float(weighted(tally.known_yes)[label])
+        unknown = tally.open_weight(label)
+        return Estimate(*((known + share * unknown) / tally.weight for share in rest))
+
+    def best(self, label: int, group: Tally | None = None) -> float:
+        """The estimate or, where there is none, the share that was given the label."""
+        found = self.estimate(label, group)
+        return found.share if found else (group or self.total).counted_share(label)
+
+    def side(self, tally: Tally) -> Side:
+        """Of its documents that have text, with a last column for how many have none."""
+        texts = tally.texts[:, None]
+        given = sums_of_yeses(tally.given, texts)
+        values = given  # Uncalibrated probabilities say nothing of how common a label is.
+        if self.is_calibrated:
+            known = sums_of_yeses(tally.known_yes, texts - tally.open[:, 0])
+            values = known + shifted(tally.open, self._bias)
+        blanks = (tally.everyone[:, None] - texts) * bool(tally.blank)  # and no rounding error
+        blank = sums_of_yeses(blanks, tally.everyone[:, None])
+        labels = Side(values, given, weighted(tally.open)[0] * self._bias_error)
+        return labels.map(lambda *both: np.concatenate(both, -1), Side(blank, blank, np.zeros(1)))
+
+    def warnings(self, has_groups: bool) -> list[str]:
+        """In words for a reader who has never calibrated."""
+        needs_slopes = has_groups or self.total.has_uneven_weights
+        unclear = []
+        lacks_slopes = False
+        for label, residuals in enumerate(self.residuals):
+            if not (residuals and residuals.saw_both_answers and self.total.open_weight(label)):
+                continue
+            if not residuals.slope:
+                lacks_slopes = True
+            elif not residuals.slope.is_clear:
+                unclear.append(self.names[label])
+        said = []
+        if self.unlike:
+            said.append(
+                f"These documents look unlike the labelled sample in: {some(self.unlike, 8)}. The "
+                "estimated shares may be off. To check, label a new `setsc sample` of them, and "
+                "give it to `setsc eval --profile`."
+            )
+        if needs_slopes and lacks_slopes:
+            said.append(
+                "This profile measured no slopes, so the groups' estimates understate a "
+                "change, and their intervals are too narrow. Running `setsc calibrate` again mends "
+                "that."
+            )
+        if needs_slopes and unclear:
+            kind = "weighted estimate" if self.total.has_uneven_weights else "estimate by group"
+            said.append(
+                f"There is no {kind} for: {some(unclear, 8)}. Too few examples were labelled to "
+                "show that the model follows a change in them, so their shares are plain counts. "
+                "Yes/no questions, from `setsc sample --questions`, would show it."
+            )
+        return said
+
+    @property
+    def about_unseen(self) -> str | None:
+        unseen = [
+            self.names[label]
+            for label, residuals in enumerate(self.residuals)
+            if residuals and not residuals.saw_both_answers and self.total.open_weight(label)
+        ]
+        if not unseen:
+            return None
+        return (
+            f"The true share of {some(unseen, 8)} cannot be estimated, since the labelled sample "
+            "gave the same answer in every row."
+        )
+
+    @cached_property
+    def unlike(self) -> list[str]:
+        """The labels in which these documents are further from dev than chance puts them."""
+        rows = self.total.unweighted  # Dev was drawn without the weights.
+        return [
+            self.names[label]
+            for label, residuals in enumerate(self.residuals)
+            if residuals and rows.open_weight(label)
+            if residuals.is_unlike(rows.probabilities(label))
+        ]
+
+
+def outdated_warning(labels: Sequence[str]) -> str | None:
+    if not labels:
+        return None
+    return (
+        f"The stored verdicts do not apply to: {some(labels, 8)}. They were measured at other "
+        "thresholds or limits. `setsc eval` measures these."
+    )

@@ -1,0 +1,162 @@
+"""Where scorers run. This process is one host; cluster.py has the other."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from setsc.errors import SetscError
+from setsc.models.devices import Hardware, detect
+from setsc.scoring.features import WordQuery
+from setsc.scoring.spec import (
+    DEFAULT_MAX_TOKENS,
+    Embedded,
+    EmbedderSpec,
+    PairSpec,
+    Placement,
+    Scored,
+    ScorerSpec,
+    in_order,
+)
+from setsc.storage import recall, remember
+
+log = logging.getLogger(__name__)
+
+_BACKENDS_KEPT = 32
+OBVIOUS = {
+    "football": "The striker scored twice and won the cup final.",
+    "cooking": "Fry the onions in butter, then add the rice.",
+    "weather": "Heavy rain and strong winds are due tonight.",
+    "music": "The band played three songs from its album.",
+}
+ADVICE = "Check that its weights, config and tokenizer belong together, or use another model."
+
+
+class Host(Protocol):
+    @property
+    def hardware(self) -> Hardware: ...
+
+    @property
+    def workers(self) -> int: ...
+
+    def score(
+        self,
+        spec: PairSpec,
+        texts: Sequence[str],
+        labels: Sequence[str],
+        wanted: np.ndarray,
+        states: bool,
+    ) -> Iterator[Scored]:
+        """Score the pairs marked in `wanted`, yielding each batch as soon as it is done."""
+
+    def embed(
+        self,
+        spec: EmbedderSpec,
+        texts: Sequence[str],
+        query: WordQuery | None = None,
+        keep_tokens: bool = False,
+    ) -> Iterator[Embedded]:
+        """Give each text a unit vector, yielding each batch as soon as it is done."""
+
+    def close(self) -> None: ...
+
+
+def kept_backends() -> Callable[[ScorerSpec], Any]:
+    """A function that gives each spec the same backend every time, for the specs used last."""
+    return lru_cache(_BACKENDS_KEPT)(lambda spec: spec.backend())
+
+
+class LocalHost:
+    workers = 1
+
+    def __init__(self, device: str = "auto", batch_tokens: int | None = None) -> None:
+        self.device = device
+        self.batch_tokens = batch_tokens
+        self._backend = kept_backends()
+        self._checked: set[str] = set()
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        return detect(self.device)
+
+    def placement(self) -> Placement:
+        return Placement(self.hardware, self.batch_tokens)
+
+    def score(
+        self,
+        spec: PairSpec,
+        texts: Sequence[str],
+        labels: Sequence[str],
+        wanted: np.ndarray,
+        states: bool,
+    ) -> Iterator[Scored]:
+        scorer = self._backend(spec).scorer(self.placement())
+        self.check(spec)
+        return scorer.score(texts, labels, wanted, states)
+
+    def embed(
+        self,
+        spec: EmbedderSpec,
+        texts: Sequence[str],
+        query: WordQuery | None = None,
+        keep_tokens: bool = False,
+    ) -> Iterator[Embedded]:
+        embedder = self._backend(spec).embedder(self.placement())
+        self.check(spec)
+        return embedder.embed(texts, query, keep_tokens)
+
+    def check(self, spec: ScorerSpec) -> None:
+        """Warn of a model that fails its self-check, unless it has had one before."""
+        if spec.revision in self._checked:
+            return
+        self._checked.add(spec.revision)
+        if remembered(spec) is None:
+            with suppress(SetscError):  # If it matters, the job itself will meet it.
+                if (right := self._matched(spec)) < len(OBVIOUS):
+                    log.warning("%s %s", complaint(spec, right), ADVICE)
+                remember(_note(spec), str(right))
+
+    def close(self) -> None:
+        self._backend = kept_backends()
+
+    def _matched(self, spec: ScorerSpec) -> int:
+        """Pairs with obvious answers show a wrong mask, shift or tokenizer."""
+        wording = {
+            "question": "Is this text about {label}?",
+            "hypothesis": "This text is about {label}.",
+        }
+        spec = replace(spec, mode="per-label", read_once=False, max_tokens=DEFAULT_MAX_TOKENS)
+        spec = replace(spec, prompt=replace(spec.prompt, **wording))  # type: ignore[arg-type]
+        texts, labels = list(OBVIOUS.values()), list(OBVIOUS)
+        scores = np.zeros((len(texts), len(labels)))
+        if isinstance(spec, PairSpec):
+            for batch in self.score(spec, texts, labels, scores == 0, False):
+                scores[batch.documents, batch.labels] = batch.scores
+        elif isinstance(spec, EmbedderSpec):
+            vectors = in_order(self.embed(spec, texts + labels))
+            scores = vectors[: len(texts)] @ vectors[len(texts) :].T
+        scores -= scores.mean(axis=0)  # Calibration removes a label's own bias too.
+        return int((scores.argmax(axis=1) == np.arange(len(OBVIOUS))).sum())
+
+
+def remembered(spec: ScorerSpec) -> int | None:
+    right = recall(_note(spec))
+    return int(right) if right.isdecimal() else None
+
+
+def complaint(spec: ScorerSpec, right: int) -> str:
+    return (
+        f"{spec.model} cannot tell obvious topics apart: it matched {right} of {len(OBVIOUS)} "
+        "built-in texts, so its scores may mean nothing."
+    )
+
+
+def _note(spec: ScorerSpec) -> str:
+    asked = json.dumps([spec.revision, spec.prompt.answers, spec.prompt.chat])
+    return f"checks-v1/{hashlib.sha256(asked.encode()).hexdigest()}"

@@ -1,1 +1,0 @@
-"""Asking a model on the user's own server."""
