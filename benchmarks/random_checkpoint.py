@@ -10,9 +10,8 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from torch import Tensor
 
-from setsc.models.architecture import Shape, shape_of
-from setsc.models.transformer import Transformer
-from setsc.models.weights import hub_parts
+from setsc.models.checkpoint import Shape, shape_of
+from setsc.models.transformer import Transformer, hub_parts
 
 FULL_SIZE: dict[str, dict[str, Any]] = {
     "llada": {

@@ -12,11 +12,10 @@ import torch
 import transformers
 from torch import Tensor
 
-from setsc.models.architecture import Shape
+from setsc.models.checkpoint import Shape
 from setsc.models.families import LLAMA
 from setsc.models.packing import Sequences, pad
-from setsc.models.transformer import Transformer
-from setsc.models.weights import hub_parts
+from setsc.models.transformer import Transformer, hub_parts
 
 
 def reference_model(ours: Transformer, head: Tensor) -> Any:

@@ -20,7 +20,7 @@ from setsc.heads.trust import wilson
 from setsc.profile import Profile
 from setsc.report.outcome import RatedRows
 from setsc.report.shares import Shares
-from setsc.report.tally import Block, Tally
+from setsc.report.summary import Block, Tally
 
 GROUP = 500
 TOPICS = 6

@@ -19,11 +19,10 @@ from torch import Tensor, nn
 from benchmarks.common import Timed, matrix_peak, print_table, timed
 from benchmarks.random_checkpoint import FULL_SIZE, random_tensors
 from benchmarks.reference import reference_loop, reference_model
-from setsc.models.architecture import Shape, shape_of
+from setsc.models.checkpoint import Shape, shape_of
 from setsc.models.devices import Hardware, detect, keep_freed_memory
 from setsc.models.packing import NO_PARENT, Sequences
-from setsc.models.transformer import Transformer
-from setsc.models.weights import Engine, hub_parts
+from setsc.models.transformer import Engine, Transformer, hub_parts
 from setsc.scoring.batching import Batcher
 from setsc.wording import size_text
 

@@ -14,7 +14,7 @@ from benchmarks.common import corpus_texts, parser, points_of, print_table, spli
 from setsc.data.dataset import Dataset
 from setsc.fit.specs import embedder_for_table
 from setsc.profile import Profile
-from setsc.report.contrasts import Kind
+from setsc.report.difference import Kind
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows.calibrate import calibrate

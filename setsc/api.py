@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import asdict
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -36,6 +36,7 @@ Names = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Labels = Sequence[str | Mapping[str, Any]] | Mapping[str, str] | str | os.PathLike[str]
 
 
+@dataclass(eq=False, repr=False)
 class Classifier(ClassifierMixin, BaseEstimator):
     """A multi-label text classifier: zero-shot as it stands, and calibrated by `fit`.
 
@@ -44,71 +45,38 @@ class Classifier(ClassifierMixin, BaseEstimator):
     a column for each label, in the order of `classes_`.
     """
 
-    _runtime: Runtime | None = None
-
-    def __init__(
-        self,
-        labels: Labels | None = None,
-        *,
-        model: Names = "auto",
-        prompt: Names | None = None,
-        device: str = "auto",
-        dtype: Dtype | Literal["auto"] = "auto",
-        max_tokens: int | None = None,
-        mode: Mode | None = None,
-        long: Long | None = None,
-        int8: bool = False,
-        shortlist: int | None = None,
-        method: Method = "auto",
-        few_shot: bool | None = None,
-        objective: Objective = "balanced",
-        min_precision: float | None = None,
-        min_recall: float | None = None,
-        cost_fp: float | None = None,
-        cost_fn: float | None = None,
-        cascade: float | None = None,
-        threshold: float | None = None,
-        min_labels: int = 0,
-        max_labels: int | None = None,
-        seed: int = 0,
-        cache: bool = True,
-        read_once: bool = False,
-        clean: bool | None = None,
-        within: str | float | None = None,
-        new_label: str | Sequence[str] | None = None,
-        otherwise: str | None = None,
-        endpoint: str | None = None,
-    ) -> None:
-        self.labels = labels
-        self.model = model
-        self.prompt = prompt
-        self.device = device
-        self.dtype = dtype
-        self.max_tokens = max_tokens
-        self.mode = mode
-        self.long = long
-        self.int8 = int8
-        self.shortlist = shortlist
-        self.cascade = cascade
-        self.method = method
-        self.few_shot = few_shot
-        self.objective = objective
-        self.min_precision = min_precision
-        self.min_recall = min_recall
-        self.cost_fp = cost_fp
-        self.cost_fn = cost_fn
-        self.threshold = threshold
-        self.min_labels = min_labels
-        self.max_labels = max_labels
-        self.seed = seed
-        self.cache = cache
-        self.read_once = read_once
-        self.clean = clean
-        self.within = within
-        self.new_label = new_label
-        self.otherwise = otherwise
-        self.endpoint = endpoint
-        self._fitted: Profile | None = None
+    labels: Labels | None = None
+    _: KW_ONLY
+    model: Names = "auto"
+    prompt: Names | None = None
+    device: str = "auto"
+    dtype: Dtype | Literal["auto"] = "auto"
+    max_tokens: int | None = None
+    mode: Mode | None = None
+    long: Long | None = None
+    int8: bool = False
+    shortlist: int | None = None
+    method: Method = "auto"
+    few_shot: bool | None = None
+    objective: Objective = "balanced"
+    min_precision: float | None = None
+    min_recall: float | None = None
+    cost_fp: float | None = None
+    cost_fn: float | None = None
+    cascade: float | None = None
+    threshold: float | None = None
+    min_labels: int = 0
+    max_labels: int | None = None
+    seed: int = 0
+    cache: bool = True
+    read_once: bool = False
+    clean: bool | None = None
+    within: str | float | None = None
+    new_label: str | Sequence[str] | None = None
+    otherwise: str | None = None
+    endpoint: str | None = None
+    _fitted: Profile | None = field(default=None, init=False)
+    _runtime: Runtime | None = field(default=None, init=False)
 
     def fit(
         self,
@@ -121,7 +89,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """Calibrate on all of X. `y` is a 0/1 matrix or table, or label names for each text.
 
-        `corpus` is the unlabelled texts that the classifier is for. `examples` is a second
+        `corpus` is the unlabelled texts that `within` must label. `examples` is a second
         `(X, y)`, of rows that you sought out, which only teach. `random` says that X is a random
         sample of the corpus, so that a saved profile may estimate shares.
         """
@@ -169,10 +137,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Iterable[str], y: Any) -> float:
         """Micro-F1."""
-        texts = list(texts_from(X))
-        profile, outcome = self._predict(texts)
-        test = labelled_from(texts, y, profile.labels, profile.recipe.otherwise)
-        return micro_macro(test, outcome.chosen)[0]
+        otherwise = self._fitted.recipe.otherwise if self._fitted else self.otherwise
+        labels = self._fitted.labels if self._fitted else self._given_labels()
+        test = labelled_from(X, y, labels, otherwise)
+        profile, outcome = self._predict(test.texts)
+        return micro_macro(test.relabelled(profile.labels), outcome.chosen)[0]
 
     def __call__(self, texts: str | Iterable[str] | Mapping[str, Any]) -> dict[str, Any]:
         """`predicted_labels` and `probabilities`, as `datasets.map` takes them.
@@ -251,7 +220,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         given = self.get_params(deep=False) | ({"prompt": None} if fitted else {})
         given |= {name: _listed(given[name]) for name in ("model", "prompt", "new_label")}
         del given["labels"]
-        return Settings.of(no_cache=not given.pop("cache"), **given)
+        return Settings(no_cache=not given.pop("cache"), **given)
 
     def _given_labels(self) -> tuple[Label, ...] | None:
         given: Any = self.labels

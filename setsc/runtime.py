@@ -13,14 +13,14 @@ from setsc.data.labels import Label
 from setsc.data.predictions import Predictions
 from setsc.errors import UsageError
 from setsc.fit import predicting, start
-from setsc.fit.language import spread_sample
 from setsc.fit.observing import scoring_task
+from setsc.fit.specs import spread_sample
 from setsc.models import hub
 from setsc.models.devices import Hardware, plain_cpu
 from setsc.profile import Profile
 from setsc.scoring.cache import ScoreCache, default_path
 from setsc.scoring.endpoint import identified
-from setsc.scoring.hosts import Host, LocalHost
+from setsc.scoring.hosts import Host
 from setsc.scoring.matrix import Progress
 from setsc.scoring.runner import Runner
 from setsc.settings import Settings
@@ -110,7 +110,7 @@ class Runtime:
 
 def _host(settings: Settings) -> Host:
     if not (settings.workers or settings.scheduler):
-        return LocalHost(settings.device, settings.batch_tokens)
+        return Host(settings.device, settings.batch_tokens)
     from setsc.scoring.cluster import ClusterHost
 
     return ClusterHost(settings.workers, settings.scheduler, settings.device, settings.batch_tokens)

@@ -16,14 +16,7 @@ from setsc.models.devices import check_device
 from setsc.scoring.connection import check_url
 from setsc.scoring.prompts import load_prompt
 from setsc.scoring.spec import Long, Mode
-
-
-@dataclass(frozen=True)
-class Flag:
-    panel: Literal["Model", "Advanced", "Decision", "Calibration", "Labels"]
-    metavar: str | None
-    help: str
-    least: int | None = None
+from setsc.wording import Flag
 
 
 @dataclass(frozen=True)
@@ -63,10 +56,14 @@ class Settings:
         bool, Flag("Model", None, "Read a document once for all labels: far faster on long ones.")
     ] = False
     clean: Annotated[
-        bool, Flag("Model", None, "Always read texts without HTML and quoted replies.")
-    ] = False
-    no_clean: Annotated[bool, Flag("Model", None, "Keep HTML and quoted replies.")] = False
-
+        bool | None,
+        Flag(
+            "Model",
+            None,
+            "Remove HTML and quoted replies (the default).",
+            names="--clean/--no-clean",
+        ),
+    ] = None
     device: Annotated[str, Flag("Advanced", "NAME", "auto, cpu, cuda, cuda:N or mps.")] = "auto"
     dtype: Annotated[
         Literal["auto", "float32", "float16", "bfloat16", "float8"],
@@ -118,11 +115,14 @@ class Settings:
         Flag("Calibration", "NAME", "A zero-shot fit: temperature (the paper's), or pooled."),
     ] = "auto"
     few_shot: Annotated[
-        bool, Flag("Calibration", None, "Learn from the dev texts, even with a --method.")
-    ] = False
-    zero_shot: Annotated[bool, Flag("Calibration", None, "Do not learn from the dev texts.")] = (
-        False
-    )
+        bool | None,
+        Flag(
+            "Calibration",
+            None,
+            "Learn from the dev texts, or do not.",
+            names="--few-shot/--zero-shot",
+        ),
+    ] = None
     within: Annotated[
         str | float | None,
         Flag("Calibration", "TIME", "Take the best route that labels --corpus in 90s, 30m or 2h."),
@@ -169,10 +169,8 @@ class Settings:
         _ = self.goal, self.decision, self.seconds_allowed
         if self.method == "temperature" and (self.few_shot or self.cascade or self.within):
             raise UsageError("--few-shot, --cascade and --within build on pooled. Omit --method.")
-        if self.zero_shot and (self.few_shot or self.within):
-            raise UsageError("--few-shot and --within learn from the texts. Omit --zero-shot.")
-        if self.clean and self.no_clean:
-            raise UsageError("Give either --clean or --no-clean.")
+        if self.few_shot is False and self.within:
+            raise UsageError("--within learns from the texts. Omit --zero-shot.")
         if self.cascade is not None and not 0 < self.cascade <= 1:
             raise UsageError("--cascade is the share of pairs for the large model, such as 0.2.")
         if self.read_once and self.mode not in (None, "per-label"):
@@ -182,28 +180,21 @@ class Settings:
 
     def for_examples(self) -> "Settings":
         """Only a few-shot fit can learn from them."""
-        if self.method == "temperature" or self.zero_shot:
+        if self.method == "temperature" or self.few_shot is False:
             raise UsageError("--examples teach a few-shot fit. Omit --method and --zero-shot.")
         return replace(self, few_shot=True)
 
     def for_benchmark(self) -> "Settings":
         """The paper's protocol, wherever no flag says otherwise."""
         return replace(
-            self,
-            long=self.long or "cut",
-            no_clean=not self.clean,
-            zero_shot=not self.few_shot,
+            self, long=self.long or "cut", clean=bool(self.clean), few_shot=bool(self.few_shot)
         )
-
-    @classmethod
-    def of(cls, clean: bool | None = None, few_shot: bool | None = None, **more: Any) -> "Settings":
-        """From `Classifier`'s parameters, where False stands for a flag of its own."""
-        more |= {"no_clean": clean is False, "zero_shot": few_shot is False}
-        return cls(clean=bool(clean), few_shot=bool(few_shot), **more)
 
     @property
     def learns_from_texts(self) -> bool:
-        return bool(self.few_shot or self.within or not (self.zero_shot or self.method != "auto"))
+        return bool(
+            self.few_shot or self.within or (self.few_shot is None and self.method == "auto")
+        )
 
     @property
     def goal(self) -> Goal:

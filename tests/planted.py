@@ -9,18 +9,16 @@ from scipy.special import expit
 from setsc.data.dataset import Dataset
 from setsc.data.labels import Label
 from setsc.data.predictions import Predictions
-from setsc.data.read.documents import Document
+from setsc.data.table import Document
 from setsc.heads.residuals import residuals_of
-from setsc.profile import Profile
-from setsc.profile.recipe import Recipe
+from setsc.profile import Profile, Recipe
 from setsc.report.documents import DocumentStore
+from setsc.report.findings import Classified
 from setsc.report.groups import Grouping
 from setsc.report.numbers import NumberColumn
 from setsc.report.outcome import RatedRows
-from setsc.report.results import Classified
 from setsc.report.shares import Shares
-from setsc.report.summary import Summary
-from setsc.report.tally import Breakdown, RepeatTrial
+from setsc.report.summary import Breakdown, RepeatTrial, Summary
 from setsc.scoring.kinds import Entailment
 from setsc.scoring.prompts import load_prompt
 

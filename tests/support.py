@@ -13,7 +13,7 @@ from setsc.errors import SetscError
 from setsc.fit.observing import Observer, observe
 from setsc.models import hub, loading
 from setsc.models.devices import Precision, detect
-from setsc.profile.recipe import Recipe
+from setsc.profile import Recipe
 from setsc.runtime import Runtime
 from setsc.scoring.kinds import LOCAL_KINDS
 from setsc.settings import Settings

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,15 +21,40 @@ from setsc.cli import (
     distill,
     explain,
     label,
-    listings,
     sample,
     serve,
 )
 from setsc.cli.command import command
 from setsc.cli.eval import evaluate
+from setsc.cli.terminal import out, say
+from setsc.scoring.cache import ScoreCache, default_path
+from setsc.scoring.prompts import built_in, load_prompt
+from setsc.wording import counted, size_text
 
 # Rows are made by the million and hold no cycles, so the usual 700 would only cost time.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Delete every stored score.")] = False,
+) -> None:
+    """Show the size of the score cache, or clear it."""
+    with closing(ScoreCache(default_path())) as store:
+        if clear:
+            store.clear()
+            say("Cleared.", console=out)
+        scorers, pairs, embeddings, size = store.contents()
+    say(f"{store.path}: {size_text(size)}", console=out)
+    stored = f"{counted(pairs, 'pair')} and {counted(embeddings, 'embedding')}"
+    say(f"{stored}, from {counted(scorers, 'scorer')}.", console=out)
+
+
+def prompts() -> None:
+    """List the prompt templates."""
+    for prompt in map(load_prompt, built_in()):
+        say(f"{prompt.name}: {prompt.about}", "bold", out)
+        say(f"  question    {prompt.question}", console=out)
+        say(f"  hypothesis  {prompt.hypothesis}", console=out)
 
 
 class _NoTypes:
@@ -64,8 +90,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "diagnose": diagnose.diagnose,
     "distill": distill.distill,
     "export": distill.export,
-    "prompts": listings.prompts,
-    "cache": listings.cache,
+    "prompts": prompts,
+    "cache": cache,
 }
 for _name, _function in _COMMANDS.items():
     app.command(_name, cls=_Command)(command(_function))

@@ -23,8 +23,7 @@ from setsc.errors import UsageError
 from setsc.fit.start import save_profile
 from setsc.fit.timing import affordable_rows
 from setsc.profile import DevSource
-from setsc.report.as_json import calibration_json
-from setsc.report.ratings import QUESTIONS, Calibrated
+from setsc.report.ratings import QUESTIONS, Calibrated, calibration_json
 from setsc.report.sections import (
     calibration_sections,
     change_section,
@@ -35,6 +34,7 @@ from setsc.report.sections import (
     what_was_chosen,
 )
 from setsc.settings import Settings
+from setsc.wording import Flag
 from setsc.workflows import calibrate as workflow
 
 
@@ -49,7 +49,12 @@ def calibrate(
     ] = None,
     is_random: Annotated[
         bool,
-        options.INPUT("--random", help="Your own rows are a random sample, so estimate shares."),
+        Flag(
+            "Input",
+            None,
+            "Your own rows are a random sample, so estimate shares.",
+            names="--random",
+        ),
     ] = False,
     labelling: Labelling,
     output: Annotated[Path, options.output_option("Where the profile goes (profile.json).")] = Path(
@@ -58,19 +63,15 @@ def calibrate(
     report: options.Report = None,
     as_json: options.AsJson = False,
     verbose: Annotated[
-        bool, options.OUTPUT("--verbose", help="Also show each prompt, method and route tried.")
+        bool, Flag("Output", None, "Also show each prompt, method and route tried.")
     ] = False,
     examples: Annotated[
         list[str] | None,
-        options.CALIBRATION(
-            "--examples", metavar="FILE", help="Labelled rows that you sought out. They only teach."
-        ),
+        Flag("Calibration", "FILE", "Labelled rows that you sought out. They only teach."),
     ] = None,
     compare: Annotated[
         Path | None,
-        options.CALIBRATION(
-            "--compare", metavar="OLD", help="Show each label beside this profile's."
-        ),
+        Flag("Calibration", "OLD", "Show each label beside this profile's."),
     ] = None,
     unlabelled: CorpusFile,
     settings: Annotated[Settings, (*SCORING, *FITTING, "within", "otherwise")],

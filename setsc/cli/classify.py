@@ -10,13 +10,13 @@ import typer
 from setsc.cli import inputs, options, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE, keys_from_file
 from setsc.cli.inputs import started
-from setsc.cli.options import DECIDING, INPUT, OUTPUT, SCORING, Labelling, Reading
+from setsc.cli.options import DECIDING, SCORING, Labelling, Reading
 from setsc.cli.printing import printed, show_counts, show_forecast
-from setsc.cli.reports import REPORT_FILES, Summarising, Trials
+from setsc.cli.reports import REPORT_FILES, Summarising
 from setsc.cli.terminal import say
 from setsc.data.gold.finding import GoldOptions
-from setsc.data.read.ids import IdCheck
 from setsc.data.sheets.loading import load_corrections
+from setsc.data.table import Piped
 from setsc.data.write import ours
 from setsc.data.write.guard import claim
 from setsc.data.write.outputs import Extras, Write, prediction_file
@@ -28,6 +28,7 @@ from setsc.fit.timing import forecast
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.settings import Settings
+from setsc.wording import Flag
 from setsc.workflows import classify as workflow
 
 
@@ -39,25 +40,24 @@ class Writing:
         Path | None, options.output_option("A .csv, .tsv, .xlsx, .parquet, .jsonl or .json file.")
     ] = None
     output_format: Annotated[
-        str | None,
-        OUTPUT("--output-format", metavar="F", help="Print csv, tsv or jsonl, with all columns."),
+        Piped,
+        Flag("Output", "F", "Print csv, tsv or jsonl, with all columns."),
     ] = None
     keep_format: Annotated[
-        bool, OUTPUT("--keep-format", help="Write the input back as it was, with columns added.")
+        bool, Flag("Output", None, "Write the input back as it was, with columns added.")
     ] = False
-    risk: Annotated[bool, OUTPUT("--risk", help="Add each row's expected number of mistakes.")] = (
+    risk: Annotated[bool, Flag("Output", None, "Add each row's expected number of mistakes.")] = (
         False
     )
-    scores: Annotated[bool, OUTPUT("--scores", help="Add the raw scores.")] = False
+    scores: Annotated[bool, Flag("Output", None, "Add the raw scores.")] = False
     one_hot: Annotated[
-        bool, OUTPUT("--one-hot", help="Add a column of 0 or 1 for each label to a table.")
+        bool, Flag("Output", None, "Add a column of 0 or 1 for each label to a table.")
     ] = False
     tone: Annotated[
-        bool, OUTPUT("--tone", help="Say if the writer is positive or negative about each label.")
+        bool, Flag("Output", None, "Say if the writer is positive or negative about each label.")
     ] = False
 
     def __post_init__(self) -> None:
-        options.check_piped_format("--output-format", self.output_format)
         if self.output and self.output_format:
             raise UsageError(
                 "--output-format is for standard output. With -o, the extension decides."
@@ -93,22 +93,18 @@ def classify(
     sources: options.Sources = None,
     texts: options.Texts = None,
     reading: Reading,
-    overlapping: options.Overlapping,
+    unique: options.Unique = None,
     limit: Annotated[int | None, options.limit_option("Label only the first N documents.")] = None,
     corrections: Annotated[
         list[str] | None,
-        INPUT(
-            "--corrections",
-            metavar="FILE",
-            help="A sheet whose labels replace the model's. Repeatable.",
-        ),
+        Flag("Input", "FILE", "A sheet whose labels replace the model's. Repeatable."),
     ] = None,
     labelling: Labelling,
     profile_file: options.ProfileFile = None,
     writing: Writing,
     summarising: Summarising,
     dry_run: Annotated[
-        bool, OUTPUT("--dry-run", help="Show what the job would take, and stop.")
+        bool, Flag("Output", None, "Show what the job would take, and stop.")
     ] = False,
     settings: Annotated[Settings, (*DECIDING, *SCORING, "otherwise")],
 ) -> None:
@@ -119,7 +115,7 @@ def classify(
     if len(names) > 1 and writing.keep_format and "keep-format" in keys_from_file.get():
         say("There are several files, so the output is one plain table, despite keep-format.")
         writing = replace(writing, keep_format=False)
-    corpus = inputs.corpus(names, reading, texts, overlapping.choice, summarising.columns)
+    corpus = inputs.corpus(names, reading, texts, unique, summarising.columns)
     sheets = [inputs.beside(name, reading, corpus) for name in corrections or ()]
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
     _claim_outputs(
@@ -127,11 +123,7 @@ def classify(
     )
 
     kept = kept_format(corpus, writing.output, writing.keep_format)
-    ids = IdCheck(corpus, offers_a_column=True)
-    trials = Trials(summarising, corpus)
-    survey = (kept or corpus).survey(limit, [ids, *trials.watchers])
-    breakdown = trials.verdict(survey)
-    ids.report()
+    survey, breakdown = summarising.surveyed(corpus, kept, limit)
 
     with started(settings, labels, saved, corpus, is_dry=dry_run, texts=survey.sample) as run:
         runtime, profile = run

@@ -8,51 +8,58 @@ import re
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
 from setsc.cli.config import USUAL_FILE, defaults_in, flags_of, set_aside
-from setsc.cli.options import FORCE, INPUT, NO_CONFIG, QUIET, parameter, setting
 from setsc.cli.terminal import complain, notices, say
 from setsc.data.write.guard import guarded
 from setsc.data.write.writers import to_json
 from setsc.errors import Faults, SetscError, UsageError, first_line
-from setsc.settings import Settings
+from setsc.wording import Flag
 
 SOME_ROWS_UNREADABLE = 3
 _OUTPUTS = ("output", "report", "folder")  # A command with one of these writes files.
-_CONTEXT = parameter("context", typer.Context, inspect.Parameter.empty)
 keys_from_file: ContextVar[set[str]] = ContextVar("keys_from_file")
+
+
+def _every_command(
+    context: typer.Context,
+    config: Annotated[
+        Path | None, Flag("Input", "FILE", "Take flags from this file, and not setsc.toml.")
+    ] = None,
+    no_config: Annotated[bool, Flag("Input", None, "Take no flags from a file.")] = False,
+    quiet: Annotated[bool, Flag("Output", None, "Say nothing but warnings and errors.")] = False,
+    force: Annotated[
+        bool, Flag("Output", None, "Replace a file that setsc did not write.")
+    ] = False,
+) -> None:
+    """Only its signature is used. A command that writes no file has no --force."""
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Some parameters stand for several flags.
 
-    A dataclass stands for its fields, and `Annotated[Settings, names]` for those settings.
-    Any flag that is not typed may come from the project's file.
+    A dataclass stands for its fields, and `Annotated[Settings, names]` for just those.
     """
     groups: dict[str, tuple[Any, list[str]]] = {}
     parameters: list[inspect.Parameter] = []
     for name, declared in inspect.signature(function).parameters.items():
         kind, *details = get_args(declared.annotation) or [declared.annotation]
-        if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
-            parameters.append(declared)
-            continue
-        if kind is Settings:
-            members = [setting(member) for member in details[0]]
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+            every = inspect.signature(kind).parameters
+            groups[name] = kind, list(details[0] if details else every)
+            parameters += [every[member] for member in groups[name][1]]
         else:
-            members = list(inspect.signature(kind).parameters.values())
-        groups[name] = kind, [member.name for member in members]
-        parameters += members
-    if any(each.name in _OUTPUTS for each in parameters):
-        parameters.append(FORCE)
-    parameters += [_CONFIG, NO_CONFIG, QUIET, _CONTEXT]
+            parameters.append(declared)
+    *shared, force = inspect.signature(_every_command).parameters.values()
+    parameters += shared + [force] * any(each.name in _OUTPUTS for each in parameters)
 
     @functools.wraps(function)
     def run(context: typer.Context, config: Path | None, no_config: bool, **given: Any) -> None:
@@ -66,10 +73,33 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
                 function(**given)
             sys.stdout.flush()
 
-    keywords = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in parameters]
+    keywords = list(map(_for_typer, parameters))
     run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in parameters}
+    run.__annotations__ = {each.name: each.annotation for each in keywords}
     return run
+
+
+def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
+    parameter = parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+    kind, flag = get_args(parameter.annotation) or (None, None)
+    if not isinstance(flag, Flag):
+        return parameter
+    if get_origin(kind) is Sequence:
+        kind, parameter = list[str] | None, parameter.replace(default=None)
+    elif {str, float} <= set(get_args(kind)):
+        kind = str | None
+    option = typer.Option(
+        *(flag.names or f"--{parameter.name.replace('_', '-')}").split(),
+        help=flag.help,
+        metavar=flag.metavar,
+        min=flag.least,
+        max=flag.most,
+        rich_help_panel=flag.panel,
+        show_default=False,
+        is_eager=parameter.name in ("config", "no_config"),
+        callback=_load_defaults if parameter.name == "config" else None,
+    )
+    return parameter.replace(annotation=Annotated[kind, option])
 
 
 def _load_defaults(context: typer.Context, path: Path | None) -> Path | None:
@@ -80,15 +110,12 @@ def _load_defaults(context: typer.Context, path: Path | None) -> Path | None:
     return path
 
 
-_HELP = "Take flags from this file, and not setsc.toml."
-_OPTION = INPUT("--config", metavar="FILE", help=_HELP, callback=_load_defaults, is_eager=True)
-_CONFIG = parameter("config", Annotated[Path | None, _OPTION], None)
-
-
 @contextmanager
 def _from_the_file(context: typer.Context, path: Path, given: dict[str, Any]) -> Iterator[None]:
     """Drop its keys that do not serve this run. An error about another says where it is."""
-    options = flags_of(context.command)
+    options = {
+        key: each for key, each in flags_of(context.command).items() if f"--{key}" in each.opts
+    }
     sources = {key: context.get_parameter_source(each.name) for key, each in options.items()}
     typed = {key for key, source in sources.items() if source and source.name == "COMMANDLINE"}
     in_file = {key for key, source in sources.items() if source and source.name == "DEFAULT_MAP"}

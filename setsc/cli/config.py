@@ -18,14 +18,7 @@ USUAL_FILE = Path("setsc.toml")
 _NEVER_FROM_A_FILE = ("endpoint", "host", "port", "scheduler", "workers", "force")
 _PERHAPS_FILES = ("model", "prompt", "student", "corpus")  # or else a name on the hub, or our own
 # Flags that say one thing in two ways. Either, if it is typed, sets aside the file's other.
-_RIVALS = [
-    {"label", "labels"},
-    {"output", "output-format"},
-    {"unique", "no-unique"},
-    {"clean", "no-clean"},
-    {"few-shot", "zero-shot"},
-    {"dev", "profile"},  # only for `eval`
-]
+_RIVALS = [{"label", "labels"}, {"output", "output-format"}, {"dev", "profile"}]  # last: `eval`
 # One sentence has no columns, and must not replace the month's files.
 _ONLY_FOR_FILES = (
     "unique",
@@ -55,7 +48,12 @@ def read_toml(path: Path) -> dict[str, Any]:
 def flags_of(command: Any) -> dict[str, Any]:
     """Its options, by each of their long names."""
     options = (each for each in command.params if each.name not in ("config", "no_config"))
-    return {flag[2:]: each for each in options for flag in each.opts if flag.startswith("--")}
+    return {
+        flag[2:]: each
+        for each in options
+        for flag in each.opts + each.secondary_opts
+        if flag.startswith("--")
+    }
 
 
 def defaults_in(path: Path, context: typer.Context) -> dict[str, Any]:
@@ -124,4 +122,6 @@ def _checked(value: Any, key: str, option: Any, folder: Path, place: str) -> Any
         converted = option.type.convert(text, None, None)
     except typer.BadParameter as error:
         raise UsageError(f"{place}: {error.message}") from None
+    if f"--{key}" in option.secondary_opts:  # as no-clean is
+        return False if converted else None
     return [converted] if option.multiple else converted

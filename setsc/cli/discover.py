@@ -9,7 +9,7 @@ import typer
 from rich.text import Text
 
 from setsc.cli import inputs, options
-from setsc.cli.options import INPUT, LABELS, Reading
+from setsc.cli.options import Reading
 from setsc.cli.terminal import TerminalProgress, next_step, out, say
 from setsc.data.write import ours
 from setsc.data.write.guard import claim
@@ -18,7 +18,7 @@ from setsc.errors import UsageError
 from setsc.fit.start import for_this_run
 from setsc.runtime import Runtime
 from setsc.settings import Settings
-from setsc.wording import visible
+from setsc.wording import Flag, visible
 from setsc.workflows import discover as workflow
 from setsc.workflows.discover import Theme
 
@@ -32,16 +32,14 @@ def discover(
     reading: Reading,
     since: Annotated[
         str | None,
-        INPUT("--since", metavar="OLD", help="Put first what has grown since this file."),
+        Flag("Input", "OLD", "Put first what has grown since this file."),
     ] = None,
     profile_file: Annotated[
-        Path | None, LABELS("--profile", metavar="FILE", help="Put first what its labels miss.")
+        Path | None, Flag("Labels", "FILE", "Put first what its labels miss.", names="--profile")
     ] = None,
     output: Annotated[Path | None, options.output_option("Draft a table of labels here.")] = None,
     as_json: options.AsJson = False,
-    settings: Annotated[
-        Settings, ("model", "clean", "no_clean", "device", "dtype", "no_cache", "seed")
-    ],
+    settings: Annotated[Settings, ("model", "clean", "device", "dtype", "no_cache", "seed")],
 ) -> None:
     """Show a corpus's themes, to draft a label list or to see what is new."""
     corpus = inputs.corpus([source], reading)

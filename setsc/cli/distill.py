@@ -8,7 +8,7 @@ import typer
 
 from setsc.cli import inputs, options, reports
 from setsc.cli.inputs import started
-from setsc.cli.options import INPUT, MODEL, OUTPUT, SCORING, Labelling, Reading
+from setsc.cli.options import SCORING, Labelling, Reading
 from setsc.cli.terminal import next_step, out, say, show
 from setsc.data.gold.finding import GoldOptions
 from setsc.data.labels import Label
@@ -20,10 +20,10 @@ from setsc.data.write.writers import to_json
 from setsc.errors import SetscError, UsageError
 from setsc.fit.specs import DEFAULT_EMBEDDER, embedder_for_table, embedder_named
 from setsc.fit.start import save_profile
-from setsc.profile import Profile
-from setsc.profile.recipe import Student
+from setsc.profile import Profile, Student
 from setsc.report.sections import shortcut_section
 from setsc.settings import Settings
+from setsc.wording import Flag
 from setsc.workflows import distill as workflow
 
 _OF_A_LABEL = ("parent", "one_of", "at_most_one_of")
@@ -34,7 +34,7 @@ def distill(
     *,
     sources: options.Sources = None,
     reading: Reading,
-    overlapping: options.Overlapping,
+    unique: options.Unique = None,
     limit: Annotated[
         int | None,
         options.limit_option(
@@ -43,11 +43,9 @@ def distill(
     ] = None,
     dev_files: Annotated[
         list[str] | None,
-        INPUT("--dev", metavar="FILE", help="A labelled file, to rate the student. Repeatable."),
+        Flag("Input", "FILE", "A labelled file, to rate the student. Repeatable.", names="--dev"),
     ] = None,
-    dev_split: Annotated[
-        str | None, INPUT("--dev-split", metavar="NAME", help="That file's split or sheet.")
-    ] = None,
+    dev_split: Annotated[str | None, Flag("Input", "NAME", "That file's split or sheet.")] = None,
     gold_columns: options.GoldColumns = None,
     labelling: Labelling,
     profile_file: options.ProfileFile = None,
@@ -57,17 +55,13 @@ def distill(
     as_json: options.AsJson = False,
     student: Annotated[
         str,
-        MODEL(
-            "--student",
-            metavar="NAME",
-            help="An embedding model (minilm), static, or static:MODEL.",
-        ),
+        Flag("Model", "NAME", "An embedding model (minilm), static, or static:MODEL."),
     ] = DEFAULT_EMBEDDER,
     settings: Annotated[Settings, SCORING],
 ) -> None:
     """Teach a fast student what a slow --profile or --model says of unlabelled text."""
     sources = inputs.exports_among(sources, labelling.labels, *map(Path, dev_files or ()))
-    corpus = inputs.corpus(sources, reading, unique=overlapping.choice)
+    corpus = inputs.corpus(sources, reading, unique=unique)
     sheets = [inputs.beside(name, reading, corpus, dev_split) for name in dev_files or ()]
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
     claim(output, ours.PROFILE, taken)
@@ -104,7 +98,7 @@ def export(
         Path, typer.Argument(metavar="PROFILE", help="A static student's.", show_default=False)
     ],
     folder: Annotated[
-        Path, OUTPUT("-o", "--output", metavar="DIR", help="The folder to write (exported).")
+        Path, Flag("Output", "DIR", "The folder to write (exported).", names="-o --output")
     ] = Path("exported"),
 ) -> None:
     """Write a static student as ONNX, to run without setsc."""

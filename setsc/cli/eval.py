@@ -9,16 +9,7 @@ import typer
 from setsc.cli import inputs, options, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE
 from setsc.cli.inputs import name_models, started
-from setsc.cli.options import (
-    CALIBRATION,
-    DECIDING,
-    FITTING,
-    INPUT,
-    SCORING,
-    CorpusFile,
-    Labelling,
-    Reading,
-)
+from setsc.cli.options import DECIDING, FITTING, SCORING, CorpusFile, Labelling, Reading
 from setsc.cli.terminal import out, say, show
 from setsc.data.dataset import DEV_ROWS
 from setsc.data.gold.finding import GoldOptions
@@ -26,11 +17,11 @@ from setsc.data.sheets.loading import load_dataset
 from setsc.data.write.writers import to_json
 from setsc.errors import UsageError, suggestion
 from setsc.fit.timing import affordable_rows
-from setsc.report.as_json import evaluation_json
 from setsc.report.benchmarks import Benchmark, benchmarks
-from setsc.report.ratings import Evaluated
+from setsc.report.ratings import Evaluated, evaluation_json
 from setsc.report.sections import evaluation_sections, label_section, lead, what_fell
 from setsc.settings import Settings
+from setsc.wording import Flag
 from setsc.workflows import eval as workflow
 
 _MOST_LABELS_SHOWN = 30
@@ -49,7 +40,7 @@ def evaluate(
     gold_columns: options.GoldColumns = None,
     data_dir: Annotated[
         Path | None,
-        INPUT("--data-dir", metavar="DIR", help="Read the benchmark from here, not the hub."),
+        Flag("Input", "DIR", "Read the benchmark from here, not the hub."),
     ] = None,
     limit: Annotated[
         int | None, options.limit_option("Use only the first N test documents.")
@@ -60,17 +51,15 @@ def evaluate(
     as_json: options.AsJson = False,
     dev_file: Annotated[
         str | None,
-        CALIBRATION("--dev", metavar="FILE", help="Calibrate on this labelled file first."),
+        Flag("Calibration", "FILE", "Calibrate on this labelled file first.", names="--dev"),
     ] = None,
     dev_split: Annotated[
         str | None,
-        CALIBRATION(
-            "--dev-split", metavar="NAME", help="Dev's split or sheet, in --dev or in FILE."
-        ),
+        Flag("Calibration", "NAME", "Dev's split or sheet, in --dev or in FILE."),
     ] = None,
     dev_limit: Annotated[
         int | None,
-        CALIBRATION("--dev-limit", min=1, metavar="N", help="Use a seeded sample of N dev rows."),
+        Flag("Calibration", "N", "Use a seeded sample of N dev rows.", 1),
     ] = None,
     unlabelled: CorpusFile,
     settings: Annotated[Settings, (*FITTING, *DECIDING, *SCORING, "otherwise")],

@@ -12,12 +12,12 @@ from rich.text import Text
 from setsc.cli import inputs, options
 from setsc.cli.command import SOME_ROWS_UNREADABLE
 from setsc.cli.inputs import started
-from setsc.cli.options import DECIDING, OUTPUT, SCORING, Labelling, Reading
+from setsc.cli.options import DECIDING, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say
 from setsc.data.write.writers import to_json
 from setsc.fit.observing import as_read
 from setsc.settings import Settings
-from setsc.wording import excerpt, visible
+from setsc.wording import Flag, excerpt, visible
 from setsc.workflows import explain as workflow
 from setsc.workflows.explain import Explanation
 
@@ -39,12 +39,15 @@ def explain(
     profile_file: options.ProfileFile = None,
     unit: Annotated[
         Literal["auto", "sentence", "word"],
-        OUTPUT(
-            "--by", metavar="UNIT", help="Hide each sentence or word. auto: words if one sentence."
+        Flag(
+            "Output",
+            "UNIT",
+            "Hide each sentence or word. auto: words if one sentence.",
+            names="--by",
         ),
     ] = "auto",
     as_json: Annotated[
-        bool, OUTPUT("--json", help="Print a JSON object for each document.")
+        bool, Flag("Output", None, "Print a JSON object for each document.", names="--json")
     ] = False,
     settings: Annotated[Settings, (*DECIDING, *SCORING)],
 ) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from setsc.cli.options import CorpusFile, Labelling, Reading
+from setsc.cli.options import CorpusFile, Labelling
 from setsc.cli.terminal import TerminalProgress
 from setsc.data.dataset import Dataset
 from setsc.data.labels import (
@@ -32,19 +32,14 @@ from setsc.wording import counted, some
 log = logging.getLogger(__name__)
 
 
-def _options(reading: Reading) -> ReadOptions:
-    given = vars(reading).copy()
-    return ReadOptions(given.pop("text_column") or (), **given)
-
-
 def corpus(
     names: Sequence[str] | None,
-    reading: Reading,
+    reading: ReadOptions,
     texts: Sequence[str] | None = None,
     unique: bool | None = None,
     other_columns: Sequence[str] = (),
 ) -> Corpus:
-    options = replace(_options(reading), unique=unique, other_columns=other_columns)
+    options = replace(reading, unique=unique, other_columns=other_columns)
     return Corpus(names or (), options, texts or ())
 
 
@@ -66,19 +61,20 @@ def exports_among(names: Sequence[str] | None, *named: Path | None) -> list[str]
     return [name for name in names if name not in others]
 
 
-def beside(name: str, reading: Reading, main: Corpus | None, split: str | None = None) -> Corpus:
+def beside(
+    name: str, reading: ReadOptions, main: Corpus | None, split: str | None = None
+) -> Corpus:
     """A file named by a flag. If it has the column that holds the main files' text, so does it."""
-    options = _options(reading)
-    if main and not options.text_columns and (main.is_sheet or not main.has_named_text):
-        options = replace(options, text_columns=main.text_columns)
-    return Corpus.beside(name, options, split)
+    if main and not reading.text_columns and (main.is_sheet or not main.has_named_text):
+        reading = replace(reading, text_columns=main.text_columns)
+    return Corpus.beside(name, reading, split)
 
 
-def dev_files(names: Sequence[str] | None, reading: Reading) -> list[Corpus]:
+def dev_files(names: Sequence[str] | None, reading: ReadOptions) -> list[Corpus]:
     """For a sheet from `setsc sample`, the flags that suit its source do no harm."""
 
     def opened(name: str) -> Corpus:
-        if reading != Reading() and name != "-":
+        if reading != ReadOptions() and name != "-":
             with suppress(SetscError):
                 if (found := beside(name, reading, None)).is_sheet or found.has_questions:
                     return found
@@ -87,7 +83,7 @@ def dev_files(names: Sequence[str] | None, reading: Reading) -> list[Corpus]:
     return list(map(opened, names)) if names else [corpus(None, reading)]
 
 
-def unlabelled(given: CorpusFile, reading: Reading, main: Corpus | None) -> Corpus | None:
+def unlabelled(given: CorpusFile, reading: ReadOptions, main: Corpus | None) -> Corpus | None:
     return beside(given.corpus, reading, main, given.corpus_split) if given.corpus else None
 
 
@@ -101,7 +97,9 @@ def corpus_sample(found: Corpus | None, seed: int) -> CorpusSample | None:
     return sample
 
 
-def labels(labelling: Labelling, reading: Reading, settings: Settings) -> tuple[Label, ...] | None:
+def labels(
+    labelling: Labelling, reading: ReadOptions, settings: Settings
+) -> tuple[Label, ...] | None:
     typed = labelling.label or []
     if len(typed) == 1 and "," in typed[0] and not labelling.labels:
         log.info(
@@ -122,7 +120,7 @@ def saved_profile(path: Path | None) -> Profile | None:
 
 
 def labels_or_profile(
-    labelling: Labelling, profile_file: Path | None, reading: Reading, settings: Settings
+    labelling: Labelling, profile_file: Path | None, reading: ReadOptions, settings: Settings
 ) -> tuple[tuple[Label, ...] | None, Profile | None]:
     """For a command that needs one of the two, and fits nothing."""
     given = labels(labelling, reading, settings)

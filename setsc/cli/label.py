@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from setsc.cli import inputs, options
-from setsc.cli.options import OUTPUT, Labelling, Reading
+from setsc.cli.options import Labelling, Reading
 from setsc.cli.terminal import out, say, show
 from setsc.data.digests import row_keys
 from setsc.data.gold.finding import GoldOptions
@@ -26,7 +26,7 @@ from setsc.data.write.same_format import check_spelling
 from setsc.errors import SetscError, UsageError
 from setsc.report.sections import overlap_section
 from setsc.settings import Settings
-from setsc.wording import counted
+from setsc.wording import Flag, counted
 
 _NEXT = "Next: give {} to `setsc calibrate`, with the labels and any earlier sheets."
 
@@ -43,7 +43,7 @@ def label(
         Path | None, options.output_option("For two sheets: the settled one (settled.xlsx).")
     ] = None,
     port: Annotated[int, options.port_option("Any that is free, by default.")] = 0,
-    no_browser: Annotated[bool, OUTPUT("--no-browser", help="Only print the address.")] = False,
+    no_browser: Annotated[bool, Flag("Output", None, "Only print the address.")] = False,
 ) -> None:
     """Label a sheet in your browser, or settle the rows on which two people differ."""
     files = inputs.dev_files(list(dict.fromkeys(sheets)), reading)

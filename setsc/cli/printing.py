@@ -12,25 +12,17 @@ from rich.table import Table
 from rich.text import Text
 
 from setsc.cli.command import silence_output
-from setsc.cli.terminal import (
-    FASTER_ROUTES,
-    LONG_RUN_SECONDS,
-    SLOW_RUN_SECONDS,
-    err,
-    out,
-    say,
-    table,
-)
+from setsc.cli.terminal import FASTER_ROUTES, LONG_RUN_SECONDS, err, out, say, table
 from setsc.data.predictions import FIELDS, Predictions
-from setsc.data.read.documents import Document, Survey
+from setsc.data.read.documents import Survey
+from setsc.data.table import Document
 from setsc.data.write.outputs import Extras, Write, as_objects, prediction_stream
 from setsc.data.write.writers import JsonWriter
-from setsc.fit.hints import advise, read_once_hint
+from setsc.fit.hints import advise
 from setsc.fit.timing import Forecast
 from setsc.models.devices import Hardware
 from setsc.profile import Profile
-from setsc.report.findings import blank_share
-from setsc.report.results import NEVER_CHECKED, Classified
+from setsc.report.findings import NEVER_CHECKED, Classified, blank_share
 from setsc.report.shares import Shares
 from setsc.report.summary import BLANK, Summary
 from setsc.scoring.matrix import Progress
@@ -244,7 +236,5 @@ def show_forecast(forecast: Forecast, profile: Profile, hardware: Hardware) -> N
         for line in each.prompt.split("\n"):
             say(f"  | {line}", "cyan", out)
     advise(profile.recipe, forecast.sample)
-    if seconds > SLOW_RUN_SECONDS and (hint := read_once_hint(profile.recipe, forecast.sample)):
-        say(hint)
     if seconds > LONG_RUN_SECONDS:
         say(f"That is over an hour. {FASTER_ROUTES}", "yellow")

@@ -7,23 +7,23 @@ from pathlib import Path
 from typing import Annotated
 
 from setsc.cli import options
-from setsc.cli.options import OUTPUT
 from setsc.cli.terminal import say
 from setsc.data.read.documents import Corpus, Survey, Watcher
 from setsc.data.write import ours
 from setsc.data.write.guard import claim, unused, write_text
 from setsc.data.write.outputs import Extras, prediction_file
+from setsc.data.write.same_format import KeptFormat
 from setsc.data.write.writers import to_json
 from setsc.errors import SetscError, UsageError, first_line
 from setsc.report import pages
-from setsc.report.as_json import Json
 from setsc.report.figures import write_summary
+from setsc.report.findings import Classified
 from setsc.report.groups import trial_of
 from setsc.report.numbers import NumberColumn, NumberTrial
-from setsc.report.ratings import Evaluated, Rating
-from setsc.report.results import Classified
+from setsc.report.ratings import Evaluated, Json, Rating
 from setsc.report.sections import Section, mistake_sections
-from setsc.report.tally import Breakdown, RepeatTrial
+from setsc.report.summary import Breakdown, RepeatTrial
+from setsc.wording import Flag
 
 log = logging.getLogger(__name__)
 
@@ -85,29 +85,29 @@ def write_page(path: Path, page: str) -> None:
 @dataclass(frozen=True)
 class Summarising:
     summary: Annotated[
-        Path | None, OUTPUT("--summary", metavar="FILE", help="Save each label's count and share.")
+        Path | None, Flag("Output", "FILE", "Save each label's count and share.")
     ] = None
     report: options.Report = None
     by: Annotated[
         list[str] | None,
-        OUTPUT(
-            "--by",
-            metavar="COLUMN",
-            help="Split the summary by a column, or by two. For dates: COLUMN:month, or :day, "
+        Flag(
+            "Output",
+            "COLUMN",
+            "Split the summary by a column, or by two. For dates: COLUMN:month, or :day, "
             ":week, :quarter or :year.",
         ),
     ] = None
     outcome: Annotated[
         str | None,
-        OUTPUT(
-            "--outcome",
-            metavar="COLUMN",
-            help="Show how each label goes with this number. COLUMN:1..5 gives its scale.",
+        Flag(
+            "Output",
+            "COLUMN",
+            "Show how each label goes with this number. COLUMN:1..5 gives its scale.",
         ),
     ] = None
-    weight: Annotated[
-        str | None, OUTPUT("--weight", metavar="COLUMN", help="Weight the rows by this column.")
-    ] = None
+    weight: Annotated[str | None, Flag("Output", "COLUMN", "Weight the rows by this column.")] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         if self.by and not self.has_files:
@@ -127,6 +127,27 @@ class Summarising:
         given = filter(None, [*(self.by or ()), self.outcome, self.weight])
         return [name for each in given for name in (each, each.partition(":")[0])]
 
+    def surveyed(
+        self, corpus: Corpus, kept: KeptFormat | None, limit: int | None
+    ) -> tuple[Survey, Breakdown]:
+        """Every row is tried first, so that a bad one does not fail a job hours in."""
+        splits = [trial_of(by, corpus.columns) for by in dict.fromkeys(self.by or ())]
+        weight = outcome = None
+        if self.weight:
+            weight = NumberTrial(NumberColumn(self.weight), "--weight")
+        if self.outcome:
+            outcome = NumberTrial(NumberColumn.asked_for(self.outcome, corpus.columns), "--outcome")
+        repeats = RepeatTrial()
+        others: list[Watcher | None] = [weight, outcome, repeats if splits else None]
+        survey = (kept or corpus).survey(limit, [*splits, *filter(None, others)])
+        seen = corpus.name, list(survey.types)
+        return survey, Breakdown(
+            [trial.verdict(*seen) for trial in splits],
+            weight.as_weight(*seen) if weight else None,
+            outcome.as_outcome(*seen) if outcome else None,
+            repeats.verdict(),
+        )
+
     def write(self, title: str, result: Classified) -> Sequence[Path]:
         """Returns those that are worth naming."""
         if self.summary:
@@ -142,33 +163,3 @@ class Summarising:
         write_text(findings, to_json(findings_json(report), indent=1) + "\n")
         write_figures(figures, report)
         return [self.summary, page] if self.summary else [page]
-
-
-class Trials:
-    """They see every row in the survey, so that a bad one does not fail a job hours in."""
-
-    def __init__(self, asked: Summarising, corpus: Corpus) -> None:
-        self._source = corpus.name
-        self._splits = [trial_of(by, corpus.columns) for by in dict.fromkeys(asked.by or ())]
-        self._weight: NumberTrial | None = None
-        self._outcome: NumberTrial | None = None
-        if asked.weight:
-            self._weight = NumberTrial(NumberColumn(asked.weight), "--weight")
-        if asked.outcome:
-            outcome = NumberColumn.asked_for(asked.outcome, corpus.columns)
-            self._outcome = NumberTrial(outcome, "--outcome")
-        self._repeats = RepeatTrial()
-
-    @property
-    def watchers(self) -> list[Watcher]:
-        others = [self._weight, self._outcome, self._repeats if self._splits else None]
-        return [*self._splits, *(each for each in others if each)]
-
-    def verdict(self, survey: Survey) -> Breakdown:
-        seen = self._source, list(survey.types)
-        return Breakdown(
-            [trial.verdict(*seen) for trial in self._splits],
-            self._weight.as_weight(*seen) if self._weight else None,
-            self._outcome.as_outcome(*seen) if self._outcome else None,
-            self._repeats.verdict(),
-        )

@@ -1,6 +1,5 @@
 """`setsc sample`"""
 
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,13 +7,13 @@ from typing import Annotated
 
 from setsc.cli import inputs, options
 from setsc.cli.inputs import started
-from setsc.cli.options import INPUT, Labelling, Reading
+from setsc.cli.options import Labelling, Reading
 from setsc.cli.terminal import next_step, say
 from setsc.data.dataset import DEV_ROWS, Dataset
 from setsc.data.digests import sheet_key
 from setsc.data.gold.finding import GoldOptions
 from setsc.data.labels import LabelNames
-from setsc.data.read.documents import Corpus, Document
+from setsc.data.read.documents import Corpus
 from setsc.data.sheets.loading import load_dataset
 from setsc.data.sheets.questions import HOW_TO_ANSWER, Question, write_questions
 from setsc.data.sheets.rows import how_to_label, write_sheet
@@ -24,14 +23,10 @@ from setsc.data.write import ours
 from setsc.data.write.guard import claim
 from setsc.data.write.writers import format_of
 from setsc.errors import SetscError, UsageError, suggestion
-from setsc.fit.hints import about_language
-from setsc.models import hub
 from setsc.profile import Profile
 from setsc.settings import Settings
-from setsc.wording import counted
+from setsc.wording import Flag, counted
 from setsc.workflows.sample import at_random, draw_questions, most_instructive
-
-log = logging.getLogger(__name__)
 
 _SECOND_ROUND = 100
 _MOST_QUESTIONS = 8000
@@ -41,34 +36,34 @@ def sample(
     *,
     sources: options.Sources = None,
     reading: Reading,
-    overlapping: options.Overlapping,
+    unique: options.Unique = None,
     limit: Annotated[
         int | None, options.limit_option("How many rows (200; with --profile, 100).")
     ] = None,
     skip: Annotated[
         list[str] | None,
-        INPUT("--skip", metavar="FILE", help="Leave out this sheet's rows. Repeatable."),
+        Flag("Input", "FILE", "Leave out this sheet's rows. Repeatable."),
     ] = None,
     labelling: Labelling,
     profile_file: Annotated[
         Path | None,
-        options.LABELS(
-            "--profile", metavar="FILE", help="Pick the rows that would teach this profile most."
+        Flag(
+            "Labels", "FILE", "Pick the rows that would teach this profile most.", names="--profile"
         ),
     ] = None,
     questions: Annotated[
         int | None,
-        options.LABELS(
-            "--questions",
-            metavar="N",
-            min=1,
-            max=_MOST_QUESTIONS,
-            help="With --profile: about N yes/no questions, which both teach and measure.",
+        Flag(
+            "Labels",
+            "N",
+            "With --profile: about N yes/no questions, which both teach and measure.",
+            1,
+            most=_MOST_QUESTIONS,
         ),
     ] = None,
     about: Annotated[
         list[str] | None,
-        options.LABELS("--about", metavar="LABEL", help="Ask only about this label. Repeatable."),
+        Flag("Labels", "LABEL", "Ask only about this label. Repeatable."),
     ] = None,
     output: Annotated[
         Path | None, options.output_option("The sheet to fill in, such as dev.xlsx.")
@@ -84,7 +79,7 @@ def sample(
         raise UsageError("--questions needs the --profile that they are to teach, and no --limit.")
     labels = inputs.labels(labelling, reading, settings)
     sources = inputs.exports_among(sources, labelling.labels, *map(Path, skip or ()))
-    corpus = inputs.corpus(sources, reading, unique=overlapping.choice)
+    corpus = inputs.corpus(sources, reading, unique=unique)
     saved = inputs.saved_profile(profile_file)
     earlier = saved or _as_profile(labelling.labels)
     names = list(skip or ())
@@ -119,8 +114,6 @@ def sample(
         labels = saved.labels if saved else labels
         write_sheet(output, corpus, rows, labels or (), are_random=not saved)
         say(f"Wrote {counted(len(rows), 'row')} to {output}. {how_to_label(labels or ())}")
-        if not settings.endpoint:
-            _warn_of_language(earlier, settings, rows)
     if output.suffix.lower() in EDITABLE:
         has_its_labels = questions or (labels and output.suffix.lower() == ".xlsx")
         listed = [] if has_its_labels else ["--labels", labelling.labels or profile_file or "FILE"]
@@ -168,10 +161,3 @@ def _as_profile(labels_file: Path | None) -> Profile | None:
         with suppress(SetscError):
             return inputs.saved_profile(labels_file)
     return None
-
-
-def _warn_of_language(profile: Profile | None, settings: Settings, rows: list[Document]) -> None:
-    """Before anyone spends an afternoon on labels that the models they chose cannot use."""
-    models = [spec.model for spec in profile.recipe.specs] if profile else settings.model
-    for found, remedy in about_language(list(map(hub.full_name, models)), [r.text for r in rows]):
-        log.warning("%s %s", found, remedy)

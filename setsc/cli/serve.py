@@ -5,14 +5,16 @@ from typing import Annotated
 
 from setsc.cli import inputs, options
 from setsc.cli.inputs import name_models
-from setsc.cli.options import DECIDING, OUTPUT, SCORING, Labelling, Reading
+from setsc.cli.options import DECIDING, SCORING, Labelling
 from setsc.cli.terminal import out, say
+from setsc.data.table import ReadOptions
 from setsc.errors import UsageError
 from setsc.models.devices import share_one_heap
 from setsc.runtime import Runtime
 from setsc.scoring.cache import NoCache
 from setsc.scoring.connection import is_loopback
 from setsc.settings import Settings
+from setsc.wording import Flag
 from setsc.workflows.serve import Service
 
 _KEY = "SETSC_SERVER_KEY"
@@ -25,7 +27,7 @@ def serve(
     labelling: Labelling,
     profile_file: options.ProfileFile = None,
     host: Annotated[
-        str, OUTPUT("--host", metavar="ADDRESS", help=f"127.0.0.1 by default. Others need {_KEY}.")
+        str, Flag("Output", "ADDRESS", f"127.0.0.1 by default. Others need {_KEY}.")
     ] = "127.0.0.1",
     port: Annotated[
         int, options.port_option("8000 by default, and 0 for any that is free.")
@@ -43,7 +45,7 @@ def serve(
     if not has_labels and settings.shortlist:
         raise UsageError("--shortlist needs the labels at the start. Give --labels or --profile.")
     labelling = labelling if has_labels else Labelling(_STAND_INS)
-    labels, saved = inputs.labels_or_profile(labelling, profile_file, Reading(), settings)
+    labels, saved = inputs.labels_or_profile(labelling, profile_file, ReadOptions(), settings)
 
     # Without the cache, nothing that a request sent outlasts its batch.
     with (

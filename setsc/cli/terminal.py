@@ -30,7 +30,6 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 _logger = logging.getLogger("setsc")
 _LONGEST_WORD = 60
 LONG_RUN_SECONDS = 3600
-SLOW_RUN_SECONDS = 120
 _SETTLED_SECONDS = 15
 _LINE_EVERY_SECONDS = 30
 FASTER_ROUTES = (
@@ -169,15 +168,15 @@ class TerminalProgress(Progress):
         shown = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
         state = f"{self.done:,.0f}{of_all} documents, {shown} pairs/s"
         state += f", {duration(self.seconds_left)} left" if self.total else ""
-        if self.elapsed > _SETTLED_SECONDS:
-            if self.seconds_left > LONG_RUN_SECONDS and not self.warned:
-                log.warning(
-                    "This run will take about %s. %s", duration(self.seconds_left), FASTER_ROUTES
-                )
-                self.warned = True
-            if self.hint and self.elapsed + self.seconds_left > SLOW_RUN_SECONDS:
-                log.info("%s", self.hint)
-                self.hint = None
+        if (
+            self.elapsed > _SETTLED_SECONDS
+            and self.seconds_left > LONG_RUN_SECONDS
+            and not self.warned
+        ):
+            log.warning(
+                "This run will take about %s. %s", duration(self.seconds_left), FASTER_ROUTES
+            )
+            self.warned = True
         self._draw(self.title, state)
         if not err.is_terminal and self.elapsed - self.last_line > _LINE_EVERY_SECONDS:
             log.debug("%s: %s", self.title, state)

@@ -7,8 +7,8 @@ from enum import IntEnum
 import numpy as np
 
 from setsc.data.labels import Label, groups_of, lineages, places_of_new
-from setsc.data.read.documents import Document
 from setsc.data.sampling import seeded_sample
+from setsc.data.table import Document
 from setsc.errors import Faults
 
 DEV_ROWS = 200  # that a person labels in an afternoon

@@ -4,7 +4,8 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence, Set
 
-from setsc.data.read.documents import Corpus, Document
+from setsc.data.read.documents import Corpus
+from setsc.data.table import Document
 
 COMPARED_CHARACTERS = 30_000  # A sheet's cell holds little more.
 

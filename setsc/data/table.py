@@ -4,14 +4,15 @@ import datetime
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Annotated, Any, Literal
 
 import numpy as np
 
 from setsc.data.labels import fold
+from setsc.wording import Flag
 
 Put = Callable[[Any, Sequence[Any]], None]  # takes each record, and any values to add to it
 MAX_ROW_CHARACTERS = 10_000_000
@@ -31,6 +32,7 @@ SHEET_MARK = "setsc_sample"  # The column by which a sheet says that its rows ar
 SHEET_RECORD = "setsc_record"  # How each row of a sheet was drawn, and for which labels.
 SHEET_GUIDE = "How to label"  # The workbook's page of labels. Its header is on row 2.
 GUIDE_NONE = "no label applies"  # The description in that page's last row, which is no label.
+Piped = Literal["csv", "tsv", "jsonl"] | None
 BLANK = "blank"
 HOLDERS_OF_TEXT = ("data", "fields", "inputs")  # as in Label Studio's and Argilla's exports
 BETWEEN_TEXTS = "\n\n"  # that are joined into one document
@@ -72,14 +74,30 @@ def values_of(column: Sequence[Any] | np.ndarray) -> Sequence[Any]:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    text_columns: Sequence[str] = ()
-    id_column: str | None = None
-    lines: bool = False
-    split: str | None = None
-    header_row: int | None = None
-    encoding: str | None = None
-    join: str | None = None
-    input_format: str | None = None  # of standard input
+    text_columns: Annotated[
+        Sequence[str],
+        Flag(
+            "Input",
+            "NAME",
+            "The column to read, or a path such as a.b. Several are joined.",
+            names="--text-column",
+        ),
+    ] = ()
+    id_column: Annotated[str | None, Flag("Input", "NAME", "The column of ids.")] = None
+    lines: Annotated[bool, Flag("Input", None, "Each line of a text file is a document.")] = False
+    split: Annotated[
+        str | None, Flag("Input", "NAME", "A split, or a sheet.", names="--split --sheet")
+    ] = None
+    header_row: Annotated[
+        int | None, Flag("Input", "N", "The header's row. 0: none; columns are 1, 2…", 0)
+    ] = None
+    encoding: Annotated[str | None, Flag("Input", "NAME", "A text file's, such as cp1250.")] = None
+    join: Annotated[
+        str | None, Flag("Input", "COLUMN", "Rows with the same value there are one document.")
+    ] = None
+    input_format: Annotated[
+        Piped, Flag("Input", "F", "Standard input holds csv, tsv or jsonl.")
+    ] = None
     unique: bool | None = None  # by default, only an id that comes again with its text
     other_columns: Sequence[str] = ()  # that flags name, and that may be paths too
     borrowed: bool = False  # they were given for another file, and hold where they fit this one
@@ -99,6 +117,40 @@ class Row:
     passed_over: str | None = None  # what it is, if it is no document
     pause: bool = False  # it is no row, but a sign that the next has not arrived yet
     more_lines: Sequence[int] = ()  # of the rows that were joined to it
+
+
+@dataclass(slots=True)
+class Document:
+    id: str
+    text: str
+    cells: dict[str, Any]
+    source: str
+    line: int
+    unit: str = "row"
+    problem: str | None = None  # why the row could not be read, or scored
+    more_lines: Sequence[int] = ()  # of the rows that were joined to it
+
+    def with_problem(self, problem: str | None) -> "Document":
+        return replace(self, problem=problem) if problem else self
+
+    def typed(self, column: str) -> str:
+        return as_text(cell(self.cells, column)).strip()
+
+    @property
+    def where(self) -> str:
+        return f"{self.unit} {self.line}"
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}, {self.where}"
+
+    @property
+    def error(self) -> str | None:
+        return self.problem and f"{self.where}: {self.problem}"
+
+    @property
+    def complaint(self) -> str:
+        return f"{self.source}, {self.error}."
 
 
 @dataclass(frozen=True)
@@ -212,3 +264,10 @@ def is_our_output(columns: Sequence[str]) -> bool:
     """In another program's file, an apostrophe is part of the text."""
     of_sheets = fold(SHEET_GOLD), fold(SHEET_ANSWER)
     return any(is_predictions_column(column) or fold(column) in of_sheets for column in columns)
+
+
+def cell(cells: dict[str, Any], column: str) -> Any:
+    """A cell by its column's name, however this row spells it."""
+    if column in cells:
+        return cells[column]
+    return next((value for name, value in cells.items() if fold(name) == fold(column)), None)

@@ -21,8 +21,8 @@ from setsc.fit.training import Fitted, Trainer
 from setsc.heads.texts import check_example_count
 from setsc.heads.thresholds import Goal
 from setsc.heads.trust import micro_macro
-from setsc.profile.recipe import Recipe, Route
-from setsc.report.comparison import f1_change, predicts_better, squared_error_gains
+from setsc.profile import Recipe, Route
+from setsc.report.metrics import f1_change, predicts_better, squared_error_gains
 from setsc.report.ratings import RouteRating, Trial
 from setsc.wording import duration
 
@@ -52,8 +52,6 @@ def choose(trainer: Trainer, plain: Recipe, usual_prompt: str | None = None) -> 
     if settings.learns_from_texts:
         check_example_count(len(trainer.dev.targets))
     hints.advise(plain, trainer.corpus.texts if trainer.corpus else trainer.dev.texts)
-    if not settings.within:
-        trainer.runner.progress.hint = hints.read_once_hint(plain, trainer.dev.texts)
     found = _chosen(trainer, plain, usual_prompt)
     if uncleaned := _uncleaned_if_better(found):
         log.info("HTML and quoted replies are kept, which is better on dev. --clean removes them.")

@@ -21,9 +21,8 @@ from setsc.fit.timing import speed_up
 from setsc.fit.training import Trainer
 from setsc.heads.constraints import Decision
 from setsc.heads.head import cross_validate, out_of_fold
-from setsc.profile import Profile
-from setsc.profile.recipe import Recipe
-from setsc.report.comparison import LabelChange, ShortcutCost, label_changes
+from setsc.profile import Profile, Recipe
+from setsc.report.metrics import LabelChange, ShortcutCost, label_changes
 from setsc.report.ratings import Rating
 from setsc.scoring.endpoint import identified
 from setsc.scoring.runner import Runner
@@ -91,7 +90,7 @@ def shortcut_costs(found: Selection) -> dict[str, ShortcutCost]:
     recipe = found.recipe
     costs = {}
     if recipe.cascade:
-        costs["cascade"] = _cost(trainer, recipe, recipe.without_cascade())
+        costs["cascade"] = _cost(trainer, recipe, replace(recipe, cascade=None))
     if any(spec.read_once for spec in recipe.scorers):
         costs["read_once"] = _of_reading_once(trainer, recipe.pooled())
     if any(spec.precision.has_eight_bits for spec in recipe.scorers):

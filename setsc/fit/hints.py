@@ -10,20 +10,17 @@ from setsc.data.dataset import Dataset
 from setsc.data.labels import CATCH_ALL
 from setsc.data.predictions import Decisions
 from setsc.data.read.cleaning import needs_cleaning
-from setsc.errors import SetscError
-from setsc.fit.language import foreign_share, spread_sample
+from setsc.fit.specs import foreign_share, spread_sample
 from setsc.heads.residuals import Probabilities, residuals_of
 from setsc.heads.thresholds import FEW_POSITIVES
 from setsc.models.hub import is_english_only
-from setsc.profile import Profile
-from setsc.profile.recipe import Recipe
+from setsc.profile import Profile, Recipe
 from setsc.wording import some
 
 log = logging.getLogger(__name__)
 
 _SHARE_OF_MARKUP = 0.05
 _SHARE_FOREIGN = 0.05
-_LONG_CHARACTERS = 400
 
 
 def advise(recipe: Recipe, texts: Sequence[str]) -> None:
@@ -46,32 +43,13 @@ def hints(recipe: Recipe, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
             else "Leave out --no-clean"
         )
         yield "Some documents hold HTML or quoted replies.", f"{remedy} to remove them."
-    yield from about_language([spec.model for spec in recipe.specs], texts)
-
-
-def about_language(models: Sequence[str], texts: Sequence[str]) -> Iterator[tuple[str, str]]:
-    english = list(filter(is_english_only, models))
+    english = [spec.model for spec in recipe.specs if is_english_only(spec.model)]
     if english and (share := foreign_share(texts)) >= _SHARE_FOREIGN:
         yield (
             f"About {share:.0%} of the documents are not in English, the only language of "
             f"{english[0]}.",
             "Use --model mdeberta, or the faster --model multilingual-minilm.",
         )
-
-
-def read_once_hint(recipe: Recipe, texts: Sequence[str]) -> str | None:
-    """What to say if this job turns out to be slow."""
-    repeats = [spec for spec in recipe.scorers if not spec.shares_document and not spec.joint]
-    is_long = sum(map(len, texts)) > _LONG_CHARACTERS * len(texts)
-    if not (is_long and len(recipe.labels) > 2 and repeats):
-        return None
-    try:
-        able = all(spec.can_read_once() for spec in repeats)
-    except SetscError:  # The weights are gone, and the scores must come from the cache.
-        return None
-    where = " when you calibrate" if recipe.method != "uncalibrated" else ""
-    hint = f"Hint: on documents this long, --read-once{where} is several times faster."
-    return hint if able else None
 
 
 def warn_of_thin_evidence(profile: Profile, dev: Dataset) -> None:

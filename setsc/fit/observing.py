@@ -11,11 +11,11 @@ import numpy as np
 from setsc.data.digests import digest
 from setsc.data.read.cleaning import cleaned, readable
 from setsc.heads.evidence import AnchorPool, Evidence, Words, scorer_name
-from setsc.heads.grams import count_grams
 from setsc.heads.head import Head
+from setsc.heads.texts import count_grams
 from setsc.heads.words import Anchors, draw_pool
-from setsc.profile.recipe import Recipe
-from setsc.scoring.cached_embeddings import Parsed
+from setsc.profile import Recipe
+from setsc.scoring.cached import Parsed
 from setsc.scoring.features import WordRequest
 from setsc.scoring.matrix import ScoreMatrix
 from setsc.scoring.runner import Runner
@@ -94,8 +94,8 @@ class Observer:
         states = states or self._keeps_states
         known = self._pairs.get((spec, tuple(phrases)))
         if not known or (states and not known.has_states):
-            nothing = ScoreMatrix(np.full(shape, np.nan, np.float32), np.zeros(shape[0], bool))
-            known = _AskedPairs(np.zeros(shape, bool), nothing, states)
+            known = _AskedPairs(np.zeros(shape, bool), ScoreMatrix.unscored(*shape), states)
+            self._pairs[spec, tuple(phrases)] = known
         # In a joint prompt, a score depends on which other labels are listed.
         asked = wanted if spec.joint else wanted | known.asked
         rows = np.flatnonzero(wanted.any(axis=1) & (asked != known.asked).any(axis=1)).tolist()
@@ -105,8 +105,7 @@ class Observer:
             texts = [self.texts[row] for row in rows]
             found = self.runner.scores(spec, texts, phrases, asked[rows], counted, known.has_states)
             known.asked[rows] = asked[rows]
-            known = replace(known, found=known.found.with_rows(rows, found))
-            self._pairs[spec, tuple(phrases)] = known
+            known.found.put(rows, found)
         return known.found.only(wanted)
 
     def forget(self, spec: ScorerSpec, phrases: Sequence[str]) -> None:
@@ -146,9 +145,9 @@ class Observer:
             suppliers = list(dict.fromkeys([*self._first_suppliers, *self.texts]))
             lengths = np.cumsum([min(len(text), 4 * spec.max_tokens) for text in suppliers])
             texts = suppliers[: 1 + np.searchsorted(lengths, _SUPPLYING_CHARACTERS)]
-            starts = [passages[0] for passages in self.runner.passages(spec, texts)]
-            self._parsed[model] = parsed = self.runner.parsed(spec, starts)
-            tokens = [parsed[digest(start)].tokens for start in starts]
+            # Windows would move the cut by a few tokens, and so redraw every anchor.
+            self._parsed[model] = parsed = self.runner.parsed(spec, texts)
+            tokens = [parsed[digest(text)].tokens for text in texts]
             ids = [each.ids for each in tokens]
             self._pools[model] = draw_pool(ids, [each.middle for each in tokens], _keys(texts))
         return self._pools[model]
@@ -231,7 +230,7 @@ def embedded(
         return Evidence({})
     evidence = Evidence({}, grams=observer.grams if features.texts else None)
     in_windows = spec.long != "cut" and features.whole
-    meets_labels = features.words or recipe.gate or spec in recipe.scorers
+    meets_labels = features.words or recipe.is_gated or spec in recipe.scorers
     if head and not meets_labels and not in_windows:  # A stored cache may hold nothing more.
         return replace(evidence, vectors=observer.vectors(spec))
 
@@ -251,10 +250,10 @@ def embedded(
         evidence = replace(
             evidence, vectors=found.vectors if in_windows else observer.vectors(spec)
         )
-    if request and found.words:
-        matches = found.words.matches[:, : len(numbers)]
+    if request and found.word_scores is not None and found.matches is not None:
+        matches = found.matches[:, : len(numbers)]
         keys = observer.keys if pool else None
-        evidence = replace(evidence, words=Words(found.words.scores, matches, numbers, pool, keys))
+        evidence = replace(evidence, words=Words(found.word_scores, matches, numbers, pool, keys))
     return evidence
 
 
@@ -265,7 +264,7 @@ def _request_for(source: Anchors | AnchorPool) -> WordRequest:
 
 
 def let_through(recipe: Recipe, embedded: Evidence, head: Head | None = None) -> np.ndarray | None:
-    """The pairs that the recipe's gate leaves for the scorers. None means all."""
+    """The pairs that a shortlist or a cascade leaves for the scorers. None means all."""
     similar = embedded.similar
     if not recipe.shortlist or similar is None:
         return head.unsure(embedded) if head else None

@@ -13,9 +13,8 @@ from setsc.errors import UsageError
 from setsc.fit.observing import Observed, Observer, as_read, observe
 from setsc.fit.specs import entailment_model_for
 from setsc.heads.constraints import Decision
-from setsc.models.architecture import is_reranker
-from setsc.profile import Profile
-from setsc.profile.recipe import Recipe
+from setsc.models.checkpoint import is_reranker
+from setsc.profile import Profile, Recipe
 from setsc.scoring.runner import Runner
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
@@ -68,7 +67,7 @@ def _refuse_opposites(labels: tuple[Label, ...]) -> None:
 
 def _needs(profile: Profile) -> tuple[bool, int]:
     recipe = profile.recipe
-    return recipe.features.states and not recipe.gate, sum(astuple(recipe.features))
+    return recipe.features.states and not recipe.is_gated, sum(astuple(recipe.features))
 
 
 def _fill(

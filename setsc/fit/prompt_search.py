@@ -11,7 +11,7 @@ from setsc.fit.observing import embedded, let_through
 from setsc.fit.training import Trainer
 from setsc.heads.evidence import Evidence
 from setsc.heads.pooled import fit_pooled
-from setsc.profile.recipe import Recipe
+from setsc.profile import Recipe
 from setsc.report.ratings import Trial
 from setsc.scoring.matrix import Progress
 from setsc.scoring.prompts import Prompt, load_prompt

@@ -8,7 +8,7 @@ from setsc.errors import SetscError
 from setsc.fit import specs
 from setsc.fit.timing import Budget
 from setsc.fit.training import Trainer
-from setsc.profile.recipe import FEW_SHOT, Deferral, Recipe, Route, Student
+from setsc.profile import FEW_SHOT, Recipe, Route, Student
 from setsc.scoring.spec import EmbedderSpec, ScorerSpec
 from setsc.wording import size_text
 
@@ -25,9 +25,9 @@ def as_asked(trainer: Trainer, plain: Recipe) -> Recipe:
 
 
 def cascaded(trainer: Trainer, recipe: Recipe) -> Recipe:
-    gate = Deferral(trainer.settings.cascade or _USUAL_CASCADE)
+    share = trainer.settings.cascade or _USUAL_CASCADE
     features = replace(recipe.features, words=True, whole=True)
-    return replace(recipe, embedder=_partner(trainer, recipe), features=features, gate=gate)
+    return replace(recipe, embedder=_partner(trainer, recipe), features=features, cascade=share)
 
 
 def _partner(trainer: Trainer, recipe: Recipe) -> EmbedderSpec:

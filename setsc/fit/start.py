@@ -18,8 +18,7 @@ from setsc.fit.specs import (
 from setsc.models import hub
 from setsc.models.checkpoint import fingerprint
 from setsc.models.devices import Dtype, Hardware
-from setsc.profile import Profile
-from setsc.profile.recipe import Recipe, Shortlist
+from setsc.profile import Profile, Recipe
 from setsc.scoring.endpoint import Endpoint
 from setsc.scoring.prompts import Prompt, load_prompt
 from setsc.scoring.spec import ScorerSpec
@@ -39,11 +38,11 @@ def plain_recipe(
     labels = without_otherwise(labels, otherwise)
     new = tuple(labels[place].name for place in places_of_new(labels, settings.new_label))
     recipe = Recipe(
-        labels, scorers, clean=not settings.no_clean, otherwise=otherwise, new_labels=new
+        labels, scorers, clean=settings.clean is not False, otherwise=otherwise, new_labels=new
     )
     if size := _shortlist(settings, labels):
         embedder = embedder_for(scorers, settings, hardware, texts)
-        return replace(recipe, embedder=embedder, gate=Shortlist(size))
+        return replace(recipe, embedder=embedder, shortlist=size)
     return recipe
 
 
@@ -133,10 +132,8 @@ def _refuse_conflicts(recipe: Recipe, settings: Settings) -> None:
         conflicts.append("no --read-once")
     if settings.endpoint and not recipe.is_remote:
         conflicts.append("no --endpoint")
-    if settings.clean and not recipe.clean:
-        conflicts.append("no --clean")
-    if settings.no_clean and recipe.clean:
-        conflicts.append("no --no-clean")
+    if settings.clean not in (None, recipe.clean):
+        conflicts.append("no --clean" if settings.clean else "no --no-clean")
     if conflicts:
         raise _conflict(conflicts)
 

@@ -18,13 +18,10 @@ from setsc.fit.training import Fitted, Trainer, besides
 from setsc.heads.evidence import Evidence
 from setsc.heads.head import Fold, Head, cross_validate, out_of_fold
 from setsc.heads.temperature import uncalibrated
-from setsc.profile import Profile, narrowed
-from setsc.profile.recipe import Recipe, Route, Student
-from setsc.report.comparison import Agreement, agreement
-from setsc.scoring.kinds import Embedding
+from setsc.profile import Profile, Recipe, Route, Student, narrowed
+from setsc.report.metrics import Agreement, agreement
+from setsc.scoring.kinds import Embedding, Static
 from setsc.scoring.runner import Runner
-from setsc.scoring.spec import Placement
-from setsc.scoring.static import Static
 from setsc.settings import Settings
 
 _HELD_OUT = 0.2
@@ -147,7 +144,7 @@ class Distillation:
         spec = Static(
             source.model, source.revision, "float32", source.prompt, self._most_pieces, table=table
         )
-        recipe = replace(self.teacher.recipe, gate=None).uncalibrated([spec])
+        recipe = replace(self.teacher.recipe, shortlist=None).uncalibrated([spec])
         return Profile(
             replace(recipe, method="few-shot"), replace(teacher, calibrator=uncalibrated(1))
         )
@@ -158,7 +155,7 @@ class Distillation:
 
         assert isinstance(self.student.embedder, Embedding)
         backend = self.student.embedder.backend()
-        vectors = backend.embedder(Placement(self.runner.host.hardware)).piece_vectors()
+        vectors = backend.embedder(self.runner.host.hardware).piece_vectors()
         return Vocabulary.of(backend.framer.tokenizer.standing_alone(self._most_pieces), vectors)
 
     @property

@@ -15,10 +15,8 @@ from setsc.fit.observing import as_read
 from setsc.fit.predicting import labels_a_document, phrases_of_tone
 from setsc.fit.training import Trainer
 from setsc.heads.evidence import Evidence
-from setsc.heads.grams import count_grams
-from setsc.heads.texts import TextModel
-from setsc.profile import Profile
-from setsc.profile.recipe import Recipe, Route
+from setsc.heads.texts import TextModel, count_grams
+from setsc.profile import Profile, Recipe, Route
 from setsc.scoring.cache import ScoreCache
 from setsc.scoring.runner import Runner
 from setsc.scoring.spec import EmbedderSpec, ScorerSpec, Workload
@@ -264,7 +262,7 @@ class Budget:
         return seconds_for(self.trainer.runner, Profile.of(recipe), self.corpus)
 
     def to_fit(self, route: Route) -> float:
-        each = self._each(route.recipe.without_cascade())
+        each = self._each(replace(route.recipe, cascade=None))
         on_dev = len(self.trainer.dev.targets) * each + SECONDS_A_FIT
         if route.student and route.is_static:  # The teachers of the folds read the texts again.
             return 2 * route.student.texts * each + _SECONDS_FOR_TABLES

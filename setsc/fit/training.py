@@ -14,11 +14,10 @@ from setsc.errors import SetscError
 from setsc.fit.hints import warn_if_unlike
 from setsc.fit.observing import Observer, as_read, observe, scoring_task
 from setsc.heads.evidence import Evidence
-from setsc.heads.grams import alike, first_places
 from setsc.heads.head import Head, cross_validate, out_of_fold
 from setsc.heads.residuals import residuals_of
-from setsc.profile import Profile, Record, narrowed
-from setsc.profile.recipe import Recipe
+from setsc.heads.texts import alike, first_places
+from setsc.profile import Profile, Recipe, Record, narrowed
 from setsc.report.ratings import advised
 from setsc.scoring.runner import Runner
 from setsc.scoring.spec import EmbedderSpec

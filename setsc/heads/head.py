@@ -11,16 +11,9 @@ from setsc.data.dataset import Dataset
 from setsc.data.predictions import Decisions
 from setsc.heads.constraints import Constraints, Decision
 from setsc.heads.evidence import Evidence
-from setsc.heads.pooled import (
-    DevProbabilities,
-    Learner,
-    Pooled,
-    fit_best,
-    learn_from_texts,
-)
+from setsc.heads.pooled import DevProbabilities, Learner, Pooled, fit_best, learn_from_texts
 from setsc.heads.probe import fit_probe
 from setsc.heads.temperature import Temperature, fit_temperature, uncalibrated
-from setsc.heads.texts import UnlabelledTexts
 from setsc.heads.thresholds import Goal, decide, expected_f1_thresholds, meet_targets
 from setsc.heads.words import Anchors, WordModel
 
@@ -135,7 +128,6 @@ class Head:
     goal: Goal = field(default_factory=Goal)
     constraints: Constraints = field(default_factory=Constraints)
     cascade: float | None = None
-    corpus: UnlabelledTexts | None = None  # for few-shot to learn from
     unsupported: dict[int, str] = field(default_factory=dict)  # labels whose target dev cannot meet
 
     @classmethod
@@ -165,15 +157,13 @@ class Head:
         if self.goal.has_targets:
             held_out = np.nan_to_num(self.constraints.probabilities(held_out))
             thresholds, unmet = meet_targets(thresholds, held_out[rows], dev.take(rows), self.goal)
-        return replace(
-            self, calibrator=calibrator, thresholds=thresholds, unsupported=unmet, corpus=None
-        )
+        return replace(self, calibrator=calibrator, thresholds=thresholds, unsupported=unmet)
 
     def _regression(
         self, evidence: Evidence, dev: Dataset
     ) -> tuple[Pooled | Cascade, DevProbabilities]:
         is_few_shot = self.method == "few-shot"
-        of_texts = learn_from_texts(evidence, dev, self.phrases, self.corpus) if is_few_shot else {}
+        of_texts = learn_from_texts(evidence, dev, self.phrases) if is_few_shot else {}
 
         def stage(seen: Evidence) -> tuple[Pooled, DevProbabilities]:
             states = seen.states if is_few_shot else ()

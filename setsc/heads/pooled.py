@@ -9,7 +9,7 @@ import numpy as np
 from setsc.data.dataset import Dataset
 from setsc.heads.evidence import Evidence, Features, logit, sigmoid
 from setsc.heads.probe import Probe
-from setsc.heads.texts import TextModel, UnlabelledTexts, fit_texts
+from setsc.heads.texts import TextModel, fit_texts
 from setsc.heads.words import WordModel, fit_words
 
 _SLOPE_PENALTY = 3.0
@@ -144,10 +144,8 @@ class DevProbabilities:
     held_out: np.ndarray  # from regressions without the document; if not asked for, as fitted
 
 
-def learn_from_texts(
-    evidence: Evidence, gold: Dataset, phrases: Sequence[str], corpus: UnlabelledTexts | None
-) -> Learned:
-    texts = fit_texts(evidence, gold, phrases, corpus)
+def learn_from_texts(evidence: Evidence, gold: Dataset, phrases: Sequence[str]) -> Learned:
+    texts = fit_texts(evidence, gold, phrases)
     if not (evidence.words and evidence.words.pool):
         return {"texts": texts}
     return {"texts": texts, WORDS: fit_words(evidence.words, gold)}

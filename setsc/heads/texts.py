@@ -1,13 +1,14 @@
-"""Features learned from texts: kernel ridge on their embeddings, TF-IDF and themes.
+"""Features learned from texts: kernel ridge on their embeddings, and on their 4-grams.
 
-A corpus's themes are the directions in which its embeddings and its wording vary together:
-regularised canonical correlations, which need no labels. What only one of the two views shows is
-mostly noise, so a ridge on the themes learns from fewer examples than one on either view.
+4-grams bear typos, inflection and scripts without spaces better than words do. Hashing them keeps
+readable text out of the profile.
 """
 
+import re
+from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -15,23 +16,104 @@ import numpy as np
 from setsc.data.dataset import Dataset
 from setsc.errors import SetscError
 from setsc.heads.evidence import Evidence, Features
-from setsc.heads.grams import count_grams, tfidf, vocabulary
 from setsc.heads.ridge import TEXT_PENALTY, ridge, three_forms, unit
 
-_MOST_THEMES = 128
-_THEME_PENALTY = 2.0
-_CORPUS_PENALTY = 4.0
+_MOST_CHARACTERS = 20_000
+_HASHES = 1 << 22
+_LONG_WORD = 30  # characters
+_ALIKE = 0.75  # the cosine from which two texts are near duplicates
+_MOST_COMPARED = 10_000
+_MOST_SHARING = 100
 MAX_EXAMPLES = 10_000  # The kernels are square, and inverted.
+
+
+def count_grams(texts: Sequence[str]) -> Any:
+    """A sparse matrix, equal to that of scikit-learn's HashingVectorizer with `char_wb`.
+
+    Stored profiles hold its hashes. Here they are remembered for each word, which is faster.
+    """
+    from scipy import sparse
+
+    rows = []
+    for text in texts:
+        words = text[:_MOST_CHARACTERS].encode(errors="replace").decode().lower().split()
+        rows.append(b"".join([(_remembered if len(w) < _LONG_WORD else _hashes)(w) for w in words]))
+    grams = np.frombuffer(bytearray().join(rows), np.int32)
+    starts = np.cumsum([0, *map(len, rows)]) // grams.itemsize
+    counts = sparse.csr_matrix((np.ones(len(grams)), grams, starts), (len(texts), _HASHES))
+    counts.sum_duplicates()
+    return counts
+
+
+def _hashes(word: str) -> bytes:
+    from sklearn.utils import murmurhash3_32
+
+    padded = f" {word} "
+    grams = (padded[start : start + 4] for start in range(max(len(padded) - 3, 1)))
+    return array("i", [abs(murmurhash3_32(gram)) % _HASHES for gram in grams]).tobytes()
+
+
+_remembered = lru_cache(maxsize=1 << 16)(_hashes)
+
+
+def vocabulary(counts: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The grams that occur, in order, and the inverse document frequency of each."""
+    grams, frequency = np.unique(counts.indices, return_counts=True)
+    return grams, (np.log((1 + counts.shape[0]) / (1 + frequency)) + 1).astype(np.float32)
+
+
+def tfidf(counts: Any, grams: np.ndarray, idf: np.ndarray) -> Any:
+    from scipy import sparse
+    from sklearn.preprocessing import normalize
+
+    places = np.searchsorted(grams, counts.indices) % len(grams)
+    values = (1 + np.log(counts.data)) * idf[places] * (grams[places] == counts.indices)
+    rows = sparse.csr_matrix((values, places, counts.indptr.copy()), (counts.shape[0], len(grams)))
+    rows.eliminate_zeros()
+    return normalize(rows)
+
+
+def first_places(items: Sequence[object]) -> np.ndarray:
+    """For each item, the number of its value, in the order in which values first occur."""
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(item, len(numbers)) for item in items], int)
+
+
+def alike(texts: Sequence[str]) -> np.ndarray:
+    """A number for each text, equal for exact and near duplicates.
+
+    Case, punctuation and numbers make no difference, and nor does wording that many texts share.
+    """
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    plain = [" ".join(re.findall(r"[^\W\d]+", text.casefold())) or text or "." for text in texts]
+    exact = first_places(plain)
+    distinct = list(dict.fromkeys(plain))
+    if not 1 < len(distinct) <= _MOST_COMPARED:
+        return exact
+    counts = count_grams([f"{text[:2000]} ." for text in distinct])
+    grams, idf = vocabulary(counts)
+    # Leaving out common grams also keeps the product below sparse.
+    rare = np.unique(counts.indices, return_counts=True)[1] <= _MOST_SHARING
+    rows = tfidf(counts, grams, idf * rare)
+    # A text made only of common wording and one rare word is not thereby like another.
+    rare_share = np.asarray(tfidf(counts, grams, idf).power(2) @ rare)
+    rows = sparse.diags((rare_share > 0.5).astype(float)) @ rows
+    columns = rows.T.tocsr()
+    links = sparse.vstack(
+        [rows[at : at + 500] @ columns >= _ALIKE for at in range(0, len(distinct), 500)]
+    )
+    return first_places(connected_components(links, directed=False)[1][exact].tolist())
 
 
 @dataclass(frozen=True)
 class Themes:
+    """The directions in which a corpus's embeddings and its wording vary together."""
+
     by_embedding: np.ndarray  # [dimensions, themes]
     by_likeness: np.ndarray  # [corpus texts, themes]: of a text's TF-IDF cosine with each
     weights: np.ndarray  # [themes, labels]
-
-    def place(self, embedded: np.ndarray, likeness: np.ndarray) -> np.ndarray:
-        return unit(embedded @ self.by_embedding + likeness @ self.by_likeness)
 
     def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
         count = len(self.weights)
@@ -61,8 +143,9 @@ class TextModel:
     indices: np.ndarray
     starts: np.ndarray
     dual_weights: np.ndarray  # [examples, labels]
-    corpus: "TextModel | None" = None  # In a stored profile, a second model to average with.
-    themes: Themes | None = None  # of the unlabelled texts, which are the last of the examples
+    # No fit makes these two, which gained half a point. A stored profile may have them.
+    corpus: "TextModel | None" = None  # one that also learned from unlabelled texts
+    themes: Themes | None = None  # of those texts, which are the last of the examples
 
     @cached_property
     def _columns(self) -> Any:
@@ -82,7 +165,7 @@ class TextModel:
         own = _features(lifts, to_labels, self.rates)
         if self.themes:
             to_corpus = to_examples[:, -len(self.themes.by_likeness) :]
-            places = self.themes.place(embedded, to_corpus)
+            places = unit(embedded @ self.themes.by_embedding + to_corpus @ self.themes.by_likeness)
             own |= three_forms("themes", places @ self.themes.weights, self.rates)
         other = self.corpus.features(evidence) if self.corpus else own
         return other | {name: (own[name] + other[name]) / 2 for name in own}
@@ -98,84 +181,35 @@ class TextModel:
         }
 
 
-class TextSpace:
-    """The vocabulary and centre of some texts and their labels. It holds no gold."""
-
-    def __init__(self, evidence: Evidence, phrases: Sequence[str]) -> None:
-        from scipy import sparse
-
-        assert evidence.vectors is not None
-        check_example_count(len(evidence.vectors))
-        named = count_grams(phrases)
-        self.grams, self.idf = vocabulary(sparse.vstack([evidence.grams, named], "csr"))
-        self.labels = tfidf(named, self.grams, self.idf)
-        self.centre = evidence.vectors.astype(float).mean(axis=0)
-
-    def place(self, evidence: Evidence) -> tuple[np.ndarray, Any]:
-        """Each text's embedding, and its TF-IDF."""
-        assert evidence.vectors is not None
-        return unit(evidence.vectors - self.centre), tfidf(evidence.grams, self.grams, self.idf)
-
-
-class UnlabelledTexts:
-    """A sample of the corpus, and its themes, which no fit changes."""
-
-    def __init__(self, evidence: Evidence, phrases: Sequence[str]) -> None:
-        self.space = TextSpace(evidence, phrases)
-        embedded, self.rows = self.space.place(evidence)
-        wording = (self.rows @ self.rows.T).toarray()
-        variances, axes = np.linalg.eigh(embedded.T @ embedded)
-        whitening = axes / np.sqrt(variances + _CORPUS_PENALTY)
-        white = embedded @ whitening
-        # A ridge from the wording to the whitened embeddings.
-        duals = np.linalg.solve(wording + _CORPUS_PENALTY * np.eye(len(white)), white)
-        squares, turns = np.linalg.eigh(white.T @ (white - _CORPUS_PENALTY * duals))
-        squares = squares[-_MOST_THEMES:].clip(0)
-        turns = turns[:, -_MOST_THEMES:]
-        # Each theme counts by its squared correlation. The wording's side has one factor already.
-        by_embedding = (whitening @ turns * squares).astype(np.float32)
-        by_likeness = (duals @ turns * np.sqrt(squares)).astype(np.float32)
-        self.themes = Themes(by_embedding, by_likeness, np.zeros((len(squares), 0)))
-
-
 def fit_texts(
-    evidence: Evidence, gold: Dataset, phrases: Sequence[str], corpus: UnlabelledTexts | None = None
+    evidence: Evidence, gold: Dataset, phrases: Sequence[str]
 ) -> tuple[TextModel, Features]:
     """The model, and the examples' own features, each computed as if its group were unseen."""
     from scipy import sparse
 
-    space = corpus.space if corpus else TextSpace(evidence, phrases)
+    assert evidence.vectors is not None
+    counts = sparse.vstack([evidence.grams, count_grams(phrases)], "csr")
+    grams, idf = vocabulary(counts)
+    both = tfidf(counts, grams, idf)
+    rows, named = both[: -len(phrases)], both[-len(phrases) :]
+    centre = evidence.vectors.astype(float).mean(axis=0)
+    embedded = unit(evidence.vectors - centre)
     rates = gold.rates
-    residuals = gold.targets - rates
-    embedded, rows = space.place(evidence)
     kernels = embedded @ embedded.T, (rows @ rows.T).toarray()
-    duals, lifts = zip(
-        *(ridge(k, residuals, gold.groups, TEXT_PENALTY) for k in kernels), strict=True
-    )
-    features = _features(lifts, (rows @ space.labels.T).toarray(), rates)
-    themes = None
-    if corpus:
-        places = corpus.themes.place(embedded, (rows @ corpus.rows.T).toarray())
-        by_theme, held_out = ridge(places @ places.T, residuals, gold.groups, _THEME_PENALTY)
-        themes = replace(corpus.themes, weights=(places.T @ by_theme).astype(np.float32))
-        features |= three_forms("themes", held_out, rates)
-        rows = sparse.vstack([rows, corpus.rows])
-    stored = sparse.vstack([rows, space.labels], "csr")
+    fits = [ridge(kernel, gold.targets - rates, gold.groups, TEXT_PENALTY) for kernel in kernels]
+    duals, lifts = zip(*fits, strict=True)
     model = TextModel(
         rates=rates,
-        centre=space.centre,
+        centre=centre,
         embedding_weights=(embedded.T @ duals[0]).astype(np.float32),
-        grams=space.grams,
-        idf=space.idf,
-        values=stored.data.astype(np.float32),
-        indices=stored.indices,
-        starts=stored.indptr,
-        dual_weights=np.pad(duals[1], [(0, rows.shape[0] - len(embedded)), (0, 0)]).astype(
-            np.float32
-        ),
-        themes=themes,
+        grams=grams,
+        idf=idf,
+        values=both.data.astype(np.float32),
+        indices=both.indices,
+        starts=both.indptr,
+        dual_weights=duals[1].astype(np.float32),
     )
-    return model, features
+    return model, _features(lifts, (rows @ named.T).toarray(), rates)
 
 
 def _features(lifts: Sequence[np.ndarray], match: np.ndarray, rates: np.ndarray) -> Features:

@@ -1,18 +1,19 @@
-"""A model's folder: its config, its kind and which files hold its weights."""
+"""A model's folder: what its config describes, and which files hold its weights."""
 
 import hashlib
 import json
 import logging
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from rich import progress
 from rich.console import Console
 
 from setsc.errors import SetscError, first_line
-from setsc.models.architecture import Config, Shape, kind_of, shape_of
 from setsc.models.devices import Precision
 from setsc.models.families import FAMILIES, Family
 from setsc.storage import recall, remember
@@ -20,6 +21,7 @@ from setsc.wording import size_text
 
 log = logging.getLogger(__name__)
 
+Config = Mapping[str, Any]
 WEIGHT_FILES = (
     "model.safetensors.index.json",
     "model.safetensors",
@@ -30,6 +32,171 @@ TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "spm.model", "to
 _SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json")
 _WORTH_REMEMBERING = 32 << 20
 _WORTH_A_BAR = 1 << 30
+
+
+@dataclass(frozen=True)
+class Shape:
+    family: Family
+    layers: int
+    width: int
+    heads: int
+    kv_heads: int
+    head_size: int
+    mlp_width: int
+    vocabulary: int
+    context: int
+    norm_eps: float
+    rope_theta: float
+    llama3_rope: Mapping[str, float] | None
+    tied_head: bool
+
+    @property
+    def qkv_rows(self) -> list[int]:
+        """Of the queries, the keys and the values, in the one product that makes all three."""
+        return [heads * self.head_size for heads in (self.heads, self.kv_heads, self.kv_heads)]
+
+    @property
+    def layer_parameters(self) -> int:
+        attention = 2 * (self.heads + self.kv_heads) * self.head_size
+        return self.width * (attention + 3 * self.mlp_width)
+
+
+def kind_of(config: Config, name: str, has_modules: bool) -> str:
+    """The name of the kind of scorer that a checkpoint needs. An embedder has modules.json."""
+    family = FAMILIES.get(str(config.get("model_type")))
+    architecture = str((config.get("architectures") or [""])[0])
+    # A reranker may carry a modules.json too, and is still read at its answer words.
+    reranks = is_reranker(name)
+    if family and (not has_modules or reranks) and "Classif" not in architecture:
+        if architecture in ("", family.architecture):
+            shape_of(config, name)
+            return "causal" if family.causal else "diffusion"
+    elif not _needs_its_own_code(config):
+        if architecture.endswith("ForSequenceClassification"):
+            nli_classes(config, name)
+            return "nli"
+        if has_modules:
+            return "embedding"
+        if architecture.endswith("ForMaskedLM"):
+            return "masked"
+    elif "model_type" in config:
+        raise SetscError(
+            f"{name}: the architecture {architecture or 'unnamed'} is not supported. It needs the "
+            "code that comes with it, which setsc never runs. Use another model, such as minilm."
+        )
+    raise SetscError(
+        f"{name}: the architecture {architecture or 'unnamed'} (model_type "
+        f"{config.get('model_type')}) is not supported. Use one of {', '.join(FAMILIES)}, or an "
+        "NLI, masked-language or sentence-embedding model."
+    )
+
+
+def is_reranker(name: str) -> bool:
+    return "reranker" in _own_name(name)
+
+
+def is_deberta_v3(config: Config) -> bool:
+    """Whether encoder.py implements this NLI model. Any other goes through transformers."""
+    terms = config.get("pos_att_type") or ()
+    return (
+        config["model_type"] == "deberta-v2"
+        and all(config.get(key) for key in ("relative_attention", "share_att_key"))
+        and config.get("position_buckets", -1) > 0
+        and sorted(terms.split("|") if isinstance(terms, str) else terms) == ["c2p", "p2c"]
+        and not any(config.get(key) for key in ("type_vocab_size", "conv_kernel_size"))
+        and config.get("embedding_size") in (None, config.get("hidden_size"))
+        and all(config.get(key, "gelu") == "gelu" for key in ("hidden_act", "pooler_hidden_act"))
+    )
+
+
+def is_plain_bert(config: Config) -> bool:
+    """Whether encoder.py implements this embedding model."""
+    return (
+        config["model_type"] == "bert"
+        and config.get("hidden_act", "gelu") == "gelu"
+        and config.get("position_embedding_type", "absolute") == "absolute"
+        and not config.get("is_decoder")
+    )
+
+
+def _needs_its_own_code(config: Config) -> bool:
+    if "model_type" not in config:
+        return True
+    own_classes = config.get("auto_map") or {}
+    if not own_classes:
+        return False
+    from transformers import CONFIG_MAPPING
+
+    if config["model_type"] not in CONFIG_MAPPING:
+        return True
+    # A model that transformers has taken in keeps its config's class name there. Any other, such
+    # as gte-Qwen2, only borrows a model_type, and the stock layers would give noise.
+    stock = CONFIG_MAPPING[config["model_type"]].__name__
+    is_taken_in = str(own_classes.get("AutoConfig")).endswith(f".{stock}")
+    return not is_taken_in and any(name.startswith("AutoModel") for name in own_classes)
+
+
+def nli_classes(config: Config, name: str) -> tuple[int, int]:
+    """The entailment class, and the one it is set against: contradiction, or not-entailment."""
+    names = config.get("id2label") or {i: text for text, i in config.get("label2id", {}).items()}
+    classes = {str(text).lower(): int(index) for index, text in names.items()}
+    entailed = [i for text, i in classes.items() if text.startswith("entail")]
+    opposed = [i for text, i in classes.items() if text.startswith("contradict")] or [
+        i for text, i in classes.items() if text.startswith(("not", "non")) and "entail" in text
+    ]
+    if not entailed or not opposed:
+        raise SetscError(
+            f"{name} is a classifier, but not an NLI model: id2label in its config.json needs "
+            f"entailment, and contradiction or not_entailment, but has {sorted(classes)[:6]}."
+        )
+    return entailed[0], opposed[0]
+
+
+def shape_of(config: Config, name: str) -> Shape:
+    family = FAMILIES[config["model_type"]]
+    for key, allowed in family.switches.items():
+        if key in config and config[key] not in allowed:
+            raise _unsupported(name, key, config[key])
+    for mark, what in family.siblings.items():
+        if mark in _own_name(name):
+            raise SetscError(
+                f"{name} is a {what} ({mark}) model, whose attention setsc does not implement. "
+                f"Use --model {next(iter(family.aliases))}."
+            )
+    rope_key = "rope_parameters" if config.get("rope_parameters") else "rope_scaling"
+    rope = config.get(rope_key) or {}
+    rope_type = rope.get("rope_type") or rope.get("type") or "default"
+    if rope_type not in ("default", "llama3"):
+        raise _unsupported(name, rope_key, rope_type)
+
+    def stated(*keys: str) -> Any:
+        if not (key := next((key for key in keys if config.get(key)), None)):
+            raise SetscError(f"{name}: config.json lacks {keys[0]!r}. Restore the original.")
+        return config[key] * stated(*family.sizes["width"]) if "ratio" in key else config[key]
+
+    sizes = {size: stated(*keys) for size, keys in family.sizes.items()}
+    sizes["context"] = min(sizes["context"], family.trained_context or sizes["context"])
+    return Shape(
+        family=family,
+        head_size=config.get("head_dim") or sizes["width"] // sizes["heads"],
+        norm_eps=stated("rms_norm_eps"),
+        rope_theta=rope.get("rope_theta") or config.get("rope_theta", 10_000.0),
+        llama3_rope=rope if rope_type == "llama3" else None,
+        tied_head=bool(config.get("tie_word_embeddings")),
+        **sizes,
+    )
+
+
+def _own_name(name: str) -> str:
+    """A repository's or folder's name, without the folders above it or a snapshot below."""
+    return PurePath(re.sub(r"[/\\]snapshots[/\\]\w+$", "", name)).name.lower()
+
+
+def _unsupported(name: str, key: str, value: object) -> SetscError:
+    return SetscError(
+        f"{name}: config.json sets {key} to {value!r}, which setsc does not implement. "
+        "Use a checkpoint without it."
+    )
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,9 @@ from torch import Tensor, nn
 from triton import cdiv, next_power_of_2
 
 from setsc.models import kernels
-from setsc.models.attention import Distances
 from setsc.models.linear import FLOAT8, Float8Rows
 from setsc.models.packing import Packed
-from setsc.models.steps import Rows, Steps
+from setsc.models.steps import Distances, Rows, Steps
 
 _NARROWEST_PRODUCT = 16  # that tl.dot takes
 

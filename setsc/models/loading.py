@@ -14,7 +14,7 @@ from setsc.errors import SetscError
 from setsc.models.checkpoint import Checkpoint
 from setsc.models.devices import Hardware, Precision, is_out_of_memory, keep_freed_memory
 from setsc.models.hub import fetch_weights
-from setsc.models.weights import BeyondFloat16
+from setsc.models.transformer import BeyondFloat16
 from setsc.wording import size_text
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from setsc.errors import SetscError, first_line
-from setsc.models.architecture import nli_classes
-from setsc.models.checkpoint import Checkpoint
+from setsc.models.checkpoint import Checkpoint, nli_classes
 from setsc.models.devices import Precision, is_apple_gpu, is_out_of_memory
+from setsc.models.encoder import pool, pooling_modes
 from setsc.models.linear import quantize
 from setsc.models.packing import (
     Embeddings,
@@ -22,7 +22,6 @@ from setsc.models.packing import (
     probed_layer,
     send,
 )
-from setsc.models.pooling import pool, pooling_modes
 from setsc.models.tokenizer import load_tokenizer
 
 

@@ -58,9 +58,6 @@ class Splitter:
         starts = lengths.cumsum() - lengths
         return Pieces(ids, starts, np.minimum(lengths, self.most), lengths > self.most)
 
-    def offsets(self, text: str) -> list[tuple[int, int]]:
-        return self._tokenizer.encode(encodable(text)).offsets
-
     def spelled(self, text: str) -> str:
         """Its first pieces, for a person to read."""
         return " ".join(self._tokenizer.encode(encodable(text)).tokens[:_PIECES_SHOWN])

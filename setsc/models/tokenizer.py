@@ -12,6 +12,7 @@ from tokenizers import decoders, normalizers, pre_tokenizers
 
 from setsc.errors import SetscError, first_line
 from setsc.models.checkpoint import TOKENIZER_FILES, Checkpoint
+from setsc.wording import encodable
 
 # Some control tokens, such as Dream's <tool_call>, are not flagged as special.
 _LOOKS_LIKE_CONTROL = re.compile(r"<.*>|\[.*\]")
@@ -45,11 +46,11 @@ class Tokenizer:
         self._control = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
 
     def encode(self, text: str) -> list[int]:
-        return self._backend.encode(_valid(text), add_special_tokens=False).ids
+        return self._backend.encode(encodable(text), add_special_tokens=False).ids
 
     def encode_all(self, texts: Sequence[str], offsets: bool = True) -> list[tokenizers.Encoding]:
         encode = self._backend.encode_batch if offsets else self._backend.encode_batch_fast
-        return encode(list(map(_valid, texts)), add_special_tokens=False)
+        return encode(list(map(encodable, texts)), add_special_tokens=False)
 
     @property
     def size(self) -> int:
@@ -153,11 +154,6 @@ def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
             f"Could not read the tokenizer of {checkpoint.name} ({first_line(error)}). "
             "Copy or download the whole model again."
         ) from None
-
-
-def _valid(text: str) -> str:
-    """Half of an emoji, as a careless export leaves it, would be refused by the library."""
-    return text.encode(errors="replace").decode()
 
 
 def _hide_from_unigram(model: dict[str, Any], token: dict[str, Any]) -> None:

@@ -16,11 +16,10 @@ import numpy as np
 from setsc.data.labels import Label, groups_of
 from setsc.errors import SetscError
 from setsc.heads.evidence import EMBEDDER, WORD_SCORES, Evidence, Words, scorer_name
-from setsc.heads.grams import count_grams
 from setsc.heads.head import Extended, Plain
 from setsc.heads.pooled import Pooled
 from setsc.heads.temperature import Temperature
-from setsc.heads.texts import TextModel
+from setsc.heads.texts import TextModel, count_grams
 from setsc.heads.words import WordModel
 from setsc.profile import Profile
 

@@ -22,7 +22,7 @@ from setsc.heads.residuals import Residuals
 from setsc.heads.thresholds import Goal
 from setsc.heads.trust import Trust
 from setsc.models.static import StaticTable
-from setsc.profile import DevSource, Profile, Record, narrowed
+from setsc.profile import DevSource, Observables, Profile, Recipe, Record, narrowed
 from setsc.profile.checks import (
     FitDigests,
     check_consistency,
@@ -30,11 +30,9 @@ from setsc.profile.checks import (
     with_labels_as_fitted,
 )
 from setsc.profile.migrations import FIRST_WITH_DIGESTS, as_array, migrated
-from setsc.profile.recipe import Deferral, Observables, Recipe, Shortlist
 from setsc.scoring.endpoint import Endpoint
-from setsc.scoring.kinds import LOCAL_KINDS
+from setsc.scoring.kinds import LOCAL_KINDS, Static
 from setsc.scoring.spec import EmbedderSpec, ScorerSpec
-from setsc.scoring.static import Static
 
 FORMAT_VERSION = 5
 MOST_BYTES = 1_000_000_000  # of all of a profile's arrays, unpacked
@@ -54,7 +52,7 @@ _OF_THE_RECORD = (
     *("calibrated", "goal", "trust", "residuals"),
     *("fingerprints", "dev_digests", "example_files", "dev", "shortcuts"),
 )
-_OF_THE_RECIPE = ("clean", "text_rules", "otherwise", "new_labels")
+_OF_THE_RECIPE = ("shortlist", "clean", "text_rules", "otherwise", "new_labels")
 # Only the fields that all kinds share, so that no file can name a server.
 _SPEC_FIELDS: dict[str, Any] = {
     each.name: (each.type, ... if each.default is MISSING else each.default)
@@ -72,7 +70,7 @@ class _Stored(BaseModel):
     calibrator: Calibrator
     embedder: _Scorer | None = None
     reads_whole: bool = False
-    shortlist: int | None = Field(None, ge=0)
+    shortlist: int | None = Field(None, ge=1)
     clean: bool = False
     text_rules: Literal[1, 2] = 1
     otherwise: str | None = None
@@ -102,7 +100,6 @@ def profile_json(profile: Profile) -> str:
         "method": profile.method,
         "calibrator": profile.head.calibrator,
         "reads_whole": recipe.features.whole,
-        "shortlist": recipe.shortlist,
         "held_out": {text: " ".join(map(str, own)) for text, own in record.held_out.items()},
         "shortcuts": profile.shortcuts,
         "table": recipe.static and recipe.static.table,
@@ -183,16 +180,14 @@ def _recipe_of(stored: _Stored) -> Recipe:
     embedder = spec_of(stored.embedder) if stored.embedder else None
     if not isinstance(embedder, EmbedderSpec | None):
         raise ValueError("its embedder is no embedding model")
-    gate: Shortlist | Deferral | None = Shortlist(stored.shortlist) if stored.shortlist else None
-    if isinstance(getattr(stored.calibrator, "whole", stored.calibrator), Cascade):
-        gate = Deferral(stored.shortcuts.get("cascade", {}).get("share", 1.0))
+    is_cascade = isinstance(getattr(stored.calibrator, "whole", stored.calibrator), Cascade)
     return Recipe(
         labels=tuple(stored.labels),
         scorers=tuple(map(spec_of, stored.scorers)),
         embedder=embedder,
         method=_method_of(stored),
         features=Observables(whole=stored.reads_whole),
-        gate=gate,
+        cascade=stored.shortcuts.get("cascade", {}).get("share", 1.0) if is_cascade else None,
         **{key: getattr(stored, key) for key in _OF_THE_RECIPE},
     )
 

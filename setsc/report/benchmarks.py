@@ -13,10 +13,10 @@ import numpy as np
 from setsc.data.dataset import DEV_ROWS, Dataset
 from setsc.data.gold.reading import read_labelled
 from setsc.data.labels import Label
-from setsc.data.read.documents import Corpus, Document
+from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import read_labels
 from setsc.data.sampling import seeded_sample
-from setsc.data.table import ReadOptions
+from setsc.data.table import Document, ReadOptions
 from setsc.errors import SetscError
 
 _PAPER_SEED = 13

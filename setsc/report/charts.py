@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 from setsc.heads.residuals import Estimate
 from setsc.report.difference import weighted
-from setsc.report.findings import TINY, Finding, Split, blank_share
+from setsc.report.findings import TINY, Classified, Finding, Split, blank_share
 from setsc.report.groups import day_number
-from setsc.report.results import Classified
-from setsc.report.tally import Tally
+from setsc.report.summary import Tally
 from setsc.report.views import OF_A_LABEL, View, Views
 from setsc.wording import counted, some
 

@@ -10,13 +10,12 @@ import numpy as np
 from setsc.data.labels import lineages
 from setsc.report import charts
 from setsc.report.difference import LEVEL, mean_of, weighted
-from setsc.report.findings import TINY, Finding
+from setsc.report.findings import TINY, Classified, Finding
 from setsc.report.keywords import WordCounts, keywords, words_in
 from setsc.report.outcome import Effect
 from setsc.report.pages import render
-from setsc.report.results import Classified
 from setsc.report.sections import Section, label_section
-from setsc.report.tally import Tally, merged
+from setsc.report.summary import Tally, merged
 from setsc.report.views import OF_A_FINDING, View, Views, start_of
 from setsc.wording import Sentence, counted
 

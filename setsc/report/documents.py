@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from setsc.report.groups import Grouping
-from setsc.report.tally import Block
+from setsc.report.summary import Block
 from setsc.storage import Spool
 from setsc.wording import encodable
 

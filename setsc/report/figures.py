@@ -11,8 +11,8 @@ from setsc.data.write.writers import write_table
 from setsc.report.charts import Mark
 from setsc.report.corpus import CorpusReport
 from setsc.report.difference import Difference
-from setsc.report.results import Classified
-from setsc.report.tally import Cell, Tally, merged
+from setsc.report.findings import Classified
+from setsc.report.summary import Cell, Tally, merged
 
 _ESTIMATES = ("estimated_share", "share_low", "share_high")
 _EFFECT = ("outcome_effect", "outcome_low", "outcome_high")

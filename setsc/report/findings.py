@@ -1,22 +1,26 @@
-"""What rose or fell, and which groups stand out, allowing for all that was compared."""
+"""What `classify` found: what rose or fell, and which groups stand out."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from setsc.report.contrasts import Contrast, Kind, among_groups, over_time
-from setsc.report.difference import LEVEL, Side, weighted
+from setsc.profile import Profile
+from setsc.report.difference import LEVEL, Contrast, Kind, Side, among_groups, over_time, weighted
+from setsc.report.documents import DocumentStore
 from setsc.report.groups import day_number
-from setsc.report.shares import Shares
-from setsc.report.summary import BLANK, Burst, Summary
-from setsc.report.tally import Tally, merged
-from setsc.wording import Sentence, counted, excerpt, percentages
+from setsc.report.outcome import Outcome
+from setsc.report.shares import Shares, outdated_warning
+from setsc.report.summary import BLANK, Burst, Summary, Tally, merged
+from setsc.wording import Sentence, counted, excerpt, percentages, some
 
 TINY = 30  # A group with fewer documents says little.
 _HEADLINES = 5  # for each split
 _LONGEST_NAME = 120
+NOT_APPLYING = "does not apply"
+NEVER_CHECKED = "never checked"
 
 
 @dataclass(frozen=True)
@@ -163,3 +167,61 @@ def main_periods(groups: Mapping[str, Tally]) -> list[str]:
     reach = max(end - start, 2 * np.diff(days).min())
     is_near = (days >= start - reach) & (days <= end + reach)
     return [periods[index] for index in np.flatnonzero(is_near | (sizes >= TINY))]
+
+
+@dataclass(frozen=True)
+class Classified:
+    profile: Profile
+    summary: Summary
+    shares: Shares
+    outcome: Outcome | None
+    store: DocumentStore | None  # for a report
+    outdated: list[str]  # the labels whose stored verdicts do not apply to this run
+    limit: int | None
+    pairs_scored: int
+    pairs_reused: int
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        return splits_of(self.summary, self.shares)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The headlines first."""
+        headlines = [finding for split in self.splits for finding in split.headlines]
+        others = [each for split in self.splits for each in split.findings if each not in headlines]
+        return headlines + sorted(others, key=lambda finding: -finding.z)
+
+    def sentence(self, finding: Finding) -> Sentence:
+        return self.splits[finding.split].sentence(finding, self.summary.columns[finding.label])
+
+    @property
+    def answers(self) -> Iterator[tuple[Sentence, Finding | None]]:
+        """What to say first."""
+        for split in self.splits:
+            yield from ((self.sentence(finding), finding) for finding in split.headlines)
+            if split.remark:
+                yield split.remark, None
+        if self.outcome:
+            yield from ((said, None) for said in self.outcome.sentences(self.summary.names))
+        bursts = [(burst, split) for split in self.splits for burst in split.bursts]
+        if bursts:
+            largest, split = max(bursts, key=lambda found: found[0].copies)
+            yield split.about(largest), None
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        trust = self.profile.record.trust
+        verdicts: dict[str, str] = {name: each.verdict for name, each in trust.items()}
+        verdicts |= dict.fromkeys(self.outdated, NOT_APPLYING)
+        return verdicts | dict.fromkeys(self.profile.never_checked, NEVER_CHECKED)
+
+    @property
+    def warnings(self) -> list[str]:
+        said = self.shares.warnings(has_groups=bool(self.summary.splits))
+        if unchecked := self.profile.never_checked:
+            said.append(
+                f"Never checked, and so only a guess from the description: {some(unchecked, 8)}. "
+                "`setsc sample --questions 30 --about LABEL` teaches and rates such a label."
+            )
+        return [*said, *filter(None, [outdated_warning(self.outdated)])]

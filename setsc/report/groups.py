@@ -11,9 +11,8 @@ from functools import lru_cache
 from itertools import combinations
 
 from setsc.data.gold.parsing import parsed
-from setsc.data.read.columns import cell, column_for
-from setsc.data.read.documents import Document
-from setsc.data.table import as_text
+from setsc.data.read.columns import column_for
+from setsc.data.table import Document, as_text, cell
 from setsc.errors import SetscError, UsageError
 from setsc.wording import counted
 

@@ -9,8 +9,8 @@ from decimal import Decimal
 
 import numpy as np
 
-from setsc.data.read.columns import cell, column_for
-from setsc.data.read.documents import Document
+from setsc.data.read.columns import column_for
+from setsc.data.table import Document, cell
 from setsc.errors import SetscError, UsageError
 from setsc.wording import counted
 

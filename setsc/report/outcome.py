@@ -12,7 +12,7 @@ import numpy as np
 from setsc.heads.constraints import Constraints
 from setsc.report.difference import LEVEL
 from setsc.report.shares import Shares
-from setsc.report.tally import Block
+from setsc.report.summary import Block
 from setsc.storage import Spool
 from setsc.wording import Sentence
 

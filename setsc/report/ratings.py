@@ -1,7 +1,8 @@
-"""What `calibrate` and `eval` find. The terminal, `--json` and the report all present these."""
+"""What `calibrate` and `eval` find, as values and as the JSON whose keys are public."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,17 @@ from setsc.data.sheets.settling import Overlap
 from setsc.heads.trust import Trust, trust_in_labels
 from setsc.profile import Profile
 from setsc.report.benchmarks import Benchmark
-from setsc.report.comparison import Drift, F1Change, LabelChange, ShortcutCost, drift_of
-from setsc.report.metrics import Bin, Ceilings, Measures, reliability
+from setsc.report.metrics import (
+    Bin,
+    Ceilings,
+    Drift,
+    F1Change,
+    LabelChange,
+    Measures,
+    ShortcutCost,
+    drift_of,
+    reliability,
+)
 
 QUESTIONS = "answer questions on it"
 
@@ -23,6 +33,7 @@ _SHARE_OF_MISTAKES = 0.3
 _SURE = 0.85  # A model this sure against the gold has often found a slip in it.
 _ROWS_NAMED = 3
 _ACCURATE = 0.8
+Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -200,3 +211,99 @@ class _Mistakes:
     def _is_pattern(self, label: int, count: int) -> bool:
         mistakes = self.missed[:, label].sum() + self.wrong[:, label].sum()
         return bool(count >= max(_A_PATTERN, _SHARE_OF_MISTAKES * mistakes))
+
+
+def calibration_json(result: Calibrated) -> Json:
+    profile = result.profile
+    record = _rating(result)
+    for label, threshold in zip(record["labels"], profile.head.thresholds.tolist(), strict=True):
+        label["threshold"] = threshold
+        if why := result.unsupported.get(label["label"]):
+            label["target_unsupported"] = why
+    record["fitted_on"] = result.fitted_on
+    record["prompts"] = [asdict(trial) for trial in result.trials]
+    record["shortcuts"] = profile.shortcuts
+    if result.changes is not None:
+        record["comparison"] = [_label_change(*each) for each in result.changes.items()]
+    if shared := result.overlap:
+        record["agreement"] = {
+            "rows": shared.rows,
+            "unsettled": len(shared.unsettled),
+            "kappa": shared.kappas,
+        }
+    if result.answers:
+        before, after = map(asdict, result.bought)
+        record["questions"] = {"answers": result.answers, "before": before, "after": after}
+    if result.routes:
+        record["routes"] = [asdict(route) for route in result.routes]
+    return record
+
+
+def evaluation_json(result: Evaluated) -> Json:
+    record = _rating(result)
+    for method, figures in record["methods"].items():
+        figures["few_shot"] = result.profiles[method].recipe.features.texts
+        if change := result.against_temperature.get(method):
+            figures["against_temperature"] = _change(change)
+    record |= record["methods"][result.profile.method]
+    for label in record["labels"]:
+        if drift := result.drift.get(label["label"]):
+            label["stored"] = {k: v for k, v in asdict(drift.stored).items() if k != "advice"}
+            label["fell"] = bool(drift.fell)
+    record["truncated"] = result.truncated
+    record["seen_in_dev"] = result.seen_in_dev
+    if result.shortlist:
+        record["shortlist"] = _ceilings(result.shortlist, result.profile.names)
+    if result.prompts:
+        record["prompts"] = {name: _variant(each) for name, each in result.prompts.items()}
+    if result.members:
+        record["members"] = {name: _variant(each) for name, each in result.members.items()}
+    if benchmark := result.benchmark:
+        record["benchmark"] = benchmark.name
+        record["published"] = [asdict(row) for row in benchmark.published]
+        record["comparable"] = benchmark.caveats
+    return record
+
+
+def _rating(result: Rating) -> Json:
+    profile = result.profile
+    return asdict(result.measures) | {
+        "method": profile.method,
+        "few_shot": profile.recipe.features.texts,
+        "models": [
+            {"model": spec.model, "prompt": spec.wording} for spec in profile.recipe.scorers
+        ],
+        "methods": {method: asdict(measures) for method, measures in result.methods.items()},
+        "labels": [{"label": name} | asdict(trust) for name, trust in result.trust.items()],
+    }
+
+
+def _change(change: F1Change) -> Json:
+    return {
+        "micro_f1": change.micro_f1,
+        "micro_f1_interval": change.micro_f1_interval,
+        "macro_f1": change.macro_f1,
+        "macro_f1_interval": change.macro_f1_interval,
+    }
+
+
+def _label_change(name: str, change: LabelChange) -> Json:
+    record: Json = {"label": name, **asdict(change)}
+    del record["before"]["advice"], record["after"]["advice"]
+    return record
+
+
+def _variant(variant: Variant) -> Json:
+    profile = variant.profile
+    return asdict(variant.measures) | {
+        "few_shot": profile.recipe.features.texts,
+        "method": profile.method,
+    }
+
+
+def _ceilings(ceilings: Ceilings, names: list[str]) -> Json:
+    labels = [
+        {"label": name, "support": best.support, "recall": best.recall, "f1": best.f1}
+        for name, best in zip(names, ceilings.labels, strict=True)
+    ]
+    return asdict(ceilings) | {"labels": labels}

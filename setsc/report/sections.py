@@ -9,8 +9,15 @@ import numpy as np
 from setsc.data.sheets.settling import Overlap
 from setsc.heads.trust import Trust
 from setsc.report.benchmarks import Benchmark
-from setsc.report.comparison import F1Change, LabelChange, ShortcutCost
-from setsc.report.metrics import Ceilings, Interval, Measures, confusions
+from setsc.report.metrics import (
+    Ceilings,
+    F1Change,
+    Interval,
+    LabelChange,
+    Measures,
+    ShortcutCost,
+    confusions,
+)
 from setsc.report.ratings import Calibrated, Evaluated, Rating, RouteRating, Trial, Variant
 from setsc.wording import counted, duration, excerpt, some
 

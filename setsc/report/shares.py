@@ -8,7 +8,7 @@ import numpy as np
 from setsc.heads.residuals import Estimate
 from setsc.profile import Profile
 from setsc.report.difference import Side, shifted, sums_of_yeses, weighted
-from setsc.report.tally import Tally
+from setsc.report.summary import Tally
 from setsc.wording import some
 
 

@@ -1,24 +1,246 @@
-"""What a run labelled, counted overall and for each group."""
+"""What a run labelled, as totals overall and for each group, in memory that does not grow."""
 
+from array import array
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from itertools import product
 from typing import TypeVar
 
 import numpy as np
 
 from setsc.data.predictions import Predictions
-from setsc.data.read.documents import Document
-from setsc.profile.recipe import Recipe
-from setsc.report.tally import Block, Breakdown, Cell, Memberships, Tally, bursts
+from setsc.data.table import Document
+from setsc.heads.residuals import Probabilities
+from setsc.profile import Recipe
+from setsc.report.difference import Sums, Totals, powers_of, shifted, sums_of, weighted
+from setsc.report.groups import Grouping
+from setsc.report.numbers import NumberColumn
 from setsc.wording import counted, excerpt
 
+_MANY = 5
+_TEXTS_FOLLOWED = 200
+_TIMES_THE_USUAL = 20
+_CHANCE = 1e-4
+_PART_OF_ALL_BURSTS = 0.25  # Many different texts that come at once are a true change.
+Cell = tuple[str, ...]  # one group of each split
+Memberships = tuple[tuple[str, ...], ...]  # a document's groups in each split
 NO_LABEL = "(no label)"
 BLANK = "(blank)"
 
 Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class Repeated:
+    places: Mapping[int, int] = field(default_factory=dict)  # by a text's hash
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def places_of(self, documents: Sequence[Document]) -> np.ndarray:
+        if not self.places:
+            return np.full(len(documents), -1)
+        return np.array([self.places.get(_hash(each), -1) for each in documents], int)
+
+
+class RepeatTrial:
+    """It keeps eight bytes of each text."""
+
+    def __init__(self) -> None:
+        self._hashes = array("q")
+
+    def add(self, document: Document) -> None:
+        if document.text:
+            self._hashes.append(_hash(document))
+
+    def verdict(self) -> Repeated:
+        hashes, firsts, counts = np.unique(self._hashes, return_index=True, return_counts=True)
+        commonest = np.lexsort((firsts, -counts))[:_TEXTS_FOLLOWED]
+        followed = hashes[commonest[counts[commonest] >= _MANY]].tolist()
+        return Repeated({key: place for place, key in enumerate(followed)})
+
+
+def bursts(copies: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """For each group and text, whether the group has far more copies than groups usually do."""
+    from scipy.special import bdtrc
+
+    sizes = np.maximum(sizes, 1)[:, None]
+    usual = np.quantile(copies / sizes, 0.5, axis=0, method="lower")
+    found = (copies >= _MANY) & (copies > _TIMES_THE_USUAL * usual * sizes)
+    groups, texts = np.nonzero(found)
+    in_all = copies.sum(axis=0).astype(int)[texts]
+    found[found] = bdtrc(copies[found] - 1, in_all, sizes[groups, 0] / sizes.sum()) < _CHANCE
+    return found & (copies >= _PART_OF_ALL_BURSTS * (copies * found).sum(axis=1, keepdims=True))
+
+
+def _hash(document: Document) -> int:
+    return hash(document.text.strip().casefold())
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """What the figures are to be split, weighted and set against."""
+
+    splits: Sequence[Grouping] = ()
+    weight: NumberColumn | None = None
+    outcome: NumberColumn | None = None
+    repeated: Repeated = Repeated()
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows with an error are left out. Each matrix has the labels, and then a column for none."""
+
+    documents: Sequence[Document]
+    memberships: list[Memberships]
+    has_text: np.ndarray
+    given: np.ndarray
+    is_open: np.ndarray  # the pairs of which only the model has spoken
+    probabilities: np.ndarray
+    tones: np.ndarray | None  # 1, -1, or 0 for neither
+    weights: np.ndarray | None
+    outcomes: np.ndarray | None  # NaN where a row has no number
+    texts: np.ndarray  # each one's place among the repeated texts, or -1
+
+    @classmethod
+    def of(
+        cls, documents: Sequence[Document], predictions: Predictions, asked: Breakdown
+    ) -> "Block":
+        rows = np.flatnonzero([not document.problem for document in documents])
+        if len(rows) < len(documents):
+            documents = [documents[row] for row in rows.tolist()]
+
+        def widened(matrix: np.ndarray, last: np.ndarray | None = None) -> np.ndarray:
+            last = np.zeros(len(matrix), matrix.dtype) if last is None else last
+            return np.column_stack([matrix, last])[rows]
+
+        return cls(
+            documents,
+            memberships=list(zip(*(map(s.of, documents) for s in asked.splits), strict=True)),
+            has_text=predictions.has_text[rows],
+            given=widened(predictions.chosen, predictions.gets_no_label),
+            is_open=widened(predictions.has_text[:, None] & ~predictions.corrected),
+            probabilities=widened(predictions.probabilities),
+            tones=None if predictions.tones is None else widened(predictions.tones),
+            weights=asked.weight.of(documents) if asked.weight else None,
+            outcomes=asked.outcome.of(documents) if asked.outcome else None,
+            texts=asked.repeated.places_of(documents),
+        )
+
+
+@dataclass(frozen=True)
+class Tally(Totals):
+    """Each array has a row for each power of the weights, so that its first row is a plain count.
+
+    A pair is open where only the model has spoken, and known if the user decided it.
+    """
+
+    everyone: np.ndarray
+    texts: np.ndarray  # of the documents that have one
+    given: np.ndarray  # from here on, with a column for each label
+    known_yes: np.ndarray
+    open: Sums
+    positive: np.ndarray
+    negative: np.ndarray
+    rated: np.ndarray  # the documents that got the label, and have an outcome
+    outcomes: np.ndarray  # the total of those
+    copies: np.ndarray  # a column for each repeated text
+
+    @classmethod
+    def of(cls, block: Block, rows: np.ndarray | slice, repeated: int) -> "Tally":
+        given = block.given[rows]
+        is_open = block.is_open[rows]
+        weights = None if block.weights is None else block.weights[rows]
+        powers = powers_of(weights, len(given))
+        positive = negative = rated = outcomes = powers[:, :0]
+        if block.tones is not None:
+            positive = powers @ (block.tones[rows] > 0)
+            negative = powers @ (block.tones[rows] < 0)
+        if block.outcomes is not None:
+            rated = (powers * ~np.isnan(block.outcomes[rows])) @ given
+            outcomes = (powers * np.nan_to_num(block.outcomes[rows])) @ given
+        copies = [np.bincount(block.texts[rows] + 1, each, repeated + 1)[1:] for each in powers]
+        return cls(
+            everyone=powers.sum(axis=1),
+            texts=powers @ block.has_text[rows],
+            given=powers @ given,
+            known_yes=powers @ (given & ~is_open),
+            open=sums_of(block.probabilities[rows], weights, is_open),
+            positive=positive,
+            negative=negative,
+            rated=rated,
+            outcomes=outcomes,
+            copies=np.array(copies),
+        )
+
+    @property
+    def documents(self) -> int:
+        return round(self.everyone[0])
+
+    @property
+    def with_text(self) -> int:
+        return round(self.texts[0])
+
+    @property
+    def blank(self) -> int:
+        return self.documents - self.with_text
+
+    @property
+    def weight(self) -> float:
+        return float(weighted(self.everyone))
+
+    @property
+    def has_uneven_weights(self) -> bool:
+        if len(self.everyone) == 1:
+            return False
+        return not np.isclose(self.everyone[0] * self.everyone[2], self.weight**2, atol=0)
+
+    @property
+    def unweighted(self) -> "Tally":
+        return self.map(lambda array: array[:1])
+
+    @property
+    def without_blanks(self) -> "Tally":
+        return Tally(self.texts, *list(vars(self).values())[1:])
+
+    def count(self, label: int) -> int:
+        return round(self.given[0, label])
+
+    def expected(self, label: int) -> float:
+        return float(self.known_yes[0, label] + self.open[0, 1, label])
+
+    def counted_share(self, label: int) -> float:
+        return float(weighted(self.given)[label]) / (self.weight or 1)
+
+    def tones(self, label: int) -> tuple[int, int]:
+        return round(self.positive[0, label]), round(self.negative[0, label])
+
+    def outcome_mean(self, label: int) -> float | None:
+        weight = weighted(self.rated)[label]
+        return float(weighted(self.outcomes)[label] / weight) if weight else None
+
+    def open_weight(self, label: int) -> float:
+        return float(weighted(self.open)[0, label])
+
+    def probabilities(self, label: int) -> Probabilities:
+        """Those of its open pairs. Weighted ones are worth fewer documents."""
+        sums = self.open[..., label]
+        weight, total, squares, _ = weighted(sums).tolist()
+        if weight <= 0:
+            return Probabilities(0, 0, 0)
+        mean = total / weight
+        documents = sums[0, 0]
+        if len(sums) > 1:
+            # Kish's size, or less where the heavy documents are those that vary.
+            spread = shifted(sums, np.array(-mean))[:, 2].clip(1e-300)
+            documents = min(weight**2 / sums[2, 0], weight * spread[1] / spread[2])
+        return Probabilities(max(round(documents), 1), mean, mean - squares / weight)
+
+
+def merged(tallies: Iterable[Tally]) -> Tally:
+    return reduce(Tally.__add__, tallies)
 
 
 @dataclass(frozen=True)

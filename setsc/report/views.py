@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from setsc.report.results import Classified
+from setsc.report.findings import Classified
 from setsc.wording import visible
 
 _MOST_DOCUMENTS = 8000

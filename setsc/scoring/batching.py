@@ -14,8 +14,8 @@ from torch.overrides import TorchFunctionMode
 
 from setsc.errors import SetscError
 from setsc.models import loading
-from setsc.models.attention import allowed_kernels
 from setsc.models.devices import is_out_of_memory
+from setsc.models.steps import allowed_kernels
 
 log = logging.getLogger(__name__)
 

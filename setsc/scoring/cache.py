@@ -9,7 +9,6 @@ import logging
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
@@ -54,14 +53,6 @@ class _BadBlob(sqlite3.DatabaseError):
 
 def default_path() -> Path:
     return cache_folder() / "scores.sqlite"
-
-
-@dataclass(frozen=True)
-class Contents:
-    scorers: int
-    pairs: int
-    embeddings: int
-    bytes: int
 
 
 class ScoreCache:
@@ -186,13 +177,14 @@ class ScoreCache:
 
         self._transaction(write, writing=True)
 
-    def contents(self) -> Contents:
+    def contents(self) -> tuple[int, int, int, int]:
+        """Its scorers, pairs, embeddings and bytes."""
         query = """SELECT
             (SELECT count(*) FROM (SELECT scorer FROM scores UNION SELECT scorer FROM vectors)),
             (SELECT total(length(pairs)) FROM scores), (SELECT count(*) FROM vectors)"""
         scorers, packed, vectors = self._transaction(lambda db: db.execute(query).fetchone())
         size = sum(file.stat().st_size for file in self._files() if file.exists())
-        return Contents(scorers, int(packed) // PAIR.itemsize, vectors, size)
+        return scorers, int(packed) // PAIR.itemsize, vectors, size
 
     def clear(self) -> None:
         """Empty it in place, which is safe while another process is using it."""

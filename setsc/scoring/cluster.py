@@ -18,12 +18,12 @@ import numpy as np
 from setsc.errors import SetscError, UsageError, first_line
 from setsc.models.devices import Hardware, detect
 from setsc.scoring.features import WordQuery
-from setsc.scoring.hosts import LocalHost
+from setsc.scoring.hosts import Host
 from setsc.scoring.spec import Embedded, EmbedderSpec, PairSpec, Scored, ScorerSpec
 
 log = logging.getLogger(__name__)
 
-Work = Callable[[LocalHost], Iterator[Any]]  # what a worker does with its own host
+Work = Callable[[Host], Iterator[Any]]  # what a worker does with its own host
 WorkFor = Callable[[np.ndarray], Work]  # given a task's rows
 
 _TASKS_A_WORKER = 2  # One running and one waiting, so no worker idles while results travel.
@@ -36,7 +36,7 @@ _LOCAL_SETTINGS: dict[str, Any] = {
 }
 
 
-class ClusterHost:
+class ClusterHost(Host):
     def __init__(
         self, workers: int | None, scheduler: str | None, device: str, batch_tokens: int | None
     ) -> None:
@@ -47,10 +47,9 @@ class ClusterHost:
                 "--workers and --scheduler need Dask. "
                 'In the setsc checkout, run: pip install ".[cluster]"'
             ) from None
+        super().__init__(device, batch_tokens)
         self.asked = workers or 1
         self.address = scheduler
-        self.device = device
-        self.batch_tokens = batch_tokens
         self._resources = ExitStack()
         self._said: set[str] = set()
 
@@ -232,7 +231,7 @@ def _on_worker(device: str, batch_tokens: int | None, rows: np.ndarray, work: Wo
     return [replace(batch, documents=rows[batch.documents]) for batch in batches]
 
 
-_worker_host = cache(LocalHost)
+_worker_host = cache(Host)
 _one_at_a_time = threading.Lock()  # A worker started with several threads still has one model.
 
 

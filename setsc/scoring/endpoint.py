@@ -18,15 +18,22 @@ from itertools import islice
 import numpy as np
 
 from setsc.errors import SetscError, UsageError
-from setsc.scoring.connection import Refused, ServerError
+from setsc.models.devices import Hardware
+from setsc.scoring.connection import (
+    Chat,
+    Refused,
+    Reply,
+    ServerError,
+    SystemOne,
+    dialect_of,
+    is_system_one,
+)
 from setsc.scoring.hosts import OBVIOUS
 from setsc.scoring.prompts import load_prompt
-from setsc.scoring.protocols import Dialect, Reply, dialect_of, is_system_one
 from setsc.scoring.spec import (
     DEFAULT_MAX_TOKENS,
     Backend,
     PairSpec,
-    Placement,
     Scored,
     ScorerSpec,
     Span,
@@ -82,7 +89,7 @@ class RemoteBackend(Backend):
         self.spec = spec
 
     @cached_property
-    def dialect(self) -> Dialect:
+    def dialect(self) -> Chat | SystemOne:
         if not self.spec.url:
             raise UsageError(
                 f"The profile scores with {self.spec.model!r} on a server. Give its address with "
@@ -102,13 +109,10 @@ class RemoteBackend(Backend):
             found.append([(start, min(start + room, len(text))) for start in starts])
         return found
 
-    def characters_read(self, text: str, labels: Sequence[str]) -> int:
-        return min(len(text), self._room)
-
     def workload(self, texts: Sequence[str], labels: Sequence[str]) -> Workload:
         each = math.ceil(len(labels) / self.dialect.questions_a_request)
         asking = sum(len(self.rendered("", [label])) for label in labels)
-        characters = sum(each * self.characters_read(text, labels) + asking for text in texts)
+        characters = sum(each * min(len(text), self._room) + asking for text in texts)
         return Workload(
             pairs=len(texts) * len(labels),
             tokens=characters // _CHARACTERS_A_TOKEN,
@@ -119,7 +123,7 @@ class RemoteBackend(Backend):
     def rendered(self, text: str, labels: Sequence[str]) -> str:
         return self.dialect.rendered(text[: min(self._room, 500)], self.spec.sentence(labels[0]))
 
-    def scorer(self, placement: Placement) -> "RemoteBackend":
+    def scorer(self, hardware: Hardware, batch_tokens: int | None) -> "RemoteBackend":
         return self
 
     def score(

@@ -1,4 +1,4 @@
-"""Where scorers run. This process is one host; cluster.py has the other."""
+"""Where scorers run, and the check of each model on its first use."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from setsc.scoring.spec import (
     Embedded,
     EmbedderSpec,
     PairSpec,
-    Placement,
     Scored,
     ScorerSpec,
     in_order,
@@ -38,42 +37,13 @@ OBVIOUS = {
 ADVICE = "Check that its weights, config and tokenizer belong together, or use another model."
 
 
-class Host(Protocol):
-    @property
-    def hardware(self) -> Hardware: ...
-
-    @property
-    def workers(self) -> int: ...
-
-    def score(
-        self,
-        spec: PairSpec,
-        texts: Sequence[str],
-        labels: Sequence[str],
-        wanted: np.ndarray,
-        states: bool,
-    ) -> Iterator[Scored]:
-        """Score the pairs marked in `wanted`, yielding each batch as soon as it is done."""
-
-    def embed(
-        self,
-        spec: EmbedderSpec,
-        texts: Sequence[str],
-        query: WordQuery | None = None,
-        keep_tokens: bool = False,
-    ) -> Iterator[Embedded]:
-        """Give each text a unit vector, yielding each batch as soon as it is done."""
-
-    def close(self) -> None: ...
-
-
 def kept_backends() -> Callable[[ScorerSpec], Any]:
     """A function that gives each spec the same backend every time, for the specs used last."""
     return lru_cache(_BACKENDS_KEPT)(lambda spec: spec.backend())
 
 
-class LocalHost:
-    workers = 1
+class Host:
+    """This process. cluster.py has the other."""
 
     def __init__(self, device: str = "auto", batch_tokens: int | None = None) -> None:
         self.device = device
@@ -85,8 +55,9 @@ class LocalHost:
     def hardware(self) -> Hardware:
         return detect(self.device)
 
-    def placement(self) -> Placement:
-        return Placement(self.hardware, self.batch_tokens)
+    @cached_property
+    def workers(self) -> int:
+        return 1
 
     def score(
         self,
@@ -96,7 +67,8 @@ class LocalHost:
         wanted: np.ndarray,
         states: bool,
     ) -> Iterator[Scored]:
-        scorer = self._backend(spec).scorer(self.placement())
+        """Yields each batch of the pairs marked in `wanted`, as soon as it is done."""
+        scorer = self._backend(spec).scorer(self.hardware, self.batch_tokens)
         self.check(spec)
         return scorer.score(texts, labels, wanted, states)
 
@@ -107,7 +79,7 @@ class LocalHost:
         query: WordQuery | None = None,
         keep_tokens: bool = False,
     ) -> Iterator[Embedded]:
-        embedder = self._backend(spec).embedder(self.placement())
+        embedder = self._backend(spec).embedder(self.hardware, self.batch_tokens)
         self.check(spec)
         return embedder.embed(texts, query, keep_tokens)
 

@@ -1,15 +1,16 @@
-"""The kinds of scorer that run a checkpoint, by the names that profiles give them."""
+"""The kinds of scorer that run on this machine, by the names that profiles give them."""
 
 import hashlib
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from setsc.models.architecture import is_deberta_v3, is_plain_bert, is_reranker
-from setsc.models.checkpoint import Checkpoint
+from setsc.models.checkpoint import Checkpoint, is_deberta_v3, is_plain_bert, is_reranker
+from setsc.models.static import StaticTable
 from setsc.scoring.frames import CausalFramer, DiffusionFramer, Frame, Framer, MaskFramer
 from setsc.scoring.local import LocalSpec
-from setsc.scoring.spec import EmbedderSpec, PairSpec
+from setsc.scoring.spec import Backend, EmbedderSpec, PairSpec, ScorerSpec, Workload
 
 if TYPE_CHECKING:
     from setsc.models.loading import Loader
@@ -51,7 +52,7 @@ class LanguageModel(LocalSpec, PairSpec):
 
     @staticmethod
     def loader(checkpoint: Checkpoint) -> "Loader[Any]":
-        from setsc.models.weights import load_engine
+        from setsc.models.transformer import load_engine
 
         return load_engine
 
@@ -158,9 +159,9 @@ class Embedding(LocalSpec, EmbedderSpec):
 
     @staticmethod
     def loader(checkpoint: Checkpoint) -> "Loader[Any]":
-        from setsc.models import encoder, pooling, pretrained
+        from setsc.models import encoder, pretrained
 
-        pooling.pooling_modes(checkpoint)  # Refuse what we cannot pool before the download.
+        encoder.pooling_modes(checkpoint)  # Refuse what we cannot pool before the download.
         return encoder.Bert if is_plain_bert(checkpoint.config) else pretrained.EmbeddingModel
 
 
@@ -190,3 +191,37 @@ class _BareFramer(Framer):
 
 _LOCAL: list[type[LocalSpec]] = [Diffusion, Masked, Causal, Entailment, Embedding]
 LOCAL_KINDS = {spec.kind: spec for spec in _LOCAL}
+
+
+@dataclass(frozen=True)
+class Static(ScorerSpec):
+    """Its `model` is the embedder from which the table came, and is never run."""
+
+    kind = "static"
+    always_shares_document = True
+    is_lookup = True
+
+    table: StaticTable = field(kw_only=True)
+
+    @property
+    def wording(self) -> str:
+        return "none, since a static student reads only the document"
+
+    def backend(self) -> "_StaticBackend":
+        return _StaticBackend(self.table)
+
+
+@dataclass(frozen=True)
+class _StaticBackend(Backend):
+    table: StaticTable
+
+    @property
+    def memory(self) -> int:
+        return self.table.features.nbytes
+
+    def workload(self, texts: Sequence[str], labels: Sequence[str]) -> Workload:
+        pieces = self.table.splitter.split(texts)
+        return Workload(len(texts) * len(labels), int(pieces.lengths.sum()), int(pieces.cut.sum()))
+
+    def rendered(self, text: str, labels: Sequence[str]) -> str:
+        return self.table.splitter.spelled(text)

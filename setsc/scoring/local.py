@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from setsc.errors import SetscError
 from setsc.models import hub
 from setsc.models.checkpoint import Checkpoint, fingerprint
+from setsc.models.devices import Hardware
 from setsc.scoring.frames import Framer
-from setsc.scoring.spec import Backend, Placement, ScorerSpec, Span, Workload, window_starts
+from setsc.scoring.spec import Backend, ScorerSpec, Span, Workload, window_starts
 
 if TYPE_CHECKING:
     from setsc.models.loading import Loader
@@ -105,11 +106,6 @@ class LocalBackend(Backend):
                 found[row] = [(offsets[at][0], offsets[at + size - 1][1]) for at in starts]
         return found
 
-    def characters_read(self, text: str, labels: Sequence[str]) -> int:
-        room = max(self.framer.for_label(label).room for label in labels)
-        offsets = self.framer.tokenizer.encode_all([text])[0].offsets
-        return offsets[room - 1][1] if len(offsets) > room else len(text)
-
     def workload(self, texts: Sequence[str], labels: Sequence[str]) -> Workload:
         documents = self.framer.documents(texts)
         room = min(frame.room for frame in self.framer.frames(labels))
@@ -127,7 +123,7 @@ class LocalBackend(Backend):
         decode = self.framer.tokenizer.decode
         return decode(frame.before + shown) + gap + decode(frame.after)
 
-    def _loaded(self, placement: Placement) -> tuple[Any, "Batcher"]:
+    def _loaded(self, hardware: Hardware, batch_tokens: int | None = None) -> tuple[Any, "Batcher"]:
         """The model on its device, and the batcher, which remembers what has overflowed."""
         from setsc.models import loading
         from setsc.scoring.batching import Batcher
@@ -136,28 +132,32 @@ class LocalBackend(Backend):
         _ = self.framer.answers
         self.framer.for_label("")
         loader = self.spec.loader(self.checkpoint)
-        model = loading.loaded.get(loader, self.checkpoint, placement.hardware, self.spec.precision)
+        model = loading.loaded.get(loader, self.checkpoint, hardware, self.spec.precision)
         if not self._batcher:
-            tokens = placement.batch_tokens or placement.hardware.batch_tokens(self.memory)
+            tokens = batch_tokens or hardware.batch_tokens(self.memory)
             self._batcher = Batcher(tokens, self.spec.dtype)
         return model, self._batcher
 
-    def embedder(self, placement: Placement) -> "SentenceEmbedder":
+    def embedder(self, hardware: Hardware, batch_tokens: int | None = None) -> "SentenceEmbedder":
         from setsc.scoring.embedder import SentenceEmbedder
 
-        model, batcher = self._loaded(placement)
+        model, batcher = self._loaded(hardware, batch_tokens)
         return SentenceEmbedder(model, self.framer, batcher)
 
-    def scorer(self, placement: Placement) -> "JointScorer | PerLabelScorer":
+    def scorer(
+        self, hardware: Hardware, batch_tokens: int | None = None
+    ) -> "JointScorer | PerLabelScorer":
         from setsc.scoring.joint import JointScorer
 
-        singly = self.per_label_scorer(placement)
+        singly = self.per_label_scorer(hardware, batch_tokens)
         return JointScorer(singly) if self.spec.joint else singly
 
-    def per_label_scorer(self, placement: Placement) -> "PerLabelScorer":
+    def per_label_scorer(
+        self, hardware: Hardware, batch_tokens: int | None = None
+    ) -> "PerLabelScorer":
         from setsc.scoring.pairs import PerLabelScorer, SharingScorer
 
-        model, batcher = self._loaded(placement)
+        model, batcher = self._loaded(hardware, batch_tokens)
         if self.spec.shares_document and not self.spec.joint:
             return SharingScorer(model, self.framer, batcher)
         return PerLabelScorer(model, self.framer, batcher)

@@ -4,10 +4,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
-
-from setsc.scoring.features import WordAnswers
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class Failure:
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class ScoreMatrix:
     scores: np.ndarray  # [documents, labels], NaN where a pair was not scored
     cut: np.ndarray  # [documents]
@@ -26,23 +25,45 @@ class ScoreMatrix:
     states: np.ndarray | None = None  # [documents, labels, dimensions], 0 where not scored
     vectors: np.ndarray | None = None  # an embedder's; of a split document, its windows' mean
     windows: dict[int, np.ndarray] = field(default_factory=dict)  # those windows' own vectors
-    words: WordAnswers | None = None  # of a split document, the best in any window
+    word_scores: np.ndarray | None = None  # of a split document, the best in any window
+    matches: np.ndarray | None = None  # with each anchor, likewise
     failures: dict[int, Failure] = field(default_factory=dict)  # by document
 
-    def with_rows(self, rows: list[int], found: "ScoreMatrix") -> "ScoreMatrix":
-        """A pair scorer's matrix, with these of its rows as they were `found` anew."""
-        scores = self.scores.copy()
-        scores[rows] = found.scores
-        cut = self.cut.copy()
-        cut[rows] = found.cut
-        states = self.states
-        if found.states is not None:
-            size = (*scores.shape, found.states.shape[2])
-            states = np.zeros(size, np.float32) if states is None else states.copy()
-            states[rows] = found.states
-        passages = self.passages | {rows[row]: best for row, best in found.passages.items()}
-        failures = self.failures | {rows[row]: why for row, why in found.failures.items()}
-        return ScoreMatrix(scores, cut, passages, states, failures=failures)
+    @classmethod
+    def unscored(cls, documents: int, labels: int) -> "ScoreMatrix":
+        return cls(np.full((documents, labels), np.nan, np.float32), np.zeros(documents, bool))
+
+    def put(self, rows: list[int], found: "ScoreMatrix") -> None:
+        for name, part in vars(found).items():
+            if isinstance(part, dict):
+                getattr(self, name).update({rows[row]: each for row, each in part.items()})
+            elif part is not None:
+                if getattr(self, name) is None:
+                    setattr(self, name, np.zeros((len(self.cut), *part.shape[1:]), part.dtype))
+                getattr(self, name)[rows] = part
+
+    def best_of(self, sizes: list[int], texts: list[str]) -> "ScoreMatrix":
+        """From a row for each passage to one for each document, which has `sizes` of them."""
+        starts = np.cumsum([0, *sizes[:-1]])
+        arrays = self.scores, self.cut, self.word_scores, self.matches
+        highest: list[Any] = [a if a is None else np.maximum.reduceat(a, starts) for a in arrays]
+        whole = ScoreMatrix(highest[0], highest[1], word_scores=highest[2], matches=highest[3])
+        for passage, failure in self.failures.items():
+            row = int(np.searchsorted(starts, passage, side="right")) - 1
+            earlier = whole.failures.get(row, failure).labels
+            whole.failures[row] = Failure(sorted({*earlier, *failure.labels}), failure.reason)
+        best = np.repeat(starts[:, None], self.scores.shape[1], axis=1)
+        for row in np.flatnonzero(np.array(sizes) > 1).tolist():
+            own = slice(starts[row], starts[row] + sizes[row])
+            best[row] += self.scores[own].argmax(axis=0)
+            whole.passages[row] = [texts[passage] for passage in best[row]]
+            if self.vectors is not None:
+                whole.windows[row] = self.vectors[own]
+        if self.states is not None:
+            whole.states = self.states[best, np.arange(best.shape[1])]
+        if self.vectors is not None:
+            whole.vectors = np.add.reduceat(self.vectors, starts)
+        return whole
 
     def only(self, wanted: np.ndarray) -> "ScoreMatrix":
         """As if no other pair had been asked for."""
@@ -64,65 +85,10 @@ class ScoreMatrix:
         )
 
 
-class BestOfPassages:
-    """Gathers each pair's result from the passage of its document that scored highest."""
-
-    def __init__(self, documents: int, labels: int) -> None:
-        self.scores = np.full((documents, labels), np.nan, np.float32)
-        self.cut = np.zeros(documents, bool)
-        self.passages: dict[int, list[str]] = {}
-        self.states: np.ndarray | None = None
-        self.vectors: np.ndarray | None = None
-        self.windows: dict[int, np.ndarray] = {}
-        self.words: WordAnswers | None = None
-        self.failures: dict[int, Failure] = {}
-
-    def add(self, rows: list[int], sizes: list[int], texts: list[str], found: ScoreMatrix) -> None:
-        """`found` has a row for each of the `texts`, of which each document has `sizes`."""
-        labels = self.scores.shape[1]
-        starts = np.cumsum([0, *sizes[:-1]])
-        self.scores[rows] = np.maximum.reduceat(found.scores, starts)
-        self.cut[rows] = np.logical_or.reduceat(found.cut, starts)
-        for passage, failure in found.failures.items():
-            row = rows[np.searchsorted(starts, passage, side="right") - 1]
-            earlier = self.failures.get(row, failure).labels
-            self.failures[row] = Failure(sorted({*earlier, *failure.labels}), failure.reason)
-        best = np.repeat(starts[:, None], labels, axis=1)
-        for index, (start, size) in enumerate(zip(starts, sizes, strict=True)):
-            if size > 1:
-                best[index] += found.scores[start : start + size].argmax(axis=0)
-                self.passages[rows[index]] = [texts[passage] for passage in best[index]]
-                if found.vectors is not None:
-                    self.windows[rows[index]] = found.vectors[start : start + size]
-        if found.states is not None:
-            if self.states is None:
-                self.states = np.zeros((*self.scores.shape, found.states.shape[2]), np.float32)
-            self.states[rows] = found.states[best, np.arange(labels)]
-        if found.vectors is not None:
-            if self.vectors is None:
-                self.vectors = self._rows_like(found.vectors)
-            sums = np.add.reduceat(found.vectors, starts)
-            self.vectors[rows] = sums / np.linalg.norm(sums, axis=1, keepdims=True)
-        if found.words:
-            if not self.words:
-                self.words = WordAnswers(*map(self._rows_like, vars(found.words).values()))
-            self.words.scores[rows] = _best(found.words.scores, starts)
-            self.words.matches[rows] = _best(found.words.matches, starts)
-
-    def _rows_like(self, array: np.ndarray) -> np.ndarray:
-        return np.zeros((len(self.cut), *array.shape[1:]), array.dtype)
-
-
-def _best(by_passage: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    is_split = len(by_passage) > len(starts)
-    return np.maximum.reduceat(by_passage, starts) if is_split else by_passage
-
-
 class Progress:
     """Silent as it stands; the command line draws it."""
 
     def __init__(self) -> None:
-        self.hint: str | None = None  # what to say if the job turns out to be slow
         self.scored = 0  # pairs that a model worked on, over all tasks
         self.reused = 0  # pairs that came from the cache
         self.left_to_a_server = 0  # pairs, cached or not

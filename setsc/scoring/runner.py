@@ -8,13 +8,12 @@ from typing import TypeVar
 import numpy as np
 
 from setsc.scoring.cache import ScoreCache
-from setsc.scoring.cached_embeddings import CachedEmbedder, LabelSide, Parsed
-from setsc.scoring.cached_pairs import PairBlock
+from setsc.scoring.cached import CachedEmbedder, LabelSide, PairBlock, Parsed
 from setsc.scoring.features import WordRequest, similarity_scores
 from setsc.scoring.hosts import Host, kept_backends
-from setsc.scoring.matrix import BestOfPassages, Progress, ScoreMatrix
+from setsc.scoring.kinds import Static
+from setsc.scoring.matrix import Progress, ScoreMatrix
 from setsc.scoring.spec import Backend, EmbedderSpec, PairSpec, ScorerSpec
-from setsc.scoring.static import Static
 
 Item = TypeVar("Item")
 
@@ -90,7 +89,7 @@ class Runner:
         worth = 1.0 if counted else 0.0
         if isinstance(spec, Static):
             return self._looked_up(spec, texts, worth).only(wanted)
-        whole = BestOfPassages(len(texts), len(labels))
+        whole = ScoreMatrix.unscored(len(texts), len(labels))
         for block in self.blocks(enumerate(texts), len(labels)):
             rows = np.compress(wanted[block].any(axis=1), block).tolist()
             self.progress.advance((len(block) - len(rows)) * worth, 0)
@@ -110,9 +109,11 @@ class Runner:
                 found = pairs.complete(self.host, self.progress, share)
             if len(passages) > len(rows):
                 handicaps = np.vstack(list(map(spec.handicaps, sizes)))
-                found = replace(found, scores=found.scores - handicaps)
-            whole.add(rows, sizes, passages, found)
-        return ScoreMatrix(**vars(whole))
+                found = replace(found, scores=found.scores - handicaps).best_of(sizes, passages)
+            if found.vectors is not None:
+                found.vectors /= np.linalg.norm(found.vectors, axis=1, keepdims=True)
+            whole.put(rows, found)
+        return whole
 
     def vectors(
         self, spec: EmbedderSpec, texts: Sequence[str], counted: bool = False
@@ -120,7 +121,7 @@ class Runner:
         blocks = self.blocks(((text, text) for text in texts), 1)
         worth = int(counted)
         found = [self._embeddings(spec).read(block, None, worth, worth) for block in blocks]
-        return np.concatenate([each.vectors for each in found])
+        return np.concatenate([vectors for vectors, *_ in found])
 
     def parsed(self, spec: EmbedderSpec, texts: Sequence[str]) -> dict[bytes, Parsed]:
         return self._embeddings(spec).parsed(texts)

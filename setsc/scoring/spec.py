@@ -12,7 +12,7 @@ from typing import ClassVar, Literal, TypeVar
 
 import numpy as np
 
-from setsc.models.devices import Dtype, Hardware, Precision
+from setsc.models.devices import Dtype, Precision
 from setsc.scoring.features import Tokens, WordAnswers
 from setsc.scoring.prompts import SEARCHED, Prompt
 
@@ -72,14 +72,6 @@ def in_order(batches: Iterable[Embedded]) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Placement:
-    """Where a model is to run."""
-
-    hardware: Hardware
-    batch_tokens: int | None = None  # by the model's size, unless given
-
-
-@dataclass(frozen=True)
 class Workload:
     pairs: int = 0
     tokens: int = 0  # that pass through the model
@@ -119,10 +111,6 @@ class Backend(ABC):
     def windows(self, texts: Sequence[str]) -> list[list[Span]]:
         """Each text as overlapping passages, each of which the model can read whole."""
         return [[(0, len(text))] for text in texts]
-
-    @abstractmethod
-    def characters_read(self, text: str, labels: Sequence[str]) -> int:
-        """How much of a text the model reads before it is cut."""
 
     @abstractmethod
     def workload(self, texts: Sequence[str], labels: Sequence[str]) -> Workload: ...

@@ -12,7 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from setsc.data.labels import make_labels, without_otherwise
-from setsc.data.read.documents import Document
+from setsc.data.table import Document
 from setsc.data.write.outputs import Extras, as_objects
 from setsc.errors import SetscError
 from setsc.profile import Profile

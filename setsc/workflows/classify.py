@@ -9,18 +9,18 @@ from itertools import groupby
 from threadpoolctl import threadpool_limits
 
 from setsc.data.predictions import Predictions
-from setsc.data.read.documents import Corpus, Document, Survey
+from setsc.data.read.documents import Corpus, Survey
 from setsc.data.sheets.loading import Corrections
+from setsc.data.table import Document
 from setsc.data.write.outputs import Write
 from setsc.fit import hints
 from setsc.fit.predicting import predict, with_tones
 from setsc.profile import Profile
 from setsc.report.documents import DocumentStore
+from setsc.report.findings import Classified
 from setsc.report.outcome import RatedRows
-from setsc.report.results import Classified
 from setsc.report.shares import Shares
-from setsc.report.summary import Summary
-from setsc.report.tally import Breakdown
+from setsc.report.summary import Breakdown, Summary
 from setsc.runtime import Runtime
 from setsc.scoring.spec import ScorerSpec
 
@@ -79,9 +79,7 @@ def _results(
 ) -> Iterator[tuple[list[Document], Predictions]]:
     runner = runtime.runner
     documents = job.corpus.with_pauses(job.limit)
-    sample = job.survey.sample
-    hints.advise(profile.recipe, sample)
-    runner.progress.hint = hints.read_once_hint(profile.recipe, sample)
+    hints.advise(profile.recipe, job.survey.sample)
     corrections = job.corrections
     passes = len(profile.recipe.slowest) + bool(job.judge_of_tone)
     with runner.progress.task("Labelling", job.survey.documents, passes):

@@ -14,10 +14,10 @@ from setsc.fit.observing import as_read
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.scoring import hosts
-from setsc.scoring.hosts import LocalHost
+from setsc.scoring.hosts import Host
 from setsc.scoring.kinds import LanguageModel, MaskSlotModel
 from setsc.scoring.runner import Runner
-from setsc.scoring.spec import Placement, ScorerSpec
+from setsc.scoring.spec import ScorerSpec
 
 _SLOT_GAP = 0.25
 _LOW_MASS = 0.5
@@ -60,13 +60,15 @@ class PseudoLikelihood:
 
 @dataclass(frozen=True)
 class Inspector:
+    """It runs here, since whole distributions are too large for the cache or for a worker."""
+
     runner: Runner
     texts: Sequence[str]
     phrases: Sequence[str]
     seed: int
 
     def answers(self, spec: LanguageModel) -> Answers:
-        scorer = spec.backend().per_label_scorer(self._here)
+        scorer = spec.backend().per_label_scorer(self.runner.host.hardware)
         shape = (len(self.texts), len(self.phrases))
         turn = np.random.default_rng(self.seed).permutation(shape[0] * shape[1]).reshape(shape)
         pairs = scorer.pairs(self.texts, self.phrases, turn < _PAIRS_FOR_MASS)
@@ -94,7 +96,7 @@ class Inspector:
     def pseudo_likelihood(self, spec: MaskSlotModel) -> PseudoLikelihood:
         from setsc.scoring.joint import JointScorer
 
-        scorer = JointScorer(spec.backend().per_label_scorer(self._here))
+        scorer = JointScorer(spec.backend().per_label_scorer(self.runner.host.hardware))
         every_pair = np.ones((len(self.texts), len(self.phrases)), bool)
         listings = scorer.listings(self.texts, self.phrases, every_pair)
 
@@ -107,11 +109,6 @@ class Inspector:
 
     def _says_yes(self, spec: LanguageModel, labels: Sequence[str]) -> np.ndarray:
         return self.runner.scores(spec, self.texts, labels).scores >= 0
-
-    @property
-    def _here(self) -> Placement:
-        """Whole distributions are too large for the cache, or to be sent by a worker."""
-        return Placement(self.runner.host.hardware)
 
 
 @dataclass(frozen=True)
@@ -156,7 +153,7 @@ def diagnose(runtime: Runtime, profile: Profile, texts: Sequence[str]) -> Diagno
 
 
 def _self_check(runtime: Runtime, spec: ScorerSpec) -> int | None:
-    LocalHost(runtime.hardware.device).check(spec)  # The scores may have come from the cache.
+    Host(runtime.hardware.device).check(spec)  # The scores may have come from the cache.
     return hosts.remembered(spec)
 
 

@@ -1,6 +1,5 @@
 """A corpus's themes: clusters of its embeddings. They find topics, and not moods."""
 
-import logging
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -12,20 +11,16 @@ from setsc.data.read.cleaning import readable
 from setsc.data.read.documents import Corpus
 from setsc.data.sampling import seeded_sample, shuffled
 from setsc.errors import SetscError
-from setsc.fit.hints import about_language
 from setsc.fit.predicting import predict
 from setsc.fit.specs import LARGER_EMBEDDER, embedder_named, small_embedder
 from setsc.heads.ridge import unit
 from setsc.models import hub
-from setsc.profile import Profile
-from setsc.profile.recipe import Recipe
+from setsc.profile import Profile, Recipe
 from setsc.report.difference import LEVEL
 from setsc.report.keywords import WordCounts, keywords, without_links, words_in
 from setsc.runtime import Runtime
 from setsc.scoring.spec import EmbedderSpec
 from setsc.wording import excerpt
-
-log = logging.getLogger(__name__)
 
 THEMES = 30
 _SPOTS = 6
@@ -88,13 +83,11 @@ def discover(
 ) -> Discovered:
     """What has grown comes first, or else what the profile misses, or else the largest."""
     settings = runtime.settings
-    clean = not settings.no_clean
+    clean = settings.clean is not False
     room = _CHARACTERS_IN_ALL // (2 if earlier else 1)
     texts = _starts(documents, room, clean)
     old_texts = _starts(earlier, room, clean)
     embedder = _embedder(runtime, profile, texts)
-    for finding, _ in about_language([embedder.model], texts):
-        log.warning("%s Use --model multilingual-minilm.", finding)
     with runtime.runner.progress.task("Reading", len(texts) + len(old_texts)):
         is_missed = _missed(runtime, profile, embedder, texts) if profile else None
         every = runtime.runner.vectors(embedder, [*texts, *old_texts], counted=True)

@@ -17,9 +17,8 @@ from setsc.fit.timing import speed_up
 from setsc.fit.training import Trainer, audited, besides
 from setsc.heads.head import out_of_fold
 from setsc.heads.texts import MAX_EXAMPLES, check_example_count
-from setsc.profile import Profile
-from setsc.profile.recipe import Student
-from setsc.report.comparison import ShortcutCost, f1_change
+from setsc.profile import Profile, Student
+from setsc.report.metrics import ShortcutCost, f1_change
 from setsc.runtime import Runtime
 from setsc.wording import counted
 

@@ -19,11 +19,9 @@ from setsc.fit.routes import as_asked
 from setsc.fit.training import Trainer, with_duplicates
 from setsc.heads.constraints import Decision
 from setsc.heads.trust import Trust
-from setsc.profile import Profile
-from setsc.profile.recipe import Recipe
+from setsc.profile import Profile, Recipe
 from setsc.report.benchmarks import Benchmark
-from setsc.report.comparison import f1_change
-from setsc.report.metrics import measure, shortlist_ceilings
+from setsc.report.metrics import f1_change, measure, shortlist_ceilings
 from setsc.report.ratings import Evaluated, Variant
 from setsc.runtime import Runtime
 from setsc.scoring.prompts import load_prompt
@@ -125,7 +123,7 @@ def _stored_figures(profile: Profile, decision: Decision) -> dict[str, Trust]:
 def _beside_uncalibrated(profile: Profile) -> dict[str, Profile]:
     """Where that takes no more scores than the profile does."""
     plain = profile.recipe.uncalibrated()
-    if plain.gate != profile.recipe.gate or plain.is_lookup:
+    if profile.recipe.cascade or plain.is_lookup:
         return {profile.method: profile}
     return {"uncalibrated": Profile.of(plain), profile.method: profile}
 

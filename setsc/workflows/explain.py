@@ -73,7 +73,10 @@ def explain(runtime: Runtime, profile: Profile, text: str, unit: Unit) -> list[E
     chosen = outcome.chosen[0]
     ranked = np.argsort(-probabilities, kind="stable")
     columns = [column for column in ranked if chosen[column]] or [ranked[0]]
-    text = text[: _characters_read(runner, profile, text)]
+    if all(spec.long == "cut" for spec in profile.recipe.specs):
+        # Beyond the cut, text has no effect, and removing a part must not pull it into view.
+        windows = (runner.backend(spec).windows([text])[0] for spec in profile.recipe.scorers)
+        text = text[: max(end for (_, end), *_ in windows)]
     spans = spans_of(text, unit)
     wanted = np.isin(np.arange(len(chosen)), columns)
     with scoring_task(runner, profile.recipe, "Explaining", len(spans) + 1):
@@ -141,11 +144,3 @@ def _by_window(
         best = np.maximum(best, found[0])
         best[1 + inside] = changed
     return best
-
-
-def _characters_read(runner: Runner, profile: Profile, text: str) -> int:
-    """Beyond the cut, text has no effect, and removing a part must not pull it into view."""
-    if any(spec.long != "cut" for spec in profile.recipe.specs):
-        return len(text)
-    backends = map(runner.backend, profile.recipe.scorers)
-    return max(backend.characters_read(text, profile.recipe.phrases) for backend in backends)

@@ -13,19 +13,19 @@ import numpy as np
 
 from setsc.data.dataset import Dataset
 from setsc.data.digests import COMPARED_CHARACTERS, digest, is_among, sheet_key, short_digest
-from setsc.data.read.documents import Corpus, Document
+from setsc.data.read.documents import Corpus
 from setsc.data.sampling import CORPUS_SAMPLE, seeded_sample, shuffled
 from setsc.data.sheets.answers import Pair, marks_of, pair_of, with_answers
 from setsc.data.sheets.questions import NO, UNSURE, YES, Draw, PairRecord, Question
 from setsc.data.sheets.rows import label_digest
+from setsc.data.table import Document
 from setsc.errors import SetscError
 from setsc.fit.hints import warn_if_unlike
 from setsc.fit.observing import as_read, scoring_task
 from setsc.fit.predicting import predict
 from setsc.fit.specs import embedder_for, embedder_named
 from setsc.fit.training import Fitted, Trainer
-from setsc.profile import Profile
-from setsc.profile.recipe import Recipe
+from setsc.profile import Profile, Recipe
 from setsc.runtime import Runtime
 from setsc.wording import counted, some
 

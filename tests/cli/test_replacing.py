@@ -184,7 +184,7 @@ def test_what_keep_format_cannot_keep_is_refused_before_any_model_starts(
 ):
     asked = ["classify", "staff.xlsx", "-o", "out.xlsx", "--keep-format"]
     with monkeypatch.context() as smaller:
-        smaller.setattr("setsc.data.write.same_workbook.MOST_UNPACKED_BYTES", 100)
+        smaller.setattr("setsc.data.write.workbooks.MOST_UNPACKED_BYTES", 100)
         assert "too large" in run(*asked, code=2).stderr
     chart = BarChart()
     chart.add_data(Reference(salaries.active, 1, 2, 1, 7))

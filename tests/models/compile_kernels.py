@@ -12,9 +12,9 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
-from setsc.models.attention import Distances, bucket_rows
 from setsc.models.fused import FusedSteps
 from setsc.models.packing import Sequences, pack
+from setsc.models.steps import Distances, bucket_rows
 
 TOKENS = 40
 

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from setsc.models.attention import attend, attend_in_steps
 from setsc.models.packing import Sequences, pack
+from setsc.models.steps import attend, attend_in_steps
 
 
 @pytest.mark.parametrize("lengths", [[1], [16, 16], [33, 17, 17, 17, 5, 2, 2], [3, 40]])

@@ -12,7 +12,7 @@ from setsc.cli import expanded
 from setsc.data.labels import Label
 from setsc.errors import SetscError
 from setsc.fit.start import for_this_run, plain_recipe
-from setsc.models import attention, devices, loading, packing, pretrained
+from setsc.models import devices, loading, packing, pretrained
 from setsc.models.devices import Hardware, Precision, detect, is_out_of_memory
 from setsc.profile import Profile
 from setsc.scoring.batching import InBfloat16

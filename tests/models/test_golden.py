@@ -8,7 +8,7 @@ import torch
 
 from setsc.errors import SetscError
 from setsc.models import hub
-from setsc.models.architecture import shape_of
+from setsc.models.checkpoint import shape_of
 from setsc.models.packing import Sequences
 from setsc.models.tokenizer import load_tokenizer
 from tests.support import json_lines, load, shared, spec_for

@@ -19,10 +19,9 @@ from typer.testing import CliRunner
 
 from setsc.cli import app
 from setsc.models import checking, loading
-from setsc.models.attention import Distances, bucket_rows
 from setsc.models.linear import Float8Rows
 from setsc.models.packing import Sequences, pack
-from setsc.models.steps import Steps
+from setsc.models.steps import Distances, Steps, bucket_rows
 from tests.support import (
     LABELS,
     ROOT,
@@ -216,8 +215,8 @@ def test_a_whole_pass_and_its_states(tiny, launches, caplog, name, options):
 def test_an_embedders_whole_pass_and_its_words(tiny, launches, caplog):
     spec = spec_for(tiny("embedder"))
     with (
-        patch("setsc.scoring.cached_embeddings.NEUTRAL", ["Light snow."]),
-        patch("setsc.scoring.cached_embeddings.UNRELATED", ["a", "b"]),
+        patch("setsc.scoring.cached.NEUTRAL", ["Light snow."]),
+        patch("setsc.scoring.cached.UNRELATED", ["a", "b"]),
     ):
         with plainly() as runner:
             expected = evidence_of(runner, spec, SOME_TEXTS, TEXTS[:1])

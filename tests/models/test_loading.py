@@ -10,7 +10,7 @@ from benchmarks.random_checkpoint import FULL_SIZE
 from setsc.errors import SetscError
 from setsc.fit.specs import choose_model
 from setsc.models import hub, linear
-from setsc.models.architecture import nli_classes
+from setsc.models.checkpoint import nli_classes
 from setsc.models.devices import Hardware, Precision, detect
 from setsc.models.linear import quantize
 from setsc.scoring import hosts

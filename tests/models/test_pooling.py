@@ -6,7 +6,7 @@ import torch.nn.functional as F
 
 from setsc.errors import SetscError
 from setsc.models import hub
-from setsc.models.pooling import pool, pooling_modes
+from setsc.models.encoder import pool, pooling_modes
 
 STATES = torch.tensor([[[1.0, 0.0], [3.0, 4.0], [99.0, 99.0]]])
 

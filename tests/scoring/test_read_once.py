@@ -8,7 +8,7 @@ from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_p
 
 from benchmarks.reference import reference_model
 from setsc.errors import UsageError
-from setsc.models.weights import Engine
+from setsc.models.transformer import Engine
 from tests.support import LABELS, TEXTS, load, make_runner, shared, spec_for
 
 LONG = [TEXTS[1] + " Nothing that I try makes any difference at all.", "word " * 70]

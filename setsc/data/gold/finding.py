@@ -9,9 +9,18 @@ from setsc.data.gold import parsing
 from setsc.data.gold.parsing import FLAGS
 from setsc.data.gold.rows import answer_columns
 from setsc.data.labels import Label, LabelNames, fold, name_key
-from setsc.data.read.columns import cell, named_column, obvious_column
-from setsc.data.read.documents import Corpus, Document
-from setsc.data.table import GOLD_NAMES, SHEET_GOLD, as_text, is_empty, is_predictions_column, stem
+from setsc.data.read.columns import named_column, obvious_column
+from setsc.data.read.documents import Corpus
+from setsc.data.table import (
+    GOLD_NAMES,
+    SHEET_GOLD,
+    Document,
+    as_text,
+    cell,
+    is_empty,
+    is_predictions_column,
+    stem,
+)
 from setsc.errors import SetscError, UsageError, suggestion
 from setsc.wording import counted, some
 

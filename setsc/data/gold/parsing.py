@@ -12,8 +12,8 @@ from functools import lru_cache
 from typing import Any
 
 from setsc.data.labels import NO_LABEL, Label, LabelNames, name_key, tidy
-from setsc.data.read.documents import Corpus, Document
-from setsc.data.table import as_text, is_empty
+from setsc.data.read.documents import Corpus
+from setsc.data.table import Document, as_text, is_empty
 from setsc.errors import Faults, UsageError
 
 log = logging.getLogger(__name__)

@@ -11,10 +11,9 @@ from setsc.data.gold import parsing
 from setsc.data.gold.finding import ColumnFinder, FlagColumns, GoldOptions, ListColumns
 from setsc.data.gold.rows import Export, GoldCell, RowReader, majority, offered_choices
 from setsc.data.labels import Label, LabelNames, is_otherwise, make_labels
-from setsc.data.read.columns import cell
-from setsc.data.read.documents import Corpus, Document
+from setsc.data.read.documents import Corpus
 from setsc.data.sheets.rows import origin_of, records_of, with_unknowns
-from setsc.data.table import as_text
+from setsc.data.table import Document, as_text, cell
 from setsc.errors import Faults, SetscError
 from setsc.wording import counted
 

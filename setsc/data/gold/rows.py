@@ -9,9 +9,7 @@ import numpy as np
 from setsc.data.gold import parsing
 from setsc.data.gold.parsing import FLAGS, parsed
 from setsc.data.labels import Label, LabelNames, fold, is_otherwise
-from setsc.data.read.columns import cell
-from setsc.data.read.documents import Document
-from setsc.data.table import SHEET_GOLD, as_text, is_empty
+from setsc.data.table import SHEET_GOLD, Document, as_text, cell, is_empty
 from setsc.errors import Faults, suggestion
 from setsc.wording import some
 

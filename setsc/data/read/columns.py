@@ -1,6 +1,7 @@
 """Which of a table's columns is the text, and which the id. A path such as a.b is one too."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from setsc.data.table import (
     Row,
     Table,
     as_text,
+    cell,
     is_empty,
     stem,
 )
@@ -26,6 +28,7 @@ from setsc.errors import SetscError, UsageError, suggestion
 log = logging.getLogger(__name__)
 
 _ROWS_THAT_SHOW_THE_COLUMNS = 1000
+_LIKE_AN_ID = re.compile(r"(?i:[ _-]id$)|[a-z]I[dD]$")
 _PATHS_OFFERED = 5
 
 
@@ -85,6 +88,10 @@ def part_of(table: Table, options: ReadOptions) -> Part:
     rivals = [name for name in columns if stem(name) in options.known_names and name not in texts]
     if rivals and not options.text_columns:
         doubts.append(f"the text could also be {_listing(rivals)}. Choose with --text-column.")
+    if not id_column and (like_ids := list(filter(_LIKE_AN_ID.search, columns))):
+        doubts.append(
+            f"rows are numbered from 1. For your own ids, add --id-column {like_ids[0]!r}."
+        )
     had_a_choice = len(columns) > 1 or len(table.notes) > 1
     notes = [f"text from {_listing(texts)} (--text-column)"] if had_a_choice else []
     return Part(table, columns, texts, id_column, notes, doubts, join)
@@ -208,13 +215,6 @@ def _text_columns(source: str, columns: Sequence[str]) -> list[str]:
         f"{source}: no column is clearly the text. Name it with --text-column, or give "
         f"--header-row (0 if there is no header). The columns: {_listing(columns)}."
     )
-
-
-def cell(cells: dict[str, Any], column: str) -> Any:
-    """A cell by its column's name, however this row spells it."""
-    if column in cells:
-        return cells[column]
-    return next((value for name, value in cells.items() if fold(name) == fold(column)), None)
 
 
 def named_column(source: str, columns: Sequence[str], asked: str, flag: str) -> str:

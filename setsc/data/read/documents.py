@@ -14,19 +14,21 @@ from typing import Any, Protocol
 
 from setsc.data.labels import fold
 from setsc.data.read import sources
-from setsc.data.read.columns import Part, cell, part_of, plain_part, text_of
+from setsc.data.read.columns import Part, part_of, plain_part, text_of
 from setsc.data.read.lines import hint_at_lines
-from setsc.data.read.merging import Merged, check_for_unique
+from setsc.data.read.merging import IdCheck, Merged, check_for_unique
 from setsc.data.sampling import Reservoir
 from setsc.data.table import (
     BLANK,
     SHEET_ANSWER,
     SHEET_GOLD,
+    Document,
     Layout,
     ReadOptions,
     Row,
     Table,
     as_text,
+    cell,
     stem,
 )
 from setsc.data.write.ours import is_our_file, is_ours
@@ -40,40 +42,6 @@ _SAMPLED_CHARACTERS = 20_000
 _FILES_ANNOUNCED = 3
 _FEW_GAPS = 3
 _LONGEST_FOOTER = 20  # rows
-
-
-@dataclass(slots=True)
-class Document:
-    id: str
-    text: str
-    cells: dict[str, Any]
-    source: str
-    line: int
-    unit: str = "row"
-    problem: str | None = None  # why the row could not be read, or scored
-    more_lines: Sequence[int] = ()  # of the rows that were joined to it
-
-    def with_problem(self, problem: str | None) -> "Document":
-        return replace(self, problem=problem) if problem else self
-
-    def typed(self, column: str) -> str:
-        return as_text(cell(self.cells, column)).strip()
-
-    @property
-    def where(self) -> str:
-        return f"{self.unit} {self.line}"
-
-    @property
-    def place(self) -> str:
-        return f"{self.source}, {self.where}"
-
-    @property
-    def error(self) -> str | None:
-        return self.problem and f"{self.where}: {self.problem}"
-
-    @property
-    def complaint(self) -> str:
-        return f"{self.source}, {self.error}."
 
 
 @dataclass
@@ -99,17 +67,19 @@ class Watcher(Protocol):
 
 class Corpus:
     def __init__(
-        self, names: Sequence[str], options: ReadOptions, texts: Sequence[str] = ()
+        self, names: Sequence[str | Table], options: ReadOptions, texts: Sequence[str] = ()
     ) -> None:
         if not names and not texts:
             raise UsageError('Give a file, a folder, "-" for standard input, or --text "…".')
-        self.name = ", ".join(names) or "--text"
+        self.name = ", ".join(getattr(name, "name", str(name)) for name in names) or "--text"
         self.options = options
         self.files: list[Path] = []
         self.parts = [plain_part(sources.given_texts(texts))] if texts else []
         self._states: dict[Path, object] = {}
         for name in names:
-            if name != "-" and len(name) < 255 and sources.is_plain_folder(Path(name)):
+            if isinstance(name, Table):
+                self.parts.append(part_of(name, options))
+            elif name != "-" and len(name) < 255 and sources.is_plain_folder(Path(name)):
                 self._add_folder(Path(name), options)
             else:
                 self._states[Path(name)] = _state(Path(name))
@@ -261,14 +231,16 @@ class Corpus:
 
         sample = Reservoir[str](SURVEY_SAMPLE, seed=0)
         types = survey.types
+        ids = IdCheck(() if self.is_merged else self.parts, self.options.unique)
         for document in self.first(limit):
             for name, value in document.cells.items():
                 seen = types[name] if name in types else types.setdefault(name, set())
                 if value is not None:
                     seen.add(str if type(value) is str else _kind(value))
-            for watcher in () if document.problem else watchers:
+            for watcher in () if document.problem else (ids, *watchers):
                 watcher.add(document)
             sample.add(document.text[:_SAMPLED_CHARACTERS])
+        ids.report()
         survey.documents = sample.seen
         survey.sample = sample.items
         hidden = {name for part in self.parts for name in part.table.hidden}

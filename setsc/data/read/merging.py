@@ -1,4 +1,4 @@
-"""`--join` and `--unique`: rows that belong together, wherever in the files they stand.
+"""Rows that belong together or come twice, wherever in the files they stand.
 
 The rows wait on disk, and memory holds a few numbers for each.
 """
@@ -13,8 +13,17 @@ from pathlib import Path
 import numpy as np
 
 from setsc.data.labels import fold
-from setsc.data.read.columns import Part, cell, text_of
-from setsc.data.table import BETWEEN_TEXTS, MAX_ROW_CHARACTERS, SHEET_GOLD, Row, as_text, is_empty
+from setsc.data.read.columns import Part, text_of
+from setsc.data.table import (
+    BETWEEN_TEXTS,
+    MAX_ROW_CHARACTERS,
+    SHEET_GOLD,
+    Document,
+    Row,
+    as_text,
+    cell,
+    is_empty,
+)
 from setsc.errors import UsageError
 from setsc.storage import Spool
 from setsc.wording import counted
@@ -23,6 +32,7 @@ log = logging.getLogger(__name__)
 
 _SAVED_TOGETHER = 60  # seconds
 _TOO_LONG = f"its rows hold over {MAX_ROW_CHARACTERS:,} characters; check the column of --join"
+_COMMONPLACE = 20  # Rows with no more characters than this may be alike by chance.
 
 
 class Merged:
@@ -142,3 +152,44 @@ def check_for_unique(parts: Sequence[Part], files: Sequence[Path]) -> None:
                 *(later, earlier),
             )
             break
+
+
+class IdCheck:
+    """It keeps eight bytes of each row."""
+
+    def __init__(self, parts: Sequence[Part], unique: bool | None) -> None:
+        self._parts = {part.table.name: part for part in parts}
+        self._may_overlap = len(self._parts) > 1 and unique is None
+        self._ids = {name: array("q") for name in self._parts}
+        self._rows = {name: array("q") for name in self._parts}
+
+    def add(self, document: Document) -> None:
+        if not (part := self._parts.get(document.source)):
+            return
+        if part.id_column and (value := document.typed(part.id_column)):
+            self._ids[document.source].append(hash(value))
+        # Two tickets may well have one text, so a text alone shows no overlap.
+        has_more = len(part.columns) > len(part.text_columns) and len(document.text) > _COMMONPLACE
+        if self._may_overlap and has_more and not part.id_column:
+            cells = frozenset((name, document.typed(name)) for name in document.cells)
+            self._rows[document.source].append(hash(cells))
+
+    def report(self) -> None:
+        for name, hashes in self._ids.items():
+            if (distinct := len(np.unique(hashes))) < len(hashes):
+                log.info(
+                    "%s: %s have %s in %r. Each row is a document of its own, so counts and shares "
+                    "are of rows. --join makes one of each id's rows, and `classify --unique` "
+                    "keeps the last.",
+                    *(name, counted(len(hashes), "row"), counted(distinct, "id")),
+                    self._parts[name].id_column,
+                )
+        if not self._may_overlap:
+            return
+        files = np.repeat(np.arange(len(self._rows)), list(map(len, self._rows.values())))
+        if count := int((_highest(files, np.concatenate(list(self._rows.values()))) > files).sum()):
+            raise UsageError(
+                f"A later file has the very same cells as {counted(count, 'row')}, and no id "
+                "tells whether the files overlap. Name a column of ids with --id-column, or add "
+                "--no-unique to count them all."
+            )

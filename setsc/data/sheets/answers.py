@@ -21,6 +21,7 @@ from setsc.wording import counted, some
 log = logging.getLogger(__name__)
 
 _OFTEN_UNSURE = 0.1
+_OUT_OF_TURN = "was not drawn after these other sheets, which `sample` needed as --skip"
 _GROWN = 1.1
 _KEY = 6  # characters of a text's key, by which its file is known
 
@@ -74,8 +75,6 @@ def with_answers(dev: Dataset, questions: Sequence[Question]) -> Dataset:
     for question in questions:
         by_label[question.label].append(question)
     columns = [weigher.weights(label, by_label[label]) for label in range(len(dev.labels))]
-    for warning in dict.fromkeys(weigher.warnings):
-        log.warning("%s", warning)
     for (source, damage), names in weigher.damaged.items():
         log.warning(
             "%s %s. Its answers on %s only teach, and have no part in the figures.",
@@ -162,7 +161,6 @@ class _Weigher:
 
     def __post_init__(self) -> None:
         self.sources = np.array([document.source for document in self.rows.documents])
-        self.warnings: list[str] = []
         self.damaged: dict[tuple[str, str], list[str]] = defaultdict(list)  # by sheet and cause
 
     def weights(self, label: int, questions: Sequence[Question]) -> np.ndarray:
@@ -181,11 +179,7 @@ class _Weigher:
             seen = self._seen_by(sheet[0], marks, known)
             is_lost = (sample.random & ~seen).any() or (record.random and not seen.any())
             if is_lost or not marks.issuperset(taken):
-                self.warnings.append(
-                    f"{sheet[0].document.source} was not drawn after these other sheets, so its "
-                    "answers only teach, and have no part in the figures. Give `calibrate` the "
-                    "sheets that `sample` had as --skip, and give --skip all earlier ones."
-                )
+                self.damaged[sheet[0].document.source, _OUT_OF_TURN].append(rows.labels[label].name)
                 continue
             if (sample.random | (seen & typical)).sum() > _GROWN * record.random:
                 damage = "was drawn before dev gained rows, which belong in a sheet of their own"

@@ -12,9 +12,10 @@ from setsc.data.digests import sheet_key
 from setsc.data.gold.finding import GoldOptions
 from setsc.data.gold.reading import read_labelled
 from setsc.data.labels import Label, lineages, places_of_new
-from setsc.data.read.documents import Corpus, Document
+from setsc.data.read.documents import Corpus
 from setsc.data.sheets.answers import answered_pairs
 from setsc.data.sheets.questions import Question, read_questions
+from setsc.data.table import Document
 from setsc.errors import Faults, SetscError, UsageError
 from setsc.wording import counted, some
 

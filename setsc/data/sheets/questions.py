@@ -10,9 +10,9 @@ from pydantic import TypeAdapter
 
 from setsc.data.digests import short_digest
 from setsc.data.labels import Label, LabelNames
-from setsc.data.read.documents import Corpus, Document
+from setsc.data.read.documents import Corpus
 from setsc.data.sheets.rows import label_digest
-from setsc.data.table import SHEET_ANSWER, SHEET_RECORD, Guide, Looks
+from setsc.data.table import SHEET_ANSWER, SHEET_RECORD, Document, Guide, Looks
 from setsc.data.write.writers import write_table
 from setsc.errors import Faults, SetscError, suggestion
 

@@ -8,9 +8,7 @@ import numpy as np
 from setsc.data.dataset import Origin
 from setsc.data.digests import short_digest
 from setsc.data.labels import Label, LabelNames, fold, lineages, name_key
-from setsc.data.read.columns import cell
-from setsc.data.read.documents import Corpus, Document
-from setsc.data.read.ids import IdCheck
+from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import listed_in
 from setsc.data.table import (
     GUIDE_NONE,
@@ -18,8 +16,10 @@ from setsc.data.table import (
     SHEET_GUIDE,
     SHEET_MARK,
     SHEET_RECORD,
+    Document,
     Guide,
     Looks,
+    cell,
     is_predictions_column,
 )
 from setsc.data.write.writers import write_table
@@ -45,9 +45,7 @@ def write_sheet(
     added[SHEET_RECORD] = record_for(labels)
     # The text and the empty column come first, side by side, for whoever does the labelling.
     first = [*corpus.id_columns[:1], *corpus.text_columns, SHEET_GOLD]
-    ids = IdCheck(corpus, offers_a_column=False)
-    surveyed = corpus.survey(watchers=[ids]).without_hidden().types
-    ids.report()
+    surveyed = corpus.survey().without_hidden().types
     types = {name: surveyed.get(name, {str}) for name in (*first, *surveyed, *added)}
     records = ({name: cell(document.cells, name) for name in types} | added for document in rows)
     write_table(path, types, records, Looks(corpus.text_columns, [SHEET_RECORD], guide_of(labels)))

@@ -15,11 +15,10 @@ import numpy as np
 from setsc.data.dataset import Dataset
 from setsc.data.digests import row_keys, text_digest
 from setsc.data.labels import LabelNames, fold
-from setsc.data.read.columns import cell
-from setsc.data.read.documents import Corpus, Document
+from setsc.data.read.documents import Corpus
 from setsc.data.sheets.rows import guide_of
 from setsc.data.sheets.store import check_free
-from setsc.data.table import SHEET_GOLD, SHEET_RECORD, Looks, as_text
+from setsc.data.table import SHEET_GOLD, SHEET_RECORD, Document, Looks, as_text, cell
 from setsc.data.write.guard import name_for_former
 from setsc.data.write.writers import write_table
 from setsc.errors import UsageError
@@ -83,7 +82,7 @@ class _Earlier:
     """A row of the settled sheet, as this run found it."""
 
     document: Document
-    basis: str | None  # None in a sheet from before there was a mark
+    basis: str | None  # None in a row without the mark
 
     @property
     def answer(self) -> str:

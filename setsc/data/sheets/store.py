@@ -6,37 +6,33 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from setsc.data.labels import fold
-from setsc.data.read.documents import Corpus, Document
+from setsc.data.read.documents import Corpus
 from setsc.data.read.sources import open_file
-from setsc.data.table import SHEET_ANSWER, SHEET_GOLD, SHEET_RECORD, Layout, as_cell, as_text
+from setsc.data.table import (
+    SHEET_ANSWER,
+    SHEET_GOLD,
+    SHEET_RECORD,
+    Document,
+    Layout,
+    as_cell,
+    as_text,
+)
 from setsc.data.write.guard import check_writable, replacing, scratch_copy
 from setsc.data.write.writers import quoted
 from setsc.errors import Faults, SetscError, UsageError
 from setsc.storage import cache_folder, create_private
+
+if TYPE_CHECKING:
+    from setsc.data.sheets.workbook import WorkbookEditor
 
 EDITABLE = (".xlsx", ".csv", ".tsv")
 MOST_ROWS = 20_000
 _REMEDY = "Open it in a spreadsheet, check it, and save it as xlsx."
 
 Rows = Mapping[int, list[Any]]  # cells, by line
-
-
-class Editor(Protocol):
-    """Rows go by their line in the file as it was found. `changes` has the source of some anew."""
-
-    def obstacle(self, line: int) -> str | None:
-        """Why this row's answer cannot be replaced, and the remedy."""
-
-    def answered(self, line: int, answer: str) -> str:
-        """The row's source, with this answer."""
-
-    def content(self, changes: Mapping[int, str]) -> bytes: ...
-
-    def read_back(self, changes: Mapping[int, str], line: int) -> Rows:
-        """All that a change to this line can have touched, as the file's reader parses it."""
 
 
 class SheetStore:
@@ -141,7 +137,7 @@ def _parted(cells: Sequence[Any], column: int) -> tuple[str, dict[int, Any]]:
     return as_text(filled.pop(column, "")).strip(), filled
 
 
-def _editor_of(layout: Layout, content: bytes, column: int) -> Editor:
+def _editor_of(layout: Layout, content: bytes, column: int) -> "DelimitedEditor | WorkbookEditor":
     if not layout.sheet:
         return DelimitedEditor(layout, content, column)
     from setsc.data.sheets.workbook import WorkbookEditor
@@ -206,6 +202,8 @@ def sole_labeller(path: Path) -> Iterator[None]:
 
 
 class DelimitedEditor:
+    """Rows go by their line in the file as it was found. `changes` has some rows' new source."""
+
     def __init__(self, layout: Layout, content: bytes, column: int) -> None:
         assert layout.parse and layout.delimiter
         self._parse = layout.parse

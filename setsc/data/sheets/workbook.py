@@ -25,8 +25,7 @@ from setsc.data.read.spreadsheet import open_workbook, records_in, sheet_records
 from setsc.data.sheets.rows import guide_of
 from setsc.data.table import SHEET_GUIDE, Layout
 from setsc.data.write.guard import name_for_former, replacing, scratch_copy
-from setsc.data.write.same_workbook import CannotKeep, load_whole
-from setsc.data.write.workbooks import Cells, escaped
+from setsc.data.write.workbooks import CannotKeep, Cells, escaped, load_whole
 from setsc.errors import SetscError
 
 log = logging.getLogger(__name__)

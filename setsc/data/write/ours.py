@@ -7,12 +7,12 @@ from itertools import islice
 from pathlib import Path
 
 from setsc.data.labels import fold
-from setsc.data.read.columns import cell
 from setsc.data.read.sources import open_file
 from setsc.data.table import (
     SHEET_GOLD,
     ReadOptions,
     Table,
+    cell,
     is_empty,
     is_our_output,
     is_predictions_column,

@@ -12,8 +12,8 @@ from typing import IO, Any
 import numpy as np
 
 from setsc.data.predictions import DECIMALS, FIELDS, Predictions
-from setsc.data.read.documents import Document, Survey
-from setsc.data.table import Columns, Looks, as_text, values_of
+from setsc.data.read.documents import Survey
+from setsc.data.table import Columns, Document, Looks, as_text, values_of
 from setsc.data.write.same_format import KeptFormat
 from setsc.data.write.writers import (
     JSON_FORMATS,

@@ -39,7 +39,7 @@ def kept_format(corpus: Corpus, output: Path | None, keep: bool) -> "KeptFormat 
             "--keep-format needs one CSV, TSV or xlsx input, and -o in the same format."
         )
     if keep and layout and layout.sheet:
-        from setsc.data.write.same_workbook import check_keepable
+        from setsc.data.write.workbooks import check_keepable
 
         check_keepable(layout.path)
     if layout and is_same and not keep:
@@ -102,7 +102,7 @@ class KeptFormat:
     def extended(self, path: Path, headers: Sequence[str]) -> Iterator[Add]:
         with replacing(path) as draft:
             if self.layout.sheet:
-                from setsc.data.write.same_workbook import extended_workbook
+                from setsc.data.write.workbooks import extended_workbook
 
                 writing = extended_workbook(self.layout, draft, headers)
             else:

@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 from setsc.data.dataset import Dataset
 from setsc.heads.evidence import Evidence
-from setsc.heads.grams import count_grams
+from setsc.heads.texts import count_grams
 
 PHRASES = ["first", "second", "third"]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from setsc.scoring.cache import NoCache
-from setsc.scoring.hosts import LocalHost
+from setsc.scoring.hosts import Host
 
 pytestmark = pytest.mark.usefixtures("labelled", "tiny_default_embedder")
 
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("labelled", "tiny_default_embedder")
 def passes(monkeypatch):
     """How often each model read each text or pair of the data, when the cache keeps nothing."""
     counts = Counter()
-    real_scorer, real_embedder = LocalHost.scorer, LocalHost.embedder
+    real_scorer, real_embedder = Host.scorer, Host.embedder
 
     class Counting:
         def __init__(self, model, spec):
@@ -32,8 +32,8 @@ def passes(monkeypatch):
 
     monkeypatch.setattr("setsc.runtime.ScoreCache", lambda path: NoCache())
     monkeypatch.setattr("setsc.fit.timing.tokens_a_second", lambda *_: 1e4)
-    monkeypatch.setattr(LocalHost, "scorer", lambda h, s, *_: Counting(real_scorer(h, s), s))
-    monkeypatch.setattr(LocalHost, "embedder", lambda h, s: Counting(real_embedder(h, s), s))
+    monkeypatch.setattr(Host, "scorer", lambda h, s, *_: Counting(real_scorer(h, s), s))
+    monkeypatch.setattr(Host, "embedder", lambda h, s: Counting(real_embedder(h, s), s))
     return counts
 
 

@@ -4,8 +4,8 @@ import pytest
 from setsc.data.dataset import Dataset
 from setsc.data.labels import Label
 from setsc.data.predictions import Decisions
-from setsc.data.read.documents import Document
-from setsc.report.comparison import label_changes
+from setsc.data.table import Document
+from setsc.report.metrics import label_changes
 from setsc.report.ratings import advised
 
 DOCUMENTS = [Document(str(n), f"text {n}", {}, "dev.csv", n + 2) for n in range(100)]

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from setsc.cli import app
 from setsc.data.dataset import Dataset
 from setsc.heads.trust import trust_in_labels
-from setsc.report.comparison import drift_of
+from setsc.report.metrics import drift_of
 from tests.support import json_lines, read_csv, write_csv
 
 SETTINGS = Path("setsc.toml")

@@ -10,9 +10,9 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from setsc.data.dataset import Dataset
 from setsc.fit.choosing import zero_shot_method
 from setsc.heads.evidence import Evidence, sigmoid
-from setsc.heads.grams import alike, count_grams
 from setsc.heads.pooled import fit_pooled, regress
 from setsc.heads.ridge import ridge
+from setsc.heads.texts import alike, count_grams
 from setsc.heads.thresholds import Goal
 from setsc.heads.trust import micro_macro
 from setsc.report.metrics import calibration_error

@@ -8,7 +8,7 @@ from setsc.data.dataset import Dataset
 from setsc.data.predictions import Decisions
 from setsc.heads.trust import trust_in_labels
 from setsc.report import metrics
-from setsc.report.comparison import f1_change
+from setsc.report.metrics import f1_change
 
 GOLD = np.array([[1, 0, 0], [1, 1, 0], [0, 0, 0]], bool)
 PREDICTED = np.array([[1, 1, 0], [1, 0, 0], [0, 0, 0]], bool)
