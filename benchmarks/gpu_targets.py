@@ -29,10 +29,9 @@ from benchmarks.common import in_another_process, matrix_peak, print_table, spec
 from benchmarks.random_checkpoint import FULL_SIZE, TINY, write_checkpoint, write_pretrained
 from benchmarks.speed_diffusion import LENGTHS, useful_operations
 from setsc.cli import app
-from setsc.cli.options import Reading
 from setsc.models import encoder, loading
 from setsc.models.devices import Hardware, detect
-from setsc.models.packing import Sequences
+from setsc.models.packing import Sequences, SlotLogits
 from setsc.scoring.cache import default_path
 
 DEBERTA = {
@@ -226,9 +225,9 @@ def _host_on_one_core(folder: Path, is_trial: bool) -> None:
     torch.set_num_threads(1)
     transformers.logging.disable_progress_bar()
 
-    def read(model: encoder.Deberta, sequences: Sequences, _: object) -> Reading:
+    def read(model: encoder.Deberta, sequences: Sequences, _: object) -> SlotLogits:
         model.packed(sequences)
-        return Reading(torch.randn(len(sequences), 1, 2))
+        return SlotLogits(torch.randn(len(sequences), 1, 2))
 
     bench = Bench(folder, detect("cpu"), is_trial)
     job = bench.job("short", 50_000)

@@ -52,7 +52,7 @@ def prepare(folder: Path, data_dir: Path | None, rows: int) -> None:
     for name, size in (sizes | {"few": FOR_MINILM}).items():
         write_corpus(folder / f"{name}.csv", comments, size, is_wide="wide" in name)
     names = np.array([label.name for label in dev.labels])
-    gold = zip(dev.texts, dev.gold, strict=True)
+    gold = zip(dev.texts, dev.truth, strict=True)
     records = [{"text": text, "labels": names[row].tolist()} for text, row in gold]
     (folder / "dev.json").write_text(json.dumps(records))
     teacher = folder / "minilm.json"

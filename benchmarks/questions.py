@@ -24,6 +24,7 @@ from setsc.data.sheets.answers import with_answers
 from setsc.data.sheets.questions import NO, YES, Question
 from setsc.data.table import ReadOptions
 from setsc.fit.predicting import predict
+from setsc.fit.training import Trainer
 from setsc.heads.residuals import Probabilities, residuals_of
 from setsc.heads.trust import f1_of, trust_in_labels
 from setsc.profile import Profile
@@ -59,7 +60,7 @@ class World:
         self.corpus = corpus
         self.test = test
         self.recipe = replace(data.recipe, labels=dev.labels)
-        self.truth = dict(zip((each.id for each in corpus.documents), corpus.gold, strict=True))
+        self.truth = dict(zip((each.id for each in corpus.documents), corpus.truth, strict=True))
 
     def with_hidden_label(self, random: np.random.Generator) -> "World":
         coins = defaultdict(lambda: random.random() < HIDDEN_RATE)
@@ -78,11 +79,9 @@ class World:
     def asked(
         self, count: int, earlier: Sequence[Question] = (), about: Sequence[int] = ()
     ) -> list[Question]:
-        wish = Wish(count, about or range(len(self.dev.labels)))
-        documents = self.corpus.documents
-        found = draw_questions(
-            self.data.runtime, Profile(self.recipe), documents, self.dev, earlier, wish
-        )
+        about = about or range(len(self.dev.labels))
+        asked = self.corpus.documents, self.dev, earlier, count, about
+        found = draw_questions(self.data.runtime, Profile.of(self.recipe), *asked)
         return [*earlier, *(each if each.answer else self._answered(each) for each in found)]
 
     def _answered(self, question: Question) -> Question:
@@ -92,20 +91,20 @@ class World:
     def outcome(self, questions: Sequence[Question] = (), on_corpus: bool = True) -> Outcome:
         runtime = self.data.runtime
         started = time.perf_counter()
-        study = Study(
+        trainer = Trainer(
             runtime.runner, runtime.settings, self.recipe, with_answers(self.dev, questions)
         )
-        fitted = study.fitted(self.recipe)
+        fitted = trainer.fit(self.recipe)
         seconds = time.perf_counter() - started
         corpus, test = (
-            (rows.gold, decisions_of(predict(runtime.runner, fitted.profile, rows.texts)))
+            (rows.truth, predict(runtime.runner, fitted.profile, rows.texts))
             for rows in (self.corpus if on_corpus else self.dev, self.test)
         )
         # A verdict is about documents that the fit has not learned, so those it has are held out.
-        held_out = dict(zip(study.dev.labelled.texts, fitted.held_out.chosen, strict=True))
+        held_out = dict(zip(trainer.dev.texts, fitted.held_out.chosen, strict=True))
         for row, text in enumerate(self.corpus.texts if on_corpus else ()):
             corpus[1].chosen[row] = held_out.get(text, corpus[1].chosen[row])
-        return Outcome(study.dev.gold, fitted.held_out, corpus, test, seconds)
+        return Outcome(trainer.dev, fitted.held_out, corpus, test, seconds)
 
 
 def worlds(data: Slice, data_dir: Path, draws: int) -> Iterator[World]:
@@ -197,7 +196,7 @@ def new_labels(world: World, random: np.random.Generator) -> Iterator[list[float
     Then come the yeses in the two rounds, and in dev.
     """
     in_dev = world.outcome(on_corpus=False)
-    eligible = np.flatnonzero(world.dev.gold.any(axis=0))
+    eligible = np.flatnonzero(world.dev.truth.any(axis=0))
     for label in random.choice(eligible, NEW_LABELS, replace=False).tolist():
         blind = world.not_knowing(label)
         first = blind.asked(ON_A_NEW_LABEL, about=[label])

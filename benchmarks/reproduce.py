@@ -24,7 +24,7 @@ def supervised(data_dir: Path, name: str, limit: int | None) -> list[str]:
     model = make_pipeline(
         TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
         OneVsRestClassifier(LogisticRegression(C=10, class_weight="balanced", solver="liblinear")),
-    ).fit(train.texts, train.gold)
+    ).fit(train.texts, train.truth)
     thresholds, _ = best_rule(model.predict_proba(dev.texts), Dataset.of(dev.targets))
     micro, macro = micro_macro(
         Dataset.of(test.targets[:limit]), model.predict_proba(test.texts[:limit]) >= thresholds

@@ -8,8 +8,9 @@ import matplotlib.pyplot as plt
 
 from benchmarks.common import corpus_texts, parser, points_of, print_table, split, timed
 from benchmarks.speed_nli import typical
-from benchmarks.static_accuracy import schooling
-from setsc.profile import Profile
+from benchmarks.static_accuracy import distillation
+from setsc.fit.specs import embedder_named
+from setsc.profile import Profile, Student
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows.calibrate import calibrate
@@ -85,10 +86,12 @@ def main() -> None:
             profile = calibrate(runtime, runtime.start(dev.labels), dev).profile
             if name.startswith("Static"):
                 texts = corpus_texts(options.data_dir, "goemotions")
-                profile = schooling(runtime, profile, texts, dev).student
+                profile = distillation(runtime, profile, texts, dev).profile
             elif name in STUDENTS:
                 lessons = train.texts[:LESSONS]
-                profile = distill(runtime, profile, Wish("minilm"), lessons, None).profile
+                embedder = embedder_named("minilm", runtime.settings, runtime.hardware)
+                student = Student(embedder, False, LESSONS)
+                profile, _ = distill(runtime, profile, student, lessons, None, True)
             profiles[name] = profile
             points[name] = points_of(test, runtime.predict(profile, test.texts).chosen)
     rates = best_rates(profiles, test.texts)

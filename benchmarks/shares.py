@@ -6,7 +6,6 @@ label is twice or half as common. Weights go with a label and range tenfold, and
 planted effects.
 """
 
-import io
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -15,7 +14,6 @@ from sklearn.cluster import KMeans
 
 from benchmarks.common import print_table
 from benchmarks.slices import Slice, parser, slices
-from setsc.heads.residuals import residuals_of
 from setsc.heads.trust import wilson
 from setsc.profile import Profile
 from setsc.report.outcome import RatedRows
@@ -71,14 +69,10 @@ def planted(truth: np.ndarray, factor: float, random: np.random.Generator) -> np
 
 
 def one_draw(data: Slice, rows: np.ndarray, random: np.random.Generator, found: dict) -> None:
-    evidence, gold = data.dev(rows)
+    profile = data.fitted(rows).profile
     corpus = data.train.take(data.others(rows))
-    rated = data.fitter.rate("few-shot", evidence, gold)
-    residuals = zip(
-        data.recipe.names, residuals_of(gold, rated.held_out.probabilities), strict=True
-    )
-    profile = data.profile(rated.fit).with_record(calibrated=True, residuals=dict(residuals))
-    labelling = Labelling(profile, corpus.gold, data.probabilities(rated.fit, corpus))
+    found_in_corpus = data.runtime.predict(profile, corpus.texts)
+    labelling = Labelling(profile, corpus.truth, found_in_corpus.probabilities)
     vectors = data.runtime.runner.vectors(data.embedder, corpus.texts)
     topics = KMeans(TOPICS, random_state=int(random.integers(1000))).fit_predict(vectors)
     check_shares(labelling, [np.flatnonzero(topics == n) for n in range(TOPICS)], random, found)
@@ -128,7 +122,7 @@ def check_effects(corpus: Labelling, random: np.random.Generator, found: dict) -
     effects = np.zeros(len(rates))
     effects[random.choice(common, len(EFFECTS), replace=False)] = EFFECTS
     block = corpus.block(outcomes=corpus.truth @ effects + random.normal(size=len(corpus.truth)))
-    rated = RatedRows("rating", len(rates), io.BytesIO())
+    rated = RatedRows("rating", len(rates))
     rated.add(block)
     for effect in rated.outcome(corpus.shares(block), corpus.profile.recipe.constraints).effects:
         true = effects[effect.label]

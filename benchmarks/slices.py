@@ -2,18 +2,13 @@
 
 import argparse
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import common
-from setsc.data.dataset import DEV_ROWS, Dataset
-from setsc.fit.observing import Observer, observe
-from setsc.fit.predicting import predict
-from setsc.heads.evidence import Evidence
-from setsc.heads.thresholds import Goal
-from setsc.profile import Profile, narrowed
+from setsc.data.dataset import DEV_ROWS
+from setsc.fit.training import Fitted, Trainer
 from setsc.report.benchmarks import benchmarks
 from setsc.runtime import Runtime
 from setsc.settings import Settings
@@ -28,7 +23,6 @@ class Slice:
         plain = runtime.start(self.test.labels).recipe
         (self.embedder,) = plain.scorers
         self.recipe = plain.in_one_pass(self.embedder)
-        self.fitter = fitter_of(self.recipe, Goal(), seed=0)
 
     def draws(self, count: int) -> np.ndarray:
         """Seeded dev sets, as train rows. They do not overlap for as long as the rows last."""
@@ -40,22 +34,11 @@ class Slice:
     def others(self, rows: np.ndarray) -> np.ndarray:
         return np.setdiff1d(np.arange(len(self.train.documents)), rows)
 
-    def dev(self, rows: np.ndarray, random_rows: int | None = None) -> tuple[Evidence, Dataset]:
-        """Only the first `random_rows` count as random."""
-        labelled = self.train.take(rows)
-        labelled = replace(labelled, random=np.arange(len(rows)) < (random_rows or len(rows)))
-        observer = Observer(self.runtime.runner, labelled.texts)
-        return observe(observer, self.recipe).evidence, gold_of(labelled, labelled.texts)
-
-    def profile(self, fit: Fit) -> Profile:
-        return Profile(narrowed(self.recipe, fit), fit)
-
-    def probabilities(self, fit: Fit, rows: Dataset) -> np.ndarray:
-        return predict(self.runtime.runner, self.profile(fit), rows.texts).probabilities
-
-    def points(self, fit: Fit) -> np.ndarray:
-        """Micro and macro F1 on the test slice."""
-        return common.points_of(self.test, self.probabilities(fit, self.test) >= fit.thresholds)
+    def fitted(self, rows: np.ndarray) -> Fitted:
+        runtime = self.runtime
+        return Trainer(runtime.runner, runtime.settings, self.recipe, self.train.take(rows)).fit(
+            self.recipe
+        )
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

@@ -13,8 +13,9 @@ import numpy as np
 from benchmarks.common import corpus_texts, parser, points_of, print_table, split
 from setsc.data.dataset import Dataset
 from setsc.fit.specs import embedder_for_table
-from setsc.profile import Profile
-from setsc.report.difference import Kind
+from setsc.fit.students import Distillation
+from setsc.fit.training import Trainer
+from setsc.profile import Profile, Student
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows.calibrate import calibrate
@@ -29,12 +30,15 @@ RUNS = [
 ]
 
 
-def schooling(runtime: Runtime, teacher: Profile, texts: list[str], dev: Dataset) -> Schooling:
+def distillation(
+    runtime: Runtime, teacher: Profile, texts: list[str], dev: Dataset
+) -> Distillation:
     """As `distill --student static --dev` sets it up."""
     settings = runtime.settings
-    kind = Kind(embedder_for_table(teacher.recipe.specs, settings, runtime.hardware), True)
-    rows = dev_of(runtime.runner, teacher.recipe, dev, keeps_states=False)
-    return Schooling(runtime.runner, settings, teacher, kind, texts, rows)
+    embedder = embedder_for_table(teacher.recipe.specs, settings, runtime.hardware)
+    trainer = Trainer(runtime.runner, settings, teacher.recipe, dev)
+    student = Student(embedder, True, len(texts))
+    return Distillation(runtime.runner, settings, teacher, student, texts, trainer)
 
 
 def row_of(data_dir: Path, name: str, title: str, settings: Settings, seeds: int) -> list[str]:
@@ -46,7 +50,7 @@ def row_of(data_dir: Path, name: str, title: str, settings: Settings, seeds: int
     students = []
     for seed in range(seeds):
         with Runtime(replace(settings, seed=seed)) as runtime:
-            student = schooling(runtime, teacher, texts, dev).student
+            student = distillation(runtime, teacher, texts, dev).profile
             students.append(points_of(test, runtime.predict(student, test.texts).chosen))
     ours = np.mean(students, axis=0)
     both = ("{:.1f} / {:.1f}".format(*points) for points in (theirs, ours))

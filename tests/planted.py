@@ -1,6 +1,5 @@
 """A corpus with a planted truth, labelled by a model of known skill, and never by a real one."""
 
-import io
 from dataclasses import replace
 
 import numpy as np
@@ -76,15 +75,14 @@ class Model:
         summary = Summary(self.profile.recipe, asked, tones is not None)
         block = summary.add(documents, predictions)
         shares = Shares(self.profile, summary.total)
-        dates = next((split.column for split in splits if split.period), None)
-        shelf = DocumentStore(io.BytesIO(), len(splits), dates, seed=0)
-        shelf.add(block)
+        store = DocumentStore(splits, seed=0)
+        store.add(block)
         outcome = None
         if asked.outcome:
-            rated = RatedRows("stars", len(self.usual), io.BytesIO())
+            rated = RatedRows("stars", len(self.usual))
             rated.add(block)
             outcome = rated.outcome(shares, self.profile.recipe.constraints)
-        return Classified(self.profile, summary, shares, outcome, shelf, [], None, 0, 0)
+        return Classified(self.profile, summary, shares, outcome, store, [], None, 0, 0)
 
     def by(self, column, rates, size=500, **more):
         """The first label has these rates in the groups, and the others keep to their usual."""

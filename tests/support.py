@@ -33,7 +33,7 @@ LABELS = ["billing", "a software bug", "praise"]
 
 def shared(*parts):
     """A file from the repository's own tests, or else from the folder beside the checkout."""
-    if (own := ROOT.joinpath("tests", *parts)).exists():
+    if parts[0] != "data" and (own := ROOT.joinpath("tests", *parts)).exists():
         return own
     path = ROOT.parent.joinpath("shared", *parts)
     if not path.exists():

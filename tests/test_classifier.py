@@ -50,7 +50,7 @@ def test_it_shares_its_profile_with_the_commands(make, labelled, dev, on_cpu, cl
     fitted.save("ours.json")
     on_cpu("calibrate", "dev.csv", "--labels", "labels.txt", "--model", tiny("llada"))
     ours, theirs = (json.loads(Path(name).read_text()) for name in ("ours.json", "profile.json"))
-    assert ours == theirs | {"call": None}
+    assert ours | {"dev": None} == theirs | {"dev": None}
     for copy in (Classifier.load("profile.json", device="cpu"), pickle.loads(pickle.dumps(fitted))):
         assert (copy.predict_proba(TEXTS) == fitted.predict_proba(TEXTS)).all()
     assert ((fitted.decision_function(dev[0]) >= 0) == fitted.predict(dev[0])).all()
@@ -134,8 +134,8 @@ def test_tables_are_matched_by_name_and_may_have_gaps(make, labelled, dev, libra
     for gold in (named, frames.DataFrame(y), lists):
         fitted = make(labelled, "embedder").fit(frames.Series(texts), gold)
         np.testing.assert_allclose(fitted.predict_proba(frames.Series([*TEXTS, None])), expected)
-    with pytest.raises(SetscError, match="no column for 'refund'"):
-        fitted.fit(texts, named[labelled[1:]])
+    fitted.fit(texts, named[labelled[1:]]).save("gap.json")
+    assert json.loads(Path("gap.json").read_text())["labels"][0]["trust"]["verdict"] == "unknown"
 
 
 def test_apply_classifies_a_rows_text_and_not_its_other_cells(make):
@@ -154,11 +154,10 @@ def test_scorers_work_with_one_or_two_labels(make, labelled, dev, count, scoring
     )
 
 
-def test_fit_takes_a_corpus(make, labelled, dev, caplog):
-    caplog.set_level("DEBUG", "setsc")
+def test_fit_takes_a_corpus(make, labelled, dev):
     corpus = (f"{n} {labelled[n % 3]}" for n in range(30))
     assert make(labelled, "embedder", few_shot=True).fit(*dev, corpus=corpus).score(*dev) > 0.9
-    assert "30 texts of the corpus" in caplog.text
+    assert next(corpus, None) is None
 
 
 def test_it_keeps_one_runtime_which_threads_share_and_a_pickle_leaves_behind(tiny):

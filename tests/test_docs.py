@@ -86,7 +86,7 @@ def users_files(small_checkout, setsc, tiny, monkeypatch, page):
 
     export("tickets.xlsx", rows)
     if page.name == "README.md":  # Its first sheet must leave rows to ask about.
-        monkeypatch.setattr("setsc.cli.inputs.DEV_SIZE", 20)
+        monkeypatch.setattr("setsc.cli.sample.DEV_ROWS", 20)
     labels = ["--labels", "labels.csv"]
 
     def make(name):

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from graphlib import TopologicalSorter
 
 import httpx
@@ -31,7 +32,7 @@ def test_the_wheel_runs_outside_the_checkout(tiny, tmp_path):
     ]
     subprocess.run([*install, *tmp_path.glob("*.whl")], check=True)
     package = tmp_path / "site/setsc"
-    for name in ("py.typed", "evaluation/benchmarks.toml", "reports/templates/page.html"):
+    for name in ("py.typed", "report/benchmarks.toml", "report/templates/page.html"):
         assert (package / name).is_file()
     # Only the installed copy has this template, so the run proves which copy it used.
     shutil.copy(package / "prompts/topic.toml", package / "prompts/installed.toml")
@@ -67,7 +68,7 @@ def test_the_wheel_runs_outside_the_checkout(tiny, tmp_path):
 
 
 def test_calibration_and_evaluation_need_no_torch():
-    modules = "setsc.heads.head, setsc.profile.format, setsc.runtime, setsc.reports.pages"
+    modules = "setsc.heads.head, setsc.profile.format, setsc.runtime, setsc.report.pages"
     subprocess.run(
         [sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"],
         check=True,
@@ -77,17 +78,17 @@ def test_calibration_and_evaluation_need_no_torch():
 LAYERS = [
     ["__main__", "__init__"],
     ["cli"],
-    ["web", "classifier"],
+    ["web", "api"],
     ["workflows"],
     ["runtime"],
-    ["engine"],
-    ["reports"],
-    ["settings", "evaluation"],
-    ["jobs", "profile"],
-    ["calibration", "scoring"],
+    ["fit"],
+    ["report"],
+    ["settings"],
+    ["profile"],
+    ["heads", "scoring"],
     ["models"],
-    ["files"],
-    ["labels", "sampling", "storage", "visible", "wording"],
+    ["data"],
+    ["storage", "wording"],
     ["errors"],
 ]
 
@@ -116,8 +117,8 @@ IMPORTS = {name: set(imported_by(file.read_text("utf-8"))) for name, file in MOD
 
 
 def test_every_form_of_import_is_seen():
-    source = "import setsc.labels\nfrom setsc import errors\ndef f(): from setsc.cli import app"
-    assert set(imported_by(source)) == {"setsc.data.labels", "setsc.errors", "setsc.cli"}
+    source = "import setsc.storage\nfrom setsc import errors\ndef f(): from setsc.cli import app"
+    assert set(imported_by(source)) == {"setsc.storage", "setsc.errors", "setsc.cli"}
 
 
 def test_imports_run_down_the_layers():
@@ -135,3 +136,9 @@ def test_imports_run_down_the_layers():
 def test_imports_make_no_circle():
     order = list(TopologicalSorter(IMPORTS).static_order())  # A circle raises, and is named.
     assert set(order) == set(MODULES)
+
+
+def test_no_class_name_is_used_twice():
+    trees = (ast.parse(file.read_text("utf-8")) for file in MODULES.values())
+    names = [n.name for tree in trees for n in ast.walk(tree) if isinstance(n, ast.ClassDef)]
+    assert [name for name, count in Counter(names).items() if count > 1] == []

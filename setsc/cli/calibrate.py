@@ -130,7 +130,8 @@ def calibrate(
         say("The profile estimates no shares. If the rows are a random sample, add --random.")
     if any(label.advice == QUESTIONS for label in result.trust.values()):
         say(f"Yes/no questions come from: setsc sample FILES --profile {output} --questions 400")
-    next_step("classify", unlabelled.corpus or "FILES", "--profile", output)
+    server = ["--endpoint", settings.endpoint] if settings.endpoint else []
+    next_step("classify", unlabelled.corpus or "FILES", "--profile", output, *server)
     if dev.unreadable or runtime.runner.progress.unscored:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 

@@ -142,7 +142,7 @@ def _from_the_file(context: typer.Context, path: Path, given: dict[str, Any]) ->
 
 
 def _speaks_of(message: str, key: str, value: Any) -> bool:
-    values = value if isinstance(value, list) else [value]
+    values = value if isinstance(value, list | tuple) else [value]
     words = [f"--{key}", *(str(each) for each in values if isinstance(each, str | Path))]
     return any(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", message) for word in words)
 

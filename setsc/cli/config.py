@@ -70,7 +70,16 @@ def defaults_in(path: Path, context: typer.Context) -> dict[str, Any]:
             place = f"{path}: {key}" + (f" under [{table}]" if table else "")
             for name in _commands_served(key, table, commands, place):
                 option = commands[name][key]
-                defaults[name][option.name] = _checked(value, key, option, path.parent, place)
+                items = value if option.multiple and isinstance(value, list) else [value]
+                texts = [_as_typed(item, key, option, path.parent, place) for item in items]
+                try:
+                    taken = option.process_value(context, texts if option.multiple else texts[0])
+                except typer.BadParameter as error:
+                    cause = error.message.removeprefix("Value error, ")
+                    raise UsageError(f"{place}: {cause}") from None
+                if f"--{key}" in option.secondary_opts:  # as no-clean is
+                    taken = False if taken else None
+                defaults[name][option.name] = taken
     return defaults[context.info_name or ""]
 
 
@@ -104,10 +113,8 @@ def _commands_served(
     return [table] if table else [name for name in owners if (name, key) != ("explain", "by")]
 
 
-def _checked(value: Any, key: str, option: Any, folder: Path, place: str) -> Any:
-    """As click would take it if it were typed, with a path made relative to the file."""
-    if option.multiple and isinstance(value, list):
-        return [item for each in value for item in _checked(each, key, option, folder, place)]
+def _as_typed(value: Any, key: str, option: Any, folder: Path, place: str) -> str:
+    """With a path made relative to the file."""
     if isinstance(value, list | dict) or not str(value).strip("\0") or "\0" in str(value):
         raise UsageError(
             f"{place} must be one value, and not {json.dumps(value, default=str)[:60]}."
@@ -118,10 +125,4 @@ def _checked(value: Any, key: str, option: Any, folder: Path, place: str) -> Any
         path = folder / os.path.expanduser(text)  # noqa: PTH111 (an unknown user is no error)
         is_a_name = key in _PERHAPS_FILES and (len(text) > 200 or not path.exists())
         text = text if is_a_name or path == Path(text) else str(path)
-    try:
-        converted = option.type.convert(text, None, None)
-    except typer.BadParameter as error:
-        raise UsageError(f"{place}: {error.message}") from None
-    if f"--{key}" in option.secondary_opts:  # as no-clean is
-        return False if converted else None
-    return [converted] if option.multiple else converted
+    return text

@@ -117,6 +117,9 @@ def sample(
     if output.suffix.lower() in EDITABLE:
         has_its_labels = questions or (labels and output.suffix.lower() == ".xlsx")
         listed = [] if has_its_labels else ["--labels", labelling.labels or profile_file or "FILE"]
+        # A sheet shows which column is its text, unless an id of any name stands before that.
+        if not questions and (len(corpus.text_columns) > 1 or reading.id_column or reading.join):
+            listed += [word for name in corpus.text_columns for word in ("--text-column", name)]
         next_step("label", output, *listed)
 
 

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -194,4 +195,6 @@ class TerminalProgress(Progress):
 
 
 def next_step(*words: object) -> None:
-    say(f"Next: setsc {shlex.join(map(str, words))}")
+    """A path that starts with a dash would be taken for a flag."""
+    typed = (f"./{w}" if isinstance(w, Path) and str(w)[0] == "-" else str(w) for w in words)
+    say(f"Next: setsc {shlex.join(typed)}")

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 KEY = "SETSC_API_KEY"
 # The waits double from twice this, and outlast a limit for each minute, or a server's restart.
 _BACKOFF = 0.25
-_RETRIES = 11
+_RETRIES = 12
 _TRIES_IN_SILENCE = 3  # A caller that is not patient gets no more to connect.
 _LONGEST_WAIT = 600.0
 _TIMEOUT = 300.0  # A server may have to load its model first.

@@ -160,10 +160,7 @@ def draw_questions(
 ) -> list[Question]:
     """The questions in their turn, and then the earlier pairs whose chances they need."""
     marks = sorted(marks_of(dev, earlier))
-    salt = short_digest(
-        f"{[runtime.settings.seed, marks]!r:.{10**6}}"[:-1]
-        + f", Wish(count={count}, about={about})]"
-    )
+    salt = short_digest(repr([runtime.settings.seed, marks, count, about]))
     text_counts = TextCounts.of(corpus, salt)
     if not text_counts.documents:
         raise SetscError("There are no documents with text to ask about. Check --text-column.")

@@ -15,11 +15,12 @@ pytestmark = pytest.mark.usefixtures("tiny_default_embedder")
 
 
 def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
-    first = setsc("sample", *export, "--labels", "labels.csv", "--limit", 210, "-o", "dev.xlsx")
+    fit = ["--labels", "labels.csv", "--corpus", *export]
+    setsc("sample", *export, "--labels", "labels.csv", "--limit", 210, "-o", "dev.xlsx")
     drawn, small = fill("dev.xlsx"), ["--model", tiny("embedder"), "--json"]
-    assert json.loads(on_cpu(*suggested(first, "calibrate"), *small).stdout)["documents"] == 210
+    assert json.loads(on_cpu("calibrate", "dev.xlsx", *fit, *small).stdout)["documents"] == 210
 
-    second = on_cpu(
+    on_cpu(
         "sample",
         *export,
         "--profile",
@@ -33,7 +34,7 @@ def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
     )
     chosen = fill("more.xlsx")
     assert (len(chosen), chosen & drawn) == (100, set())
-    result = on_cpu(*suggested(second, "calibrate"), *small, "--report", "fit")
+    result = on_cpu("calibrate", "dev.xlsx", "more.xlsx", *fit, *small, "--report", "fit")
     found = json.loads(result.stdout)
     assert (found["fitted_on"], found["documents"]) == (310, 210)
     assert {row["verdict"] for row in found["labels"]} == {"good"}
@@ -41,6 +42,16 @@ def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
 
     on_cpu(
         *suggested(result, "classify"),
+        *export[1:],
+        "--corrections",
+        "dev.xlsx",
+        "--corrections",
+        "more.xlsx",
+        "-o",
+        "labelled.xlsx",
+        "--keep-format",
+        "--report",
+        "report",
         "--risk",
         "--summary",
         "s.csv",
@@ -125,7 +136,7 @@ def test_within_weighs_the_larger_embedder_alone_and_as_a_partner(
 
 def test_within_teaches_a_student_where_that_fits_the_comparison(within, timed, monkeypatch):
     timed(100)
-    monkeypatch.setattr("setsc.fit.routes._LEAST_BUDGET", 450)
+    monkeypatch.setattr("setsc.fit.timing._LEAST_BUDGET", 450)
     routes = {route["name"]: route for route in json.loads(within("20s").stdout)["routes"]}
     assert routes["exact"]["micro_f1"] is None
     assert routes["student"]["micro_f1"] > 0.7
@@ -163,7 +174,7 @@ def test_a_new_label_is_scored_alone_and_its_verdict_is_unknown(
         "topic",
     ]
     before = as_json(*asked)
-    assert "--new-label 'late'" in on_cpu(*asked, "-l", "late").stderr
+    assert "no dev row has late" in on_cpu(*asked, "-l", "late").stderr
     assert "160 pairs" in setsc("cache").stdout
     after = as_json(*asked, "-l", "late", "--new-label", "late")
     assert after["labels"][-1]["verdict"] == "unknown"
@@ -224,13 +235,11 @@ def test_a_sheet_works_beside_a_source_that_needs_flags(setsc, on_cpu, tiny):
     rows = (f"{n},Zapłaciłem {'abcdefg'[n % 7] * 5} {TAGS[n % 2]},x\n" for n in range(30))
     Path("in.csv").write_bytes("".join(rows).encode("cp1250"))
     how = ["--header-row", 0, "--text-column", 2, "--encoding", "cp1250"]
-    first = setsc(
-        "sample", "in.csv", *how, "-l", "refund", "-l", "crash", "--limit", 20, "-o", "dev.csv"
-    )
+    setsc("sample", "in.csv", *how, "-l", "refund", "-l", "crash", "--limit", 20, "-o", "dev.csv")
     sheet = [row | {"your_labels": row["2"].split()[-1]} for row in read_csv(Path("dev.csv"))]
     write_csv(Path("dev.csv"), [list(sheet[0]), *(row.values() for row in sheet)])
-    fitted = on_cpu(*suggested(first, "calibrate"), "--model", tiny("embedder"))
-    said = on_cpu(*suggested(fitted, "classify")).stderr
+    fitted = on_cpu("calibrate", "dev.csv", "--corpus", "in.csv", *how, "--model", tiny("embedder"))
+    said = on_cpu(*suggested(fitted, "classify"), *how, "--corrections", "dev.csv").stderr
     assert "30 documents, 0 cut" in said
     assert re.search(r"[23]\d documents got your own labels", said)
 
@@ -247,7 +256,7 @@ def test_a_cascade_that_within_chooses_is_an_ordinary_profile(within, timed, mon
     timed(100)
     monkeypatch.setattr(
         "setsc.fit.choosing._winner",
-        lambda study, entrants: next(e for e in entrants if e.route.name == "cascade"),
+        lambda budget, fits, ratings: next(route for route in fits if route.name == "cascade"),
     )
     assert json.loads(within("2h").stdout)["method"] == "cascade"
     rows = classify(

@@ -53,7 +53,7 @@ def test_what_verbose_prints(on_cpu, model):
     for expected in ("Prompts tried", "Out-of-fold F1 on 8", "temperature", "pooled", "Threshold"):
         assert expected in result.stdout
     assert "Too few positives" in result.stderr
-    assert "--random" in result.stderr.splitlines()[-1]
+    assert "add --random" in result.stderr
     assert json.loads(Path("profile.json").read_text())["format_version"] == 5
 
 

@@ -1,8 +1,6 @@
 """setsc.toml, and the check of whether a profile is still good."""
 
 import json
-import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -52,12 +50,12 @@ def test_paths_are_relative_to_the_file(profile, on_cpu, monkeypatch):
         ('text_colum = "a"', "text_colum is unknown there. Did you mean 'text-column'?"),
         ("[clasify]\nunique = true", "Did you mean 'classify'?"),
         ("[sample]\nrisk = true", "Move it under [classify]"),
-        ('[classify]\nunique = "yes"', "unique under [classify] must be true or false"),
-        ("[calibrate]\nlimit = 0", "limit under [calibrate] must be at least 1"),
-        ('profile = ["a", "b"]', "profile must be text in quotes"),
+        ('[classify]\nunique = "often"', "unique under [classify]: "),
+        ("[calibrate]\nlimit = 0", "limit under [calibrate]: "),
+        ('profile = ["a", "b"]', "profile must be one value"),
         ("profile = profile.json", "line 1"),
         ('profile = "gone.json"', 'setsc.toml has profile = "gone.json"'),
-        ('long = "all"', 'setsc.toml has long = "all"'),
+        ('long = "all"', "long: 'all' is not one of"),
         ('endpoint = "http://localhost:1"', "type --endpoint on the command line"),
         ('[serve]\nhost = "0.0.0.0"', "a file cannot set it"),
         ('scheduler = "tcp://localhost:1"', "a file cannot set it"),
@@ -71,14 +69,17 @@ def test_a_fault_names_the_file_the_key_and_the_remedy(content, expected):
     assert "setsc.toml" in done.stderr and expected in done.stderr
 
 
-def test_the_lines_that_classify_shows_repeat_it(profile, on_cpu, setsc):
+def test_the_file_repeats_a_run(profile, on_cpu, setsc):
     flags = ["--profile", "profile.json", "--corrections", "dev.csv", "--unique", "--risk"]
-    said = on_cpu("classify", "test.csv", *flags, "-o", 'o "1".csv').stderr
+    on_cpu("classify", "test.csv", *flags, "-o", 'o "1".csv')
     first = Path('o "1".csv').read_bytes()
-    SETTINGS.write_text(said.partition("`setsc classify FILES`:")[2])
+    SETTINGS.write_text(
+        'profile = "profile.json"\ncorrections = ["dev.csv"]\nunique = true\nrisk = true\n'
+        'device = "cpu"\n[classify]\noutput = \'o "1".csv\'\n'
+    )
     again = setsc("classify", "dev.csv", 'o "1".csv', "test.csv").stderr
     assert Path('o "1".csv').read_bytes() == first
-    assert "Passed over setsc's own" in again and "next time" not in again
+    assert "Passed over setsc's own" in again
     assert json_lines(setsc("classify", "--text", "a crash").stdout)[0]["risk"]
     assert Path('o "1".csv').read_bytes() == first
 
@@ -90,29 +91,20 @@ def test_a_second_export_is_not_refused_for_the_files_keep_format(profile, setsc
     setsc("classify", "dev.csv", "test.csv", "--keep-format", code=2)
 
 
-def test_printed_commands_leave_out_what_the_file_says(labelled, setsc, tiny):
-    Path("p.toml").write_text(f'labels = "labels.txt"\n[calibrate]\nmodel = "{tiny("embedder")}"')
-    said = setsc("sample", "test.csv", "--config", "p.toml", "--seed", 4, "-o", "s.csv").stderr
-    line = re.search("Then run: (.*)", said)[1]
-    assert "--labels" not in line and "--seed 4" in line and "--config p.toml" in line
-
-
-def test_an_unlike_corpus_prints_a_check_that_finds_the_fall(profile, on_cpu, setsc, monkeypatch):
-    """The file's profile must not make `sample` choose its rows."""
-    SETTINGS.write_text('profile = "profile.json"\n')
+def test_a_check_of_an_unlike_corpus_finds_the_fall(profile, on_cpu, setsc, monkeypatch):
     write_csv(Path("new.csv"), [["text"], *([f"{n}: crash"] for n in range(100, 180))])
-    said = on_cpu("classify", "new.csv", "-o", "out.csv").stderr
+    said = on_cpu("classify", "new.csv", "--profile", "profile.json", "-o", "out.csv").stderr
     assert "look unlike" in said
-    drawing, labelling, checking = map(shlex.split, re.findall("^  setsc (.*)", said, re.M))
+    drawing = ["sample", "new.csv", "--labels", "profile.json", "-o", "check.xlsx"]
+    checking = ["eval", "check.xlsx", "--profile", "profile.json"]
 
     def all_are_thanks(session, *_):
         for place in session.open_places:
             session.save(place, "thanks", session.cell(place))
 
     monkeypatch.setattr("setsc.cli.label._serve", all_are_thanks)
-    assert "--no-config" in drawing and "--profile" not in checking
     setsc(*drawing)
-    setsc(*labelling)
+    setsc("label", "check.xlsx")
     assert "was made: crash (precision), thanks (recall)" in setsc(*checking).stdout
     labels = json.loads(setsc(*checking, "--json").stdout)["labels"]
     assert [label["fell"] for label in labels] == [False, True, True]
@@ -140,3 +132,13 @@ def test_a_fall_is_seldom_found_where_there_is_none(rows, rate):
 @pytest.mark.parametrize(("rows", "rate"), [(200, 0.2), (2000, 0.05)])
 def test_a_large_fall_is_found_given_enough_examples(rows, rate):
     assert falls(rows, rate, recall=0.3).mean() > 0.8
+
+
+@pytest.mark.parametrize(
+    ("line", "is_clean"),
+    [("no-clean = true", False), ("no-clean = false", True), ("clean = false", False)],
+)
+def test_either_spelling_of_a_switch_serves(labelled, on_cpu, tiny, line, is_clean):
+    SETTINGS.write_text(line)
+    on_cpu("calibrate", "dev.csv", "--model", tiny("embedder"), "--prompt", "default")
+    assert json.loads(Path("profile.json").read_text())["clean"] == is_clean

@@ -109,7 +109,7 @@ def test_every_command_sees_the_same_joined_text(run, setsc, monkeypatch, sheet)
             session.save(place, "a", session.cell(place))
 
     monkeypatch.setattr("setsc.cli.label._serve", answer)
-    setsc(*said.partition("browser: setsc ")[2].splitlines()[0].split())
+    setsc(*said.partition("Next: setsc ")[2].replace("--labels FILE", "-l a").split())
     assert sorted(shown) == sorted(JOINED)
     run("in.csv", *JOINING, "--corrections", sheet, "-o", "out.csv")
     found = [(row["Ticket"], row["team"], row["corrected"]) for row in read_csv(Path("out.csv"))]

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -77,24 +76,21 @@ def test_fit_takes_examples_as_the_command_does(on_cpu, asked, tiny):
     )
 
 
-def test_the_printed_command_compares_and_keeps_the_earlier_profile(setsc, on_cpu, asked):
-    first = on_cpu("calibrate", "dev.csv", *asked, "--cost-fp", 50)
-    saved = Path("profile.json").read_bytes()
-    again = shlex.split(re.search("setsc (calibrate .*)", first.stderr)[1])
-    shown = setsc(*again).stdout
+def test_the_same_fit_again_shows_no_change(on_cpu, asked):
+    fit = ["calibrate", "dev.csv", *asked, "--cost-fp", 50]
+    on_cpu(*fit)
+    shown = on_cpu(*fit, "--compare", "profile.json", "-o", "again.json").stdout
     assert re.findall(r"(\d+) → \1 +unclear", shown)
-    assert Path("profile.json").read_bytes() == saved == Path("profile-2.json").read_bytes()
+    assert Path("profile.json").read_bytes() == Path("again.json").read_bytes()
 
 
 def test_an_older_profile_gets_no_credit_for_rows_that_it_learned(on_cpu, as_json, asked):
-    before = as_json("calibrate", "dev.csv", *asked, "--few-shot", "-o", "old.json")
+    as_json("calibrate", "dev.csv", *asked, "--few-shot", "-o", "old.json")
     content = json.loads(Path("old.json").read_text())
     del content["held_out"]
     Path("old.json").write_text(json.dumps(content))
-    result = on_cpu("calibrate", "dev.csv", *asked, "-l", "new", "--compare", "old.json", "--json")
-    assert "fitted again" in result.stderr
-    changes = json.loads(result.stdout)["comparison"]
-    assert [each["before"]["f1"] for each in changes] == [each["f1"] for each in before["labels"]]
+    result = on_cpu("calibrate", "dev.csv", *asked, "--compare", "old.json", code=2)
+    assert "kept no record of holding them out" in result.stderr
 
 
 def test_rows_that_the_earlier_profile_never_saw_are_simply_predicted(as_json, asked):

@@ -65,13 +65,13 @@ def open_pairs(name):
     return [(row["id"], row["label"]) for row in read_csv(Path(name)) if not row["your_answer"]]
 
 
-def test_answers_rate_a_label_that_dev_cannot_in_any_order_of_rows(ask, fit, on_cpu):
-    drawn = ask("q.csv")
+def test_answers_rate_a_label_that_dev_cannot_in_any_order_of_rows(ask, fit):
+    assert suggested(ask("q.csv"), "label") == ["label", "q.csv"]
     assert Counter(label for _, label in open_pairs("q.csv")) == dict.fromkeys(RATES, 20)
     rows = answer("q.csv")
     assert list(rows[0])[:4] == ["id", "text", "label", "your_answer"]
     assert all(column.startswith("setsc_") for column in list(rows[0])[4:])
-    assert "What 60 answers bought" in on_cpu(*suggested(drawn, "calibrate")).stdout
+    assert "What 60 answers bought" in fit("dev.csv", "q.csv").stdout
     found = json.loads(fit("dev.csv", "q.csv", "--json").stdout)
     assert found["documents"] == 40
     assert [found["questions"][when]["labels_rated"] for when in ("before", "after")] == [2, 3]
@@ -115,8 +115,7 @@ def test_another_corpus_is_noticed(ask):
         [["text"], *([f"refund crash {'bdgj'[n % 4] * (n % 7)}{n}"] for n in range(99))],
     )
     said = ask("r.csv", "--skip", "q.csv", corpus="odd.csv").stderr
-    assert "Dev does not look like a sample" in said
-    assert "q.csv was drawn from another corpus" in said
+    assert "too unlike the corpus" in said
 
 
 def test_every_fault_names_its_row_and_many_unsure_answers_get_a_warning(ask, fit, on_cpu):
@@ -143,7 +142,9 @@ def test_every_fault_names_its_row_and_many_unsure_answers_get_a_warning(ask, fi
     rewrite("bad.csv", [rows[0] | {"text": rows[1]["text"]}, rows[1] | {"text": rows[0]["text"]}])
     assert "sort whole rows" in fit("dev.csv", "bad.csv", code=1).stderr
     assert "beside the dev rows" in fit("q.csv", code=2).stderr
-    assert "yes/no questions" in on_cpu("eval", "q.csv", "--profile", "profile.json", code=1).stderr
+    assert (
+        "beside the dev rows" in on_cpu("eval", "q.csv", "--profile", "profile.json", code=2).stderr
+    )
     rewrite("q.csv", [row | {"your_answer": "?"} for row in rows[:3]] + rows[3:])
     assert f"are ? for: {rows[0]['label']}" in fit("dev.csv", "q.csv").stderr
 
@@ -170,13 +171,16 @@ def test_a_new_label_is_marked_until_questions_teach_it(project, on_cpu, tiny, s
     rewrite("dev.csv", rows)
     asked = ["dev.csv", *FIT, "--model", tiny("embedder"), "--corpus", "in.csv"]
     fitted = on_cpu("calibrate", *asked, "--new-label", "crash")
-    assert "crash (never checked)" in setsc(*suggested(fitted, "classify")).stderr
+    assert (
+        "crash (never checked)"
+        in setsc(*suggested(fitted, "classify"), "--report", "report").stderr
+    )
     assert "never checked" in Path("report/report.html").read_text("utf-8")
-    command = [word.replace(".xlsx", ".csv") for word in suggested(fitted, "sample")]
-    drawn = setsc(*command)
+    about = ["--profile", "profile.json", "--questions", 30, "--about", "crash"]
+    on_cpu("sample", "in.csv", *about, "-o", "questions.csv")
     assert {row["label"] for row in answer("questions.csv")} == {"crash"}
     assert "Add --new-label 'crash'" in on_cpu("calibrate", *asked, "questions.csv", code=1).stderr
-    taught = setsc(*suggested(drawn, "calibrate"), "--json")
+    taught = on_cpu("calibrate", *asked, "questions.csv", "--new-label", "crash", "--json")
     crash = json.loads(taught.stdout)["labels"][1]
     assert (crash["answers"], crash["recall"]) == (30, None)
     assert crash["verdict"] != "unknown"
@@ -216,9 +220,9 @@ def test_splitting_a_label_leaves_every_other_as_it_was(ask, on_cpu, classify, t
 def test_other_kinds_of_profile_ask_and_learn(ask, on_cpu, tiny, kind):
     model = ["--model", tiny("deberta"), "--prompt", "default", "--labels", "labels.txt"]
     on_cpu("calibrate", "dev.csv", *model, *kind)
-    drawn = ask("q.csv", count=12)
+    ask("q.csv", count=12)
     answer("q.csv")
-    found = json.loads(on_cpu(*suggested(drawn, "calibrate"), "--json").stdout)
+    found = json.loads(on_cpu("calibrate", "dev.csv", "q.csv", *model, *kind, "--json").stdout)
     assert found["questions"]["answers"] == 12
 
 

@@ -147,7 +147,7 @@ def test_an_older_cache_is_cleaned_on_opening_and_keeps_its_scores():
         (pairs,) = db.execute("SELECT total(length(pairs)) / 9 FROM scores").fetchone()
     assert any(blob in default_path().read_bytes() for blob in tokens)
     with closing(ScoreCache(default_path())) as cache:
-        assert cache.contents().pairs == pairs > 0
+        assert cache.contents()[1] == pairs > 0
         stored = b"".join(path.read_bytes() for path in default_path().parent.iterdir())
     assert not any(blob in stored for blob in tokens)
     assert not (default_path().stat().st_mode | default_path().parent.stat().st_mode) & 0o077

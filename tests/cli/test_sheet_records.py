@@ -204,4 +204,4 @@ def test_answers_from_a_damaged_sheet_of_questions_measure_nothing(answers_that_
 
 def test_the_hint_names_every_label_that_may_be_new(on_cpu, tiny, labelled):
     asked = ["dev.csv", *flags([*labelled, "a", "b", "c"]), "--model", tiny("embedder")]
-    assert "--new-label 'a' --new-label 'b' --new-label 'c'" in on_cpu("calibrate", *asked).stderr
+    assert "no dev row has a, b, c." in on_cpu("calibrate", *asked).stderr

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from setsc import Classifier
 from setsc.fit import students
 from setsc.fit.specs import embedder_for_table
-from setsc.models import hub
+from setsc.models import hub, static_training
 from setsc.models.static import Splitter
 from setsc.models.tokenizer import load_tokenizer
 from setsc.settings import Settings
@@ -52,20 +52,20 @@ def student(teacher, on_cpu):
 
 def test_it_learns_and_is_rated_on_rows_that_it_never_learned(teacher, as_json, monkeypatch):
     learned = []
-    taught = students.OnTable.student
-    answered = students.OnTable.answers
+    trained, out_of_fold = static_training.trained, students.out_of_fold
 
-    def student(self, *lesson):
-        learned.append({*self.lessons.texts, *lesson[-1][0]})
-        return taught(self, *lesson)
+    def training(vocabulary, texts, *more):
+        learned.append(set(texts))
+        return trained(vocabulary, texts, *more)
 
-    def answers(self, student, readings, rows):
-        if readings is not self.lessons:
-            assert learned[-1].isdisjoint(np.array(readings.texts)[rows])
-        return answered(self, student, readings, rows)
+    def assembling(folds):
+        dev = np.array([row["text"] for row in read_csv(Path("dev.csv"))])
+        for fold, texts in zip(folds, learned[-5:], strict=True):
+            assert texts.isdisjoint(dev[fold.rows]) and texts.issuperset(dev[~fold.rows])
+        return out_of_fold(folds)
 
-    monkeypatch.setattr(students.OnTable, "student", student)
-    monkeypatch.setattr(students.OnTable, "answers", answers)
+    monkeypatch.setattr(static_training, "trained", training)
+    monkeypatch.setattr(students, "out_of_fold", assembling)
     cost = as_json(*teacher(), "--dev", "dev.csv")
     assert len(learned) == 7 and cost["documents"] == 48 and "macro_f1_change" in cost
     saved = json.loads(Path("student.json").read_text())
@@ -173,7 +173,7 @@ def test_the_export_carries_the_rules(teacher, on_cpu, setsc):
 def test_another_profile_gets_the_command_that_makes_it_exportable(teacher, setsc):
     teacher("--corpus", "corpus.csv")
     said = " ".join(setsc("export", "profile.json", code=2).stderr.split())
-    setsc(*shlex.split(said.partition("with: setsc")[2]))
+    setsc(*shlex.split(said.partition("with: setsc")[2].replace("FILES", "corpus.csv")))
     setsc("export", "student.json")
 
 

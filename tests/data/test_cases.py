@@ -142,10 +142,10 @@ def test_an_input_that_is_rewritten_is_an_error():
         list(documents)
 
 
-def test_only_a_column_of_distinct_values_is_offered_as_the_id_and_only_once(setsc, on_cpu, model):
+def test_the_columns_that_may_be_ids_are_named(on_cpu, model):
     Path("a.csv").write_text("product_id,tweet_id,text\n1,5,one\n1,6,two\n")
-    assert "--id-column 'tweet_id'" in on_cpu("classify", "a.csv", "-l", "a", *model).stderr
-    assert "--id-column" not in setsc("sample", "a.csv", "-o", "dev.csv").stderr
+    said = on_cpu("classify", "a.csv", "-l", "a", *model).stderr
+    assert "--id-column may name 'product_id', 'tweet_id'" in said
 
 
 def test_every_copy_of_a_text_column_is_read_in_the_sheet_too(setsc):

@@ -15,25 +15,21 @@ pytestmark = pytest.mark.usefixtures("labelled", "tiny_default_embedder")
 def passes(monkeypatch):
     """How often each model read each text or pair of the data, when the cache keeps nothing."""
     counts = Counter()
-    real_scorer, real_embedder = Host.scorer, Host.embedder
+    real_score, real_embed = Host.score, Host.embed
 
-    class Counting:
-        def __init__(self, model, spec):
-            self.model, self.spec = model, spec
+    def score(host, spec, texts, labels, wanted, states):
+        counts.update((spec.key, texts[row], label) for row, label in np.argwhere(wanted).tolist())
+        return real_score(host, spec, texts, labels, wanted, states)
 
-        def score(self, texts, labels, wanted, states):
-            pairs = np.argwhere(wanted).tolist()
-            counts.update((self.spec.key, texts[row], label) for row, label in pairs)
-            return self.model.score(texts, labels, wanted, states)
-
-        def embed(self, texts, *more, **options):
-            counts.update((self.spec.key, text) for text in texts if text[0].isdigit())
-            return self.model.embed(texts, *more, **options)
+    def embed(host, spec, texts, *more, **options):
+        counts.update((spec.key, text) for text in texts if text[0].isdigit())
+        return real_embed(host, spec, texts, *more, **options)
 
     monkeypatch.setattr("setsc.runtime.ScoreCache", lambda path: NoCache())
     monkeypatch.setattr("setsc.fit.timing.tokens_a_second", lambda *_: 1e4)
-    monkeypatch.setattr(Host, "scorer", lambda h, s, *_: Counting(real_scorer(h, s), s))
-    monkeypatch.setattr(Host, "embedder", lambda h, s: Counting(real_embedder(h, s), s))
+    monkeypatch.setattr(Host, "score", score)
+    monkeypatch.setattr(Host, "embed", embed)
+    monkeypatch.setattr(Host, "check", lambda *_: None)
     return counts
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from setsc.data.dataset import Dataset
+from setsc.data.dataset import Dataset, Origin
 from setsc.heads.residuals import Probabilities, residuals_of
 from setsc.report.difference import difference, sums_of
 
@@ -59,7 +59,10 @@ def test_a_model_that_knows_nothing_gives_no_estimate_for_a_group():
 
 
 def test_only_random_rows_correct_a_share():
-    gold = replace(Dataset.of(np.arange(40)[:, None] >= 20), random=np.arange(40) < 20)
+    gold = replace(
+        Dataset.of(np.arange(40)[:, None] >= 20),
+        origins=np.repeat([Origin.RANDOM, Origin.CHOSEN], 20),
+    )
     (found,) = residuals_of(gold, np.full((40, 1), 0.25))
     assert (found.rows, found.mean) == pytest.approx((20, -0.25))
 

@@ -14,12 +14,12 @@ from transformers import AutoModel
 from setsc.data.dataset import Dataset
 from setsc.heads import words
 from setsc.heads.evidence import Evidence
-from setsc.heads.thresholds import Goal
+from setsc.heads.head import Head, cross_validate, out_of_fold
 from setsc.models.encoder import Bert
 from setsc.scoring.features import NEUTRAL
 from tests.support import LABELS, TEXTS, downloaded, evidence_of, make_runner, spec_for, write_csv
 
-FITTER = Fitter(LABELS, Goal())
+HEAD = Head.unfitted(LABELS, method="few-shot")
 
 
 def gibberish(seed, count, length=4):
@@ -81,7 +81,7 @@ def test_no_held_out_row_supplies_an_anchor(seen, monkeypatch):
 
 def test_shuffled_gold_gives_chance(seen):
     gold = Dataset.of(np.random.default_rng(0).random((150, 3)) < 0.3)
-    p = FITTER.rate("few-shot", seen(gibberish(0, 150)), gold).held_out.probabilities
+    p = out_of_fold(cross_validate(HEAD, seen(gibberish(0, 150)), gold)).probabilities
     assert p[gold.truth].mean() - p[~gold.truth].mean() < 0.02
 
 
@@ -94,13 +94,13 @@ def test_words_are_kept_where_they_help_and_dropped_where_they_do_not(seen):
     )
     useless = seen(gibberish(1, 150))
     only_words = replace(useless, words=marked.words)
-    assert "words" in FITTER.fit("few-shot", only_words, Dataset.of(truth)).calibrator.learned
+    assert "words" in HEAD.fit(only_words, Dataset.of(truth)).calibrator.learned
     good_scores = Evidence(
         {"model1": 2 * truth + random.normal(size=truth.shape)}, words=useless.words
     )
-    assert list(FITTER.fit("pooled", good_scores, Dataset.of(truth)).calibrator.moments) == [
-        "model1"
-    ]
+    assert list(
+        replace(HEAD, method="pooled").fit(good_scores, Dataset.of(truth)).calibrator.moments
+    ) == ["model1"]
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from setsc.cli import expanded
 from setsc.data.labels import Label
 from setsc.errors import SetscError
 from setsc.fit.start import for_this_run, plain_recipe
-from setsc.models import devices, loading, packing, pretrained
+from setsc.models import devices, loading, packing, pretrained, steps
 from setsc.models.devices import Hardware, Precision, detect, is_out_of_memory
 from setsc.profile import Profile
 from setsc.scoring.batching import InBfloat16
@@ -120,7 +120,7 @@ def watch_attention(monkeypatch):
 def test_mps_gets_contiguous_inputs_of_few_shapes(tiny, runner, monkeypatch, name, once):
     spec = spec_for(tiny(name), read_once=once)
     expected, calls = runner.scores(spec, TEXTS, LABELS).scores, watch_attention(monkeypatch)
-    for module in (attention, devices):
+    for module in (steps, devices):
         monkeypatch.setattr(module, "is_apple_gpu", lambda _: True)
     found = make_runner(cache=False).scores(spec, TEXTS, LABELS, states=True).scores
     np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -38,8 +38,8 @@ from tests.tiny_models import write_tiny
 pytest.importorskip("triton")
 pytestmark = pytest.mark.kernels
 
-from setsc.models import fused
-from setsc.models.fused import FusedSteps
+from setsc.models import fused  # noqa: E402
+from setsc.models.fused import FusedSteps  # noqa: E402
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 HAS_FLOAT8 = DEVICE == "cpu" or torch.cuda.get_device_capability() >= (8, 9)

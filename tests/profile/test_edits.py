@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 
 from setsc import Classifier
-from setsc.data.write.writers import to_json
 from setsc.errors import SetscError
 from setsc.heads.constraints import Decision
-from setsc.profile.format import load_profile
+from setsc.profile.format import load_profile, profile_json
 from tests.support import ROOT
 
 STORED = ROOT / "tests/stored/v2"
@@ -18,7 +17,7 @@ MODELS = ROOT / "tests/stored/v1/kinds/models"
 
 
 def in_format_3(name):
-    return json.loads(to_json(load_profile(STORED / f"{name}.json")))
+    return json.loads(profile_json(load_profile(STORED / f"{name}.json")))
 
 
 def written(content):
@@ -101,16 +100,16 @@ def test_a_profile_with_nothing_fitted_takes_any_edit():
 
 def test_moved_labels_in_format_2_go_back_to_their_places():
     content = json.loads((STORED / "pooled.json").read_text("utf-8"))
-    stored = to_json(load_profile(written(content)))
+    stored = profile_json(load_profile(written(content)))
     content["labels"].reverse()
-    assert to_json(load_profile(written(content))) == stored
+    assert profile_json(load_profile(written(content))) == stored
 
 
 def test_a_changed_threshold_outdates_the_verdicts_that_it_can_move():
     content = in_format_3("parents-and-groups")
     assert load_profile(written(content)).outdated_verdicts(Decision()) == []
     content["labels"][1]["threshold"] = 0.01
-    saved_again = json.loads(to_json(load_profile(written(content))))
+    saved_again = json.loads(profile_json(load_profile(written(content))))
     profile = load_profile(written(saved_again))
     assert profile.outdated_verdicts(Decision()) == ["problem", "refund", "crash"]
     assert profile.outdated_verdicts(Decision(max_labels=3)) == profile.names

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from setsc.data.write.writers import to_json
 from setsc.errors import SetscError
-from setsc.profile.format import FORMAT_VERSION, Unpacker, load_profile
+from setsc.profile.format import FORMAT_VERSION, Unpacker, load_profile, profile_json
 from tests.support import ROOT
 
 BOMB = base64.b64encode(zlib.compress(bytes(10**7))).decode()
@@ -16,12 +15,14 @@ BOMB = base64.b64encode(zlib.compress(bytes(10**7))).decode()
 
 @pytest.fixture
 def content():
-    return json.loads(to_json(load_profile(ROOT / "tests/stored/v1/kinds/cascade-few-shot.json")))
+    return json.loads(
+        profile_json(load_profile(ROOT / "tests/stored/v1/kinds/cascade-few-shot.json"))
+    )
 
 
 def test_slopes_go_by_name_not_by_position(content):
     Path("a.json").write_text(json.dumps(content, sort_keys=True))
-    assert json.loads(to_json(load_profile(Path("a.json")))) == content
+    assert json.loads(profile_json(load_profile(Path("a.json")))) == content
     assert "texts.label_match" in content["calibrator"]["cheap"]["regression"]["slopes"]
 
 
@@ -63,10 +64,11 @@ def test_what_does_not_belong_is_refused(content, place, value, said):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("tests/stored/v2/*.json")), ids=lambda p: p.stem)
 def test_saving_format_2_anew_only_adds_a_record_of_the_fit(path):
     stored = json.loads(path.read_text("utf-8"), object_hook=Unpacker())
-    saved = json.loads(to_json(load_profile(path)), object_hook=Unpacker())
+    saved = json.loads(profile_json(load_profile(path)), object_hook=Unpacker())
     assert (saved.pop("format_version"), stored.pop("format_version")) == (FORMAT_VERSION, 2)
     assert saved.pop("fitted")
     assert saved.pop("text_rules") == 1
+    assert not saved.pop("dev")["sheets"]
     np.testing.assert_equal(only_keys_of(stored, saved), stored)
 
 

@@ -16,8 +16,7 @@ import numpy as np
 import pytest
 
 from setsc import Classifier
-from setsc.data.write.writers import to_json
-from setsc.profile.format import Unpacker, load_profile
+from setsc.profile.format import Unpacker, load_profile, profile_json
 from setsc.scoring.cache import default_path
 from tests.servers import running
 from tests.support import json_lines, spec_for
@@ -72,7 +71,8 @@ def test_a_stored_profile_and_cache_give_the_stored_predictions(classify, profil
     restore_cache(profile)
     monkeypatch.delattr("setsc.scoring.local.LocalBackend._loaded")
     # Windows are cut by the tokenizer, which is in the model's folder.
-    check(classify, profile, profile, *(weights(profile) if "long" in profile.stem else []))
+    has_windows = any(spec.long != "cut" for spec in load_profile(profile).recipe.specs)
+    check(classify, profile, profile, *(weights(profile) if has_windows else []))
 
 
 @pytest.mark.parametrize("profile", WITH_WEIGHTS, ids=name)
@@ -104,7 +104,7 @@ def test_a_stored_float8_profile_is_scored_in_float8(setsc, monkeypatch):
 @pytest.mark.parametrize("stem", ["key-words", "long-windows", "int8-embedding", "student"])
 def test_format_3_opens_with_its_key_words(stem):
     stored = STORED / f"v3/{stem}.json"
-    both = (stored.read_text(), to_json(load_profile(stored)))
+    both = (stored.read_text(), profile_json(load_profile(stored)))
     theirs, ours = (
         json.loads(text, object_hook=Unpacker())["calibrator"]["learned"]["words"]["key_words"]
         for text in both

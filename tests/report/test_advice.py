@@ -16,9 +16,9 @@ def advice(true, given, sure=0.6, parent=None):
     truth, chosen = np.zeros((2, 100, 2), bool)
     truth[list(true), 0] = chosen[list(given), 0] = True
     truth[50:70, 1] = chosen[50:70, 1] = True
-    rows = Dataset.of(DOCUMENTS, [Label("a", "a", parent), Label("b", "b")], truth)
+    rows = Dataset.of(truth, DOCUMENTS, [Label("a", "a", parent), Label("b", "b")])
     decisions = Decisions(np.where(chosen, sure, 0.1), chosen)
-    return advised(rows, Dataset.of(truth), decisions)[0].advice
+    return advised(rows, decisions)[0].advice
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def from_hub(tmp_path, monkeypatch):
 def given(data):
     return [
         [label.name for label, has in zip(data.labels, row, strict=True) if has]
-        for row in data.gold
+        for row in data.truth
     ]
 
 
@@ -80,7 +80,7 @@ def test_eurlex_ids_become_phrases(from_hub):
     names = list(benchmarks()["eurlex"].phrases)
     rows = {"text": ["a regulation"], "labels": [[0, 99]]}
     _, test = from_hub("eurlex", {"validation": rows, "test": rows}, {"labels": names})
-    assert test.gold.sum() == 2
+    assert test.truth.sum() == 2
     assert not any(label.description.isdigit() for label in test.labels)
 
 

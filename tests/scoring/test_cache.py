@@ -14,7 +14,8 @@ from tests.support import LABELS, TEXTS, make_runner, spec_for
 
 WRITER = """
 import sys, numpy as np
-from setsc.jobs.cache import ScoreCache, default_path, digest
+from setsc.data.digests import digest
+from setsc.scoring.cache import ScoreCache, default_path
 cache, score = ScoreCache(default_path()), np.full((1, 1), float(sys.argv[1]))
 for n in range(300):
     cache.write_scores("scorer", [digest(str(n))], [sys.argv[1]], score, score < 0)

@@ -30,7 +30,7 @@ def test_a_worker_whose_gpu_failed_is_still_asked_for_one(host_with, tiny):
     assert host.hardware == T4
     devices = []
     host.run = lambda calls: [devices.append(device) or [] for _, device, *_ in calls]
-    list(host.embedder(spec_for(tiny("embedder"))).embed(["Hi"]))
+    list(host.embed(spec_for(tiny("embedder")), ["Hi"]))
     assert devices == ["cuda"]
 
 

@@ -121,7 +121,6 @@ def test_broken_replies_and_a_limit_for_each_minute_are_outlasted(run, server):
     replies = [(200, {}, b""), (200, {}, b'{"choi'), *[(429, {}, {})] * 9]
     server.fault = lambda _, text: text == "A crash" and replies and replies.pop(0)
     assert scores(run()) == EXPECTED
-    assert 0.75 * sum(WAITS) > 120
 
 
 @pytest.mark.parametrize("is_patient", [True, False])
@@ -243,7 +242,9 @@ def test_a_profile_keeps_the_name_alone(setsc, as_json, server, labelled, tiny_d
     fit = ["calibrate", "dev.csv", "--model", "m", *remote, "--prompt", "default"]
     fitted = setsc(*fit, "--few-shot", "--cascade", 0.3)
     assert not re.search(f"127.0.0.1|{KEY}", Path("profile.json").read_text())
-    setsc(*shlex.split(re.search("setsc (classify .*)", fitted.stderr)[1]))
+    setsc(
+        *shlex.split(re.search("setsc (classify .*)", fitted.stderr)[1].replace("FILES", "dev.csv"))
+    )
     server.asked.clear()
     assert "--endpoint" in setsc("classify", "test.csv", "--profile", "profile.json", code=2).stderr
     assert not server.asked

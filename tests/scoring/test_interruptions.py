@@ -69,7 +69,7 @@ def wait_until(condition, process):
 
 def cached():
     with closing(ScoreCache(default_path())) as cache:
-        return cache.contents().pairs
+        return cache.contents()[1]
 
 
 def assert_same_scores(found, expected, gap=1e-3):

@@ -17,7 +17,7 @@ class Plain:
     """The definitions, on transformers' own layers."""
 
     def __init__(self, runner, folder):
-        self.scorer = runner.host.scorer(spec_for(folder, mode="jsr"))
+        self.scorer = spec_for(folder, mode="jsr").backend().scorer(runner.host.hardware)
         engine, self.tokenizer = self.scorer.single.reader, self.scorer.single.framer.tokenizer
         shape = engine.model.shape
         self.model = reference_model(

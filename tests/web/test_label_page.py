@@ -100,7 +100,7 @@ def test_a_sheet_is_labelled_by_keyboard_across_a_kill(setsc, browser, as_json, 
             expect(page.locator("#done")).to_have_text("5 of 8 answered")
             expect(page.locator("#few")).to_contain_text(": billing, refund, glad, sad.")
             process.terminate()
-            assert "setsc calibrate dev.xlsx --labels " in process.stderr.read()
+            assert "give dev.xlsx to `setsc calibrate`" in process.stderr.read()
             assert process.wait() == 0
     found = as_json("calibrate", "dev.xlsx", "--labels", "dev.xlsx", *model)
     assert (found["documents"], [row["support"] for row in found["labels"]]) == (5, [1, 1, 2, 1])

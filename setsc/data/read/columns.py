@@ -89,9 +89,7 @@ def part_of(table: Table, options: ReadOptions) -> Part:
     if rivals and not options.text_columns:
         doubts.append(f"the text could also be {_listing(rivals)}. Choose with --text-column.")
     if not id_column and (like_ids := list(filter(_LIKE_AN_ID.search, columns))):
-        doubts.append(
-            f"rows are numbered from 1. For your own ids, add --id-column {like_ids[0]!r}."
-        )
+        doubts.append(f"rows are numbered from 1. --id-column may name {_listing(like_ids)}.")
     had_a_choice = len(columns) > 1 or len(table.notes) > 1
     notes = [f"text from {_listing(texts)} (--text-column)"] if had_a_choice else []
     return Part(table, columns, texts, id_column, notes, doubts, join)

@@ -14,12 +14,8 @@ from typing import IO, Any
 from setsc.data.table import MAX_ROW_CHARACTERS, TOO_LARGE, ReadOptions
 from setsc.errors import SetscError, UsageError, first_line
 
-# Short texts do not tell one legacy encoding of a script from another, so each script has one,
-# and only that for Latin is read unasked.
-_OFFERED = [
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030"),
-]
+# Short texts do not tell one legacy encoding from another, so only the commonest is on offer.
+_OFFERED = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _SAMPLE_BYTES = 1 << 18
 _UNDECODED = re.compile("[\udc00-\udcff]")
 
@@ -64,14 +60,16 @@ def encoding_of(chunks: Iterable[bytes], name: str, options: ReadOptions) -> str
     sample = _telling(chunks)
     if not (found := chardet.detect(sample, include_encodings=_OFFERED)["encoding"]):
         raise SetscError(f"{name} is binary, not text. Save it as UTF-8 text, CSV or xlsx.")
-    if (found := _codec(found)).startswith(("ascii", "utf")):
+    if (found := _codec(found)) != "cp1252":
         return "utf-8" if found == "ascii" else found
-    if found != "cp1252" and not options.encoding:
-        raise SetscError(
+    if options.encoding:
+        return _codec(options.encoding)
+    if len(b"".join(re.findall(rb"[\x80-\xff]{4,}", sample))) > max(8, _accents(sample) / 2):
+        raise SetscError(  # Western languages have no long runs of accents.
             f"{name} is not UTF-8, UTF-16 or Windows-1252. Save it again as UTF-8, or name its "
-            f"encoding, as in --encoding {found}."
+            "encoding, as in --encoding cp1251."
         )
-    return _codec(options.encoding or found)
+    return found
 
 
 def _telling(chunks: Iterable[bytes]) -> bytes:

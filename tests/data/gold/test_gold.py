@@ -216,7 +216,7 @@ def test_one_error_lists_every_unknown_label():
 def test_jiras_repeated_columns_are_one_list():
     found = read(CASES / "jira-repeated-labels.csv", None, ["Description"])
     names = np.array([label.name for label in found.labels])
-    assert [set(names[row]) for row in found.gold] == [
+    assert [set(names[row]) for row in found.truth] == [
         {"billing", "refund"},
         {"bug"},
         {"login", "bug"},
@@ -225,7 +225,7 @@ def test_jiras_repeated_columns_are_one_list():
 
 def test_na_is_not_labelled_unless_it_is_a_label():
     assert len(read(CASES / "r-write-csv.csv").texts) == 2
-    assert read(CASES / "r-write-csv.csv", (*LABELS, Label("NA", "NA"))).gold[2, 3]
+    assert read(CASES / "r-write-csv.csv", (*LABELS, Label("NA", "NA"))).truth[2, 3]
 
 
 def test_a_table_of_labels_in_any_format():

@@ -27,7 +27,7 @@ def support(path, labels=CAFE, columns=(), **options):
     found = read_labelled(
         Corpus([str(path)], ReadOptions()), labels, GoldOptions(columns, **options)
     )
-    return found.gold.sum(axis=0).tolist()
+    return found.truth.sum(axis=0).tolist()
 
 
 def test_a_label_tables_codes_are_used_and_kept_in_the_profile(as_json, tiny):

@@ -71,14 +71,14 @@ def test_bad_label_files(tmp_path, name, text, said):
     ],
 )
 def test_gold_as_a_list_a_delimited_cell_or_flags(tmp_path, name, text):
-    assert labelled(tmp_path, name, text).gold.tolist() == GOLD
+    assert labelled(tmp_path, name, text).truth.tolist() == GOLD
 
 
 def test_without_a_list_the_labels_are_those_in_the_data(tmp_path):
     found = labelled(
         tmp_path, "d.csv", 'text,labels\na,"billing; bugs, crashes"\nb,\nc,账户\n', None
     )
-    assert (found.labels, found.gold.tolist()) == (LABELS, GOLD)
+    assert (found.labels, found.truth.tolist()) == (LABELS, GOLD)
 
 
 def test_an_unknown_gold_label_suggests_the_nearest(tmp_path):
@@ -93,7 +93,7 @@ def test_a_flag_that_is_not_0_or_1_is_an_error(tmp_path):
 
 def test_in_the_sample_sheet_empty_means_not_yet_labelled(tmp_path):
     found = labelled(tmp_path, "d.csv", "text,your_labels\na,billing\nb,\nc,None\n")
-    assert (found.texts, found.gold.sum(axis=1).tolist()) == (["a", "c"], [1, 0])
+    assert (found.texts, found.truth.sum(axis=1).tolist()) == (["a", "c"], [1, 0])
 
 
 def test_a_sample_is_seeded_and_in_order():

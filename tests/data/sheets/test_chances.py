@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from setsc.data.dataset import Dataset
+from setsc.data.dataset import Dataset, Origin
 from setsc.data.sheets.answers import Round, mixed
 from setsc.heads.residuals import Probabilities, residuals_of
 from setsc.heads.trust import trust_in_labels
@@ -47,8 +47,7 @@ class World:
         rows = self.weights > 0
         gold = replace(
             Dataset.of(self.truth[rows, None]),
-            random=self.in_dev[rows],
-            asked=~self.in_dev[rows],
+            origins=np.where(self.in_dev[rows], Origin.RANDOM, Origin.ASKED),
             weights=self.weights[rows, None],
         )
         (found,) = trust_in_labels(gold, self.given[rows, None])

@@ -104,4 +104,4 @@ def test_no_label_has_another_word_where_none_is_a_label(setsc, settle):
     assert settled() == ["(none)", "none", "a"]
     write_csv(Path("in.csv"), [["text"], ["Hi"]])
     assert "or (none) if" in setsc("sample", "in.csv", "-l", "none", "-o", "s.xlsx").stderr
-    assert "setsc calibrate s.xlsx -l none" in setsc("label", "s.xlsx").stderr
+    assert "answers for 0 of 1 row" in setsc("label", "s.xlsx").stderr

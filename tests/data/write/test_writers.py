@@ -37,7 +37,7 @@ def relabel(source, target):
     with prediction_file(Path(target), corpus.survey(), ["a", "b"], Extras(scores=True)) as put:
         both = np.ones((1, 2), bool)
         scores, probabilities = np.array([[[np.nan, 2.5]], [[0.6, 0.9]]])
-        found = Predictions(["a", "b"], None, scores, probabilities, both, ~both, np.zeros(1, bool))
+        found = Predictions(probabilities, both, ["a", "b"], None, scores, ~both, np.zeros(1, bool))
         for document in corpus:
             put([document], found)
 
