@@ -1,209 +1,161 @@
 """What yes/no questions add to 200 random rows, and whether the intervals then hold the truth.
 
-The corpus is the train slice or, for GoEmotions, dev and corpus.jsonl. Dataset gives the answers.
-F1 is on the test slice, and the documents from outside the corpus are its first 300.
+The corpus is the train slice, and for GoEmotions corpus.jsonl too. Its gold gives the answers, and
+F1 is on the test slice. Every text is embedded once, with anchors from the dev slice.
 """
 
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import common
 from benchmarks.slices import Slice, parser, slices
-from setsc.data.dataset import Dataset
+from setsc.data.dataset import Dataset, Origin
+from setsc.data.digests import sheet_key, short_digest
 from setsc.data.gold.reading import read_labelled
-from setsc.data.labels import Label
 from setsc.data.predictions import Decisions
 from setsc.data.read.documents import Corpus
-from setsc.data.sheets.answers import with_answers
-from setsc.data.sheets.questions import NO, YES, Question
+from setsc.data.sampling import shuffled
+from setsc.data.sheets.answers import marks_of, with_answers, with_later_labels
+from setsc.data.sheets.questions import NO, YES, Draw, Question
 from setsc.data.table import ReadOptions
-from setsc.fit.predicting import predict
-from setsc.fit.training import Trainer
+from setsc.fit.observing import Observer, observe
+from setsc.fit.questions import Candidates, Drawer, allotted, expected_gain, on_dev_rows
+from setsc.fit.training import with_duplicates
+from setsc.heads.head import cross_validate, out_of_fold
 from setsc.heads.residuals import Probabilities, residuals_of
-from setsc.heads.trust import f1_of, trust_in_labels
-from setsc.profile import Profile
-from setsc.workflows.sample import draw_questions
+from setsc.heads.trust import Trust, trust_in_labels
 
 QUESTIONS = 400
-ON_A_NEW_LABEL = 30
-NEW_LABELS = 3  # in each draw
-OUTSIDE = 300
-HIDDEN = Label("hidden", "a coin that came up heads")
-HIDDEN_RATE = 0.04
-BEFORE = "200 rows"
-AFTER = "One round"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What a fit said of dev when that was held out, and then of the corpus and the test slice."""
-
-    gold: Dataset
-    held_out: Decisions
-    corpus: tuple[np.ndarray, Decisions]  # with the truth
-    test: tuple[np.ndarray, Decisions]
-    seconds: float
+ON_A_NEW_LABEL = 60
+NEW_LABELS = 5  # in each draw, or a third of a short list
 
 
 class World:
-    """One draw of dev from a corpus whose every answer is known."""
+    """A corpus whose every answer is known, and a test slice."""
 
-    def __init__(self, data: Slice, dev: Dataset, corpus: Dataset, test: Dataset) -> None:
-        self.data = data
+    def __init__(self, data: Slice, data_dir: Path) -> None:
+        self.corpus = data.train
+        if (larger := data_dir / data.name / "corpus.jsonl").exists():
+            more = read_labelled(Corpus([str(larger)], ReadOptions()), data.train.labels)
+            self.corpus = Dataset.joined([data.train, more]).with_origin(Origin.RANDOM)
+        self.test = data.test
+        self.head = data.recipe.head()
+        self.keys = list(map(sheet_key, self.corpus.documents))
+        self.rows = {key: row for row, key in reversed(list(enumerate(self.keys)))}
+        runner = data.runtime.runner
+        pool = Observer(runner, common.split(data_dir, data.name, "dev").texts)
+        self.evidence, self.of_test = (
+            observe(Observer(runner, rows.texts), data.recipe, None, pool).evidence
+            for rows in (self.corpus, self.test)
+        )
+
+
+class Fit:
+    def __init__(self, world: World, dev: Dataset, questions: Sequence[Question] = ()) -> None:
+        self.world = world
         self.dev = dev
-        self.corpus = corpus
-        self.test = test
-        self.recipe = replace(data.recipe, labels=dev.labels)
-        self.truth = dict(zip((each.id for each in corpus.documents), corpus.truth, strict=True))
+        self.questions = questions
+        labelled = with_answers(with_later_labels(dev, questions), questions)
+        self.labelled = with_duplicates(labelled, labelled.texts)
+        self.rows = np.array([world.rows[sheet_key(each)] for each in labelled.documents])
+        evidence = world.evidence.take(self.rows)
+        suppliers = np.resize(np.unique(evidence.words.pool.suppliers), len(self.rows))
+        self.evidence = replace(evidence, words=replace(evidence.words, keys=suppliers))
+        self.head = world.head.fit(self.evidence, self.labelled)
 
-    def with_hidden_label(self, random: np.random.Generator) -> "World":
-        coins = defaultdict(lambda: random.random() < HIDDEN_RATE)
+    @cached_property
+    def held_out(self) -> Decisions:
+        return out_of_fold(cross_validate(self.world.head, self.evidence, self.labelled))
 
-        def more(rows: Dataset) -> Dataset:
-            targets = np.c_[rows.targets, [coins[text] for text in rows.texts]]
-            return replace(rows, labels=(*rows.labels, HIDDEN), targets=targets)
+    @cached_property
+    def trust(self) -> list[Trust]:
+        return trust_in_labels(self.labelled, self.held_out.chosen)
 
-        return World(self.data, *map(more, (self.dev, self.corpus, self.test)))
+    @cached_property
+    def on_corpus(self) -> Decisions:
+        """A verdict is about documents that the fit has not learned, so its own are held out."""
+        said = self.head.predict(self.world.evidence)
+        said.masked[self.rows] = self.held_out.masked
+        said.chosen[self.rows] = self.held_out.chosen
+        return said
 
-    def not_knowing(self, label: int) -> "World":
-        targets = self.dev.targets.copy()
-        targets[:, label] = np.nan
-        return World(self.data, replace(self.dev, targets=targets), self.corpus, self.test)
+    @cached_property
+    def f1(self) -> np.ndarray:
+        """Of each label."""
+        truth, given = self.world.test.truth, self.head.predict(self.world.of_test).chosen
+        return 200 * (truth & given).sum(axis=0) / np.maximum(truth.sum(0) + given.sum(0), 1)
 
-    def asked(
-        self, count: int, earlier: Sequence[Question] = (), about: Sequence[int] = ()
-    ) -> list[Question]:
-        about = about or range(len(self.dev.labels))
-        asked = self.corpus.documents, self.dev, earlier, count, about
-        found = draw_questions(self.data.runtime, Profile.of(self.recipe), *asked)
-        return [*earlier, *(each if each.answer else self._answered(each) for each in found)]
-
-    def _answered(self, question: Question) -> Question:
-        is_true = self.truth[question.document.id][question.label]
-        return replace(question, answer=YES if is_true else NO)
-
-    def outcome(self, questions: Sequence[Question] = (), on_corpus: bool = True) -> Outcome:
-        runtime = self.data.runtime
-        started = time.perf_counter()
-        trainer = Trainer(
-            runtime.runner, runtime.settings, self.recipe, with_answers(self.dev, questions)
+    def asked(self, counts: dict[int, int], answered: float = 1) -> "Fit":
+        world = self.world
+        rows, copies = np.unique([world.rows[key] for key in world.keys], return_counts=True)
+        documents = [world.corpus.documents[row] for row in rows]
+        keys = [world.keys[row] for row in rows]
+        texts = Candidates(
+            documents, keys, self.on_corpus.probabilities[rows], copies, len(rows), 1
         )
-        fitted = trainer.fit(self.recipe)
-        seconds = time.perf_counter() - started
-        corpus, test = (
-            (rows.truth, predict(runtime.runner, fitted.profile, rows.texts))
-            for rows in (self.corpus if on_corpus else self.dev, self.test)
+        marks = "+".join(marks_of(self.dev, self.questions))
+        turn = len(self.questions) + 1
+        draw = Draw(
+            short_digest(f"{turn} {self.rows}"), turn, "", len(world.keys), len(rows), marks
         )
-        # A verdict is about documents that the fit has not learned, so those it has are held out.
-        held_out = dict(zip(trainer.dev.texts, fitted.held_out.chosen, strict=True))
-        for row, text in enumerate(self.corpus.texts if on_corpus else ()):
-            corpus[1].chosen[row] = held_out.get(text, corpus[1].chosen[row])
-        return Outcome(trainer.dev, fitted.held_out, corpus, test, seconds)
+        drawer = Drawer(draw, texts, self.labelled, self.questions)
+        return self.answering([drawer.on(*each) for each in counts.items()], answered)
+
+    def answering(self, by_label: Sequence[list[Question]], share: float = 1) -> "Fit":
+        questions = list(self.questions)
+        for own in by_label:
+            for turn, each in enumerate(own, 1):
+                if each.record.turn:
+                    is_true = self.world.corpus.truth[self.world.rows[each.record.key], each.label]
+                    answer = [NO, YES][int(is_true)] * (turn <= share * each.record.asked)
+                    each = replace(each, answer=answer, record=replace(each.record, turn=turn))
+                questions.append(each)
+        return Fit(self.world, self.dev, questions)
+
+    def after_a_round(self, answered: float = 1) -> "Fit":
+        return self.asked(allotted(QUESTIONS, dict(enumerate(self.trust))), answered)
+
+    def figures(self, labels: Sequence[int]) -> Iterator[tuple[str, float]]:
+        truth, said = self.world.corpus.truth, self.on_corpus
+        real = trust_in_labels(Dataset.of(truth), said.chosen)
+        residuals = residuals_of(self.labelled, self.held_out.probabilities)
+        for label in labels:
+            trust = self.trust[label]
+            yield "Macro-F1", self.f1[label]
+            yield "Yeses", trust.support
+            yield "Rated", 100 * (trust.verdict != "unknown")
+            yield "Next gain", expected_gain(trust)
+            for kind, has_one in (("precision", said.chosen), ("recall", truth)):
+                low, high = getattr(trust, f"{kind}_interval")
+                if has_one[:, label].any() and (low, high) != (0, 1):
+                    yield f"{kind} held", 100 * (low <= getattr(real[label], kind) <= high)
+            if (own := residuals[label]) and own.saw_both_answers:
+                _, low, high = own.share(Probabilities.of(said.probabilities[:, label]))
+                yield "share held", 100 * (low <= truth[:, label].mean() <= high)
 
 
-def worlds(data: Slice, data_dir: Path, draws: int) -> Iterator[World]:
-    larger = data_dir / data.name / "corpus.jsonl"
-    others = None
-    if larger.exists():
-        others = read_labelled(Corpus([str(larger)], ReadOptions()), data.train.labels)
-    for rows in data.draws(draws):
-        dev = data.train.take(rows)
-        corpus = Dataset.joined([dev, others]) if others else data.train
-        yield World(data, dev, corpus, data.test)
+def rounds(before: Fit) -> tuple[dict[str, Fit], Sequence[int]]:
+    first = before.after_a_round()
+    fits = {"200 rows": before, "One round": first, "Half answered": before.after_a_round(0.5)}
+    return fits | {"Two rounds": first.after_a_round()}, range(len(before.dev.labels))
 
 
-def halved(questions: Sequence[Question]) -> list[Question]:
-    """As if the person had stopped halfway through each label."""
-    seen: defaultdict[int, int] = defaultdict(int)
-    kept = []
-    for question in questions:
-        seen[question.label] += bool(question.record.turn)
-        is_late = question.record.turn and seen[question.label] > question.record.asked / 2
-        kept.append(replace(question, answer="") if is_late else question)
-    return kept
-
-
-def outcomes(world: World, random: np.random.Generator) -> dict[str, Outcome]:
-    first = world.asked(QUESTIONS)
-    hidden = world.with_hidden_label(random)
-    on_hidden = hidden.asked(QUESTIONS // len(world.dev.labels), about=[len(world.dev.labels)])
-    return {
-        BEFORE: world.outcome(),
-        AFTER: world.outcome(first),
-        "Half answered": world.outcome(halved(first)),
-        "Two rounds": world.outcome(world.asked(QUESTIONS, first)),
-        "A label that it cannot find": hidden.outcome(on_hidden),
-    }
-
-
-def figures(outcome: Outcome, only_last: bool) -> dict[str, list[float]]:
-    truth, said = outcome.corpus
-    outside, of_outside = (outcome.test[0][:OUTSIDE], outcome.test[1].probabilities[:OUTSIDE])
-    real = trust_in_labels(Dataset.of(truth), said.chosen)
-    trusts = trust_in_labels(outcome.gold, outcome.held_out.chosen)
-    residuals = residuals_of(outcome.gold, outcome.held_out.probabilities)
-    found = defaultdict(list)
-    for label in range(len(real))[-1 if only_last else 0 :]:
-        trust = trusts[label]
-        found["rated"].append(trust.verdict != "unknown")
-        for kind, has_one in (("precision", said.chosen), ("recall", truth)):
-            low, high = getattr(trust, f"{kind}_interval")
-            if has_one[:, label].any() and (low, high) != (0, 1):
-                found[kind].append(low <= getattr(real[label], kind) <= high)
-            found[f"{kind} width"].append(high - low)
-        share, low, high = residuals[label].share(Probabilities.of(said.probabilities[:, label]))
-        found["error"].append(share - truth[:, label].mean())
-        found["share"].append(low <= truth[:, label].mean() <= high)
-        found["share width"].append(high - low)
-        _, low, high = residuals[label].share(Probabilities.of(of_outside[:, label]))
-        found["outside"].append(low <= outside[:, label].mean() <= high)
-    return found
-
-
-def f1s(outcome: Outcome, labels: Sequence[int] | slice = slice(None)) -> np.ndarray:
-    truth = outcome.test[0][:, labels]
-    given = outcome.test[1].chosen[:, labels]
-    return 100 * np.array(f1_of((truth & given).sum(axis=0), truth.sum(axis=0) + given.sum(axis=0)))
-
-
-def row_of(name: str, case: str, found: Sequence[Outcome]) -> list[str]:
-    is_hidden = "cannot find" in case
-    every = defaultdict(list)
-    for outcome in found:
-        for key, values in figures(outcome, is_hidden).items():
-            every[key] += values
-    f1 = "{:.1f} / {:.1f}".format(*np.mean(list(map(f1s, found)), axis=0))
-    error = f"{100 * np.sqrt(np.mean(np.square(every['error']))):.2f}"
-    held = [
-        f"{np.mean(every[key]):.0%}" if every[key] else "–"
-        for key in ("rated", "share", "outside", "precision", "recall")
-    ]
-    widths = (100 * np.median(every[f"{key} width"]) for key in ("share", "precision", "recall"))
-    seconds = f"{np.mean([outcome.seconds for outcome in found]):.1f}"
-    spans = "{:.1f}, {:.0f}, {:.0f}".format(*widths)
-    return [name, case, "" if is_hidden else f1, error, *held, spans, seconds]
-
-
-def new_labels(world: World, random: np.random.Generator) -> Iterator[list[float]]:
-    """For some labels with examples in dev: F1 after 0, 1 and 2 rounds, and as labelled in dev.
-
-    Then come the yeses in the two rounds, and in dev.
-    """
-    in_dev = world.outcome(on_corpus=False)
-    eligible = np.flatnonzero(world.dev.truth.any(axis=0))
-    for label in random.choice(eligible, NEW_LABELS, replace=False).tolist():
-        blind = world.not_knowing(label)
-        first = blind.asked(ON_A_NEW_LABEL, about=[label])
-        rounds = [], first, blind.asked(ON_A_NEW_LABEL, first, [label])
-        found = [*(blind.outcome(questions, on_corpus=False) for questions in rounds), in_dev]
-        yeses = [outcome.gold.truth[:, label].sum() for outcome in found[-2:]]
-        yield [*(f1s(outcome, [label])[0] for outcome in found), *yeses]
+def new_labels(known: Fit) -> tuple[dict[str, Fit], Sequence[int]]:
+    dev = known.dev
+    eligible = shuffled(np.flatnonzero(dev.truth.any(axis=0)).tolist(), int(known.rows[0]))
+    labels = eligible[: min(NEW_LABELS, len(dev.labels) // 3)]
+    is_new = np.isin(np.arange(len(dev.labels)), labels)
+    blind = Fit(known.world, replace(dev, targets=np.where(is_new, np.nan, dev.targets)))
+    taught = blind.asked(dict.fromkeys(labels, ON_A_NEW_LABEL))
+    on_dev = [on_dev_rows(blind.dev, taught.questions, label) for label in labels]
+    fits = {"In all 200 rows": known, "No answers": blind, "60 questions": taught}
+    return fits | {"Then dev's rows": taught.answering(on_dev)}, labels
 
 
 def main() -> None:
@@ -213,20 +165,29 @@ def main() -> None:
     arguments.set_defaults(slices=["reuters", "jigsaw", "goemotions", "eurlex"])
     options = arguments.parse_args()
     logging.disable(logging.WARNING)
+    columns = [
+        "Macro-F1",
+        "Next gain",
+        "Yeses",
+        "Rated",
+        "share held",
+        "precision held",
+        "recall held",
+    ]
     for data in slices(options):
-        random = np.random.default_rng(0)
-        each = worlds(data, options.data_dir, options.draws)
-        if options.new_labels:
-            means = np.mean([row for world in each for row in new_labels(world, random)], axis=0)
-            header = ["Slice", "No answers", "30 questions", "30 more", "All 200 dev rows"]
-            header += ["Yeses in 60 questions", "Yeses in dev"]
-            common.print_table(header, [[data.name, *(f"{mean:.1f}" for mean in means)]])
-            continue
-        found = [outcomes(world, random) for world in each]
-        header = ["Slice", "Case", "F1", "A share's error", "Labels rated", "Shares held"]
-        header += ["Outside", "Precision held", "Recall held", "Their widths", "Seconds to fit"]
-        rows = [row_of(data.name, case, [draw[case] for draw in found]) for case in found[0]]
-        common.print_table(header, rows, 2)
+        world = World(data, options.data_dir)
+        found = defaultdict(lambda: defaultdict(list))
+        for rows in data.draws(options.draws):
+            start = Fit(world, world.corpus.take(rows))
+            fits, labels = new_labels(start) if options.new_labels else rounds(start)
+            for case, fit in fits.items():
+                for column, value in fit.figures(labels):
+                    found[case][column].append(value)
+        table = [
+            [data.name, case, *(f"{np.mean(own[key]):.1f}" if own[key] else "–" for key in columns)]
+            for case, own in found.items()
+        ]
+        common.print_table(["Slice", "Case", *columns], table, 2)
 
 
 if __name__ == "__main__":

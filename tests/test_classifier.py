@@ -135,7 +135,7 @@ def test_tables_are_matched_by_name_and_may_have_gaps(make, labelled, dev, libra
         fitted = make(labelled, "embedder").fit(frames.Series(texts), gold)
         np.testing.assert_allclose(fitted.predict_proba(frames.Series([*TEXTS, None])), expected)
     fitted.fit(texts, named[labelled[1:]]).save("gap.json")
-    assert json.loads(Path("gap.json").read_text())["labels"][0]["trust"]["verdict"] == "unknown"
+    assert json.loads(Path("gap.json").read_text())["trust"]["refund"]["verdict"] == "unknown"
 
 
 def test_apply_classifies_a_rows_text_and_not_its_other_cells(make):

@@ -80,6 +80,7 @@ LAYERS = [
     ["cli"],
     ["web", "api"],
     ["workflows"],
+    ["project"],
     ["runtime"],
     ["fit"],
     ["report"],

@@ -21,6 +21,7 @@ from setsc.cli import (
     distill,
     explain,
     label,
+    project,
     sample,
     serve,
 )
@@ -78,23 +79,33 @@ app = typer.Typer(
     cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
 
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "classify": classify.classify,
-    "discover": discover.discover,
-    "sample": sample.sample,
-    "label": label.label,
-    "calibrate": calibrate.calibrate,
-    "eval": evaluate,
-    "serve": serve.serve,
-    "explain": explain.explain,
-    "diagnose": diagnose.diagnose,
-    "distill": distill.distill,
-    "export": distill.export,
-    "prompts": prompts,
-    "cache": cache,
+# Each command in its order, with the flags that its --help opens with.
+_COMMANDS: dict[str, list[tuple[Callable[..., None], str]]] = {
+    "A project, in order": [
+        (project.init, "labels text_columns by model within"),
+        (label.label, "labels no_browser"),
+        (calibrate.calibrate, "labels output within model"),
+        (classify.classify, "texts label labels profile_file output report by"),
+        (project.add, "unique"),
+        (project.status, "as_json"),
+    ],
+    "More": [
+        (sample.sample, "labels limit questions about output"),
+        (discover.discover, "output since"),
+        (evaluate, "profile_file dev_file model report"),
+        (explain.explain, "texts label profile_file"),
+        (diagnose.diagnose, "labels model"),
+        (distill.distill, "profile_file student output"),
+        (distill.export, "folder"),
+        (serve.serve, "profile_file port"),
+        (prompts, ""),
+        (cache, ""),
+    ],
 }
-for _name, _function in _COMMANDS.items():
-    app.command(_name, cls=_Command)(command(_function))
+for _panel, _members in _COMMANDS.items():
+    for _function, _usual in _members:
+        _name = "eval" if _function is evaluate else _function.__name__
+        app.command(_name, cls=_Command, rich_help_panel=_panel)(command(_function, _usual.split()))
 
 
 def _show_version(asked: bool) -> None:
@@ -114,7 +125,15 @@ def _setsc(
 ) -> None:
     """Give each text any number of your labels, with no training.
 
-    Try: setsc classify --text "Charged twice, and the app crashes" -l billing -l crashes -l praise
+    \b
+    setsc init tickets.xlsx --labels labels.csv
+    setsc label        200 random rows
+    setsc calibrate
+    setsc label        questions, on the labels that need them
+    setsc calibrate
+    setsc classify     labelled.xlsx, summary.csv and report/
+
+    Or try: setsc classify --text "I was charged twice" -l billing -l crashes
     """
 
 

@@ -1,5 +1,6 @@
 """`setsc calibrate`"""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -7,23 +8,28 @@ from typing import Annotated
 import typer
 
 from setsc.cli import inputs, options, reports
-from setsc.cli.command import SOME_ROWS_UNREADABLE
-from setsc.cli.inputs import name_models, started
+from setsc.cli.command import SOME_ROWS_UNREADABLE, Invocation
+from setsc.cli.inputs import name_models, say_next, started
 from setsc.cli.options import FITTING, SCORING, CorpusFile, Labelling, Reading
 from setsc.cli.terminal import hide_routine, next_step, out, say, show, table
 from setsc.data.digests import row_keys
 from setsc.data.gold.finding import GoldOptions
+from setsc.data.labels import LabelNames, without_otherwise
+from setsc.data.read.documents import Corpus
 from setsc.data.sheets.answers import with_answers
 from setsc.data.sheets.loading import load_dataset
 from setsc.data.sheets.settling import overlap
+from setsc.data.sheets.store import spreadsheet_mark
 from setsc.data.write import ours
-from setsc.data.write.guard import claim
+from setsc.data.write.guard import claim, current_guard, replacing
 from setsc.data.write.writers import to_json
-from setsc.errors import UsageError
+from setsc.errors import SetscError, UsageError
 from setsc.fit.start import save_profile
 from setsc.fit.timing import affordable_rows
-from setsc.profile import DevSource
-from setsc.report.ratings import QUESTIONS, Calibrated, calibration_json
+from setsc.heads.constraints import Decision
+from setsc.profile import DevSource, Profile
+from setsc.project import Project
+from setsc.report.ratings import Calibrated, calibration_json
 from setsc.report.sections import (
     calibration_sections,
     change_section,
@@ -37,9 +43,12 @@ from setsc.settings import Settings
 from setsc.wording import Flag
 from setsc.workflows import calibrate as workflow
 
+log = logging.getLogger(__name__)
+
 
 def calibrate(
     *,
+    call: Invocation,
     sources: options.Sources = None,
     reading: Reading,
     gold_columns: options.GoldColumns = None,
@@ -57,9 +66,9 @@ def calibrate(
         ),
     ] = False,
     labelling: Labelling,
-    output: Annotated[Path, options.output_option("Where the profile goes (profile.json).")] = Path(
-        "profile.json"
-    ),
+    output: Annotated[
+        Path | None, options.output_option("Where the profile goes (profile.json).")
+    ] = None,
     report: options.Report = None,
     as_json: options.AsJson = False,
     verbose: Annotated[
@@ -76,27 +85,35 @@ def calibrate(
     unlabelled: CorpusFile,
     settings: Annotated[Settings, (*SCORING, *FITTING, "within", "otherwise")],
 ) -> None:
-    """Fit probabilities, thresholds and the prompt to labelled examples, and save a profile."""
+    """Learn from your answers, rate each label, and save a profile."""
     if not verbose:
         hide_routine()
-    if settings.within and not unlabelled.corpus:
+    project = call.project
+    if settings.within and not (unlabelled.corpus or project):
         raise UsageError("--within needs the documents that are to be labelled. Add --corpus FILE.")
     if examples:
         settings = settings.for_examples()
-    files = inputs.dev_files(sources, reading)
+    files = _answered_in(project) if project else inputs.dev_files(sources, reading)
+    output = output or (project.profile_file if project else Path("profile.json"))
     sheets = [file for file in files if not file.has_questions]
     first = (sheets or files)[0]
     sought = [inputs.beside(name, reading, first) for name in examples or ()]
     earlier = inputs.saved_profile(compare)
     corpus = inputs.unlabelled(unlabelled, reading, first)
+    labels = inputs.labels(labelling, reading, settings)
+    if project:
+        earlier = earlier or _comparable(project)
+        corpus = corpus or project.corpus
+        labels = labels or without_otherwise(project.labels, settings.otherwise)
     taken = inputs.files_read(labelling, settings, *files, *sought, corpus)
-    claim(output, ours.PROFILE, taken)
+    replaces_former = bool(project and project.profile and output == project.profile_file)
+    if not replaces_former:
+        claim(output, ours.PROFILE, taken)
     reports.prepare(report, reports.MEASURED, [*taken, compare])
 
-    gold = GoldOptions(
-        gold_columns or (), settings.new_label, settings.otherwise, is_random=is_random
-    )
-    rows, questions = load_dataset(files, inputs.labels(labelling, reading, settings), gold, sought)
+    gold = GoldOptions(gold_columns or (), settings.new_label, settings.otherwise)
+    gold = replace(gold, is_random=is_random, dropped=project.dropped if project else ())
+    rows, questions = load_dataset(files, labels, gold, sought)
     settings = inputs.with_new_labels(settings, rows)
     shared = overlap(rows.take(rows.whole), row_keys(sheets)) if len(sheets) > 1 else None
     if shared:
@@ -108,13 +125,19 @@ def calibrate(
     with started(settings, rows.labels, prompts=False, texts=texts) as (runtime, plain):
         limit = limit or affordable_rows(runtime.runner, settings, plain, rows)
         dev = with_answers(rows.sampled(limit, settings.seed), questions)
-        result = workflow.calibrate(runtime, plain, dev, sample, earlier)
+        search = workflow.search_digest(runtime, dev, sample) if project else ""
+        was = earlier.record if earlier and project else None
+        keeps_route = bool(was and was.dev.search == search and not was.is_student)
+        result = workflow.calibrate(runtime, plain, dev, sample, earlier, keeps_route)
         name_models(runtime, result.profile)
     result = replace(result, overlap=shared)
     source = DevSource(
         tuple(f.name for f in files), tuple(gold.columns), limit, settings.seed, is_random
     )
+    source = replace(source, answers=project.answers_digest if project else "", search=search)
     profile = result.profile.with_record(dev=source, example_files=tuple(examples or ()))
+    if project and replaces_former:
+        _keep_the_former(project, profile)
     save_profile(profile, output)
 
     if as_json:
@@ -128,12 +151,43 @@ def calibrate(
     say(f"Wrote {output}.")
     if not dev.is_random_sample:
         say("The profile estimates no shares. If the rows are a random sample, add --random.")
-    if any(label.advice == QUESTIONS for label in result.trust.values()):
-        say(f"Yes/no questions come from: setsc sample FILES --profile {output} --questions 400")
-    server = ["--endpoint", settings.endpoint] if settings.endpoint else []
-    next_step("classify", unlabelled.corpus or "FILES", "--profile", output, *server)
+    if project:
+        say_next(project)
+    else:
+        server = ["--endpoint", settings.endpoint] if settings.endpoint else []
+        next_step("classify", unlabelled.corpus or "FILES", "--profile", output, *server)
     if dev.unreadable or runtime.runner.progress.unscored:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
+
+
+def _answered_in(project: Project) -> list[Corpus]:
+    if not project.answered:
+        raise SetscError("No sheet has any answers yet. Give some with: setsc label")
+    for file in project.answered:
+        if spreadsheet_mark(Path(file.name)):
+            log.warning(
+                "%s is open in a spreadsheet. Only the answers saved there count.", file.name
+            )
+    return project.answered
+
+
+def _comparable(project: Project) -> Profile | None:
+    former = project.profile
+    has_some = former and any(map(LabelNames(project.labels).knows, former.names))
+    return former if former and has_some and former.record.held_out else None
+
+
+def _keep_the_former(project: Project, new: Profile) -> None:
+    """A run that only repeats the last must not push out the one before that."""
+    path = project.profile_file
+    former = project.profile
+    current_guard().inputs.update(project.paths("documents"))
+    is_same = former and (former.recipe, former.record.dev) == (new.recipe, new.record.dev)
+    if not is_same or (former and former.outdated_verdicts(Decision())):
+        kept = path.with_stem(f"{path.stem}-before")
+        with replacing(kept) as draft:
+            draft.write_bytes(path.read_bytes())
+        say(f"The former profile is now {kept}.")
 
 
 def _show(result: Calibrated, verbose: bool) -> None:

@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 from setsc.cli import inputs, options, reports
-from setsc.cli.command import SOME_ROWS_UNREADABLE, keys_from_file
-from setsc.cli.inputs import started
+from setsc.cli.command import SOME_ROWS_UNREADABLE, Invocation
+from setsc.cli.inputs import say_next, started
 from setsc.cli.options import DECIDING, SCORING, Labelling, Reading
 from setsc.cli.printing import printed, show_counts, show_forecast
 from setsc.cli.reports import REPORT_FILES, Summarising
 from setsc.cli.terminal import say
 from setsc.data.gold.finding import GoldOptions
+from setsc.data.read.documents import Corpus
 from setsc.data.sheets.loading import load_corrections
 from setsc.data.table import Piped
 from setsc.data.write import ours
@@ -22,7 +23,7 @@ from setsc.data.write.guard import claim
 from setsc.data.write.outputs import Extras, Write, prediction_file
 from setsc.data.write.same_format import KeptFormat, check_spelling, kept_format
 from setsc.data.write.writers import format_of
-from setsc.errors import UsageError
+from setsc.errors import SetscError, UsageError
 from setsc.fit.predicting import judge_of_tone
 from setsc.fit.timing import forecast
 from setsc.profile import Profile
@@ -90,6 +91,7 @@ class Writing:
 
 def classify(
     *,
+    call: Invocation,
     sources: options.Sources = None,
     texts: options.Texts = None,
     reading: Reading,
@@ -108,15 +110,28 @@ def classify(
     ] = False,
     settings: Annotated[Settings, (*DECIDING, *SCORING, "otherwise")],
 ) -> None:
-    """Label documents."""
+    """Label documents, and report how common each label is."""
+    sheets: list[Corpus] = []
+    if project := call.project:
+        sources, reading, sheets = project.exports, project.reading, project.answered
+        if not profile_file and (why := project.why_unusable):
+            raise SetscError(f"{why} Run `setsc calibrate` first.")
+        profile_file = profile_file or project.profile_file
+        if not (limit or writing.output_format):  # A trial must not replace the project's results.
+            writing = replace(writing, output=writing.output or project.output)
+            summary = summarising.summary or project.path.with_name("summary.csv")
+            report = summarising.report or project.path.with_name("report")
+            summarising = replace(summarising, summary=summary, report=report)
+    if summarising.by and not summarising.has_files and not project:
+        raise UsageError("--by splits a summary or a report. Add --summary FILE or --report DIR.")
     labels, saved = inputs.labels_or_profile(labelling, profile_file, reading, settings)
     named = [labelling.labels, profile_file, *map(Path, corrections or ())]
     names = inputs.exports_among(sources, *named)
-    if len(names) > 1 and writing.keep_format and "keep-format" in keys_from_file.get():
+    if len(names) > 1 and writing.keep_format and "keep-format" in call.from_file:
         say("There are several files, so the output is one plain table, despite keep-format.")
         writing = replace(writing, keep_format=False)
     corpus = inputs.corpus(names, reading, texts, unique, summarising.columns)
-    sheets = [inputs.beside(name, reading, corpus) for name in corrections or ()]
+    sheets += [inputs.beside(name, reading, corpus) for name in corrections or ()]
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
     _claim_outputs(
         writing.output, summarising.summary, None if dry_run else summarising.report, taken
@@ -135,6 +150,7 @@ def classify(
             show_forecast(found, profile, hardware)
             return
         gold = GoldOptions((), profile.recipe.new_labels, profile.recipe.otherwise)
+        gold = replace(gold, dropped=project.dropped if project else ())
         job = workflow.Job(
             corpus=kept.corpus if kept else corpus,
             survey=survey,
@@ -151,6 +167,8 @@ def classify(
     show_counts(result, estimating=summarising.has_files)
     for path in filter(None, [writing.output, *written]):
         say(f"Wrote {path}")
+    if project:
+        say_next(project)
     if result.summary.unreadable:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 

@@ -10,7 +10,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Annotated, Any, get_args, get_origin
@@ -22,11 +22,21 @@ from setsc.cli.terminal import complain, notices, say
 from setsc.data.write.guard import guarded
 from setsc.data.write.writers import to_json
 from setsc.errors import Faults, SetscError, UsageError, first_line
+from setsc.project import Project, has_project
 from setsc.wording import Flag
 
 SOME_ROWS_UNREADABLE = 3
 _OUTPUTS = ("output", "report", "folder")  # A command with one of these writes files.
-keys_from_file: ContextVar[set[str]] = ContextVar("keys_from_file")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """How the command was called. One that has a parameter of this type gets it."""
+
+    path: Path  # of the settings file, which need not exist
+    typed: dict[str, Any]  # the flags, by their long names
+    from_file: set[str]
+    project: Project | None  # unless the command was given files
 
 
 def _every_command(
@@ -43,8 +53,8 @@ def _every_command(
     """Only its signature is used. A command that writes no file has no --force."""
 
 
-def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Some parameters stand for several flags.
+def command(function: Callable[..., None], usual: Sequence[str] = ()) -> Callable[..., None]:
+    """Some parameters stand for several flags, and --help opens with the `usual` ones.
 
     A dataclass stands for its fields, and `Annotated[Settings, names]` for just those.
     """
@@ -52,6 +62,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     parameters: list[inspect.Parameter] = []
     for name, declared in inspect.signature(function).parameters.items():
         kind, *details = get_args(declared.annotation) or [declared.annotation]
+        if kind is Invocation:
+            continue
         if isinstance(kind, type) and dataclasses.is_dataclass(kind):
             every = inspect.signature(kind).parameters
             groups[name] = kind, list(details[0] if details else every)
@@ -60,26 +72,33 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             parameters.append(declared)
     *shared, force = inspect.signature(_every_command).parameters.values()
     parameters += shared + [force] * any(each.name in _OUTPUTS for each in parameters)
+    takes_call = "call" in inspect.signature(function).parameters
 
     @functools.wraps(function)
     def run(context: typer.Context, config: Path | None, no_config: bool, **given: Any) -> None:
         with _one_line_errors(), notices(given.pop("quiet")), guarded(given.pop("force", False)):
             if config and no_config:
                 raise UsageError("Give either --config or --no-config.")
-            with _from_the_file(context, config or USUAL_FILE, given):
+            path = config or USUAL_FILE
+            has_files = any(given.get(name) for name in ("sources", "texts"))
+            in_project = takes_call and not (no_config or has_files) and has_project(path)
+            with _from_the_file(context, path, given, in_project) as (typed, from_file):
                 for group, (kind, members) in groups.items():
                     values = {member: given.pop(member) for member in members}
                     given[group] = kind(**{key: v for key, v in values.items() if v is not None})
+                if takes_call:
+                    project = Project(path, given["reading"]) if in_project else None
+                    given["call"] = Invocation(path, typed, from_file, project)
                 function(**given)
             sys.stdout.flush()
 
-    keywords = list(map(_for_typer, parameters))
+    keywords = [_for_typer(each, each.name in usual) for each in parameters]
     run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in keywords}
     return run
 
 
-def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
+def _for_typer(parameter: inspect.Parameter, is_usual: bool) -> inspect.Parameter:
     parameter = parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
     kind, flag = get_args(parameter.annotation) or (None, None)
     if not isinstance(flag, Flag):
@@ -94,7 +113,7 @@ def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
         metavar=flag.metavar,
         min=flag.least,
         max=flag.most,
-        rich_help_panel=flag.panel,
+        rich_help_panel=None if is_usual else flag.panel,
         show_default=False,
         is_eager=parameter.name in ("config", "no_config"),
         callback=_load_defaults if parameter.name == "config" else None,
@@ -111,34 +130,41 @@ def _load_defaults(context: typer.Context, path: Path | None) -> Path | None:
 
 
 @contextmanager
-def _from_the_file(context: typer.Context, path: Path, given: dict[str, Any]) -> Iterator[None]:
-    """Drop its keys that do not serve this run. An error about another says where it is."""
+def _from_the_file(
+    context: typer.Context, path: Path, given: dict[str, Any], in_project: bool
+) -> Iterator[tuple[dict[str, Any], set[str]]]:
+    """Drop its keys that do not serve this run. An error about another says where it is.
+
+    It yields the flags that were typed, and the keys that were taken.
+    """
     options = {
         key: each for key, each in flags_of(context.command).items() if f"--{key}" in each.opts
     }
     sources = {key: context.get_parameter_source(each.name) for key, each in options.items()}
     typed = {key for key, source in sources.items() if source and source.name == "COMMANDLINE"}
-    in_file = {key for key, source in sources.items() if source and source.name == "DEFAULT_MAP"}
+    defaults = defaults_in(path, context, of_project=True) if in_project else {}
+    if given.get("few_shot") is False or given.get("method") == "temperature":
+        defaults.pop("within", None)
+    defaults |= context.default_map or {}
+    in_file = {key for key, each in options.items() if each.name in defaults} - typed
     aside = set_aside(context.info_name or "", typed, in_file)
-    given |= {options[key].name: options[key].default for key in in_file & aside}
-    taken = {
-        key: (context.default_map or {})[options[key].name]
-        for key in options
-        if key in in_file - aside
-    }
+    taken = {key: defaults[options[key].name] for key in options if key in in_file - aside}
+    for key in in_file:
+        if options[key].name in given:
+            given[options[key].name] = taken.get(key, options[key].default)
     lines = {key: f"{key} = {to_json(value)}" for key, value in taken.items()}
     if lines:
         say(f"From {path}: {'; '.join(lines.values())}")
-    token = keys_from_file.set(set(taken))
     try:
-        yield
+        yield (
+            {key: given.get(each.name) for key, each in options.items() if key in typed},
+            set(taken),
+        )
     except SetscError as error:
         meant = [lines[key] for key, value in taken.items() if _speaks_of(str(error), key, value)]
         if meant and not isinstance(error, Faults):
             error.add_note(f"{path} has {'; '.join(meant)}. Mend it, or give --no-config.")
         raise
-    finally:
-        keys_from_file.reset(token)
 
 
 def _speaks_of(message: str, key: str, value: Any) -> bool:

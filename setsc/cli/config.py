@@ -2,16 +2,14 @@
 
 import json
 import os
-import tomllib
 from pathlib import Path
 from typing import Any
 
 import typer
 
 from setsc.cli.options import FITTING
-from setsc.data.read.decoding import file_encoding, open_text, read_whole
-from setsc.data.table import ReadOptions
-from setsc.errors import SetscError, UsageError, first_line, suggestion
+from setsc.errors import UsageError, suggestion
+from setsc.project import OWN_KEYS, TABLE, read_toml
 
 USUAL_FILE = Path("setsc.toml")
 # The file may have come with a stranger's folder.
@@ -30,19 +28,19 @@ _ONLY_FOR_FILES = (
     "summary",
     "report",
 )
+# `calibrate` may choose another route than these ask for, and the profile then supplies them.
+_IN_THE_PROFILE = (
+    "model",
+    "prompt",
+    "max-tokens",
+    "long",
+    "read-once",
+    "clean",
+    "mode",
+    "shortlist",
+    "int8",
+)
 _ONLY_WITH_DEV = {name.replace("_", "-") for name in (*FITTING, "corpus", "corpus_split")}
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    with open_text(path, file_encoding(path, ReadOptions())) as stream:
-        text = read_whole(stream)
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise SetscError(
-            f'{path} is not valid TOML ({first_line(error)}). Write each flag as key = "value", '
-            "with / in paths."
-        ) from None
 
 
 def flags_of(command: Any) -> dict[str, Any]:
@@ -56,19 +54,26 @@ def flags_of(command: Any) -> dict[str, Any]:
     }
 
 
-def defaults_in(path: Path, context: typer.Context) -> dict[str, Any]:
-    """Click's `default_map` for this command. The other commands' keys are checked too."""
+def defaults_in(path: Path, context: typer.Context, of_project: bool = False) -> dict[str, Any]:
+    """Click's `default_map` for this command. The other commands' keys are checked too.
+
+    The flags that a project keeps serve only the commands that are given no file.
+    """
     group: Any = context.find_root().command
     commands = {name: flags_of(command) for name, command in group.commands.items()}
     defaults: dict[str, dict[str, Any]] = {name: {} for name in commands}
     content = read_toml(path)
     tables = {key: content.pop(key) for key in list(content) if isinstance(content[key], dict)}
-    for table, entries in [(None, content), *tables.items()]:  # A command's own table wins.
+    kept = {key: value for key, value in tables.pop(TABLE, {}).items() if key not in OWN_KEYS}
+    # A command's own table wins.
+    for table, entries in [(None, kept)] if of_project else [(None, content), *tables.items()]:
         if table and table not in commands:
             raise UsageError(f"{path}: [{table}] is no command.{suggestion(table, commands, 0)}")
         for key, value in entries.items():
             place = f"{path}: {key}" + (f" under [{table}]" if table else "")
             for name in _commands_served(key, table, commands, place):
+                if of_project and key in _IN_THE_PROFILE and name not in ("calibrate", "init"):
+                    continue
                 option = commands[name][key]
                 items = value if option.multiple and isinstance(value, list) else [value]
                 texts = [_as_typed(item, key, option, path.parent, place) for item in items]
@@ -107,7 +112,9 @@ def _commands_served(
     if table not in (None, *owners) or not owners:
         known = {flag for name in commands if table in (None, name) for flag in commands[name]}
         near = suggestion(key, sorted(known - set(_NEVER_FROM_A_FILE)), 0)
-        remedy = f" Move it under [{owners[0]}]." if owners else near
+        remedy = (
+            f" Move it under [{min(owners, key=lambda name: name == 'init')}]." if owners else near
+        )
         raise UsageError(f"{place} is unknown there.{remedy}")
     # `explain --by` is another flag than `classify --by`.
     return [table] if table else [name for name in owners if (name, key) != ("explain", "by")]

@@ -1,7 +1,7 @@
 """`setsc discover`"""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -11,11 +11,13 @@ from rich.text import Text
 from setsc.cli import inputs, options
 from setsc.cli.options import Reading
 from setsc.cli.terminal import TerminalProgress, next_step, out, say
+from setsc.data.read.documents import Corpus
 from setsc.data.write import ours
 from setsc.data.write.guard import claim
 from setsc.data.write.writers import to_json, write_table
 from setsc.errors import UsageError
 from setsc.fit.start import for_this_run
+from setsc.models import hub
 from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.wording import Flag, visible
@@ -68,11 +70,17 @@ def discover(
         say("None has grown by more than chance.")
     if output:
         _write_draft(output, result.themes)
-        say(
-            f"Wrote {output}. Keep the themes that you want, and give each a name and a "
-            "description."
-        )
-        next_step("sample", source, "--labels", output, "-o", "dev.xlsx")
+        next_step("init", source, "--labels", output)
+
+
+def draft_labels(corpus: Corpus, settings: Settings, path: Path) -> None:
+    """By the usual embedder, unless the model that is asked for is one."""
+    embedders = [
+        name for name in settings.model if name != "auto" and hub.find(name).kind == "embedding"
+    ]
+    with Runtime(replace(settings, model=embedders[:1]), TerminalProgress()) as runtime:
+        result = workflow.discover(runtime, workflow.sample_of(corpus, settings.seed))
+    _write_draft(path, result.themes)
 
 
 def _claim_draft(path: Path, read: Sequence[Path | None]) -> None:
@@ -108,3 +116,4 @@ def _write_draft(path: Path, themes: Sequence[Theme]) -> None:
         descriptions[name] = ", ".join(theme.keywords)
     records = ({"name": name, "description": text} for name, text in descriptions.items())
     write_table(path, {"name": {str}, "description": {str}}, records)
+    say(f"Wrote {path}. Keep the themes that you want, and give each a name and a description.")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from setsc.cli.options import CorpusFile, Labelling
-from setsc.cli.terminal import TerminalProgress
+from setsc.cli.terminal import TerminalProgress, hide_notices, next_step
 from setsc.data.dataset import Dataset
 from setsc.data.labels import (
     Label,
@@ -24,6 +24,8 @@ from setsc.data.table import ReadOptions
 from setsc.data.write.ours import is_our_file
 from setsc.errors import SetscError, UsageError
 from setsc.profile import Profile
+from setsc.project import Project
+from setsc.project.planning import Plan
 from setsc.runtime import Runtime
 from setsc.scoring.local import LocalSpec
 from setsc.settings import Settings
@@ -189,3 +191,10 @@ def name_models(runtime: Runtime, profile: Profile, prompts: bool = True) -> Non
         if prompts and spec in profile.recipe.scorers:
             wording = "one list of all the labels" if spec.only_lists_labels else spec.wording
             log.debug("Prompt: %s", wording)
+
+
+def say_next(project: Project) -> None:
+    """From the folder as the command has left it."""
+    hide_notices()
+    with suppress(SetscError):  # The command that meets the fault will name it.
+        next_step(*Plan(Project(project.path, project.reading)).next_command)

@@ -10,7 +10,10 @@ from typing import Annotated
 import typer
 
 from setsc.cli import inputs, options
+from setsc.cli.command import Invocation
+from setsc.cli.inputs import say_next
 from setsc.cli.options import Labelling, Reading
+from setsc.cli.sample import draw_next
 from setsc.cli.terminal import out, say, show
 from setsc.data.digests import row_keys
 from setsc.data.gold.finding import GoldOptions
@@ -24,19 +27,23 @@ from setsc.data.sheets.store import EDITABLE, SheetStore, layout_to_edit, sole_l
 from setsc.data.write.guard import check_writable, current_guard
 from setsc.data.write.same_format import check_spelling
 from setsc.errors import SetscError, UsageError
+from setsc.project import Project
 from setsc.report.sections import overlap_section
 from setsc.settings import Settings
 from setsc.wording import Flag, counted
 
-_NEXT = "Next: give {} to `setsc calibrate`, with the labels and any earlier sheets."
-
 
 def label(
     *,
-    sheets: Annotated[
-        list[str],
-        typer.Argument(metavar="SHEETS", help="A sheet from `setsc sample`, or two people's."),
-    ],
+    call: Invocation,
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="SHEETS",
+            help="A sheet from `setsc sample`, or two people's.",
+            show_default=False,
+        ),
+    ] = None,
     reading: Reading,
     labelling: Labelling,
     output: Annotated[
@@ -44,15 +51,24 @@ def label(
     ] = None,
     port: Annotated[int, options.port_option("Any that is free, by default.")] = 0,
     no_browser: Annotated[bool, Flag("Output", None, "Only print the address.")] = False,
+    settings: Annotated[Settings, ("endpoint", "device", "dtype", "no_cache", "seed")],
 ) -> None:
     """Label a sheet in your browser, or settle the rows on which two people differ."""
-    files = inputs.dev_files(list(dict.fromkeys(sheets)), reading)
-    if any(file.has_questions for file in files):
-        if len(files) > 1 or output:
-            raise UsageError("A sheet of questions is answered alone, and saved in place.")
-        _answer(files[0], inputs.labels(labelling, reading, Settings()), port, not no_browser)
-        return
-    labels = _labels(files, labelling, reading)
+    given = inputs.labels(labelling, reading, Settings())
+    if project := call.project:
+        if not project.unfinished:
+            draw_next(project, settings)
+            project = Project(project.path, reading)
+        files = [project.unfinished[0].file]
+        given = given or project.labels
+    elif sources:
+        files = inputs.dev_files(list(dict.fromkeys(sources)), reading)
+    else:
+        raise UsageError("Name a sheet, or start a project with: setsc init FILE")
+
+    has_questions = any(file.has_questions for file in files)
+    if has_questions and (len(files) > 1 or output):
+        raise UsageError("A sheet of questions is answered alone, and saved in place.")
     if len(files) > 1:
         output = output or Path("settled.xlsx")
         read = inputs.files_read(labelling, Settings(), *files)
@@ -61,42 +77,42 @@ def label(
     elif output:
         raise UsageError("-o is for settling two people's sheets. One sheet is saved in place.")
 
-    with sole_labeller(output or Path(sheets[0])):
-        if output:
-            session = _settling(files, labels, output, reading)
+    session: Session | Quiz
+    with sole_labeller(output or Path(files[0].name)):
+        if has_questions:
+            session = Quiz(SheetStore(files[0]), given or ())
         else:
-            session = _labelling(files[0], labels)
+            labels = _labels([] if labelling.labels or project else files, given)
+            session = (
+                _settling(files, labels, output, reading)
+                if output
+                else _labelling(files[0], labels)
+            )
         if session.walk:
             _serve(session, port, not no_browser)
+
     path = session.store.path
     done = len(session.walk) - len(session.open_places)
+    asked = counted(len(session.walk), "question" if has_questions else "row")
     if session.walk:
-        say(f"{path} has answers for {done} of {counted(len(session.walk), 'row')}.")
+        say(f"{path} has answers for {done} of {asked}.")
     else:
         say(f"There is nothing to settle. {path} has every labelled row.")
-    say(_NEXT.format(path))
+    if project:
+        say_next(project)
+    else:
+        say(f"Next: give {path} to `setsc calibrate`, with the labels and any earlier sheets.")
 
 
-def _answer(sheet: Corpus, labels: Sequence[Label] | None, port: int, opens_browser: bool) -> None:
-    path = Path(sheet.name)
-    with sole_labeller(path):
-        quiz = Quiz(SheetStore(sheet), labels or ())
-        _serve(quiz, port, opens_browser)
-    done = len(quiz.walk) - len(quiz.open_places)
-    say(f"{path} has answers for {done} of {counted(len(quiz.walk), 'question')}.")
-    say(_NEXT.format(path))
-
-
-def _labels(files: Sequence[Corpus], labelling: Labelling, reading: Reading) -> Sequence[Label]:
-    """`--labels` takes the place of the workbooks' own lists, and -l adds to them."""
-    lists = [] if labelling.labels else list(map(listed_in, files))
+def _labels(files: Sequence[Corpus], given: Sequence[Label] | None) -> Sequence[Label]:
+    """The workbooks' own lists, and then those that are given."""
     found: list[Label] = []
-    for more in [*lists, inputs.labels(labelling, reading, Settings())]:
+    for more in [*map(listed_in, files), given]:
         known = LabelNames(found)
         found += [each for each in more or () if not found or not known.knows(each.name)]
     if not found:
         raise UsageError("Give the labels with -l or with --labels FILE.")
-    return make_labels((files[0].name, vars(each)) for each in found)
+    return make_labels((files[0].name if files else "-l", vars(each)) for each in found)
 
 
 def _labelling(sheet: Corpus, labels: Sequence[Label]) -> Session:

@@ -110,10 +110,6 @@ class Summarising:
     )
 
     def __post_init__(self) -> None:
-        if self.by and not self.has_files:
-            raise UsageError(
-                "--by splits a summary or a report. Add --summary FILE or --report DIR."
-            )
         if len(set(self.by or ())) > 2:
             raise UsageError("--by can be given twice at most. Run again for a third column.")
 

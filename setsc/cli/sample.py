@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from setsc.cli import inputs, options
-from setsc.cli.inputs import started
+from setsc.cli.command import Invocation
+from setsc.cli.inputs import say_next, started
 from setsc.cli.options import Labelling, Reading
 from setsc.cli.terminal import next_step, say
 from setsc.data.dataset import DEV_ROWS, Dataset
 from setsc.data.digests import sheet_key
 from setsc.data.gold.finding import GoldOptions
-from setsc.data.labels import LabelNames
+from setsc.data.labels import Label, LabelNames
 from setsc.data.read.documents import Corpus
 from setsc.data.sheets.loading import load_dataset
 from setsc.data.sheets.questions import HOW_TO_ANSWER, Question, write_questions
@@ -24,6 +26,8 @@ from setsc.data.write.guard import claim
 from setsc.data.write.writers import format_of
 from setsc.errors import SetscError, UsageError, suggestion
 from setsc.profile import Profile
+from setsc.project import Project
+from setsc.project.planning import ON_ONE_LABEL, Need, Plan
 from setsc.settings import Settings
 from setsc.wording import Flag, counted
 from setsc.workflows.sample import at_random, draw_questions, most_instructive
@@ -34,6 +38,7 @@ _MOST_QUESTIONS = 8000
 
 def sample(
     *,
+    call: Invocation,
     sources: options.Sources = None,
     reading: Reading,
     unique: options.Unique = None,
@@ -70,11 +75,19 @@ def sample(
     ] = None,
     settings: Annotated[Settings, ("model", "endpoint", "device", "dtype", "no_cache", "seed")],
 ) -> None:
-    """Draw rows to label, or yes/no questions to answer, for `calibrate`."""
+    """Draw the next sheet: rows to label, or yes/no questions."""
+    if about and not questions and not call.project:
+        raise UsageError("--about keeps yes/no questions to some labels. Add --questions N.")
+    if project := call.project:
+        if output or skip or profile_file:
+            raise UsageError(
+                "A project has its own sheets and profile. For others, name the documents too."
+            )
+        draw_next(project, settings, limit, questions, about)
+        say_next(project)
+        return
     if not output:
         raise UsageError("Name the sheet to write with -o, as in: -o dev.xlsx")
-    if about and not questions:
-        raise UsageError("--about keeps yes/no questions to some labels. Add --questions N.")
     if questions and (limit or not profile_file):
         raise UsageError("--questions needs the --profile that they are to teach, and no --limit.")
     labels = inputs.labels(labelling, reading, settings)
@@ -95,10 +108,10 @@ def sample(
     corpus.announce()
 
     if saved and questions:
-        places = _places(about, saved)
+        places = _places(about, saved.labels)
         dev, asked = _labelled_so_far(skipped, saved)
         with started(settings, labels, saved) as (runtime, profile):
-            found = draw_questions(runtime, profile, corpus, dev, asked, questions, places)
+            found = draw_questions(runtime, profile.recipe, corpus, dev, asked, questions, places)
         write_questions(output, found, profile.labels)
         _announce(output, found)
     else:
@@ -123,15 +136,57 @@ def sample(
         next_step("label", output, *listed)
 
 
-def _places(about: Sequence[str] | None, profile: Profile) -> list[int]:
-    names = LabelNames(profile.labels)
+def draw_next(
+    project: Project,
+    settings: Settings,
+    limit: int | None = None,
+    questions: int | None = None,
+    about: Sequence[str] | None = None,
+) -> None:
+    """The sheet that is worth most, unless the flags say which."""
+    for sheet in project.unfinished:
+        # Dev must not gain rows after questions, whose chances rest on it.
+        if not (sheet.file.has_questions and sheet.answered):
+            say(f"{sheet.progress}. Finish it first, or take it out of `sheets` in {project.path}.")
+            return
+    plan = Plan(project)
+    if questions or about:
+        places = _places(about, plan.labelled[0].labels)
+        need = Need("", questions or ON_ONE_LABEL * len(places), places)
+    else:
+        need = Need("", limit) if limit else plan.need
+    if need.why:
+        say(need.why)
+
+    corpus = project.corpus
+    if need.about:
+        dev, earlier = plan.labelled
+        new = tuple(label.name for n, label in enumerate(dev.labels) if not dev.labels_known[n])
+        with started(settings, None, project.profile) as (runtime, profile):
+            recipe = replace(profile.recipe, labels=dev.labels, new_labels=new)
+            found = draw_questions(runtime, recipe, corpus, dev, earlier, need.count, need.about)
+        with project.new_sheet("questions") as path:
+            write_questions(path, found, dev.labels)
+        _announce(path, found)
+        return
+    seen = {
+        row[0] for sheet in project.sheets if not sheet.file.has_questions for row in sheet.answers
+    }
+    rows = at_random(corpus, seen | need.passed_over, need.count, settings.seed)
+    labels = project.labels
+    with project.new_sheet("rows") as path:
+        write_sheet(path, corpus, rows, labels, are_random=True)
+    say(f"Wrote {counted(len(rows), 'row')} to {path}.")
+
+
+def _places(about: Sequence[str] | None, labels: Sequence[Label]) -> list[int]:
+    names = LabelNames(labels)
     places = set()
-    for name in about or profile.names:
+    for name in about or [label.name for label in labels]:
         if (place := names.find(name)) is None:
             raise UsageError(
-                f"--about {name!r} is not one of the profile's labels."
-                f"{suggestion(name, names.exact)} To add a label, put it in the list, and first "
-                f"run `setsc calibrate` with --new-label {name!r}."
+                f"--about {name!r} is not one of the labels.{suggestion(name, names.exact)} To add "
+                "a label, put it in the list, and run `setsc calibrate`."
             )
         places.add(place)
     return sorted(places)

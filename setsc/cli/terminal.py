@@ -100,6 +100,11 @@ def hide_routine() -> None:
     _logger.setLevel(max(_logger.level, logging.INFO))
 
 
+def hide_notices() -> None:
+    """For what follows a command's own work, and only reads its files again."""
+    _logger.setLevel(logging.ERROR)
+
+
 def table(
     header: Sequence[str],
     rows: Sequence[Sequence[str]],

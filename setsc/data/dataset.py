@@ -113,16 +113,18 @@ class Dataset:
 
     @property
     def rates(self) -> np.ndarray:
-        """A label that only questions know gets the rate of those whose weight is not extreme."""
-        rows = self.whole
-        counts = self.known[rows].sum(axis=0)
-        rates = np.nansum(self.targets[rows], axis=0) / np.maximum(counts, 1)
-        for label in np.flatnonzero(counts == 0) if self.weights is not None else ():
-            answered = self.known[:, label] & self.asked
-            if (weights := self.pair_weights[answered, label]).size:
-                trimmed = np.minimum(weights, np.median(weights))
-                rates[label] = min(trimmed @ self.targets[answered, label], 1)
-        return rates
+        """Each label's yeses among its answers and dev's rows, on which the ridges centre."""
+        rows = self.known[self.whole].sum(axis=0)
+        rows = np.where(rows, rows, self.whole.sum()) + self.known[self.asked].sum(axis=0)
+        return np.nansum(self.targets[~self.sought], axis=0) / np.maximum(rows, 1)
+
+    def lacking(self, label: int) -> np.ndarray:
+        """The random rows that do not know it."""
+        return self.random & ~self.known[:, label]
+
+    def could_have(self, label: int) -> np.ndarray:
+        """The rows that are not known to lack its parent."""
+        return ~np.any(self.targets[:, lineages(self.labels)[label][1:]] == 0, axis=1)
 
     @property
     def is_random_sample(self) -> bool:
@@ -171,10 +173,13 @@ class Dataset:
         """The same gold labels, by name, in the columns of another list."""
         if tuple(labels) == self.labels:
             return self
-        columns = {label.name: self.targets[:, index] for index, label in enumerate(self.labels)}
-        absent = np.full(len(self.documents), self.others)
-        targets = np.stack([columns.get(label.name, absent) for label in labels], axis=1)
-        return replace(self, labels=tuple(labels), targets=targets, weights=None)
+        places = {label.name: place for place, label in enumerate(self.labels)}
+        columns = [places.get(label.name, -1) for label in labels]
+        targets = np.c_[self.targets, np.full(len(self.targets), self.others)][:, columns]
+        weights = None
+        if self.weights is not None and self.asked.any():
+            weights = np.c_[self.weights, self.typical / self.typical.sum()][:, columns]
+        return replace(self, labels=tuple(labels), targets=targets, weights=weights)
 
     def settled(self, new_labels: Sequence[str] = (), may_break: bool = False) -> "Dataset":
         """With what the label list implies filled in.

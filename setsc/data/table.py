@@ -99,6 +99,7 @@ class ReadOptions:
         Piped, Flag("Input", "F", "Standard input holds csv, tsv or jsonl.")
     ] = None
     unique: bool | None = None  # by default, only an id that comes again with its text
+    is_in_order: bool = False  # A later file is known to be newer, as in a project.
     other_columns: Sequence[str] = ()  # that flags name, and that may be paths too
     borrowed: bool = False  # they were given for another file, and hold where they fit this one
 

@@ -3,8 +3,9 @@
 import logging
 import operator
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -44,6 +45,7 @@ class Selection:
 
 def choose(trainer: Trainer, plain: Recipe, usual_prompt: str | None = None) -> Selection:
     """`plain` has the labels and the models. `usual_prompt` is a benchmark's own."""
+    search = partial(_searched, usual_prompt=usual_prompt)
     settings = trainer.settings
     if settings.cascade and (plain.shortlist or not plain.pair_scorers):
         raise UsageError(
@@ -52,13 +54,27 @@ def choose(trainer: Trainer, plain: Recipe, usual_prompt: str | None = None) -> 
     if settings.learns_from_texts:
         check_example_count(len(trainer.dev.targets))
     hints.advise(plain, trainer.corpus.texts if trainer.corpus else trainer.dev.texts)
-    found = _chosen(trainer, plain, usual_prompt)
+    found = _chosen(trainer, plain, search)
     if uncleaned := _uncleaned_if_better(found):
         log.info("HTML and quoted replies are kept, which is better on dev. --clean removes them.")
-        found = _chosen(uncleaned, replace(plain, clean=False), usual_prompt)
+        found = _chosen(uncleaned, replace(plain, clean=False), search)
     hints.warn_of_thin_evidence(found.chosen.profile, found.trainer.dev)
     if found.recipe.embedder and found.recipe.method == "few-shot":
         found.trainer.check_against_corpus(found.recipe.embedder, found.recipe)
+    return found
+
+
+def refit(trainer: Trainer, plain: Recipe, route: Recipe) -> Selection:
+    """The models, prompt and way of reading of an earlier choice, for these labels."""
+
+    def same_route(trainer: Trainer, plain: Recipe) -> Selection:
+        kept = replace(
+            route, labels=plain.labels, new_labels=plain.new_labels, otherwise=plain.otherwise
+        )
+        return best_method(trainer, as_asked(trainer, kept))
+
+    found = _chosen(trainer, plain, same_route)
+    hints.warn_of_thin_evidence(found.chosen.profile, trainer.dev)
     return found
 
 
@@ -74,7 +90,9 @@ def _uncleaned_if_better(found: Selection) -> Trainer | None:
     return other if predicts_better(trainer.dev, ours, theirs) else None
 
 
-def _chosen(trainer: Trainer, plain: Recipe, usual_prompt: str | None) -> Selection:
+def _chosen(
+    trainer: Trainer, plain: Recipe, search: Callable[[Trainer, Recipe], Selection]
+) -> Selection:
     """The earlier labels choose the recipe, and are fitted as if there were no new ones.
 
     That cannot be where a new label is the parent or rival of an earlier one, or for a student.
@@ -85,17 +103,15 @@ def _chosen(trainer: Trainer, plain: Recipe, usual_prompt: str | None) -> Select
     is_tied = any(each.group in new_groups or each.parent in plain.new_labels for each in labels)
     places = np.flatnonzero([label in labels for label in plain.labels])
     if not plain.new_labels or is_tied or not dev.truth[:, places].any():
-        return _searched(trainer, plain, usual_prompt)
+        return search(trainer, plain)
 
     rows = np.flatnonzero(~dev.asked | dev.known[:, places].any(axis=1))
     kept = dev.take(rows).relabelled(labels)
-    if dev.weights is not None and kept.asked.any():
-        kept = replace(kept, weights=dev.weights[np.ix_(rows, places)])
     earlier = replace(plain, labels=labels, new_labels=())
     without_new = Trainer(trainer.runner, trainer.settings, earlier, kept, trainer.corpus)
-    before = _searched(without_new, earlier, usual_prompt)
+    before = search(without_new, earlier)
     if before.chosen.profile.record.is_student:
-        return _searched(trainer, plain, usual_prompt)
+        return search(trainer, plain)
     recipe = replace(before.recipe, labels=plain.labels, new_labels=plain.new_labels)
     whole = best_method(trainer, recipe)
     old, new = before.chosen, whole.chosen

@@ -16,7 +16,7 @@ from setsc.fit.choosing import Selection
 from setsc.fit.observing import Observer, observe, scoring_task
 from setsc.fit.predicting import predict
 from setsc.fit.specs import without_eight_bits
-from setsc.fit.start import for_this_run
+from setsc.fit.start import on_this_machine
 from setsc.fit.timing import speed_up
 from setsc.fit.training import Trainer
 from setsc.heads.constraints import Decision
@@ -24,7 +24,6 @@ from setsc.heads.head import cross_validate, out_of_fold
 from setsc.profile import Profile, Recipe
 from setsc.report.metrics import LabelChange, ShortcutCost, label_changes
 from setsc.report.ratings import Rating
-from setsc.scoring.endpoint import identified
 from setsc.scoring.runner import Runner
 from setsc.settings import Settings
 from setsc.wording import some
@@ -75,9 +74,7 @@ def _unseen_decisions(
         chosen[row, list(old.record.held_out.get(own, ()))] = True
     is_fresh = ~np.isin(digests, old.record.dev_digests)
     if is_fresh.any():
-        endpoint = settings.endpoint if old.recipe.is_remote else None
-        here = Settings(dtype=settings.dtype, endpoint=endpoint)
-        old = for_this_run(old, None, here, runner.host.hardware).with_specs(identified)
+        old = on_this_machine(old, settings, runner.host.hardware)
         old = replace(old, head=replace(old.head, thresholds=old.rated_thresholds))
         with scoring_task(runner, old.recipe, "Scoring dev as before", int(is_fresh.sum())):
             chosen[is_fresh] = predict(runner, old, list(compress(texts, is_fresh))).chosen

@@ -74,12 +74,14 @@ def warn_of_thin_evidence(profile: Profile, dev: Dataset) -> None:
 
 
 def warn_if_unlike(dev: Dataset, held_out: Decisions, on_corpus: np.ndarray) -> None:
-    on_dev = residuals_of(replace(dev, weights=None), held_out.probabilities)
+    on_dev = residuals_of(
+        replace(dev, weights=None).take(dev.random), held_out.probabilities[dev.random]
+    )
     each = zip(dev.labels, on_dev, map(Probabilities.of, on_corpus.T), strict=True)
     if unlike := [label.name for label, ours, theirs in each if ours and ours.is_unlike(theirs)]:
         log.warning(
             "Dev is too unlike the corpus to be a random sample of it, in: %s. Shares and figures "
-            "will be off. Use the file that dev came from, and give rows that you sought out to "
-            "--examples.",
+            "may be off. Label a random sample of any newer documents, and give rows that you "
+            "sought out to --examples.",
             some(unlike, 8),
         )

@@ -19,7 +19,7 @@ from setsc.models import hub
 from setsc.models.checkpoint import fingerprint
 from setsc.models.devices import Dtype, Hardware
 from setsc.profile import Profile, Recipe
-from setsc.scoring.endpoint import Endpoint
+from setsc.scoring.endpoint import Endpoint, identified
 from setsc.scoring.prompts import Prompt, load_prompt
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
@@ -87,14 +87,21 @@ def for_this_run(
         if name != "auto":
             moved |= _same_weights(profile, name)
 
-    def on_this_machine(spec: ScorerSpec) -> ScorerSpec:
+    def placed(spec: ScorerSpec) -> ScorerSpec:
         if isinstance(spec, Endpoint):
             return replace(spec, url=settings.endpoint)
         if spec.is_lookup:
             return spec
         return _in_precision(moved.get(spec, spec), settings, hardware)
 
-    return replace(profile, recipe=replace(recipe.with_specs(on_this_machine), otherwise=otherwise))
+    return replace(profile, recipe=replace(recipe.with_specs(placed), otherwise=otherwise))
+
+
+def on_this_machine(profile: Profile, settings: Settings, hardware: Hardware) -> Profile:
+    """For a profile other than the one that the settings describe."""
+    endpoint = settings.endpoint if profile.recipe.is_remote else None
+    here = Settings(dtype=settings.dtype, endpoint=endpoint)
+    return for_this_run(profile, None, here, hardware).with_specs(identified)
 
 
 def _are_other_labels(given: Sequence[Label], ours: Sequence[Label], otherwise: str | None) -> bool:

@@ -1,7 +1,7 @@
 """What held-out rows show: F1, and how far to trust each label."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -73,7 +73,13 @@ def trust_in_labels(gold: Dataset, predicted: np.ndarray) -> list[Trust]:
         pairs = _Pairs(truths[rows, label], predicted[rows, label], weight[rows], gold.groups[rows])
         answers = int(gold.asked[rows].sum())
         sees_misses = not answers or bool(gold.random[rows].any())
-        found.append(_trust(pairs, answers, sees_misses))
+        trust = _trust(pairs, answers, sees_misses)
+        if not sees_misses:  # Dev's rows show how much of what is given the questions leave open.
+            given = gold.pair_weights[:, label] * predicted[:, label]
+            part = float(given[rows].sum() / (given.sum() or 1))
+            low, high = trust.precision_interval
+            trust = replace(trust, precision_interval=(part * low, 1 - part * (1 - high)))
+        found.append(trust)
     return found
 
 

@@ -185,6 +185,8 @@ class DevSource:
     limit: int | None = None
     seed: int = 0
     is_random: bool = False
+    answers: str = ""  # In a project, a digest of the sheets' answers,
+    search: str = ""  # and one of the conditions under which the route was chosen.
 
 
 @dataclass(frozen=True)

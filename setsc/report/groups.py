@@ -12,6 +12,7 @@ from itertools import combinations
 
 from setsc.data.gold.parsing import parsed
 from setsc.data.read.columns import column_for
+from setsc.data.read.documents import Corpus
 from setsc.data.table import Document, as_text, cell
 from setsc.errors import SetscError, UsageError
 from setsc.wording import counted
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 MOST_GROUPS = 1000
 _BETWEEN_VALUES = re.compile(r"[;|\n]")
 _FEWEST_IDS = 100
+_BARE_NUMBER = re.compile(r"\d+([.,]\d+)?")
+_WHEN_IT_CAME = re.compile(r"creat|open|receiv|submit|sent|post|^date$", re.I)
 PERIODS = ("year", "quarter", "month", "week", "day")
 
 _FULL_YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d\d?)\2(\d\d?)(?!\d)")
@@ -320,3 +323,23 @@ def _date_in_words(text: str, order: str) -> datetime.date | None:
         parse(text, default=d, ignoretz=True, yearfirst=order == "ymd").date() for d in defaults
     }
     return days.pop() if len(days) == 1 else None
+
+
+def date_column(corpus: Corpus) -> str | None:
+    """The one that most likely says when a document came. A bare number is not taken for a date."""
+    first = list(corpus.first(_FEWEST_IDS))
+
+    def has_dates(column: str) -> bool:
+        values = [value for row in first if not is_undated(value := row.typed(column))]
+        dates = (period_of(v, "dmy", "month") or period_of(v, "mdy", "month") for v in values)
+        return bool(values) and all(dates) and not any(map(_BARE_NUMBER.fullmatch, values))
+
+    columns = dict.fromkeys(name for row in first for name in row.cells)
+    found = [name for name in columns if name not in corpus.text_columns and has_dates(name)]
+    for column in sorted(found, key=lambda name: not _WHEN_IT_CAME.search(name)):
+        trial = trial_of(f"{column}:month", corpus.columns)
+        try:
+            return trial.verdict(corpus.name, list(corpus.survey(None, [trial]).types)).column
+        except SetscError as error:
+            log.warning("The report is not split by %r. %s", column, error)
+    return None

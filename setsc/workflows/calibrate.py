@@ -1,12 +1,15 @@
 """From labelled documents to a profile, and how far to trust it."""
 
+import math
 from dataclasses import replace
 
 from setsc.data.dataset import Dataset
+from setsc.data.digests import short_digest
 from setsc.data.sampling import CorpusSample
 from setsc.errors import UsageError
-from setsc.fit.choosing import choose
+from setsc.fit.choosing import choose, refit
 from setsc.fit.comparing import changes_since, shared_labels, shortcut_costs
+from setsc.fit.start import on_this_machine
 from setsc.fit.training import Trainer
 from setsc.profile import Profile
 from setsc.report.metrics import measure
@@ -20,6 +23,7 @@ def calibrate(
     labelled: Dataset,
     corpus: CorpusSample | None = None,
     earlier: Profile | None = None,
+    keeps_route: bool = False,
 ) -> Calibrated:
     """Given an `earlier` profile, the result also says how each label has changed."""
     settings = runtime.settings
@@ -27,7 +31,15 @@ def calibrate(
         raise UsageError("--within needs the documents that are to be labelled. Add --corpus.")
     if earlier:
         shared_labels(earlier, plain)  # Refuse before anything is scored.
-    found = choose(Trainer(runtime.runner, settings, plain.recipe, labelled, corpus), plain.recipe)
+    route = earlier and keeps_route and on_this_machine(earlier, settings, runtime.hardware).recipe
+    trainer = Trainer(
+        runtime.runner,
+        settings,
+        replace(plain.recipe, clean=(route or plain.recipe).clean),
+        labelled,
+        corpus,
+    )
+    found = refit(trainer, plain.recipe, route) if route else choose(trainer, plain.recipe)
     shortcuts = {} if settings.within else shortcut_costs(found)
     profile = found.chosen.profile
     costs = {name: cost.record() for name, cost in shortcuts.items()}
@@ -50,3 +62,11 @@ def calibrate(
     if earlier:
         return replace(result, changes=changes_since(runtime.runner, settings, earlier, result))
     return result
+
+
+def search_digest(runtime: Runtime, dev: Dataset, corpus: CorpusSample | None) -> str:
+    """It changes with a flag, or as a size doubles. Only then may another search of routes pay."""
+    sizes = dev.random.sum(), len(dev.labels), corpus.documents if corpus else 0
+    steps = [round(math.log2(1 + size)) for size in sizes]
+    asked = replace(runtime.settings, new_label=(), device=runtime.hardware.device, no_cache=False)
+    return short_digest(repr([asked, steps]))

@@ -6,8 +6,8 @@ import re
 import time
 from array import array
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import asdict, dataclass, replace
-from itertools import cycle, islice
+from dataclasses import dataclass, replace
+from itertools import chain, cycle, islice
 
 import numpy as np
 
@@ -15,14 +15,14 @@ from setsc.data.dataset import Dataset
 from setsc.data.digests import COMPARED_CHARACTERS, digest, is_among, sheet_key, short_digest
 from setsc.data.read.documents import Corpus
 from setsc.data.sampling import CORPUS_SAMPLE, seeded_sample, shuffled
-from setsc.data.sheets.answers import Pair, marks_of, pair_of, with_answers
-from setsc.data.sheets.questions import NO, UNSURE, YES, Draw, PairRecord, Question
-from setsc.data.sheets.rows import label_digest
+from setsc.data.sheets.answers import marks_of, with_answers
+from setsc.data.sheets.questions import Draw, Question
 from setsc.data.table import Document
 from setsc.errors import SetscError
 from setsc.fit.hints import warn_if_unlike
 from setsc.fit.observing import as_read, scoring_task
 from setsc.fit.predicting import predict
+from setsc.fit.questions import Candidates, Drawer, allotted, is_part, on_dev_rows
 from setsc.fit.specs import embedder_for, embedder_named
 from setsc.fit.training import Fitted, Trainer
 from setsc.profile import Profile, Recipe
@@ -32,8 +32,6 @@ from setsc.wording import counted, some
 log = logging.getLogger(__name__)
 
 _SAME = 0.01  # Within this cosine distance of a labelled text, there is nothing new.
-_DIGITS = 4  # A chance is rounded before it is used, so that a sheet can hold it exactly.
-_HALVINGS = 60
 _SECONDS = 120
 _FIRST_BLOCK = 16
 _LARGEST_BLOCK = 2048
@@ -137,35 +135,22 @@ class TextCounts:
         return self.counts[places] * (self.keys[places] == wanted)
 
 
-@dataclass(frozen=True)
-class _Texts:
-    """Those that may be asked about, and those that have been. Each has a row of `p`."""
-
-    documents: list[Document]
-    keys: list[str]
-    p: np.ndarray
-    copies: np.ndarray
-    scored: int  # The first of them are a random sample of the corpus's different texts.
-    scored_share: float
-
-
-def draw_questions(
+def _from_the_corpus(
     runtime: Runtime,
-    profile: Profile,
+    recipe: Recipe,
     corpus: Iterable[Document],
     dev: Dataset,
     earlier: Sequence[Question],
     count: int,
     about: Sequence[int],
 ) -> list[Question]:
-    """The questions in their turn, and then the earlier pairs whose chances they need."""
     marks = sorted(marks_of(dev, earlier))
     salt = short_digest(repr([runtime.settings.seed, marks, count, about]))
     text_counts = TextCounts.of(corpus, salt)
     if not text_counts.documents:
         raise SetscError("There are no documents with text to ask about. Check --text-column.")
-    about = _ready(about, earlier, profile)
-    labelled, fitted = _fitted_again(runtime, profile, with_answers(dev, earlier))
+    about = _ready(about, earlier, recipe.names)
+    labelled, fitted = _fitted_again(runtime, recipe, with_answers(dev, earlier))
     texts = _scored(runtime, fitted, labelled, text_counts, earlier)
     on_corpus = np.repeat(texts.p[: texts.scored], texts.copies[: texts.scored], axis=0)
     warn_if_unlike(labelled, fitted.held_out, on_corpus)
@@ -175,14 +160,34 @@ def draw_questions(
     draw = Draw(
         name, latest + 1, text_counts.digest, text_counts.documents, texts.scored, "+".join(marks)
     )
-    drawer = _Drawer(draw, texts, labelled, earlier)
-    counts = _shares(count, about, texts.p[: texts.scored].sum(axis=0))
-    found = [each for label in sorted(counts) for each in drawer.on(label, counts[label])]
+    drawer = Drawer(draw, texts, labelled, earlier)
+    trust = list(fitted.profile.record.trust.values())
+    counts = allotted(count, {label: trust[label] for label in about})
+    return [each for label, own in counts.items() for each in drawer.on(label, own)]
+
+
+def draw_questions(
+    runtime: Runtime,
+    recipe: Recipe,
+    corpus: Iterable[Document],
+    dev: Dataset,
+    earlier: Sequence[Question],
+    count: int,
+    about: Sequence[int],
+) -> list[Question]:
+    """The questions in their turn, and then the earlier pairs whose chances they need.
+
+    Dev's own rows are asked about the parts of a split or, with a `count` of 0, about all.
+    """
+    of_dev = {n: on_dev_rows(dev, earlier, n) for n in about if is_part(dev, n) or not count}
+    found = list(chain.from_iterable(of_dev.values()))
+    if others := [label for label in about if not of_dev.get(label)]:
+        found += _from_the_corpus(runtime, recipe, corpus, dev, earlier, count, others)
     asked = [question for question in found if question.record.turn]
     if not asked:
         raise SetscError("Every pair that could be asked about has been. Give more documents.")
     pairs = [(question.document.text, question.label) for question in asked]
-    passages = likeliest_passages(runtime, profile.recipe, pairs)
+    passages = likeliest_passages(runtime, recipe, pairs)
     in_turn = [
         replace(question, record=replace(question.record, turn=turn, start=start, end=end))
         for turn, (question, (start, end)) in enumerate(zip(asked, passages, strict=True), 1)
@@ -190,7 +195,7 @@ def draw_questions(
     return in_turn + [question for question in found if not question.record.turn]
 
 
-def _ready(about: Sequence[int], earlier: Sequence[Question], profile: Profile) -> list[int]:
+def _ready(about: Sequence[int], earlier: Sequence[Question], names: Sequence[str]) -> list[int]:
     """A question is never repeated, so one that is still open needs an answer to stand for it."""
     asked = [question for question in earlier if question.record.turn]
     begun = {(each.record.draw, each.label) for each in asked if each.is_answered}
@@ -200,17 +205,16 @@ def _ready(about: Sequence[int], earlier: Sequence[Question], profile: Profile) 
         if (each.record.draw, each.label) not in begun and each.label in about
     }
     if waiting:
-        names = some([profile.names[label] for label in sorted(waiting)])
-        said = f"{next(iter(waiting.values()))} has no answer yet on: {names}."
+        unanswered = some([names[label] for label in sorted(waiting)])
+        said = f"{next(iter(waiting.values()))} has no answer yet on: {unanswered}."
         if waiting.keys() == set(about):
-            raise SetscError(f"{said} Answer its questions first, or leave it out of --skip.")
+            raise SetscError(f"{said} Answer its questions first, or leave it out.")
         log.warning("%s Those labels get no new questions.", said)
     return [label for label in about if label not in waiting]
 
 
-def _fitted_again(runtime: Runtime, profile: Profile, labelled: Dataset) -> tuple[Dataset, Fitted]:
+def _fitted_again(runtime: Runtime, recipe: Recipe, labelled: Dataset) -> tuple[Dataset, Fitted]:
     """A labelled pair's chance must not depend on its own answer, so it needs a held-out p."""
-    recipe = profile.recipe
     if recipe.is_lookup:  # It cannot be fitted again, so the embedder behind its table stands in.
         recipe = recipe.in_one_pass(
             embedder_named(recipe.scorers[0].model, runtime.settings, runtime.hardware)
@@ -227,7 +231,7 @@ def _scored(
     dev: Dataset,
     text_counts: TextCounts,
     earlier: Sequence[Question],
-) -> _Texts:
+) -> Candidates:
     p = dict(zip(map(sheet_key, dev.documents), fitted.held_out.probabilities, strict=True))
 
     def score(documents: Sequence[Document]) -> None:
@@ -264,59 +268,7 @@ def _scored(
     keys = list(documents)
     rows = np.array([p[key] for key in keys])
     share = done / len(text_counts.keys)
-    return _Texts(list(documents.values()), keys, rows, text_counts.copies(keys), done, share)
-
-
-def _shares(count: int, about: Sequence[int], commonness: np.ndarray) -> dict[int, int]:
-    """The same number for each label. What is left over goes to the rarest."""
-    each, spare = divmod(count, len(about))
-    rarest_first = sorted(about, key=lambda label: commonness[label])
-    counts = {label: each + (place < spare) for place, label in enumerate(rarest_first)}
-    return {label: count for label, count in counts.items() if count}
-
-
-class _Drawer:
-    def __init__(
-        self, draw: Draw, texts: _Texts, dev: Dataset, earlier: Sequence[Question]
-    ) -> None:
-        self.draw = draw
-        self.texts = texts
-        self.dev = dev
-        self.random = np.random.default_rng(int(draw.draw, 16))
-        # What was said of each pair that has been put to the user.
-        self.said: dict[Pair, str] = {pair_of(question): UNSURE for question in earlier}
-        keys = list(map(sheet_key, dev.documents))
-        for row, label in np.argwhere(~np.isnan(dev.targets)).tolist():
-            self.said[keys[row], label] = YES if dev.targets[row, label] else NO
-
-    def on(self, label: int, count: int) -> list[Question]:
-        texts = self.texts
-        p = texts.p[:, label]
-        is_closed = np.array([(key, label) in self.said for key in texts.keys])
-        is_open = ~is_closed & (np.arange(len(p)) < texts.scored)
-        random_rows = int((self.dev.random & ~np.isnan(self.dev.targets[:, label])).sum())
-        in_dev = random_rows / self.draw.documents
-        chance = chances(p, texts.copies, is_open, count, in_dev, texts.scored_share)
-        among_scored = np.where(is_open, chance / texts.scored_share, 0)
-        asked = self.random.permutation(drawn(among_scored, p, self.random)).tolist()
-        listed = np.flatnonzero(is_closed & (chance > 0)).tolist() if asked else []
-
-        def question(row: int) -> Question:
-            record = PairRecord(
-                **asdict(self.draw),
-                label=label_digest(self.dev.labels[label].name),
-                random=random_rows,
-                asked=len(asked),
-                key=texts.keys[row],
-                copies=int(texts.copies[row]),
-                chance=float(chance[row]),
-                turn=int(is_open[row]),
-                listed=len(listed),
-            )
-            answer = self.said.get((record.key, label), "")
-            return Question(texts.documents[row], label, answer, record)
-
-        return list(map(question, [*asked, *listed]))
+    return Candidates(list(documents.values()), keys, rows, text_counts.copies(keys), done, share)
 
 
 def likeliest_passages(
@@ -344,30 +296,3 @@ def _passages(text: str) -> list[Span]:
     size = max(_SHORTEST_PASSAGE, len(text) // _MOST_PASSAGES)
     pattern = rf"\S.{{{size}}}(?:.{{0,{size}}}?[.!?。](?!\w)|\S{{0,40}})|\S.*"
     return [match.span() for match in re.finditer(pattern, text, re.S)]
-
-
-def chances(
-    p: np.ndarray, copies: np.ndarray, is_open: np.ndarray, count: int, in_dev: float, scored: float
-) -> np.ndarray:
-    """Such that `count` of the open texts are drawn, or all of them.
-
-    `in_dev` is a document's chance of being in dev already, and `scored` a text's of having a `p`.
-    """
-    worth = p * np.sqrt(np.maximum(1 - p, 1e-6))
-
-    def at(scale: float) -> np.ndarray:
-        return np.clip(np.maximum(copies, 1) * (scale * worth - in_dev), 0, scored)
-
-    low, high = -30.0, 30.0
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        is_short = at(np.exp(middle))[is_open].sum() / scored < count
-        low, high = (middle, high) if is_short else (low, middle)
-    return np.array([float(f"{chance:.{_DIGITS}g}") for chance in at(np.exp(high)).tolist()])
-
-
-def drawn(chances: np.ndarray, p: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Each place is drawn with its chance, at even steps along p, so the count is no accident."""
-    order = np.argsort(p, kind="stable")
-    reached = np.floor(np.minimum(chances[order], 1).cumsum() + (start := random.random()))
-    return order[np.diff(reached, prepend=np.floor(start)) > 0]

@@ -67,7 +67,9 @@ def open_pairs(name):
 
 def test_answers_rate_a_label_that_dev_cannot_in_any_order_of_rows(ask, fit):
     assert suggested(ask("q.csv"), "label") == ["label", "q.csv"]
-    assert Counter(label for _, label in open_pairs("q.csv")) == dict.fromkeys(RATES, 20)
+    asked = Counter(label for _, label in open_pairs("q.csv"))
+    assert (next(iter(asked)), asked.total()) == ("thanks", 60)
+    assert asked["thanks"] > 30
     rows = answer("q.csv")
     assert list(rows[0])[:4] == ["id", "text", "label", "your_answer"]
     assert all(column.startswith("setsc_") for column in list(rows[0])[4:])
@@ -87,9 +89,10 @@ def test_a_later_round_never_repeats_a_question_even_one_left_open(ask, fit):
     first = set(open_pairs("q.csv"))
     assert "no answer yet" in ask("r.csv", "--skip", "q.csv", code=1).stderr
     rows = answer("q.csv")
+    last = sum(label == "thanks" for _, label in first)
     rewrite(
         "q.csv",
-        [row | {"your_answer": ""} if n in range(10, 20) else row for n, row in enumerate(rows)],
+        [row | {"your_answer": ""} if n in range(10, last) else row for n, row in enumerate(rows)],
     )
     ask("r.csv", "--skip", "q.csv", "--about", "Refund", count=30)
     second = set(open_pairs("r.csv"))
@@ -98,6 +101,7 @@ def test_a_later_round_never_repeats_a_question_even_one_left_open(ask, fit):
     assert not first & second
     answer("r.csv")
     assert "only teach" not in fit("dev.csv", "r.csv", "q.csv").stderr
+    assert "unlike" not in ask("s.csv", "--skip", "q.csv", "--skip", "r.csv").stderr
 
 
 def test_a_round_that_did_not_know_of_another_only_teaches(ask, fit):
@@ -126,7 +130,7 @@ def test_every_fault_names_its_row_and_many_unsure_answers_get_a_warning(ask, fi
         {"your_answer": "yse"},
         {"label": "refnud"},
         {"setsc_chance": "7"},
-        {"setsc_record": rows[3]["setsc_record"].replace("asked=2", "asked=3")},
+        {"setsc_record": rows[3]["setsc_record"].replace("asked=", "asked=3")},
         {"label": other},
     ]
     rewrite("bad.csv", [row | edit for row, edit in zip(rows, edits, strict=False)])

@@ -36,6 +36,7 @@ class GoldOptions:
     otherwise: str | None = None  # a name that means no label
     are_corrections: bool = False  # they outrank the label list's groups
     is_random: bool = False  # the user calls the rows a random sample
+    dropped: Sequence[str] = ()  # labels that the list no longer has, whose answers are passed over
 
 
 @dataclass(frozen=True)

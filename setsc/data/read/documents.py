@@ -213,7 +213,7 @@ class Corpus:
 
     @cached_property
     def _merged(self) -> Merged:
-        return Merged(self.parts, self._rows(), self.options.unique)
+        return Merged(self.parts, self._rows(), self.options)
 
     def check_unchanged(self) -> None:
         for path, state in self._states.items():

@@ -19,6 +19,7 @@ from setsc.data.table import (
     MAX_ROW_CHARACTERS,
     SHEET_GOLD,
     Document,
+    ReadOptions,
     Row,
     as_text,
     cell,
@@ -32,12 +33,13 @@ log = logging.getLogger(__name__)
 
 _SAVED_TOGETHER = 60  # seconds
 _TOO_LONG = f"its rows hold over {MAX_ROW_CHARACTERS:,} characters; check the column of --join"
+_NEARLY_ALL = 0.9  # If so many of a file's ids had other texts, it may number its own rows.
 _COMMONPLACE = 20  # Rows with no more characters than this may be alike by chance.
 
 
 class Merged:
     def __init__(
-        self, parts: Sequence[Part], rows: Iterable[tuple[int, Row]], unique: bool | None
+        self, parts: Sequence[Part], rows: Iterable[tuple[int, Row]], options: ReadOptions
     ) -> None:
         """Each row comes with the number of its part."""
         self._parts = parts
@@ -54,10 +56,10 @@ class Merged:
         # For each row: its part, and hashes of its key, and of its key with its text.
         self._places, self._keys, self._versions = np.reshape(facts, (-1, 3)).T
         self._kept = np.arange(len(self._rows))
-        if unique:
+        if options.unique:
             self._keep_the_last()
-        elif unique is None and len(parts) > 1:
-            self._count_overlap_once()
+        elif options.unique is None and len(parts) > 1:
+            self._count_overlap_once(options.is_in_order)
 
     def __iter__(self) -> Iterator[tuple[int, Row]]:
         kept = self._kept
@@ -91,20 +93,31 @@ class Merged:
         if differing := len(np.setdiff1d(self._versions, self._versions[is_last])):
             log.info("%s of those had another text than the row that was kept.", f"{differing:,}")
 
-    def _count_overlap_once(self) -> None:
+    def _count_overlap_once(self, is_in_order: bool) -> None:
         self._kept = kept = np.flatnonzero(self._places == _highest(self._places, self._versions))
         if gone := len(self._rows) - len(kept):
             log.info("Left out %s that a later file has too.", counted(gone, "row"))
         lasts = _highest(self._places[kept], self._keys[kept])
-        if not self._joins and (clashes := np.flatnonzero(self._places[kept] < lasts)).size:
-            index, row = self._row(kept[clashes[0]])
-            earlier, later = (self._parts[n].table.name for n in (index, lasts[clashes[0]]))
-            raise UsageError(
-                f"The id {self._key(index, row)[:40]!r} has one text in {earlier} and another in "
-                f"{later}. If the later file is newer, add --unique to keep its row. If each file "
-                "numbers its own rows, add --no-unique to keep both. If each row is a message of "
-                "a ticket, use --join."
-            )
+        clashes = np.flatnonzero(self._places[kept] < lasts)
+        if self._joins or not clashes.size:
+            return
+        sizes = np.bincount(self._places)
+        room = np.minimum(sizes, np.r_[0, np.maximum.accumulate(sizes)[:-1]]).clip(10)
+        if (
+            is_in_order
+            and (np.bincount(lasts[clashes], minlength=len(room)) < _NEARLY_ALL * room).all()
+        ):
+            log.info("Left out %s that a later file has edited.", counted(len(clashes), "row"))
+            self._kept = np.delete(kept, clashes)
+            return
+        index, row = self._row(kept[clashes[0]])
+        earlier, later = (self._parts[n].table.name for n in (index, lasts[clashes[0]]))
+        raise UsageError(
+            f"The id {self._key(index, row)[:40]!r} has one text in {earlier} and another in "
+            f"{later}. If the later file is newer, add --unique to keep its row. If each file "
+            "numbers its own rows, add --no-unique to keep both. If each row is a message of "
+            "a ticket, use --join."
+        )
 
     def _joined(self, part: Part, first: Row, others: Iterator[tuple[int, Row]]) -> Row:
         """The later texts follow the first row's last, so that a sheet gives the same document."""

@@ -8,6 +8,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -58,19 +59,49 @@ def answered_pairs(questions: Iterable[Question], labels: Sequence[Label]) -> Da
     return Dataset.of(targets, list(documents.values()), labels).with_origin(Origin.ASKED)
 
 
+def with_later_labels(dev: Dataset, questions: Sequence[Question]) -> Dataset:
+    """With what its own rows have since been asked. The rows that then know a label are a sample.
+
+    So a label's answers count down to its first empty one. Of the rows that lack its parent, and
+    so were not asked, the same share becomes a no.
+    """
+    answers: defaultdict[int, dict[str, str]] = defaultdict(dict)
+    for each in questions:
+        if each.record.dev == "asked":
+            own = answers[each.label]
+            own[each.record.key] = each.answer or own.get(each.record.key, "")
+    targets = dev.targets.copy()
+    keys = np.array(list(map(sheet_key, dev.documents)))
+    for label, own in answers.items():
+        counted_keys = list(takewhile(own.get, sorted(own)))
+        if sum(map(bool, own.values())) > len(counted_keys):
+            name = dev.labels[label].name
+            log.warning("Some answers on %s wait for the empty ones that come before them.", name)
+        values = {key: own[key] == YES for key in counted_keys if own[key] != UNSURE}
+        asked, spared = (
+            np.flatnonzero(dev.lacking(label) & (dev.could_have(label) == could))
+            for could in (True, False)
+        )
+        targets[asked, label] = [values.get(key, np.nan) for key in keys[asked].tolist()]
+        share = np.isin(keys[asked], list(values)).sum() / max(len(asked), 1)
+        targets[spared[np.argsort(keys[spared])][: round(share * len(spared))], label] = 0
+    return replace(dev, targets=targets)
+
+
 def with_answers(dev: Dataset, questions: Sequence[Question]) -> Dataset:
-    if not questions:
-        return dev
+    """With a row for each text that was drawn from the corpus, and every pair's weight."""
+    _refuse_moved_texts(questions)
+    asked_of_dev = {each.label for each in questions if each.record.dev == "asked"}
+    questions = [each for each in questions if each.record.dev != "asked"]
     # The folds follow the rows' order, which must not depend on how a sheet was sorted.
     questions = sorted(questions, key=lambda each: (each.record.round, *pair_of(each)))
-    _refuse_moved_texts(questions)
     answers = _answers(dev, questions)
     _warn(questions, answers, dev.labels)
     if not answers:
         return dev
     both = Dataset.joined([dev, answered_pairs(answers.values(), dev.labels)])
     keys = [*map(sheet_key, dev.documents), *dict.fromkeys(key for key, _ in answers)]
-    weigher = _Weigher(both, np.array(keys), answers, _keys_by_file(dev))
+    weigher = _Weigher(both, np.array(keys), answers, _keys_by_file(dev), asked_of_dev)
     by_label = defaultdict(list)
     for question in questions:
         by_label[question.label].append(question)
@@ -141,13 +172,6 @@ def _warn(
             "leave out the hardest cases. Decide them, or sharpen the description.",
             some(often),
         )
-    by_corpus = {question.record.corpus: question.document.source for question in questions}
-    if len(by_corpus) > 1:
-        log.warning(
-            "These sheets were drawn from different documents, so the figures are of a mixture of "
-            "them: %s.",
-            some(list(by_corpus.values())),
-        )
 
 
 @dataclass
@@ -158,6 +182,7 @@ class _Weigher:
     keys: np.ndarray
     answers: dict[Pair, Question]
     keys_by_file: dict[str, set[str]]
+    asked_of_dev: set[int]  # labels
 
     def __post_init__(self) -> None:
         self.sources = np.array([document.source for document in self.rows.documents])
@@ -191,6 +216,8 @@ class _Weigher:
             if (draws == record.draw).any():
                 taken.append(record.draw)
         sample.add_random(known & typical)
+        if (sample.random & known).any():  # Those of dev's rows that know it stand for them all.
+            sample.weights[sample.random] *= known[sample.random] / known[sample.random].mean()
         return sample.weights if sample.weights.any() else typical / typical.sum()
 
     def _draw_of(self, row: int, label: int) -> str:
@@ -200,16 +227,17 @@ class _Weigher:
     def _seen_by(self, question: Question, marks: set[str], known: np.ndarray) -> np.ndarray:
         """The rows of dev whose chances were worked out when this question was drawn."""
         files = [name for name, keys in self.keys_by_file.items() if keys & marks]
-        seen = np.isin(self.sources, files) & known & ~self.rows.asked
-        if question.record.random:
-            return seen
-        if seen.any() and not self.rows.truth[seen, question.label].any():
+        seen = np.isin(self.sources, files) & ~self.rows.asked
+        if question.record.random and question.record.dev == "knew":
+            return seen & known
+        is_all_no = seen.any() and (self.rows.targets[seen, question.label] == 0).all()
+        if is_all_no and question.label not in self.asked_of_dev:
             name = self.rows.labels[question.label].name
             raise SetscError(
                 f"{question.document.place}: dev did not know {name!r} when this was asked, and "
                 f"would now count as a no throughout. Add --new-label {name!r}."
             )
-        return np.zeros_like(seen)
+        return seen & bool(question.record.random)
 
     def _add_round(
         self, sample: "_Sample", sheet: Sequence[Question], earlier: np.ndarray, is_new: np.ndarray

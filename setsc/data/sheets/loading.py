@@ -13,7 +13,7 @@ from setsc.data.gold.finding import GoldOptions
 from setsc.data.gold.reading import read_labelled
 from setsc.data.labels import Label, lineages, places_of_new
 from setsc.data.read.documents import Corpus
-from setsc.data.sheets.answers import answered_pairs
+from setsc.data.sheets.answers import answered_pairs, with_later_labels
 from setsc.data.sheets.questions import Question, read_questions
 from setsc.data.table import Document
 from setsc.errors import Faults, SetscError, UsageError
@@ -37,8 +37,11 @@ def load_dataset(
         )
     parts = _read_each([*sheets, *examples], labels, options)
     rows = Dataset.joined(parts[: len(sheets)]).as_dev(options.is_random, parts[len(sheets) :])
-    asked = (read_questions(file, rows.labels) for file in files if file.has_questions)
-    return rows, list(chain.from_iterable(asked))
+    asked = (
+        read_questions(file, rows.labels, options.dropped) for file in files if file.has_questions
+    )
+    questions = list(chain.from_iterable(asked))
+    return with_later_labels(rows, questions), questions
 
 
 def load_corrections(
@@ -52,7 +55,7 @@ def load_corrections(
         if not file.has_questions:
             parts.append(next(rows))
             continue
-        found = read_questions(file, labels)
+        found = read_questions(file, labels, options.dropped)
         repeated = answered_pairs((each for each in found if not each.record.turn), labels)
         own = answered_pairs((each for each in found if each.record.turn), labels)
         parts = [repeated, *parts, own.settled(may_break=True)]
@@ -82,6 +85,11 @@ def _read_each(
 def _one_labelled(
     sheet: Corpus, labels: Sequence[Label] | None, options: GoldOptions, has_others: bool
 ) -> Dataset:
+    if labels and options.dropped:
+        every = [*labels, *(Label(name, name) for name in options.dropped)]
+        return _one_labelled(sheet, every, replace(options, dropped=()), has_others).relabelled(
+            labels
+        )
     part = read_labelled(sheet, labels, options)
     # A later sheet that uses the new label was labelled with it in mind.
     places = places_of_new(part.labels, options.new_labels)

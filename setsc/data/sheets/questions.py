@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
@@ -52,7 +52,7 @@ class PairRecord(Draw):
     """With what is known of one pair."""
 
     label: str  # a digest of its name
-    random: int  # the random dev rows that knew the label
+    random: int  # dev's random rows. Version 1 counts only those that knew the label.
     asked: int  # the sheet's questions on it
     key: str  # of the text
     copies: int  # of the text, in the corpus
@@ -61,6 +61,8 @@ class PairRecord(Draw):
     start: int = 0  # of the passage that is most like the label
     end: int = 0
     listed: int = 0  # the label's rows that came filled in. Version 1 does not say.
+    # Whether all of dev's random rows knew the label, or whether this is one of them, asked now.
+    dev: Literal["knew", "lacked", "asked"] = "knew"
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,9 @@ def record_of(document: Document) -> PairRecord:
     return TypeAdapter(PairRecord).validate_python(dict(field.split("=") for field in fields))
 
 
-def read_questions(sheet: Corpus, labels: Sequence[Label]) -> list[Question]:
+def read_questions(
+    sheet: Corpus, labels: Sequence[Label], dropped: Sequence[str] = ()
+) -> list[Question]:
     """One error lists every row that cannot be used."""
     if SHEET_RECORD not in sheet.columns:
         raise SetscError(
@@ -121,7 +125,7 @@ def read_questions(sheet: Corpus, labels: Sequence[Label]) -> list[Question]:
     names = LabelNames(labels)
     questions = []
     faults = []
-    for document in sheet:
+    for document in (row for row in sheet if row.typed("label") not in dropped):
         try:
             questions.append(_question(document, labels, names))
         except SetscError as error:

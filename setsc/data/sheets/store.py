@@ -157,14 +157,18 @@ def layout_to_edit(sheet: Corpus) -> Layout:
     return layout
 
 
+def spreadsheet_mark(path: Path) -> str | None:
+    """Excel and LibreOffice leave one beside a file that they have open."""
+    names = f"~${path.name}", f".~lock.{path.name}#"
+    return next((name for name in names if path.with_name(name).exists()), None)
+
+
 def check_free(path: Path) -> None:
-    """Excel and LibreOffice leave a mark beside a file, and would later save over it."""
-    for name in (f"~${path.name}", f".~lock.{path.name}#"):
-        if path.with_name(name).exists():
-            raise SetscError(
-                f"{path} is open in a spreadsheet, so nothing is saved to it. Close it there and "
-                f"try again. If it is not open, delete the file {name} beside it."
-            )
+    if name := spreadsheet_mark(path):  # It would later be saved over.
+        raise SetscError(
+            f"{path} is open in a spreadsheet, so nothing is saved to it. Close it there and "
+            f"try again. If it is not open, delete the file {name} beside it."
+        )
     check_writable(path)
 
 

@@ -8,9 +8,9 @@ from scipy.special import expit
 
 from setsc.data.dataset import Dataset, Origin
 from setsc.data.sheets.answers import Round, mixed
+from setsc.fit.questions import chances, drawn, worth_of
 from setsc.heads.residuals import Probabilities, residuals_of
 from setsc.heads.trust import trust_in_labels
-from setsc.workflows.sample import chances, drawn
 
 SIZE = 3000
 DEV = 200
@@ -34,7 +34,7 @@ class World:
     def ask(self, count, answered_share, scored):
         copies = np.ones(SIZE)
         is_open = ~self.closed & (self.random.random(SIZE) < scored)
-        chance = chances(self.p, copies, is_open, count, DEV / SIZE, scored)
+        chance = chances(worth_of(self.p, count, True), copies, is_open, count, DEV / SIZE, scored)
         asked = self.random.permutation(drawn(is_open * chance / scored, self.p, self.random))
         is_new = np.isin(np.arange(SIZE), asked[: round(len(asked) * answered_share)])
         latest = Round(chance * (is_new | (self.weights > 0)), copies, is_new, len(asked), SIZE)
