@@ -16,9 +16,10 @@ from benchmarks.common import print_table
 from benchmarks.slices import Slice, parser, slices
 from setsc.heads.trust import wilson
 from setsc.profile import Profile
-from setsc.report.outcome import RatedRows
+from setsc.report.numbers import NumberColumn
+from setsc.report.outcome import outcome_of
 from setsc.report.shares import Shares
-from setsc.report.summary import Block, Tally
+from setsc.report.summary import Block, Breakdown, Summary, Tally
 
 GROUP = 500
 TOPICS = 6
@@ -106,7 +107,7 @@ def check_shares(
                 _, low, high = shares.estimate(label, Tally.of(block, group, 0))
                 found[kind].append(low <= truth[group].mean() <= high)
         for weights in (1 + 9.0 * truth, 10 - 9.0 * truth):
-            if estimate := corpus.shares(corpus.block(weights)).estimate(label):
+            if estimate := corpus.shares(corpus.block(weights)).of(label).interval:
                 found["weighted"].append(
                     estimate.low <= np.average(truth, 0, weights) <= estimate.high
                 )
@@ -122,9 +123,10 @@ def check_effects(corpus: Labelling, random: np.random.Generator, found: dict) -
     effects = np.zeros(len(rates))
     effects[random.choice(common, len(EFFECTS), replace=False)] = EFFECTS
     block = corpus.block(outcomes=corpus.truth @ effects + random.normal(size=len(corpus.truth)))
-    rated = RatedRows("rating", len(rates))
-    rated.add(block)
-    for effect in rated.outcome(corpus.shares(block), corpus.profile.recipe.constraints).effects:
+    recipe = corpus.profile.recipe
+    summary = Summary(recipe, Breakdown(outcome=NumberColumn("rating")))
+    summary.blocks.append(block)
+    for effect in outcome_of(summary, corpus.shares(block), recipe.constraints).effects:
         true = effects[effect.label]
         found["effect" if true else "no effect"].append(effect.low <= true <= effect.high)
         if true:

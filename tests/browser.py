@@ -28,20 +28,29 @@ LEAST_CONTRAST = """() => {
 }"""
 
 
+PROGRAMS = {
+    "chromium": ("chromium", "chromium-browser", "google-chrome"),
+    "firefox": ("firefox-esr", "firefox"),
+}
+# Firefox as it is installed is driven through WebDriver BiDi, which cannot emulate these.
+NO_EMULATION = dict.fromkeys(
+    ["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null"
+)
+
+
 @contextmanager
-def browser_page(**options):
-    program = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
+def browser_page(name="chromium", **options):
+    program = next(filter(None, map(shutil.which, PROGRAMS[name])), None)
     if not program:
-        pytest.skip("needs a browser: install Chromium")
+        pytest.skip(f"needs a browser: install {name}")
     from playwright.sync_api import sync_playwright
 
+    channel = "moz-firefox" if name == "firefox" else None
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=program) as browser,
+        getattr(playwright, name).launch(executable_path=program, channel=channel) as browser,
     ):
-        yield browser.new_page(**options)
+        yield browser.new_page(**options, **(NO_EMULATION if channel else {}))
 
 
 def assert_readable_on_a_phone(page):

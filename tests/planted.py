@@ -15,7 +15,7 @@ from setsc.report.documents import DocumentStore
 from setsc.report.findings import Classified
 from setsc.report.groups import Grouping
 from setsc.report.numbers import NumberColumn
-from setsc.report.outcome import RatedRows
+from setsc.report.outcome import outcome_of
 from setsc.report.shares import Shares
 from setsc.report.summary import Breakdown, RepeatTrial, Summary
 from setsc.scoring.kinds import Entailment
@@ -77,11 +77,8 @@ class Model:
         shares = Shares(self.profile, summary.total)
         store = DocumentStore(splits, seed=0)
         store.add(block)
-        outcome = None
-        if asked.outcome:
-            rated = RatedRows("stars", len(self.usual))
-            rated.add(block)
-            outcome = rated.outcome(shares, self.profile.recipe.constraints)
+        constraints = self.profile.recipe.constraints
+        outcome = outcome_of(summary, shares, constraints) if asked.outcome else None
         return Classified(self.profile, summary, shares, outcome, store, [], None, 0, 0)
 
     def by(self, column, rates, size=500, **more):

@@ -22,7 +22,7 @@ from setsc.fit.hints import advise
 from setsc.fit.timing import Forecast
 from setsc.models.devices import Hardware
 from setsc.profile import Profile
-from setsc.report.findings import NEVER_CHECKED, Classified, blank_share
+from setsc.report.findings import NEVER_CHECKED, Classified
 from setsc.report.shares import Shares
 from setsc.report.summary import BLANK, Summary
 from setsc.scoring.matrix import Progress
@@ -153,13 +153,13 @@ def _show_table(summary: Summary, shares: Shares, never_checked: list[str]) -> N
         cells += [f"{total.count(label):,}", f"{total.counted_share(label):.1%}"]
         if summary.has_tones and label < shares.scored:
             cells += [f"{count:,}" for count in total.tones(label)]
-        if estimate := shares.estimate(label):
-            cells.append("{:.1%} ({:.1%} to {:.1%})".format(*estimate))
+        if (share := shares.of(label)).estimate:
+            cells.append(share.figure)
         return cells
 
     rows = list(map(row, dict.fromkeys([*ranked[:_LABELS_SHOWN], summary.no_label])))
     if total.blank:
-        rows.append([BLANK, f"{total.blank:,}", f"{blank_share(total):.1%}"])
+        rows.append([BLANK, f"{total.blank:,}", f"{total.blank_share:.1%}"])
     err.print()
     table(header, rows, console=err)
     if len(ranked) > _LABELS_SHOWN:

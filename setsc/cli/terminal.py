@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import shlex
 import sys
 import warnings
@@ -120,7 +121,12 @@ def table(
         justify: JustifyMethod = "left" if index < text_columns else "right"
         grid.add_column(Text(name), justify=justify, width=width, overflow="fold")
     for row in cells:
-        grid.add_row(*map(Text, row))
+        # An interval goes on a line of its own, and is not broken in the middle.
+        fitted = (
+            cell if cell_len(cell) <= room else re.sub(r" (?=\([-+\d])", "\n", cell)
+            for cell, room in zip(row, widths, strict=False)
+        )
+        grid.add_row(*map(Text, fitted))
     grid.width = sum(widths) + gaps
     console.print(grid, crop=False)
 
@@ -128,7 +134,7 @@ def table(
 def _widths(columns: Sequence[Sequence[str]], room: int) -> list[int]:
     """Cells wrap between words, the names in the first column last. No word is broken."""
     widths = [max(map(cell_len, column)) for column in columns]
-    words = (" ".join(column).split() for column in columns)
+    words = (re.findall(r"\([-+\d][^()]*\)|\S+", " ".join(column)) for column in columns)
     least = [min(max(map(cell_len, each), default=1), _LONGEST_WORD) for each in words]
     for places in (range(1, len(columns)), [0]):
         while sum(widths) > room and (loose := [p for p in places if widths[p] > least[p]]):

@@ -27,6 +27,10 @@ class Estimate(NamedTuple):
         share = min(max(share, 0), 1)
         return cls(share, max(share - margin, 0), min(share + margin, 1))
 
+    @property
+    def says_something(self) -> bool:
+        return (self.low, self.high) != (0, 1)
+
     def spanning(self, other: "Estimate") -> "Estimate":
         midway = (self.share + other.share) / 2
         return Estimate(midway, min(self.low, other.low), max(self.high, other.high))
@@ -98,8 +102,8 @@ class Residuals:
             margin = _Z * math.sqrt(self.error**2 + each / seen.documents + half_a_row**2)
         return Estimate.around(seen.mean + self.mean, margin)
 
-    def share_in_group(self, group: Probabilities) -> Estimate | None:
-        """None if the model cannot be shown to follow the label.
+    def share_in_group(self, group: Probabilities) -> Estimate:
+        """Its interval is from 0 to 1 if the model cannot be shown to follow the label.
 
         A group may differ in what it writes about, which the probabilities follow in full. Or
         the label may simply be commoner there, of which they pass on only the slope. The data
@@ -109,15 +113,15 @@ class Residuals:
         if not self.slope:
             return followed
         if not self.slope.is_clear:
-            return None
+            return Estimate(followed.share, 0, 1)
         return followed.spanning(self._scaled(group, self.slope))
 
-    def weighted_share(self, plain: Probabilities, weighted: Probabilities) -> Estimate | None:
+    def weighted_share(self, plain: Probabilities, weighted: Probabilities) -> Estimate:
         """The same two readings, of the shift that the weights bring to the whole corpus."""
         followed = self.share(weighted)
         slope = self.slope
         if not slope or not slope.is_clear:
-            return None if slope else followed
+            return Estimate(followed.share, 0, 1) if slope else followed
         start = self.share(plain)
         shift = (weighted.mean - plain.mean) / slope.value
         noise = weighted.variance * max(1 / weighted.documents - 1 / plain.documents, 0)

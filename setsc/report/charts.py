@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from setsc.heads.residuals import Estimate
 from setsc.report.difference import weighted
-from setsc.report.findings import TINY, Classified, Finding, Split, blank_share
+from setsc.report.findings import TINY, Classified, Finding, Split
 from setsc.report.groups import day_number
-from setsc.report.summary import Tally
+from setsc.report.shares import Share
 from setsc.report.views import OF_A_LABEL, View, Views
 from setsc.wording import counted, some
 
@@ -27,23 +26,14 @@ class Mark:
     """One share, as a bar or a point."""
 
     name: str
-    documents: int  # that it is a share of
-    count: int
-    share: float
-    estimate: Estimate | None  # None where the share is a plain count
+    share: Share
     view: int
     tag: str = ""  # a verdict, or the kind of finding that it is part of
     place: float = 0  # on a time axis from 0 to 1
 
     @property
     def is_tiny(self) -> bool:
-        return self.documents < TINY
-
-    @property
-    def figure(self) -> str:
-        if not self.estimate:
-            return f"{self.share:.1%}"
-        return f"{self.share:.1%} ({100 * self.estimate.low:.1f}–{100 * self.estimate.high:.1f})"
+        return self.share.documents < TINY
 
 
 @dataclass(frozen=True)
@@ -71,13 +61,14 @@ class Chart:
     @property
     def top(self) -> float:
         """A wide interval is cut off at the edge, so that it cannot flatten the shares."""
-        highest = max(mark.share for mark in self.weighty)
-        reach = max(mark.estimate.high if mark.estimate else mark.share for mark in self.weighty)
+        shares = [mark.share for mark in self.weighty]
+        highest = max(share.best for share in shares)
+        reach = max(share.interval.high if share.interval else share.best for share in shares)
         return next(top for top in _TOPS if top >= min(reach, 1.5 * highest, 1))
 
     @property
     def is_estimated(self) -> bool:
-        return any(mark.estimate for mark in self.marks)
+        return any(mark.share.estimate for mark in self.marks)
 
 
 @dataclass(frozen=True)
@@ -93,14 +84,14 @@ class Panel:
 @dataclass(frozen=True)
 class ToneBar:
     name: str
-    view: int
+    views: list[int]  # of all its documents, its praise and its complaints
     counts: tuple[int, int, int]  # positive, negative and unclear
     shares: tuple[float, float, float]
 
 
 def commonest(result: Classified) -> list[int]:
     labels = range(len(result.summary.names))
-    return sorted(labels, key=lambda label: -result.shares.best(label))[:MOST_LABELS]
+    return sorted(labels, key=lambda label: -result.shares.of(label).best)[:MOST_LABELS]
 
 
 def overall_chart(result: Classified, views: Views) -> Chart:
@@ -112,7 +103,7 @@ def overall_chart(result: Classified, views: Views) -> Chart:
     for label in dict.fromkeys([*commonest(result), *last]):
         name = summary.columns[label]
         view = views.number(View(label), OF_A_LABEL)
-        marks.append(Mark(name, *_figures(result, label, None), view, verdicts.get(name, "")))
+        marks.append(Mark(name, result.shares.of(label), view, verdicts.get(name, "")))
     return Chart("", marks)
 
 
@@ -128,7 +119,7 @@ def tone_bars(result: Classified, views: Views) -> list[ToneBar]:
             bars.append(
                 ToneBar(
                     name=result.summary.names[label],
-                    view=views.number(View(label)),
+                    views=[views.number(View(label, tone=tone)) for tone in (None, 1, -1)],
                     counts=(*counts, total.count(label) - sum(counts)),
                     shares=(positive, negative, max(1 - positive - negative, 0)),
                 )
@@ -151,7 +142,7 @@ def panel(result: Classified, index: int, views: Views) -> Panel:
         marks = [
             Mark(
                 split.names[group],
-                *_figures(result, label, split.groups[group]),
+                result.shares.of(label, split.groups[group]),
                 views.number(View(label, index, (group,))),
                 tags.get(group, ""),
                 place,
@@ -164,7 +155,7 @@ def panel(result: Classified, index: int, views: Views) -> Panel:
     def size(group: str) -> Mark:
         documents = split.groups[group].documents
         view = views.number(View(None, index, (group,)))
-        return Mark(split.names[group], documents, documents, 1, None, view)
+        return Mark(split.names[group], Share(documents, documents, 1, None), view)
 
     notes = []
     if left_out := sorted(split.groups.keys() - set(shown)):
@@ -177,30 +168,13 @@ def panel(result: Classified, index: int, views: Views) -> Panel:
     return Panel(split, list(map(chart, labels if shown else ())), list(map(size, shown)), notes)
 
 
-def _figures(
-    result: Classified, label: int, group: Tally | None
-) -> tuple[int, int, float, Estimate | None]:
-    """In a group, a label's share is of the documents that have text, as the findings judge it."""
-    tally = group or result.summary.total
-    if label == result.summary.blank:
-        return tally.documents, tally.blank, blank_share(tally), None
-    group = group and group.without_blanks
-    estimate = result.shares.estimate(label, group)
-    return (
-        (group or tally).documents,
-        tally.count(label),
-        result.shares.best(label, group),
-        estimate,
-    )
-
-
 def _levels(found: Sequence[Finding], places: dict[str, float]) -> list[Level]:
     levels = []
     for finding in found[:4]:  # More would hide the line.
-        both = (finding.groups, finding.share), (finding.reference, finding.reference_share)
+        both = (finding.groups, finding.inside), (finding.reference, finding.outside)
         for is_reference, (groups, share) in enumerate(both):
             if drawn := [places[group] for group in groups if group in places]:
-                levels.append(Level(drawn[0], drawn[-1], share, bool(is_reference)))
+                levels.append(Level(drawn[0], drawn[-1], share.best, bool(is_reference)))
     return levels
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from setsc.report import charts
 from setsc.report.difference import LEVEL, mean_of, weighted
 from setsc.report.findings import TINY, Classified, Finding
 from setsc.report.keywords import WordCounts, keywords, words_in
-from setsc.report.outcome import Effect
 from setsc.report.pages import render
 from setsc.report.sections import Section, label_section
 from setsc.report.summary import Tally, merged
@@ -26,6 +26,7 @@ _QUOTED = 3
 _LOOKED_AT = 30  # for that many different texts
 _DATA = "<!--documents-->"  # No text of a user's can spell it, since < is escaped.
 _TEXTS_COMPARED = 400  # on each side
+_CHARACTERS_COMPARED = 2000
 _MOSTLY = 0.6
 
 
@@ -51,6 +52,7 @@ class Entry:
     sentence: Sentence
     reasons: Reasons
     view: int
+    words: dict[str, int]  # each with its view
     quotes: list[Quote]
     others: list[Quote]  # from the groups that it was set against, if it has too few of its own
 
@@ -75,8 +77,7 @@ class CorpusReport:
         self.overall = charts.overall_chart(result, self.views)
         self.panels = [charts.panel(result, n, self.views) for n in range(len(result.splits))]
         self.tones = charts.tone_bars(result, self.views)
-        self.effects: list[Effect] = result.outcome.effects if result.outcome else []
-        self.effects = self.effects[: charts.MOST_LABELS]
+        self.effects = result.outcome.shown[: charts.MOST_LABELS] if result.outcome else []
 
     def page(self) -> str:
         page = render("corpus.html", title=self.title, report=self, data=_DATA, tiny=TINY)
@@ -87,13 +88,20 @@ class CorpusReport:
     def number_of(self, finding: Finding) -> int:
         return next(n for n, each in enumerate(self.reasons) if each.finding is finding)
 
-    def view_of(self, label: int) -> int:
-        return self.views.number(View(label))
+    def view_of(self, label: int, tone: int | None = None) -> int:
+        return self.views.number(View(label, tone=tone))
 
     @property
     def commonest(self) -> list[charts.Mark]:
         names = self.result.summary.names
-        return [mark for mark in self.overall.marks if mark.share and mark.name in names][:3]
+        return [mark for mark in self.overall.marks if mark.share.best and mark.name in names][:3]
+
+    @property
+    def is_order_unsure(self) -> bool:
+        """Whether the intervals of the commonest labels, and of the next one, overlap."""
+        names = self.result.summary.names
+        shares = [mark.share.interval for mark in self.overall.marks if mark.name in names][:4]
+        return any(a and b and a.low <= b.high for a, b in pairwise(shares))
 
     @property
     def examples(self) -> list[tuple[int, list[Quote]]]:
@@ -170,16 +178,20 @@ class CorpusReport:
         quotes = self._quotes(reasons.documents)
         others = self._quotes(reasons.others)[: _QUOTED - len(quotes)]
         sentence = self.result.sentence(finding)
-        return Entry(sentence, reasons, self.views.number(view, OF_A_FINDING), quotes, others)
+        words = {word: self.views.number(replace(view, word=word)) for word in reasons.words}
+        number = self.views.number(view, OF_A_FINDING)
+        return Entry(sentence, reasons, number, words, quotes, others)
 
     def _quotes(self, places: np.ndarray) -> list[Quote]:
         """Different texts come before copies."""
         firsts: dict[str, Quote] = {}
         copies = []
+        outcome = self.result.outcome
         for place in places[:_LOOKED_AT].tolist():
             document = self.store[place]
             groups = zip(self.result.splits, self.store.groups_of(place), strict=True)
             facts = [document.id[:80], document.date]
+            facts += [f"{outcome.column}: {document.rating}"] if outcome and document.rating else []
             facts += [split.names[g] for split, own in groups if not split.period for g in own]
             quote = Quote(start_of(document.text) or "(no text)", list(filter(None, facts)))
             if firsts.setdefault(quote.text, quote) is not quote:
@@ -193,14 +205,14 @@ def reasons_for(result: Classified, findings: Sequence[Finding]) -> list[Reasons
 
     @lru_cache(maxsize=20 * _TEXTS_COMPARED)
     def words_at(place: int) -> frozenset[str]:
-        return words_in(store[place].text)
+        return words_in(store[place].text[:_CHARACTERS_COMPARED])
 
     found = []
     for finding in findings:
         having = store.having(finding.label)
         is_inside = store.are_in(having, finding.split, finding.groups)
-        inside, outside = (
-            WordCounts.of(map(words_at, having[side][:_TEXTS_COMPARED].tolist()))
+        inside, outside = (  # Copies of a text supply their words once.
+            WordCounts.of(set(map(words_at, having[side][:_TEXTS_COMPARED].tolist())))
             for side in (is_inside, ~is_inside)
         )
         others = having[store.are_in(having, finding.split, finding.reference)][:_TEXTS_COMPARED]

@@ -17,7 +17,9 @@ POWERS = 4  # from the zeroth to the third
 Sums = np.ndarray
 Kind = Literal["rise", "fall", "spike", "dip", "higher", "lower"]
 
-_WIDEST_BLIP = 14  # periods
+_WIDEST_BLIP = 92  # periods, or fewer among very many
+_MOST_STRETCHES = 120_000
+_MONTH = 31  # days
 _NEIGHBOURS = 3  # on each side of one, at the least
 _LEVEL_FOR_EACH_SIDE = 0.01
 _PART_ON_EACH_SIDE = 0.5  # of its height, or any noise after a step would make that a spike
@@ -163,6 +165,10 @@ class Side(Totals):
     def __getitem__(self, places: np.ndarray) -> "Side":
         return self.map(lambda array: array[..., places])
 
+    def of(self, places: np.ndarray) -> "Side":
+        """These groups, taken together."""
+        return self.map(lambda array: array[..., places].sum(axis=-1, keepdims=True))
+
     def between(self, starts: np.ndarray, stops: np.ndarray) -> "Side":
         """Each stretch of the groups, taken together."""
 
@@ -204,7 +210,16 @@ class Contrast:
     inside: np.ndarray
     reference: np.ndarray
     z: float
+    level: float  # at which it was found
     is_gradual: bool = False
+
+    @property
+    def is_up(self) -> bool:
+        return self.kind in ("rise", "spike", "higher")
+
+    def holds_in(self, groups: Side) -> bool:
+        test = groups.of(self.inside).against(groups.of(self.reference), LEVEL)
+        return test.direction(0, self.level) == ("higher" if self.is_up else "lower")
 
     def among(self, places: np.ndarray) -> "Contrast":
         """For one that was found in only these of the groups."""
@@ -226,7 +241,7 @@ def among_groups(groups: Side, level: float) -> list[Contrast]:
         if place is None:
             break
         kind: Kind = "higher" if test.gap[place] > 0 else "lower"
-        found.append(Contrast(kind, left[[place]], np.delete(left, place), test.z[place]))
+        found.append(Contrast(kind, left[[place]], np.delete(left, place), test.z[place], level))
         left = np.delete(left, place)
     return found
 
@@ -236,10 +251,19 @@ def over_time(periods: Side, days: np.ndarray, level: float) -> list[Contrast]:
     left = np.flatnonzero(periods.sizes)
     if len(left) > 2:
         level /= 2  # Half is for each kind.
+    blips: list[Contrast] = []
+    while True:
+        blip = _blip(periods[left], level) if len(left) > 2 else None
+        shifts = [] if blip else _shifts(periods, days, left, level)
+        blip = blip.among(left) if blip else _at_an_end(shifts, days, left)
+        if not blip:
+            return blips + shifts
+        blips.append(blip)
+        left = np.setdiff1d(left, blip.inside)
+
+
+def _shifts(periods: Side, days: np.ndarray, left: np.ndarray, level: float) -> list[Contrast]:
     found = []
-    while len(left) > 2 and (blip := _blip(periods[left], level)):
-        found.append(blip.among(left))
-        left = np.delete(left, blip.inside)
     stretches = [left]
     tests = len(left) if len(left) > 2 else 1
     while stretches:
@@ -250,10 +274,23 @@ def over_time(periods: Side, days: np.ndarray, level: float) -> list[Contrast]:
     return found
 
 
+def _at_an_end(shifts: Sequence[Contrast], days: np.ndarray, left: np.ndarray) -> Contrast | None:
+    """A first or last period, or month of days, that stands alone is the odd one, and no trend."""
+    for shift in shifts:
+        odd, usual = sorted([shift.inside, shift.reference], key=len)
+        is_short = days[odd[-1]] - days[odd[0]] < (_MONTH if np.diff(days).min() < 28 else 1)
+        is_an_end = odd[0] == left[0] or odd[-1] == left[-1]
+        if is_short and is_an_end and len(usual) >= 2 * len(odd) and not shift.is_gradual:
+            is_up = shift.is_up == (odd is shift.inside)
+            return replace(shift, kind="spike" if is_up else "dip", inside=odd, reference=usual)
+    return None
+
+
 def _blip(periods: Side, level: float) -> Contrast | None:
     """A stretch that lies above, or below, both what comes before it and what comes after."""
     count = len(periods.sizes)
-    widths, starts = np.mgrid[1 : _WIDEST_BLIP + 1, 1:count].reshape(2, -1)
+    widest = max(min(_WIDEST_BLIP, _MOST_STRETCHES // count, count), 1)
+    widths, starts = np.mgrid[1 : widest + 1, 1:count].reshape(2, -1)
     has_an_after = starts + widths < count
     widths = widths[has_an_after]
     starts = starts[has_an_after]
@@ -266,16 +303,21 @@ def _blip(periods: Side, level: float) -> Contrast | None:
     before = periods.between(firsts, starts)
     after = periods.between(stops, ends)
     test = inside.against(before + after, LEVEL)
-    is_found = test.p_value < level / len(starts)
-    for side in (before, after) if is_found.any() else ():
+    levels = level / widths / (1 / widths).sum()  # Wide stretches overlap more, and share a part.
+    is_found = test.p_value < levels
+    # Between a high first or last period and the rest, it is not the rest that is odd.
+    is_found &= (test.gap > 0) | (np.minimum(starts, count - stops) >= np.minimum(widths, 2))
+    for side, edge in ((before, starts - 1), (after, stops)) if is_found.any() else ():
         own = inside.against(side)
+        step = inside.means - periods.means[edge]
+        is_found &= step * test.gap > _PART_ON_EACH_SIDE * test.gap**2
         is_found &= own.p_value < _LEVEL_FOR_EACH_SIDE
         is_found &= own.gap * test.gap > _PART_ON_EACH_SIDE * test.gap**2
     if (n := _best(test.z, is_found)) is None:
         return None
     around = np.r_[firsts[n] : starts[n], stops[n] : ends[n]]
     kind: Kind = "spike" if test.gap[n] > 0 else "dip"
-    return Contrast(kind, np.arange(starts[n], stops[n]), around, test.z[n])
+    return Contrast(kind, np.arange(starts[n], stops[n]), around, test.z[n], levels[n])
 
 
 def _shift(periods: Side, days: np.ndarray, level: float) -> Contrast | None:
@@ -294,7 +336,9 @@ def _shift(periods: Side, days: np.ndarray, level: float) -> Contrast | None:
     if is_gradual:  # Its ends show it best, or else its halves.
         n = next((end for end in (count - 1, count // 2 - 1) if is_found[end]), n)
     kind: Kind = "rise" if test.gap[n] > 0 else "fall"
-    return Contrast(kind, np.arange(starts[n], count), np.arange(stops[n]), test.z[n], is_gradual)
+    return Contrast(
+        kind, np.arange(starts[n], count), np.arange(stops[n]), test.z[n], level, is_gradual
+    )
 
 
 def _on_a_line(periods: Side, days: np.ndarray) -> float:

@@ -1,8 +1,9 @@
 """Every labelled document, kept until the findings show which a report needs.
 
-The starts of the texts wait in a file. Memory holds only a few numbers for each document.
+The texts wait in a file. Memory holds only a few numbers for each document.
 """
 
+import math
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,8 +17,6 @@ from setsc.report.summary import Block
 from setsc.storage import Spool
 from setsc.wording import encodable
 
-_CHARACTERS_KEPT = 1000
-
 Groups = tuple[str, ...]  # those of one document in one split
 
 
@@ -26,6 +25,7 @@ class StoredDocument:
     id: str
     text: str
     date: str  # as the file has it
+    rating: str
 
 
 class DocumentStore:
@@ -46,9 +46,12 @@ class DocumentStore:
         from scipy.sparse import csr_array
 
         column = self._date_column
-        for document in block.documents:
+        for row, document in enumerate(block.documents):
             date = document.typed(column)[:40] if column else ""
-            self._spool.append((document.id, document.text[:_CHARACTERS_KEPT], date))
+            rating = np.nan if block.outcomes is None else block.outcomes[row]
+            self._spool.append(
+                (document.id, document.text, date, "" if math.isnan(rating) else f"{rating:g}")
+            )
         # 2 for a label that was given, less or more for its tone.
         marks = np.column_stack([block.given, ~block.has_text]).astype(np.int8) * 2
         if block.tones is not None:
@@ -63,11 +66,12 @@ class DocumentStore:
     def __getitem__(self, place: int) -> StoredDocument:
         return StoredDocument(*map(encodable, self._spool[self._rows[place]]))
 
-    def having(self, label: int | None) -> np.ndarray:
+    def having(self, label: int | None, tone: int | None = None) -> np.ndarray:
         if label is None or not len(self):
             return np.arange(len(self))
         start, stop = self._by_label.indptr[label : label + 2]
-        return self._by_label.indices[start:stop]
+        places = self._by_label.indices[start:stop]
+        return places if tone is None else places[self._by_label.data[start:stop] == 2 + tone]
 
     def are_in(self, places: np.ndarray, split: int, groups: Sequence[str]) -> np.ndarray:
         wanted = set(groups)

@@ -12,10 +12,11 @@ from setsc.report.charts import Mark
 from setsc.report.corpus import CorpusReport
 from setsc.report.difference import Difference
 from setsc.report.findings import Classified
+from setsc.report.outcome import EFFECTS
 from setsc.report.summary import Cell, Tally, merged
 
 _ESTIMATES = ("estimated_share", "share_low", "share_high")
-_EFFECT = ("outcome_effect", "outcome_low", "outcome_high")
+_OF_AN_EFFECT = ("effect", "low", "high")
 _IDS = 50
 _TONES = ("positive", "negative", "unclear")
 
@@ -36,7 +37,12 @@ def write_summary(path: Path, result: Classified) -> None:
     if summary.has_tones:
         figures |= dict.fromkeys(_TONES[:2], int)
     if result.outcome:
-        figures |= dict.fromkeys(("outcome_mean", *_EFFECT), float)
+        kinds = list(EFFECTS.values()) if summary.has_tones else ["outcome"]
+        figures["outcome_mean"] = float
+        figures |= {f"{kind}_{part}": float for kind in kinds for part in _OF_AN_EFFECT}
+    crossed = result.splits if len(summary.splits) > 1 else []
+    own = [key for key in ("share", *_ESTIMATES) if key in figures]
+    figures |= {f"{key}_by_{split.column}": float for split in crossed for key in own}
     # The user's own column keeps its name beside these later ones.
     headers = {key: f"setsc_{key}" if key in headings else key for key in figures}
     types: dict[str, set[type]] = {heading: {str} for heading in headings}
@@ -44,14 +50,17 @@ def write_summary(path: Path, result: Classified) -> None:
 
     cells: dict[Cell, Tally] = summary.cells if summary.splits else {(): summary.total}
     differences = _differences(result) if summary.splits else {}
-    effects = {
-        effect.label: dict(zip(_EFFECT, (effect.size, effect.low, effect.high), strict=True))
-        for effect in (result.outcome.effects if result.outcome else ())
-    }
+    effects: defaultdict[int, dict[str, float]] = defaultdict(dict)
+    for effect in result.outcome.every if result.outcome else ():
+        for part, value in zip(_OF_AN_EFFECT, (effect.size, effect.low, effect.high), strict=True):
+            effects[effect.label][f"{EFFECTS[effect.tone]}_{part}"] = _rounded(value)
 
     def row(cell: Cell, label: int) -> dict[str, Any]:
         record = {"label": summary.names[label]} | _figures(result, label, cells[cell], bool(cell))
-        record |= {key: _rounded(value) for key, value in effects.get(label, {}).items()}
+        record |= effects[label]
+        for split, group in zip(crossed, cell, strict=False):
+            whole = _figures(result, label, split.groups[group], True)
+            record |= {f"{key}_by_{split.column}": whole.get(key) for key in own}
         change = differences.get(cell)
         record["direction"] = change.direction(label) if change else "unclear"
         groups = dict(zip(headings, cell, strict=True))
@@ -90,15 +99,15 @@ def _compared(groups: Mapping[str, Tally], are_periods: bool) -> Iterator[tuple[
 
 def _figures(result: Classified, label: int, tally: Tally, is_group: bool) -> dict[str, Any]:
     shares = result.shares
-    record: dict[str, Any] = {"documents": tally.documents, "blank": tally.blank}
-    record["count"] = tally.count(label)
-    record["share"] = round(tally.counted_share(label), 4)
+    share = shares.of(label, tally if is_group else None)
+    record: dict[str, Any] = {"documents": share.documents, "blank": tally.blank}
+    record |= {"count": share.count, "share": round(share.counted, 4)}
     if tally.with_text:
         record["share_of_nonblank"] = round(tally.without_blanks.counted_share(label), 4)
     if label < shares.scored or not tally.with_text:
         record["expected_count"] = round(tally.expected(label), 2)
-    if estimate := shares.estimate(label, tally if is_group else None):
-        record |= {key: round(share, 4) for key, share in zip(_ESTIMATES, estimate, strict=True)}
+    if share.estimate:
+        record |= {key: round(x, 4) for key, x in zip(_ESTIMATES, share.estimate, strict=True)}
     if result.summary.has_tones:
         record |= dict(zip(_TONES[:2], tally.tones(label), strict=True))
     if result.outcome and (mean := tally.outcome_mean(label)) is not None:
@@ -131,7 +140,10 @@ def findings_json(report: CorpusReport) -> list[dict[str, Any]]:
             "group": each.finding.groups[-1],
             "kind": each.finding.kind,
             "sentence": str(result.sentence(each.finding)),
-            "words": each.words,
+            "share": round(each.finding.inside.best, 4),
+            "reference_share": round(each.finding.outside.best, 4),
+            "count": each.finding.inside.count,
+            "words": list(each.words),
             "documents": [report.store[place].id for place in each.documents[:_IDS].tolist()],
         }
         for each in report.reasons
@@ -165,7 +177,9 @@ def _shares(report: CorpusReport) -> Iterator[_Figure]:
         column = panel.split.column
         groups = {name: group for group, name in panel.split.names.items()}
         for size in panel.sizes:
-            yield _Figure("documents", None, size.count, split=column, group=groups[size.name])
+            yield _Figure(
+                "documents", None, size.share.documents, split=column, group=groups[size.name]
+            )
         for chart in panel.charts:
             for mark in chart.marks:
                 yield from _of_mark(mark, chart.title, split=column, group=groups[mark.name])
@@ -175,11 +189,10 @@ def _shares(report: CorpusReport) -> Iterator[_Figure]:
 
 
 def _of_mark(mark: Mark, label: str, **where: Any) -> Iterator[_Figure]:
-    yield _Figure("count", label, mark.count, **where)
-    if mark.estimate:
-        yield _Figure("estimated_share", label, *mark.estimate, **where)
-    else:
-        yield _Figure("share", label, mark.share, **where)
+    yield _Figure("count", label, mark.share.count, **where)
+    yield _Figure("share", label, mark.share.counted, **where)
+    if mark.share.estimate:
+        yield _Figure("estimated_share", label, *mark.share.estimate, **where)
 
 
 def _findings(report: CorpusReport) -> Iterator[_Figure]:
@@ -188,9 +201,9 @@ def _findings(report: CorpusReport) -> Iterator[_Figure]:
         split = report.result.splits[finding.split]
         label = report.result.summary.columns[finding.label]
         figures = {
-            "share": finding.share,
-            "reference_share": finding.reference_share,
-            "count": len(reasons.documents),
+            "share": finding.inside.best,
+            "reference_share": finding.outside.best,
+            "count": finding.inside.count,
         }
         group = split.named(finding.groups)
         for name, value in figures.items():
@@ -206,10 +219,13 @@ def _outcome(report: CorpusReport) -> Iterator[_Figure]:
         yield _Figure("outcome_mean", None, outcome.mean)
         yield _Figure("outcome_rows", None, outcome.rows)
         yield _Figure("outcome_left_out", None, outcome.left_out)
-    for effect in report.effects:
-        name = summary.names[effect.label]
-        yield _Figure("outcome_effect", name, effect.size, effect.low, effect.high)
-        yield _Figure("outcome_mean", name, summary.total.outcome_mean(effect.label))
+        for effect in outcome.every:
+            name = summary.names[effect.label]
+            yield _Figure(
+                f"{EFFECTS[effect.tone]}_effect", name, effect.size, effect.low, effect.high
+            )
+            if not effect.tone:
+                yield _Figure("outcome_mean", name, summary.total.outcome_mean(effect.label))
 
 
 def _tones(report: CorpusReport) -> Iterator[_Figure]:

@@ -2,23 +2,26 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from setsc.profile import Profile
-from setsc.report.difference import LEVEL, Contrast, Kind, Side, among_groups, over_time, weighted
+from setsc.report.difference import LEVEL, Kind, Side, among_groups, over_time
 from setsc.report.documents import DocumentStore
 from setsc.report.groups import day_number
-from setsc.report.outcome import Outcome
-from setsc.report.shares import Shares, outdated_warning
+from setsc.report.outcome import Effect, Outcome
+from setsc.report.shares import Share, Shares, outdated_warning
 from setsc.report.summary import BLANK, Burst, Summary, Tally, merged
+from setsc.report.surges import Candidate, without_side_effects
 from setsc.wording import Sentence, counted, excerpt, percentages, some
 
 TINY = 30  # A group with fewer documents says little.
 _HEADLINES = 5  # for each split
 _LONGEST_NAME = 120
+_NOTABLE = 0.05  # of a group's documents, for a surge to be spelled out
 NOT_APPLYING = "does not apply"
 NEVER_CHECKED = "never checked"
 
@@ -30,10 +33,23 @@ class Finding:
     kind: Kind
     z: float
     groups: list[str]  # where it shows
-    share: float
+    inside: Share
     reference: list[str]  # what those were set against
-    reference_share: float
+    outside: Share
     is_gradual: bool = False
+    is_surge: bool = False  # It changed the number of documents,
+    explained: Sequence[int] = ()  # which is all that moved these labels' shares.
+
+    @property
+    def about_the_surge(self) -> str:
+        """{4} stands for the labels that it explains."""
+        total = self.inside.documents
+        extra = total * (self.inside.best - self.outside.best) / max(1 - self.outside.best, 0.01)
+        if not self.is_surge or not (self.explained or extra > _NOTABLE * total):
+            return ""
+        size = f"{float(f'{abs(extra):.2g}'):,.0f} {'extra' if extra > 0 else 'fewer'}"
+        effect = "alone moves the share of {4}" if self.explained else "lowers the other shares"
+        return f" That is about {size} documents, with {total:,} in all, which {effect}."
 
 
 @dataclass(frozen=True)
@@ -62,21 +78,28 @@ class Split:
         first, last = self.names[groups[0]], self.names[groups[-1]]
         return first if first == last else f"{first} – {last}"
 
-    def sentence(self, finding: Finding, label: str) -> Sentence:
-        share, other = percentages(finding.share, finding.reference_share)
+    def sentence(self, finding: Finding, labels: Sequence[str], names_column: bool) -> Sentence:
+        share, other = percentages(finding.inside.best, finding.outside.best)
+        label = labels[finding.label]
         label = "The share of blank texts" if label == BLANK else label
-        names = label, self.named(finding.groups), self.named(finding.reference), self.column
+        moved = some([labels[each] for each in dict.fromkeys(finding.explained)], 3)
+        names = label, self.named(finding.groups), self.named(finding.reference), self.column, moved
+        start = "By {3}, {0}" if names_column else "{0}"
         if finding.kind in ("higher", "lower"):
             is_of_all = len(finding.reference) + 1 == len(self.compared)
             where = "elsewhere" if is_of_all else "in the other groups, leaving odder ones aside"
+            start = "By {3}, {1} stands out: {0}"
             said = f"is {finding.kind} there, at {share} against {other} {where}"
-            return Sentence(f"By {{3}}, {{1}} stands out: {{0}} {said}.", names)
-        if finding.kind in ("spike", "dip"):
-            said = f"had a {finding.kind} in {{1}}, at {share} against {other} before and after"
-            return Sentence(f"{{0}} {said}.", names)
-        how = "rose" if finding.kind == "rise" else "fell"
-        slowly = ", little by little" if finding.is_gradual else ""
-        return Sentence(f"{{0}} {how} from {other} in {{2}} to {share} in {{1}}{slowly}.", names)
+        elif finding.kind in ("spike", "dip"):
+            sides = ["before"] * (finding.reference[0] < finding.groups[0])
+            sides += ["after"] * (finding.reference[-1] > finding.groups[-1])
+            when = f"in one {self.period}, {{1}}" if len(finding.groups) == 1 else "in {1}"
+            said = f"had a {finding.kind} {when}, at {share} against {other} {' and '.join(sides)}"
+        else:
+            how = "rose" if finding.kind == "rise" else "fell"
+            slowly = ", little by little" if finding.is_gradual else ""
+            said = f"{how} from {other} in {{2}} to {share} in {{1}}{slowly}"
+        return Sentence(f"{start} {said}.{finding.about_the_surge}", names)
 
     @property
     def remark(self) -> Sentence | None:
@@ -93,54 +116,53 @@ class Split:
         return Sentence(f"By {{0}}, {said}.", [self.column])
 
     def about(self, burst: Burst) -> Sentence:
-        said = f"{burst.copies:,} copies of one text, which the findings count once"
+        said = f"{burst.copies:,} copies of one text, which cannot make a finding"
         return Sentence(f"{{0}} has {said}: “{{1}}”", [self.names[burst.group], burst.text])
 
 
-def splits_of(summary: Summary, shares: Shares) -> list[Split]:
+def split_of(index: int, summary: Summary, shares: Shares) -> Split:
     """Where nothing differs, at most 5% of runs have any finding at all."""
     labels = [*range(len(summary.names)), *([summary.blank] if summary.total.blank else [])]
-    level = LEVEL / len(labels) / max(len(summary.splits), 1)
-    found = []
-    for index, split in enumerate(summary.splits):
-        groups = summary.groups(index)
-        compared = main_periods(groups) if split.period else list(groups)
-        judged, bursts = summary.without_bursts({name: groups[name] for name in compared})
-        sides = list(map(shares.side, judged.values()))
-        days = np.array(list(map(day_number, compared if split.period else ())))
-        findings = []
-        for label in labels if len(compared) > 1 else ():
-            own = Side.of_label(sides, label)
-            for contrast in (
-                over_time(own, days, level) if split.period else among_groups(own, level)
-            ):
-                findings.append(_finding(index, label, contrast, judged, shares))
-        findings.sort(key=lambda finding: -finding.z)
-        names = _shown_names(list(groups))
-        found.append(Split(split.column, split.period, groups, names, compared, findings, bursts))
-    return found
+    level = LEVEL / len(labels) / len(summary.splits)
+    split = summary.splits[index]
+    groups = summary.groups(index)
+    compared = main_periods(groups) if split.period else list(groups)
+    judged, bursts = summary.without_bursts({name: groups[name] for name in compared})
+    sides = list(map(shares.side, judged.values()))
+    days = np.array(list(map(day_number, compared if split.period else ())))
 
+    def candidates(label: int) -> Iterator[Candidate]:
+        own = Side.of_label(sides, label)
+        found = over_time(own, days, level) if split.period else among_groups(own, level)
+        return (Candidate(label, contrast) for contrast in found)
 
-def _finding(
-    split: int, label: int, contrast: Contrast, groups: Mapping[str, Tally], shares: Shares
-) -> Finding:
-    names = np.array(list(groups), object)
-    inside, reference = names[contrast.inside].tolist(), names[contrast.reference].tolist()
-    both = [merged(groups[name] for name in side) for side in (inside, reference)]
-    if label > shares.scored:
-        ours, theirs = (blank_share(tally) for tally in both)
-    else:
-        ours, theirs = (shares.best(label, tally.without_blanks) for tally in both)
-        if np.isclose(ours, theirs):  # Both estimates have hit an end of the scale.
-            ours, theirs = (tally.without_blanks.counted_share(label) for tally in both)
-    kind = contrast.kind
-    return Finding(
-        split, label, kind, contrast.z, inside, ours, reference, theirs, contrast.is_gradual
-    )
+    def having(label: int) -> list[Side]:
+        tallies = summary.having(label, index)
+        return [shares.side(tallies[name]) for name in compared]
 
+    def finding(each: Candidate) -> Iterator[Finding]:
+        contrast = each.contrast
+        inside, reference = (
+            [compared[n] for n in side] for side in (contrast.inside, contrast.reference)
+        )
+        ours, theirs = (
+            shares.of(each.label, merged(groups[name] for name in side))
+            for side in (inside, reference)
+        )
+        # It was judged without blanks and bursts, which may hide it in the shares that are shown.
+        if (ours.counted > theirs.counted) == contrast.is_up:
+            if np.isclose(ours.best, theirs.best):  # Both estimates have hit an end of the scale.
+                ours, theirs = (replace(share, estimate=None) for share in (ours, theirs))
+            how = contrast.is_gradual, each.is_surge, each.explained
+            yield Finding(
+                index, each.label, contrast.kind, contrast.z, inside, ours, reference, theirs, *how
+            )
 
-def blank_share(tally: Tally) -> float:
-    return 1 - float(weighted(tally.texts)) / tally.weight if tally.weight and tally.blank else 0
+    every = [each for label in labels if len(compared) > 1 for each in candidates(label)]
+    kept = chain.from_iterable(map(finding, without_side_effects(every, sides, shares, having)))
+    findings = sorted(kept, key=lambda each: -each.z)
+    names = _shown_names(list(groups))
+    return Split(split.column, split.period, groups, names, compared, findings, bursts)
 
 
 def _shown_names(groups: Sequence[str]) -> dict[str, str]:
@@ -183,7 +205,7 @@ class Classified:
 
     @cached_property
     def splits(self) -> list[Split]:
-        return splits_of(self.summary, self.shares)
+        return [split_of(n, self.summary, self.shares) for n in range(len(self.summary.splits))]
 
     @property
     def findings(self) -> list[Finding]:
@@ -193,17 +215,18 @@ class Classified:
         return headlines + sorted(others, key=lambda finding: -finding.z)
 
     def sentence(self, finding: Finding) -> Sentence:
-        return self.splits[finding.split].sentence(finding, self.summary.columns[finding.label])
+        has_two_dates = sum(bool(split.period) for split in self.splits) > 1
+        return self.splits[finding.split].sentence(finding, self.summary.columns, has_two_dates)
 
     @property
-    def answers(self) -> Iterator[tuple[Sentence, Finding | None]]:
-        """What to say first."""
+    def answers(self) -> Iterator[tuple[Sentence, Finding | Effect | None]]:
+        """What to say first, each with what it is about."""
         for split in self.splits:
             yield from ((self.sentence(finding), finding) for finding in split.headlines)
             if split.remark:
                 yield split.remark, None
         if self.outcome:
-            yield from ((said, None) for said in self.outcome.sentences(self.summary.names))
+            yield from self.outcome.sentences(self.summary.names)
         bursts = [(burst, split) for split in self.splits for burst in split.bursts]
         if bursts:
             largest, split = max(bursts, key=lambda found: found[0].copies)
@@ -222,6 +245,6 @@ class Classified:
         if unchecked := self.profile.never_checked:
             said.append(
                 f"Never checked, and so only a guess from the description: {some(unchecked, 8)}. "
-                "`setsc sample --questions 30 --about LABEL` teaches and rates such a label."
+                "Yes/no questions teach and rate such a label."
             )
         return [*said, *filter(None, [outdated_warning(self.outdated)])]

@@ -4,6 +4,7 @@ import html
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import regex
@@ -80,3 +81,10 @@ def keywords(
     if only_sure:
         is_telling &= chances < LEVEL / (ours + theirs > 2).sum().clip(1)
     return [words[n] for n in np.argsort(chances, kind="stable") if is_telling[n]][:_MOST]
+
+
+@lru_cache(maxsize=1024)
+def whole_word(word: str) -> "regex.Pattern[str]":
+    """In a script without spaces, nothing shows where one ends. The page's script does the same."""
+    edge = "(?!)" if regex.match(f"[{_UNSPACED}]", word) else rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]"
+    return regex.compile(rf"(?V1i)(?<!{edge}){regex.escape(word)}(?!{edge})")

@@ -98,21 +98,22 @@ def calibration_error(gold: Dataset, probabilities: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class Confusion:
-    """One label was missed, and another wrongly given to the same document."""
+    """One label was wrongly given to documents that truly have another."""
 
-    missed: int
+    true: int
     given: int
     documents: int
+    missed: int  # those of them that did not get the true one
 
 
 def confusions(gold: Dataset, chosen: np.ndarray, most: int = 10) -> list[Confusion]:
     """The commonest first."""
     missed = gold.truth & ~chosen
     wrong = chosen & (gold.targets == 0)
-    counts = missed.T.astype(np.float32) @ wrong.astype(np.float32)
+    counts, instead = (each.T @ wrong.astype(np.float32) for each in (gold.truth, missed))
     commonest = np.argsort(-counts, axis=None)[:most]
     pairs = zip(*np.unravel_index(commonest, counts.shape), strict=True)
-    found = [Confusion(int(first), int(other), int(counts[first, other])) for first, other in pairs]
+    found = [Confusion(*map(int, (*pair, counts[pair], instead[pair]))) for pair in pairs]
     return [confusion for confusion in found if confusion.documents]
 
 

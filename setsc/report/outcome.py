@@ -4,26 +4,28 @@ Mistakes in the labels given would shrink an effect. A regression on calibrated 
 not, since the truth averages out to them (regression calibration).
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from setsc.heads.constraints import Constraints
 from setsc.report.difference import LEVEL
 from setsc.report.shares import Shares
-from setsc.report.summary import Block
-from setsc.storage import Spool
+from setsc.report.summary import Block, Summary
 from setsc.wording import Sentence
 
 _FEWEST = 5  # documents with the label, and without it
 _Z = 1.96
 _NEARLY_NONE = 0.1
+_TONES_MISREAD = 0.15  # at most. The default model misreads up to 14% of reviews' complaints.
+EFFECTS = {None: "outcome", -1: "complaint", 1: "praise"}  # by tone
 
 
 @dataclass(frozen=True)
 class Effect:
     label: int
+    tone: int | None  # It is then the effect of a complaint about the label, or of praise.
     size: float
     low: float  # its 95% interval
     high: float
@@ -41,109 +43,148 @@ class Outcome:
     left_out: int  # for having no number, or no text
     mean: float
     effects: list[Effect]  # the largest first, and last those that may be nothing
+    by_tone: list[Effect]
+
+    @property
+    def every(self) -> list[Effect]:
+        return self.effects + self.by_tone
+
+    @property
+    def shown(self) -> list[Effect]:
+        """A label's own effect nets its complaints against its praise, and so may mislead."""
+        return self.by_tone or self.effects
 
     def figure(self, value: float, sign: str = "") -> str:
         """With the digits that suit the largest effect."""
-        largest = abs(self.effects[0].size if self.effects else self.mean) or 1
+        largest = abs(self.shown[0].size if self.shown else self.mean) or 1
         digits = int(np.clip(2 - np.floor(np.log10(2 * largest)), 0, 6))
         return f"{value:{sign},.{digits}f}"
 
-    def sentences(self, names: Sequence[str]) -> Iterator[Sentence]:
-        clear = [effect for effect in self.effects if effect.is_clear]
+    def sentences(self, names: Sequence[str]) -> Iterator[tuple[Sentence, Effect | None]]:
+        clear = [effect for effect in self.shown if effect.is_clear]
         if not clear:
-            yield Sentence("No label clearly goes with a higher or lower {0}.", [self.column])
+            yield Sentence("No label clearly goes with a higher or lower {0}.", [self.column]), None
         for is_higher in dict.fromkeys(effect.size > 0 for effect in clear):
-            first, *others = [effect for effect in clear if (effect.size > 0) == is_higher][:3]
-            way = "higher" if is_higher else "lower"
-            said = f"{{1}} goes with {way} {{0}}, by {self._interval(first)}"
-            rest = [f"{{{n}}} ({self.figure(each.size, '+')})" for n, each in enumerate(others, 2)]
-            said += f", ahead of {' and '.join(rest)}" if rest else ""
-            labels = (names[effect.label] for effect in (first, *others))
-            yield Sentence(f"{said}.", [self.column, *labels])
+            for effect in [each for each in clear if (each.size > 0) == is_higher][:3]:
+                what = {None: "{1}", -1: "A complaint about {1}", 1: "Praise of {1}"}[effect.tone]
+                way = "higher" if is_higher else "lower"
+                said = f"{what} goes with {way} {{0}}, by {self.interval(effect)}."
+                yield Sentence(said, [self.column, names[effect.label]]), effect
 
-    def _interval(self, effect: Effect) -> str:
+    def interval(self, effect: Effect) -> str:
         size, low, high = (
             self.figure(each, "+") for each in (effect.size, effect.low, effect.high)
         )
         return f"{size} ({low} to {high})"
 
 
-class RatedRows:
-    """They wait in a file, since the errors can be worked out only after the fit."""
+def outcome_of(summary: Summary, shares: Shares, constraints: Constraints) -> Outcome:
+    assert summary.asked.outcome
+    plain = _RatedRows(summary, shares, [])
+    groups = [constraints.groups[name] for name in constraints.required] or plain.alternatives()
+    tones = [
+        (label, tone)
+        for tone in (-1, 1)
+        for label in range(shares.scored)
+        if plain.toned[tone][label] >= _FEWEST
+    ]
+    by_tone = _RatedRows(summary, shares, tones).effects(groups) if tones else []
+    left_out = summary.total.documents - plain.rows
+    toned = _allowing_for_misreading([each for each in by_tone if each.tone], plain.toned)
+    mean = float(plain.means[-1])
+    return Outcome(
+        summary.asked.outcome.name, plain.rows, left_out, mean, plain.effects(groups), toned
+    )
 
-    def __init__(self, column: str, labels: int) -> None:
-        self._column = column
-        self._spool = Spool()
-        self._rows = 0
-        self._left_out = 0
-        self._together = np.zeros((labels, labels))  # the rows that were given each two labels
-        self._products = np.zeros((labels + 2, labels + 2))  # of 1, the labels and the outcome
 
-    def add(self, block: Block) -> None:
+class _RatedRows:
+    """A column for each label, and then one for each of the `tones`, which it takes from those."""
+
+    def __init__(self, summary: Summary, shares: Shares, tones: Sequence[tuple[int, int]]) -> None:
+        self.blocks = summary.blocks
+        self.shares = shares
+        self.tones = tones
+        self.labels = np.array([*range(shares.scored), *(label for label, _ in tones)])
+        # Dev says nothing of what the probabilities of a label without any yes are worth.
+        self.is_learned = np.array(list(map(shares.is_learned, self.labels.tolist())))
+        self.rows = 0
+        self.toned = {tone: np.zeros(shares.scored) for tone in (-1, 1)}
+        self.together = np.zeros((shares.scored, shares.scored))  # the rows given each two labels
+        products = np.zeros((len(self.labels) + 2,) * 2)  # of 1, the columns and the outcome
+        for block in self.blocks:
+            kept, weights, rows = self._rows_of(block)
+            self.rows += len(rows)
+            given = block.given[kept, :-1] * (weights[:, None] > 0) * np.float32(1)
+            self.together += given.T @ given
+            for tone in self.toned if block.tones is not None else ():
+                self.toned[tone] += (given * (block.tones[kept, :-1] == tone)).sum(axis=0)
+            rows = np.c_[np.ones(len(rows)), rows]
+            products += (rows.T * weights) @ rows
+        self.weight = products[0, 0] or 1
+        self.means = products[0, 1:] / self.weight
+        self.covariances = products[1:, 1:] / self.weight - np.outer(self.means, self.means)
+
+    def _rows_of(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Those with a text and a number, their weights, and their columns and outcomes."""
         assert block.outcomes is not None
-        weights = np.ones(len(block.given)) if block.weights is None else block.weights
         kept = block.has_text & ~np.isnan(block.outcomes)
-        self._left_out += int((~kept).sum())
-        self._rows += int(kept.sum())
-        given = block.given[kept & (weights > 0), :-1].astype(np.float32)
-        self._together += given.T @ given
-        chances = np.where(block.is_open, block.probabilities, block.given)[:, :-1]
-        rows = np.column_stack([weights, chances, block.outcomes])[kept]
-        self._spool.append(rows)
-        rows[:, 0] = 1
-        self._products += (rows.T * weights[kept]) @ rows
+        weights = np.ones(len(kept)) if block.weights is None else block.weights
+        chances = np.where(block.is_open, block.probabilities, block.given)[:, self.labels]
+        for column, (label, tone) in enumerate(self.tones, self.shares.scored):
+            assert block.tones is not None
+            chances[:, column] *= block.tones[:, label] == tone
+            chances[:, label] -= chances[:, column]
+        return kept, weights[kept], np.c_[chances * self.is_learned, block.outcomes][kept]
 
-    def outcome(self, shares: Shares, constraints: Constraints) -> Outcome:
+    def effects(self, groups: Sequence[list[int]]) -> list[Effect]:
         from scipy.special import ndtri
 
-        weight = self._products[0, 0] or 1
-        means = self._products[0, 1:] / weight
-        covariances = self._products[1:, 1:] / weight - np.outer(means, means)
+        covariances = self.covariances
         inverse = np.linalg.pinv(covariances[:-1, :-1], 1e-9, hermitian=True)
         slopes = inverse @ covariances[:-1, -1]
-        groups = [constraints.groups[name] for name in constraints.required]
-        contrasts = _contrasts(groups or self._alternatives(), means[:-1])
+        contrasts = _contrasts(groups, self.labels, self.means[:-1])
         sizes = contrasts @ slopes
         reach = contrasts @ inverse
+        of_the_rows = (reach @ self._scatter(inverse, slopes) * reach).sum(axis=1)
 
-        of_the_rows = (reach @ self._scatter(means, inverse, slopes) * reach).sum(axis=1)
         # The probabilities were calibrated on few rows. So part of another label's effect may be
         # taken for this one's, and its own may be stretched, though never turned round.
-        doubts = [_doubts(shares, label) for label in range(len(slopes))]
+        doubts = [_doubts(self.shares, label) for label in self.labels.tolist()]
         of_mean, of_scale, stretch = np.array(doubts).T
-        from_others = slopes**2 @ of_mean - slopes**2 * of_mean
+        harm = np.minimum(slopes**2, 4 * covariances[-1, -1]) * of_mean
+        from_others = harm.sum() - np.bincount(self.labels, harm)[self.labels]
         errors = np.sqrt((of_the_rows + from_others * (reach * contrasts).sum(axis=1)).clip(0))
         outward = np.hypot(_Z * errors, sizes * (np.fmax(stretch, 1) * (1 + _Z * of_scale) - 1))
         inward = np.hypot(_Z * errors, sizes * (1 - np.fmin(stretch, 1) / (1 + _Z * of_scale)))
         lows = sizes - np.where(sizes > 0, inward, outward)
         highs = sizes + np.where(sizes > 0, outward, inward)
 
-        given = np.diag(self._together)
-        is_known = np.minimum(given, self._rows - given) >= _FEWEST
-        is_known &= (np.diag(covariances)[:-1] > 1e-9) & (self._rows > 2 * len(slopes))
+        given = np.diag(self.together)[self.labels]
+        is_known = (np.minimum(given, self.rows - given) >= _FEWEST) & ~np.isnan(stretch)
+        is_known &= (np.diag(covariances)[:-1] > 1e-9) & (self.rows > 2 * len(slopes))
         surely = -ndtri(LEVEL / 2 / max(is_known.sum(), 1))
         is_clear = np.abs(sizes) > np.maximum(surely * np.sqrt(of_the_rows.clip(0)), inward)
+        terms = [*((label, None) for label in range(self.shares.scored)), *self.tones]
         figures = zip(sizes.tolist(), lows.tolist(), highs.tolist(), is_clear.tolist(), strict=True)
-        effects = [Effect(label, *each) for label, each in enumerate(figures) if is_known[label]]
-        effects.sort(key=lambda effect: (effect.may_be_nothing, -abs(effect.size)))
-        return Outcome(self._column, self._rows, self._left_out, float(means[-1]), effects)
+        effects = [Effect(*terms[n], *each) for n, each in enumerate(figures) if is_known[n]]
+        return sorted(effects, key=lambda effect: (effect.may_be_nothing, -abs(effect.size)))
 
-    def _alternatives(self) -> list[list[int]]:
+    def alternatives(self) -> list[list[int]]:
         """Any labels that split the rows among them, as a one_of group would."""
-        given = np.diag(self._together)
+        given = np.diag(self.together)
         members: list[int] = []
         for label in np.argsort(-given, kind="stable").tolist():
-            if self._together[label, members].sum() < _NEARLY_NONE * given[label]:
+            if self.together[label, members].sum() < _NEARLY_NONE * given[label]:
                 members.append(label)
-        covers = given[members].sum() >= (1 - _NEARLY_NONE) * self._rows
+        covers = given[members].sum() >= (1 - _NEARLY_NONE) * self.rows
         return [members] if covers and len(members) > 1 else []
 
-    def _scatter(self, means: np.ndarray, inverse: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    def _scatter(self, inverse: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """The middle of the sandwich estimator, with each error as if its row were left out."""
         found = np.zeros_like(inverse)
-        for rows in self._spool:
-            parts = rows[:, 0] / (self._products[0, 0] or 1)
-            centred = rows[:, 1:] - means
+        for _, weights, rows in map(self._rows_of, self.blocks):
+            parts = weights / self.weight
+            centred = rows - self.means
             labels = centred[:, :-1]
             leverage = parts * (1 + (labels @ inverse * labels).sum(axis=1))
             errors = (centred[:, -1] - labels @ slopes) / np.maximum(1 - leverage, 0.05)
@@ -151,13 +192,31 @@ class RatedRows:
         return found
 
 
-def _contrasts(groups: Sequence[list[int]], shares: np.ndarray) -> np.ndarray:
+def _allowing_for_misreading(
+    effects: Sequence[Effect], counts: Mapping[int, np.ndarray]
+) -> list[Effect]:
+    """Praise that is read as a complaint, or the reverse, draws their two effects together."""
+    sizes = {(effect.label, effect.tone): effect.size for effect in effects}
+    odds = _TONES_MISREAD / (1 - _TONES_MISREAD)
+
+    def widened(effect: Effect) -> Effect:
+        assert effect.tone
+        ours, theirs = counts[effect.tone][effect.label], counts[-effect.tone][effect.label]
+        wrong = min(odds * theirs / ours, 0.6)
+        gap = effect.size - sizes.get((effect.label, -effect.tone), 0)
+        shift = gap * wrong / (1 - wrong - min(odds * ours / max(theirs, 1), 0.6))
+        return replace(effect, low=effect.low + min(shift, 0), high=effect.high + max(shift, 0))
+
+    return list(map(widened, effects))
+
+
+def _contrasts(groups: Sequence[list[int]], labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """A label of a one_of group comes only in place of another, and so is set against those."""
     contrasts = np.eye(len(shares))
     for members in groups:
-        for label in members:
-            others = [member for member in members if member != label]
-            contrasts[label, others] = -shares[others] / (shares[others].sum() or 1)
+        for column in np.flatnonzero(np.isin(labels, members)):
+            others = np.isin(labels, members) & (labels != labels[column])
+            contrasts[column, others] = -shares[others] / (shares[others].sum() or 1)
     return contrasts
 
 
@@ -165,6 +224,7 @@ def _doubts(shares: Shares, label: int) -> tuple[float, float, float]:
     """The variance of its probabilities' mean error, and the relative error of their scale.
 
     Last comes the factor by which dev would stretch its effect, if they are too bold or too timid.
+    That is NaN where dev cannot tell.
     """
     residuals = shares.residuals[label]
     if not residuals:
@@ -173,6 +233,6 @@ def _doubts(shares: Shares, label: int) -> tuple[float, float, float]:
     of_mean = part_open**2 * residuals.variance / residuals.rows
     slope = residuals.slope
     if not slope or not slope.is_clear:
-        return of_mean, part_open * bool(slope), 1
+        return of_mean, 0, np.nan if slope and part_open else 1
     stretch = slope.probability_variance / (slope.value * residuals.rate * (1 - residuals.rate))
     return of_mean, part_open * slope.error / slope.value, 1 + part_open * (stretch - 1)

@@ -9,7 +9,7 @@ from typing import Any
 
 from setsc.report.ratings import Evaluated, Rating
 from setsc.report.sections import Section, lead, what_fell
-from setsc.wording import visible
+from setsc.wording import Sentence, visible
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -69,6 +69,12 @@ def render(template: str, **values: Any) -> str:
         """A user's text, which keeps its own direction and cannot change that of the line."""
         return Markup("<bdi>{}</bdi>").format(visible(text))
 
+    def said(sentence: Sentence) -> Markup:
+        unbroken = re.sub(
+            r"\([-+\d][^()]*\)", r'<span class="number">\g<0></span>', sentence.wording
+        )
+        return Markup(unbroken).format(*map(isolated, sentence.names))
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -78,9 +84,7 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters["visible"] = visible
     environment.filters["isolated"] = isolated
-    environment.filters["said"] = lambda said: Markup(said.wording).format(
-        *map(isolated, said.names)
-    )
+    environment.filters["said"] = said
     environment.globals["script"] = script = (_TEMPLATES / "documents.js").read_text("utf-8")
     # The page may run that one script, whatever a user's text holds.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

@@ -39,7 +39,7 @@ _OTHER_TERMS = (
     "match how often they are the same. Hamming is the share of wrong decisions, and Brier the "
     "mean squared error of the probabilities; for those two, lower is better."
 )
-_EACH_KIND = 5
+_MOST_MISTAKES = 2500  # of each kind, which keeps a page within its size
 _MOST_LABELS = 100
 _EXCERPT = 400
 
@@ -235,7 +235,7 @@ def shortcut_section(name: str, cost: ShortcutCost) -> Section:
 
 
 def _percent(rate: float | None, interval: Interval) -> str:
-    if rate is None:
+    if rate is None or tuple(interval) == (0, 1):
         return "–"
     low, high = interval
     return f"{100 * rate:.0f} ({100 * low:.0f}–{100 * high:.0f})"
@@ -340,10 +340,10 @@ def _routes(routes: Sequence[RouteRating]) -> Section:
 def mistake_sections(result: Rating) -> list[Section]:
     names = result.profile.names
     confused = [
-        [names[each.missed], names[each.given], str(each.documents)]
+        [names[each.true], names[each.given], str(each.documents), str(each.missed)]
         for each in confusions(result.rows, result.decisions.chosen)
     ]
-    header = ["Missed", "Given instead", "Documents"]
+    header = ["True label", "Wrongly given", "Documents", "With the true one missed"]
     sections = [Section("Labels confused with each other", header, confused, text_columns=2)]
     erring = ((result.rows.truth != result.decisions.chosen) & result.rows.known).any(axis=0)
     trust = list(result.trust.values())
@@ -351,10 +351,11 @@ def mistake_sections(result: Rating) -> list[Section]:
         np.flatnonzero(erring).tolist(),
         key=lambda n: (trust[n].verdict == "unknown", trust[n].f1 or 0),
     )
-    return sections + [_of_label(result, label) for label in worst_first[:_MOST_LABELS]]
+    shown = worst_first[:_MOST_LABELS]
+    return sections + [_of_label(result, label, _MOST_MISTAKES // len(shown)) for label in shown]
 
 
-def _of_label(result: Rating, label: int) -> Section:
+def _of_label(result: Rating, label: int, most: int) -> Section:
     names = np.array(result.profile.names)
     truth = result.rows.truth
     p = result.decisions.probabilities[:, label]
@@ -367,14 +368,15 @@ def _of_label(result: Rating, label: int) -> Section:
     }
     rows = []
     for what, found in surest.items():
-        for row in found[:_EACH_KIND].tolist():
+        for row in found[:most].tolist():
             document = result.rows.documents[row]
             gold = "; ".join(names[truth[row]]) or "none"
             given = "; ".join(names[result.decisions.chosen[row]]) or "none"
             text = excerpt(document.text, _EXCERPT)
             rows.append([what, text, gold, given, document.id, f"{p[row]:.2f}"])
+    which = f"{most} of each are shown" if max(len(missed), len(wrong)) > most else "come first"
     note = (
-        f"Missed in {len(missed):,}, and wrongly given to {len(wrong):,}. The surest are shown, "
+        f"Missed in {len(missed):,}, and wrongly given to {len(wrong):,}. The surest {which}, "
         "and in some the person's label may be the mistake."
     )
     header = ["Mistake", "Text", "True labels", "Labels given", "Id", "Probability"]

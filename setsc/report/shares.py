@@ -1,6 +1,7 @@
 """How common each label truly is, and whether that differs between groups."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,34 @@ from setsc.report.summary import Tally
 from setsc.wording import some
 
 
+@dataclass(frozen=True)
+class Share:
+    """A label in all the documents or in a group, blank ones and copies included.
+
+    The page, the summary, the figures and the findings take theirs from `Shares.of`.
+    """
+
+    documents: int
+    count: int
+    counted: float  # the share that was given the label
+    estimate: Estimate | None
+
+    @property
+    def best(self) -> float:
+        return self.estimate.share if self.estimate else self.counted
+
+    @property
+    def interval(self) -> Estimate | None:
+        """Unless it rules nothing out."""
+        return self.estimate if self.estimate and self.estimate.says_something else None
+
+    @property
+    def figure(self) -> str:
+        if not self.interval:
+            return f"{self.best:.1%}"
+        return f"{self.best:.1%} ({100 * self.interval.low:.1f}–{100 * self.interval.high:.1f})"
+
+
 class Shares:
     """Labels go by their place among a summary's columns."""
 
@@ -21,6 +50,7 @@ class Shares:
         self.total = total
         self.is_calibrated = profile.record.calibrated
         self.residuals = [*map(profile.record.residuals.get, profile.names), None]
+        self._unchecked = profile.never_checked
         self._bias = np.array([each.mean if each else 0 for each in self.residuals])
         self._bias_error = np.sqrt(
             [each.variance / each.rows if each else 0 for each in self.residuals]
@@ -29,6 +59,13 @@ class Shares:
     @property
     def are_estimated(self) -> bool:
         return any(self.residuals)
+
+    def is_learned(self, label: int) -> bool:
+        """False for one of which dev, or the user, has shown no yes."""
+        residuals = self.residuals[label]
+        if not self.total.open_weight(label):
+            return True
+        return residuals.saw_both_answers if residuals else self.names[label] not in self._unchecked
 
     def estimate(self, label: int, group: Tally | None = None) -> Estimate | None:
         """In a group, or else overall. Only the pairs that are not known are estimated."""
@@ -50,12 +87,15 @@ class Shares:
             return None
         known = float(weighted(tally.known_yes)[label])
         unknown = tally.open_weight(label)
-        return Estimate(*((known + share * unknown) / tally.weight for share in rest))
+        found = Estimate(*((known + share * unknown) / tally.weight for share in rest))
+        return found if rest.says_something else Estimate(found.share, 0, 1)
 
-    def best(self, label: int, group: Tally | None = None) -> float:
-        """The estimate or, where there is none, the share that was given the label."""
-        found = self.estimate(label, group)
-        return found.share if found else (group or self.total).counted_share(label)
+    def of(self, label: int, group: Tally | None = None) -> Share:
+        tally = group or self.total
+        if label > self.scored:
+            return Share(tally.documents, tally.blank, tally.blank_share, None)
+        counted = tally.counted_share(label)
+        return Share(tally.documents, tally.count(label), counted, self.estimate(label, group))
 
     def side(self, tally: Tally) -> Side:
         """Of its documents that have text, with a last column for how many have none."""
@@ -96,11 +136,11 @@ class Shares:
                 "that."
             )
         if needs_slopes and unclear:
-            kind = "weighted estimate" if self.total.has_uneven_weights else "estimate by group"
+            kind = "weighted shares" if self.total.has_uneven_weights else "shares by group"
             said.append(
-                f"There is no {kind} for: {some(unclear, 8)}. Too few examples were labelled to "
-                "show that the model follows a change in them, so their shares are plain counts. "
-                "Yes/no questions, from `setsc sample --questions`, would show it."
+                f"There is no interval for the {kind} of: {some(unclear, 8)}. Too few examples "
+                "were labelled to show how far the model follows a change in them. Yes/no "
+                "questions would show it."
             )
         return said
 

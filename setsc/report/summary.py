@@ -17,6 +17,7 @@ from setsc.profile import Recipe
 from setsc.report.difference import Sums, Totals, powers_of, shifted, sums_of, weighted
 from setsc.report.groups import Grouping
 from setsc.report.numbers import NumberColumn
+from setsc.storage import Spool
 from setsc.wording import counted, excerpt
 
 _MANY = 5
@@ -202,6 +203,10 @@ class Tally(Totals):
         return self.map(lambda array: array[:1])
 
     @property
+    def blank_share(self) -> float:
+        return 1 - float(weighted(self.texts)) / self.weight if self.weight and self.blank else 0
+
+    @property
     def without_blanks(self) -> "Tally":
         return Tally(self.texts, *list(vars(self).values())[1:])
 
@@ -268,6 +273,7 @@ class Summary:
         self.unreadable = 0
         self.corrected = 0
         self._one_copy: dict[int, tuple[str, Tally]] = {}  # of each repeated text
+        self.blocks = Spool()  # without their documents, for what takes a second pass
 
     def add(self, documents: Sequence[Document], predictions: Predictions) -> Block:
         """Rows with an error are counted, and take no other part."""
@@ -277,6 +283,8 @@ class Summary:
         self.cut += int(predictions.cut[is_read].sum())
         self.corrected += int(predictions.corrected[is_read].any(axis=1).sum())
         self.total += self._tally(block)
+        if self.splits or self.asked.outcome:
+            self.blocks.append(replace(block, documents=()))
         by_cell = defaultdict(list)
         for row, cell in enumerate(block.memberships):
             by_cell[cell].append(row)
@@ -304,6 +312,18 @@ class Summary:
             for group in memberships[split]:
                 _add(found, group, tally)
         return dict(sorted(found.items()))
+
+    def having(self, label: int, split: int) -> dict[str, Tally]:
+        """Each group's documents that got the label."""
+        found: dict[str, Tally] = defaultdict(lambda: self.total - self.total)
+        for block in self.blocks:
+            by_group = defaultdict(list)
+            for row in np.flatnonzero(block.given[:, label]).tolist():
+                for group in block.memberships[row][split]:
+                    by_group[group].append(row)
+            for group, rows in by_group.items():
+                found[group] += self._tally(block, np.array(rows))
+        return found
 
     def without_bursts(self, groups: Mapping[str, Tally]) -> tuple[dict[str, Tally], list[Burst]]:
         """With each burst of copies of one text counted once."""

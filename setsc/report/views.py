@@ -1,6 +1,7 @@
 """The documents that a page holds: a fair sample behind each link, within a limit of bytes."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from setsc.report.findings import Classified
+from setsc.report.keywords import whole_word
 from setsc.wording import visible
 
 _MOST_DOCUMENTS = 8000
-_BYTES_OF_A_TEXT = 450
+_BYTES_OF_A_TEXT = 450  # or more, where there is room
+_MOST_BYTES_OF_A_TEXT = 4000
+_AROUND_A_WORD = 120  # characters
 _LONGEST_ID = 80
 # How many documents each kind of view gets, for every one that a mark on a chart gets.
 OF_A_FINDING = 10
@@ -25,11 +29,20 @@ class View:
     label: int | None
     split: int | None = None
     groups: tuple[str, ...] = ()
+    tone: int | None = None  # of the label
+    word: str = ""
 
 
-def start_of(text: str) -> str:
-    start = text.encode()[:_BYTES_OF_A_TEXT].decode(errors="ignore")
+def start_of(text: str, size: int = _BYTES_OF_A_TEXT) -> str:
+    start = text[:size].encode()[:size].decode(errors="ignore")
     return visible(start) + ("…" if start != text else "")
+
+
+def around(text: str, word: str) -> str | None:
+    if not (found := whole_word(word).search(text)):
+        return None
+    start, end = max(found.start() - _AROUND_A_WORD, 0), found.end() + _AROUND_A_WORD
+    return "…" * bool(start) + visible(text[start:end]) + "…" * (end < len(text))
 
 
 def as_script(value: Any) -> str:
@@ -57,9 +70,10 @@ class Views:
         choices = self._choices()
         page: dict[str, Any] = {
             "labels": list(map(visible, self._result.summary.columns)),
+            "outcome": visible(self._result.outcome.column) if self._result.outcome else "",
             "splits": [self._split(index, own) for index, own in enumerate(choices)],
             "views": [
-                [view.label, view.split, self._choice(view, choices), count]
+                [view.label, view.split, self._choice(view, choices), view.tone, view.word, count]
                 for view, count in zip(self._numbers, counts, strict=True)
             ],
         }
@@ -69,15 +83,18 @@ class Views:
         for view, own in zip(page["views"], firsts, strict=True):
             missing = own[~np.isin(own, places)]
             # The sample is whole as far as the first of its documents that did not fit.
-            end = missing[0] if len(missing) else own[-1] + 1 if len(own) < view[3] else np.inf
+            end = missing[0] if len(missing) else own[-1] + 1 if len(own) < view[-1] else np.inf
             view.append(int(np.searchsorted(places, end)))
         return as_script(page | {"documents": [documents[place] for place in places.tolist()]})
 
     def _members(self, view: View) -> tuple[int, np.ndarray]:
         """How many, and the first of them."""
-        places = self._store.having(view.label)
+        places = self._store.having(view.label, view.tone)
         if view.split is not None:
             places = places[self._store.are_in(places, view.split, view.groups)]
+        if view.word:
+            texts = (self._store[place].text for place in places.tolist())
+            places = places[[bool(whole_word(view.word).search(text)) for text in texts]]
         return len(places), places[: _MOST_DOCUMENTS // OF_A_FINDING * self._worth[view]].copy()
 
     def _chosen(
@@ -88,25 +105,36 @@ class Views:
             np.arange(len(own)) / n for own, n in zip(firsts, self._worth.values(), strict=True)
         ]
         in_turn = np.concatenate(firsts)[np.argsort(np.concatenate(turns), kind="stable")]
+        words = defaultdict(list)
+        for view, own in zip(self._numbers, firsts, strict=True):
+            for place in own.tolist() if view.word else ():
+                words[place].append(view.word)
+        size = int(
+            np.clip(room / 2 / max(len(self._store), 1), _BYTES_OF_A_TEXT, _MOST_BYTES_OF_A_TEXT)
+        )
         found: dict[int, list[Any]] = {}
         for place in map(int, in_turn):
             if place in found:
                 continue
-            record = self._record(place, choices)
+            record = self._record(place, choices, size, words[place])
             room -= len(as_script(record).encode()) + 1
             if room < 0 or len(found) == _MOST_DOCUMENTS:
                 break
             found[place] = record
         return found
 
-    def _record(self, place: int, choices: list[dict[tuple[str, ...], int]]) -> list[Any]:
+    def _record(
+        self, place: int, choices: list[dict[tuple[str, ...], int]], size: int, words: Sequence[str]
+    ) -> list[Any]:
         document = self._store[place]
         labels = self._store.labels_of(place)
         groups = zip(self._result.splits, choices, self._store.groups_of(place), strict=True)
         return [
             visible(document.id[:_LONGEST_ID]),
-            start_of(document.text),
+            start_of(document.text, size),
+            {word: around(document.text, word) for word in words},
             visible(document.date),
+            document.rating,
             # A group that no view names is spelled out.
             [
                 [named.get((group,), visible(split.names[group])) for group in own]

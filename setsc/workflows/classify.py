@@ -18,7 +18,7 @@ from setsc.fit.predicting import predict, with_tones
 from setsc.profile import Profile
 from setsc.report.documents import DocumentStore
 from setsc.report.findings import Classified
-from setsc.report.outcome import RatedRows
+from setsc.report.outcome import outcome_of
 from setsc.report.shares import Shares
 from setsc.report.summary import Breakdown, Summary
 from setsc.runtime import Runtime
@@ -43,10 +43,8 @@ class Job:
 def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Classified:
     """`write` gets each block's results, in input order."""
     summary = Summary(profile.recipe, job.breakdown, has_tones=bool(job.judge_of_tone))
-    column = job.breakdown.outcome
     # A static student's products are so small that further threads would only spin.
     threads = threadpool_limits(1, "blas") if profile.recipe.is_lookup else nullcontext()
-    rated = RatedRows(column.name, len(profile.labels)) if column else None
     store = DocumentStore(summary.splits, runtime.settings.seed) if job.is_for_report else None
     with threads:
         for documents, predictions in _results(runtime, profile, job):
@@ -55,12 +53,15 @@ def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Clas
             for complaint in complaints[: max(_COMPLAINTS_SHOWN - summary.unreadable, 0)]:
                 log.warning("%s", complaint)
             block = summary.add(documents, predictions)
-            for keeper in (rated, store):
-                if keeper is not None:
-                    keeper.add(block)
+            if store is not None:
+                store.add(block)
         job.corpus.check_unchanged()
         shares = Shares(profile, summary.total)
-        outcome = rated.outcome(shares, profile.recipe.constraints) if rated else None
+        outcome = (
+            outcome_of(summary, shares, profile.recipe.constraints)
+            if job.breakdown.outcome
+            else None
+        )
     return Classified(
         profile,
         summary,

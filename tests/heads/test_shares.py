@@ -43,7 +43,7 @@ def test_a_groups_interval_holds_the_truth_where_a_label_is_commoner(skill, size
     for _ in range(300):
         truth, p = draw(random, size, 0.12 * factor, skill, 0.12)
         found = on_dev(random, 0.12, skill, 0.12).share_in_group(Probabilities.of(p))
-        if found:
+        if found.says_something:
             covered.append(found.low <= truth.mean() <= found.high)
     assert len(covered) > 200
     assert np.mean(covered) > 0.9

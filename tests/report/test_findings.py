@@ -26,8 +26,14 @@ def named(result):
         ("month", [4, 4, 4, 20, 20, 4, 4, 4], [("spike", "2026-04", "2026-05")]),
         ("month", [20, 20, 4, 20, 20], [("dip", "2026-03", "2026-03")]),
         ("month", [4, 4, 4, 20, 20, 20], [("rise", "2026-04", "2026-06")]),
-        ("month", [4, 4, 4, 15], [("rise", "2026-04", "2026-04")]),
-        ("month", [20, 4, 4, 4], [("fall", "2026-02", "2026-04")]),
+        ("month", [4, 4, 4, 15], [("spike", "2026-04", "2026-04")]),
+        ("month", [20, 4, 4, 4], [("spike", "2026-01", "2026-01")]),
+        ("month", [20, 20, 4, 4], [("fall", "2026-03", "2026-04")]),
+        (
+            "month",
+            [25, 4, 4, 4, 20, 20],
+            [("rise", "2026-05", "2026-06"), ("spike", "2026-01", "2026-01")],
+        ),
         (
             "month",
             [4, 4, 40, 4, 4, 4, 25, 25, 25],
@@ -56,8 +62,8 @@ def test_a_rare_labels_doubling_is_stated_with_its_digits(random):
     result = Model(random, [0.02, 0.3], skill=7).by("month", [0.006, 0.014], 20_000)
     (finding,) = result.findings
     sentence = str(result.sentence(finding))
-    assert f"rose from {finding.reference_share:.1%}"[:-1] in sentence
-    assert finding.share - finding.reference_share == pytest.approx(0.008, abs=0.003)
+    assert f"rose from {finding.outside.best:.1%}"[:-1] in sentence
+    assert finding.inside.best - finding.outside.best == pytest.approx(0.008, abs=0.003)
 
 
 @pytest.mark.parametrize("kind", ["plain", "tiny groups", "weights", "few texts"])
@@ -97,7 +103,7 @@ def test_blank_answers_are_a_finding_of_their_own(random):
     texts = [f"text {n}" if n < 1500 or n % 2 else "" for n in range(2000)]
     result = Model(random, USUAL).by("month", [0.05] * 4, texts=texts)
     assert [str(said) for said, _ in result.answers] == [
-        "The share of blank texts rose from 0% in 2026-01 – 2026-03 to 50% in 2026-04."
+        "The share of blank texts had a spike in one month, 2026-04, at 50% against 0% before."
     ]
 
 
@@ -122,7 +128,7 @@ def test_a_label_with_no_yes_in_dev_gets_no_estimate(random):
 
 
 @pytest.mark.parametrize("is_confined", [True, False])
-def test_a_rise_is_explained_by_its_words_and_its_region(random, is_confined):
+def test_a_spike_is_explained_by_its_words_and_its_region(random, is_confined):
     said = []
     words = []
     for _ in range(20):
@@ -140,7 +146,7 @@ def test_a_rise_is_explained_by_its_words_and_its_region(random, is_confined):
             for text, new in zip(texts, more.tolist(), strict=True)
         ]
         result = model.classified(truth, texts, month=months(month), region=region)
-        (reasons,) = reasons_for(result, [f for f in result.findings if f.kind == "rise"][:1])
+        (reasons,) = reasons_for(result, [f for f in result.findings if f.kind == "spike"][:1])
         said.append(str(reasons.where))
         words.append(reasons.words)
     assert sum(("mostly in West" if is_confined else "no one group") in each for each in said) >= 18
@@ -202,3 +208,50 @@ def test_a_label_of_a_one_of_group_is_set_against_the_others(random):
     result = Model(random, [0.5, 0.5], labels=labels).classified(truth, p=truth * 1.0, stars=stars)
     sizes = {effect.label: effect.size for effect in result.outcome.effects}
     assert sizes == pytest.approx({0: 3, 1: -3}, abs=0.02)
+
+
+@pytest.mark.parametrize("first", [0, 70, 150])
+def test_a_month_long_spike_is_found_among_days(random, first):
+    model = Model(random, USUAL)
+    day = np.arange(9000) % 180
+    rates = np.tile(USUAL, (len(day), 1))
+    rates[(first <= day) & (day < first + 30), 0] = 0.25
+    days = (np.datetime64("2026-01-01") + day).astype(str)
+    (finding,) = model.classified(model.truth(len(day), rates), day=days).findings
+    assert (finding.kind, len(finding.groups)) == ("spike", pytest.approx(30, abs=2))
+
+
+def rated_with_tones(random, rates, misread, size=4000):
+    """A complaint about the first label costs 1.6, and praise of it adds 0.6."""
+    model = Model(random, rates, skill=3)
+    truth = model.truth(size)
+    tones = np.where(random.random(truth.shape) < 0.3, -1, 1)
+    stars = 3 + truth[:, 0] * np.where(tones[:, 0] < 0, -1.6, 0.6) + random.normal(size=size)
+    p = model.probabilities(truth)
+    read = np.where(random.random(truth.shape) < misread, -tones, tones) * (p >= 0.5)
+    return model.classified(truth, p=p, tones=read.astype(np.int8), stars=stars)
+
+
+@pytest.mark.parametrize("misread", [0, 0.12])
+def test_what_a_complaint_costs_and_praise_adds_lies_in_its_interval(random, misread):
+    planted = {(0, -1): -1.6, (0, 1): 0.6, (1, -1): 0, (1, 1): 0}
+    held = []
+    for _ in range(40):
+        result = rated_with_tones(random, [0.3, 0.15], misread)
+        found = {(each.label, each.tone): each for each in result.outcome.by_tone}
+        held.append([found[key].low <= size <= found[key].high for key, size in planted.items()])
+    assert np.mean(held, axis=0).min() >= 0.9
+    said = [str(sentence) for sentence, _ in result.answers]
+    assert said[0].startswith("A complaint about label 0 goes with lower stars")
+    assert said[1].startswith("Praise of label 0 goes with higher stars")
+
+
+def test_a_label_that_dev_lacks_gets_no_effect_and_harms_no_other(random):
+    model = Model(random, [0.2, 1e-5])
+    truth = model.truth(3000, np.array([0.2, 0.03]))
+    stars = 3 - truth @ [1.0, 1.0] + random.normal(size=3000)
+    p = model.probabilities(truth) * [1, 0.1]
+    p[:6, 1] = 0.6
+    (effect,) = model.classified(truth, p=p, stars=stars).outcome.effects
+    assert (effect.label, effect.size) == (0, pytest.approx(-1, abs=0.15))
+    assert effect.high - effect.low < 0.6

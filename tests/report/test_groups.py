@@ -77,7 +77,7 @@ def test_a_slope_that_is_missing_or_unclear_is_explained(run):
     Path("profile.json").write_text(json.dumps(content))
     said = run("--summary", "s.csv", "--by", "region").stderr
     assert "understate a change" in said
-    assert "no estimate by group for: crash" in said
+    assert "no interval for the shares by group of: crash" in said
     assert {r["label"] for r in read_csv(Path("s.csv")) if not r["estimated_share"]} == {"crash"}
 
 

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 from pypdf import PdfReader
 
 from setsc.report.corpus import CorpusReport
 from setsc.report.figures import findings_json
 from setsc.report.keywords import words_in
-from tests.browser import assert_readable_on_a_phone, browser_page
+from tests.browser import PROGRAMS, assert_readable_on_a_phone, browser_page
 from tests.chat_server import completion
 from tests.planted import Model, months
 from tests.support import CASES, downloaded, json_lines, read_csv, write_csv
@@ -72,7 +73,7 @@ def test_each_link_leads_to_a_fair_sample_of_its_own_documents(page_of, spike):
         assert total == count and all("2026-03-15" in each and MARKUP in each for each in facts)
         assert_readable_on_a_phone(page)
         page.get_by_label("Word").fill("VOUCHER")
-        assert listed()[0] == pytest.approx(600, rel=0.15)
+        assert listed()[0] == pytest.approx(600, rel=0.1)
         page.get_by_label("region").select_option("B")
         assert listed()[0] == pytest.approx(300, rel=0.25)
         page.get_by_role("button", name="Close").click()
@@ -84,6 +85,46 @@ def test_each_link_leads_to_a_fair_sample_of_its_own_documents(page_of, spike):
         page.locator(".overall a", has_text="(no label)").click()
         assert listed()[0] == spike.summary.total.count(2)
         assert not faults and not page.locator("img").count()
+
+
+@pytest.mark.parametrize("browser", PROGRAMS)
+def test_a_word_a_complaint_and_the_browsers_back(page_of, browser):
+    random = np.random.default_rng(0)
+    model = Model(random, [0.1, 0.3], skill=9)
+    month = np.arange(1200) % 4
+    has_rice = (month == 1) & (np.arange(1200) < 400)
+    truth = model.truth(1200) | np.c_[has_rice, np.zeros(1200, bool)]
+    words = map("".join, random.choice(list("abcdefg"), (1200, 6)))
+    texts = [
+        f"{w} price {'. ' * 600}{'Rice!' * new}"
+        for w, new in zip(words, has_rice.tolist(), strict=True)
+    ]
+    tones = (truth * random.choice([-1, 1], truth.shape)).astype(np.int8)
+    stars = 3 + 2 * tones[:, 1].clip(-1, 0) + random.integers(2, size=1200)
+    result = model.classified(truth, texts, tones=tones, month=months(month), stars=stars)
+    _, address = page_of(result)
+    with browser_page(browser) as page:
+        page.goto(address)
+        assert re.search(
+            r"label 1 at [\d.]+% \([\d.]+–[\d.]+\).* 95% interval", page.inner_text(".answers li")
+        )
+        page.locator(".finding a", has_text="rice").click()
+        assert page.inner_text("#count") == "These are all 100 documents."
+        assert page.locator("#documents mark").all_inner_texts() == ["Rice"] * 30
+        if browser == "chromium":
+            assert "Rice" in PdfReader(io.BytesIO(page.pdf())).pages[1].extract_text()
+        page.get_by_label("Word").fill("pric")
+        assert not page.locator("#documents li").count()
+
+        page.evaluate("history.back()")
+        expect(page.locator("dialog")).to_be_hidden()
+        page.locator(".answers a", has_text="A complaint about").click()
+        assert f"{(tones[:, 1] < 0).sum()} documents" in page.inner_text("#count")
+        for facts in page.locator("#documents .facts").all_inner_texts():
+            assert "label 1 (negative)" in facts and re.search("stars: [12]", facts)
+        page.get_by_role("button", name="Close").click()
+        expect(page.locator("dialog")).to_be_hidden()
+        assert page.url == address
 
 
 def test_paper_and_a_browser_without_scripts_get_three_documents_a_finding(page_of):

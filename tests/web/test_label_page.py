@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import assert_readable_on_a_phone, browser_page
+from tests.browser import PROGRAMS, assert_readable_on_a_phone, browser_page
 from tests.servers import running
 from tests.support import read_csv, write_csv
 
@@ -26,7 +27,7 @@ def browser():
 @pytest.fixture
 def opened(browser):
     """A phone's page on a sheet with these answers, and with 100 labels."""
-    labels = [["2006", "trade policy"], ["free trade", ""], ["2016", "trade"], ["billing", ""]]
+    labels = [["T06", "trade policy"], ["free trade", ""], ["T16", "trade"], ["billing", ""]]
     labels += [[f"topic {n}", ""] for n in range(96)]
     write_csv(Path("labels.csv"), [["name", "description"], *labels])
 
@@ -109,17 +110,70 @@ def test_a_sheet_is_labelled_by_keyboard_across_a_kill(setsc, browser, as_json, 
 def test_search_takes_the_exact_match_and_shows_what_it_took(opened):
     page = opened("", "", "")
     press(page, "/", *"trade")
-    expect(page.locator("#labels b")).to_have_text(["2016", "2006", "free trade"])
-    expect(page.locator(".highlighted b")).to_have_text("2016")
+    expect(page.locator("#labels b")).to_have_text(["T16", "T06", "free trade"])
+    expect(page.locator(".highlighted b")).to_have_text("T16")
     press(page, "Enter", *"trade", "ArrowDown", "ArrowDown", "Enter")  # A letter starts it too.
-    expect(page.locator("#chosen")).to_contain_text("free trade; 2016 (trade)")
+    expect(page.locator("#chosen")).to_contain_text("free trade; T16 (trade)")
     expect(page.locator("#chosen")).to_be_in_viewport()
     press(page, "/", *"bil")
     page.tap("#save")
     press(page, then=2)
     expect(page.locator("#labels li")).to_have_count(100)
-    assert answers() == ["free trade; 2016", "", ""]
+    assert answers() == ["free trade; T16", "", ""]
     assert_readable_on_a_phone(page)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_typing_a_name_only_searches_and_every_change_can_be_undone_and_redone(name):
+    names = ["fisheries", "budget", "natural", "zoo", "urban", "2006"]
+    Path("labels.txt").write_text("\n".join([*names, *(f"topic {n}" for n in range(94))]))
+    write_csv(Path("s.csv"), [["text", "your_labels"], *([f"Text {n}", ""] for n in range(3))])
+    asked = ["label", "s.csv", "--labels", "labels.txt", "--no-browser"]
+    with (
+        running(*asked) as (_, address),
+        ThreadPoolExecutor() as run,
+    ):  # Playwright runs once a thread.
+
+        def use():
+            with browser_page(name) as page:
+                page.goto(address)
+                press(page, then=1)
+                press(page, *"zoo", "Enter", "Enter", then=2)
+                press(page, *(key for each in names for key in (*each, "Enter")), "Enter", then=3)
+                assert answers() == ["zoo", "; ".join(names), ""]
+
+                page.dblclick("#undo")
+                press(page, then=2)
+                assert answers() == ["zoo", "", ""]
+                expect(page.locator("#status")).to_contain_text("2006 → no answer")
+                press(page, "Control+y")
+                expect(page.locator("#status")).to_contain_text("Redone for document 2")
+                press(page, then=2)
+                page.click("#none")
+                expect(page.locator("#notice")).to_contain_text("would replace")
+                press(page, "Enter", then=3)
+                expect(page.locator("#status")).to_contain_text("Changed for document 2")
+                assert answers() == ["zoo", "none", ""]
+
+        run.submit(use).result()
+
+
+def test_settling_shows_both_answers_and_starts_from_what_they_share(browser):
+    write_csv(Path("l.csv"), [["name", "description"], ["A1", "fees"], ["B2", "bugs"], ["C3", ""]])
+    for name, answer in (("ann.csv", "A1; B2"), ("bob.csv", "A1; C3")):
+        write_csv(Path(name), [["text", "your_labels"], ["line\n" * 300, answer]])
+    asked = ["label", "ann.csv", "bob.csv", "--labels", "l.csv", "-o", "s.csv", "--no-browser"]
+    size = {"width": 1366, "height": 650}
+    with running(*asked) as (_, address), browser.new_page(viewport=size) as page:
+        page.goto(address)
+        press(page, then=1)
+        expect(page.locator("#opinions mark")).to_have_text(["B2 (bugs)", "C3"])
+        last = page.locator("#opinions li").last.bounding_box()
+        assert last["y"] + last["height"] < page.locator("footer").bounding_box()["y"]
+        assert page.locator("#save").bounding_box()["height"] >= 44
+        press(page, "3", "Enter")
+        expect(page.locator("#done")).to_have_text("1 of 1 answered")
+    assert answers() == ["A1; C3"]
 
 
 def test_no_row_is_answered_or_changed_before_it_is_seen(opened):
@@ -134,9 +188,8 @@ def test_no_row_is_answered_or_changed_before_it_is_seen(opened):
     page.tap("#none")
     press(page, then=2)
     expect(page.locator("#notice")).to_contain_text("ignored")
-    at_once(page, *"budget", "Enter")
-    press(page, then=1)
-    press(page, "u")
+    press(page, "ArrowLeft", then=1)
+    press(page, "?")
     expect(page.locator("#notice")).to_contain_text("would replace none")
     assert answers() == ["none", "", ""]
     press(page, "Enter", then=2)
@@ -151,7 +204,7 @@ def test_nothing_is_dropped_in_silence(opened):
     press(page, "Enter")
     expect(page.locator("#problem")).to_contain_text("open in a spreadsheet")
     press(page, "2")
-    expect(page.locator("#chosen")).to_contain_text("2006 (trade policy); free trade")
+    expect(page.locator("#chosen")).to_contain_text("T06 (trade policy); free trade")
     expect(page.locator("#problem")).to_contain_text("Not saved")
     Path(".~lock.s.csv#").unlink()
     press(page, "Enter", then=2)
@@ -159,20 +212,20 @@ def test_nothing_is_dropped_in_silence(opened):
     press(page, "3")
     page.tap("#discard")
     expect(page.locator("#chosen")).to_contain_text("nothing yet")
-    assert answers() == ["2006; free trade", ""]
+    assert answers() == ["T06; free trade", ""]
 
 
 def test_mistyped_rows_come_up_and_any_row_is_a_step_away(opened):
-    page = opened("billing", "biling; lost cause", "2006; mistake", *["none"] * 27)
+    page = opened("billing", "biling; lost cause", "T06; mistake", *["none"] * 27)
     expect(page.locator("#done")).to_have_text("28 of 30 answered")
     press(page, "4", "Enter", then=3)
     page.locator("#strays input").uncheck()
     press(page, "Enter", then=2)
-    assert answers()[1:3] == ["billing; lost cause", "2006"]
+    assert answers()[1:3] == ["billing; lost cause", "T06"]
     page.fill("#number", "25")
     press(page, "Enter", then=25)
     page.tap("summary")
-    page.locator("#answered button", has_text="2006").tap()
+    page.locator("#answered button", has_text="T06").tap()
     press(page, then=3)
 
 
@@ -192,6 +245,6 @@ def test_an_arabic_keyboard_and_a_long_mixed_text(opened):
     assert page.evaluate("document.getElementById('text').scrollTop") > 100
     at_once(page, ["٤", "Digit4"], "Enter")
     press(page, then=2)
-    at_once(page, ["ى", "KeyN"])
+    at_once(page, "-")
     expect(page.locator("#done")).to_have_text("2 of 2 answered")
     assert answers() == ["billing", "none"]

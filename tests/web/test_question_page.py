@@ -65,6 +65,12 @@ def test_a_person_answers_by_key_and_touch_in_the_order_of_the_draw(name):
         page.keyboard.press("y")
         assert answers() == ["no", "no", "?", "yes"]
 
-        page.keyboard.type("zz")
-        expect(page.locator("#done")).to_have_text("1 of 3 answered")
-        assert answers() == ["no", "", "yse", "yes"]
+        expect(page.locator("#notice")).to_contain_text("would change no to yes")
+        page.keyboard.press("Enter")
+        expect(page.locator("#status")).to_contain_text("Changed for question 3: no → yes")
+        for keys, said, now in (("zz", "Undone", "no"), (["Shift+Z"], "Redone", "yes")):
+            page.wait_for_timeout(LOOK)
+            for key in keys:
+                page.keyboard.press(key)
+            expect(page.locator("#status")).to_contain_text(said)
+            assert answers() == ["no", now, "?", "yes"]

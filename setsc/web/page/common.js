@@ -56,6 +56,56 @@ export function isDeliberate(needsLook) {
   return !wasIgnored;
 }
 
+// Each saved change has a `place`, and the cell `before` and `after` it.
+export class Changes {
+  #done = [];
+  #undone = [];
+
+  // `put` saves a cell in place of the one that `was` there.
+  constructor(noun, put) {
+    this.noun = noun;
+    this.put = put;
+  }
+
+  add(change) {
+    this.#done.push(change);
+    this.#undone = [];
+    this.#tell(change.before ? "Changed" : "Saved", change);
+  }
+
+  undo() {
+    return this.#reverse(this.#done, this.#undone, "undo", "Undone");
+  }
+
+  redo() {
+    return this.#reverse(this.#undone, this.#done, "redo", "Redone");
+  }
+
+  async #reverse(from, to, verb, what) {
+    if (!from.length) throw new Error(`There is nothing to ${verb}.`);
+    const { place, before, after } = from.at(-1);
+    await this.put(place, before, after);
+    from.pop();
+    to.push({ place, before: after, after: before });
+    this.#tell(what, to.at(-1));
+    return place;
+  }
+
+  #tell(what, { place, before, after }) {
+    const inWords = (cell) => (cell === "?" ? "unsure" : cell || "no answer");
+    const was = what === "Saved" ? "" : `${inWords(before)} → `;
+    element("status").textContent = `${what} for ${this.noun} ${place + 1}: ${was}${inWords(after)}`;
+  }
+}
+
+// Ctrl or Cmd with Z undoes, and with Shift and Z, or with Y, redoes.
+export function historyAction(event) {
+  const key = keyOf(event);
+  const isShortcut = event.ctrlKey || event.metaKey;
+  if (key === "z") return event.shiftKey ? "redo" : "undo";
+  return isShortcut && key === "y" ? "redo" : null;
+}
+
 // On a layout without Latin letters, a key counts as what it is on an English one.
 export function keyOf(event) {
   const place = /^(?:Key|Digit)(.)$/.exec(event.code)?.[1] ?? { Slash: "/" }[event.code];

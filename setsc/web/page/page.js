@@ -1,25 +1,36 @@
 // The page on which each document gets its labels.
-import { ask, element, fromTemplate, inTurn, isDeliberate, keyOf, rowAppeared, scrollsText } from "./common.js";
+import { ask, Changes, element, fromTemplate, historyAction, inTurn, isDeliberate, keyOf, rowAppeared, scrollsText } from "./common.js";
 import { found } from "./search.js";
 
 const DIGITS = [..."1234567890"];
 const LETTERS = [..."acdefghijklmopqrstvwxy"]; // b, n, u and z are the buttons'.
 
 let sheet; // its labels, and how far the labelling has come
-let labelKeys; // Where there are too many labels for the letters, a letter starts a search.
+let labelKeys;
+let lettersSearch; // There are too many labels for the letters, so each only starts a search.
 let items; // the list item of each label
 let place; // of the row in view
 let row;
 let draft; // its answer so far: the labels, the stray names to drop, or else "none" or "unsure"
 let matches = []; // the labels that the search finds
 let highlighted = 0; // which of them Enter takes
-const saves = []; // to undo, the latest last
+const changes = new Changes("document", (where, restore, was) => put(where, { restore, was }));
 
 function savedAnswer() {
   const saysNone = !row.is_empty && !row.labels.length && !row.strays.length;
   const instead = row.is_unsure ? "unsure" : saysNone ? "none" : null;
   return { labels: new Set(row.labels), dropped: new Set(), instead };
 }
+
+// Where two people differ, the labels on which they agree are ticked to start with.
+function firstDraft() {
+  const opinions = Object.values(row.opinions);
+  if (!row.is_empty || !opinions.length) return savedAnswer();
+  const agreed = [...sheet.labels.keys()].filter((index) => isAgreed(sheet.labels[index].name));
+  return { labels: new Set(agreed), dropped: new Set(), instead: null };
+}
+
+const isAgreed = (name) => Object.values(row.opinions).every((names) => names.includes(name));
 
 // A name may be only a code, so a short description goes with it.
 function described({ name, description }) {
@@ -33,12 +44,12 @@ function inWords({ labels, dropped, instead }) {
   return [...names, ...strays].join("; ");
 }
 
-const isChanged = () => inWords(draft) !== inWords(savedAnswer());
+const isChanged = () => inWords(draft) !== inWords(firstDraft());
 
 async function show(newPlace) {
   row = await ask(`rows/${newPlace}`);
   place = newPlace;
-  draft = savedAnswer();
+  draft = firstDraft();
   const answer = row.is_empty ? "" : `, answered: ${row.is_unsure ? "unsure" : row.cell}`;
   element("where").textContent = `Document ${place + 1} of ${sheet.rows} (${row.where}${answer})`;
   element("text").textContent = row.text;
@@ -58,7 +69,7 @@ function draw() {
     items[index].querySelector("input").checked = draft.labels.has(index);
     items[index].querySelector(".count").textContent = `${sheet.counts[index]} so far`;
   });
-  element("chosen").textContent = `Chosen: ${inWords(draft) || "nothing yet"}${isChanged() ? " (not saved yet)" : ""}`;
+  element("chosen").textContent = `Chosen: ${inWords(draft) || "nothing yet"}${inWords(draft) === inWords(savedAnswer()) ? "" : " (not saved yet)"}`;
   element("discard").disabled = !isChanged();
   const done = sheet.rows - sheet.empty.length;
   element("done").textContent = `${done} of ${sheet.rows} answered`;
@@ -106,8 +117,7 @@ async function save() {
   if (!draft.labels.size && !draft.instead) throw new Error("Choose a label first, or None if no label applies.");
   const change = { labels: [...draft.labels], dropped: [...draft.dropped], unsure: draft.instead === "unsure" };
   const cell = await put(place, { ...change, was: row.cell });
-  saves.push({ place, before: row.cell, after: cell });
-  element("status").textContent = `Saved for document ${place + 1}: ${change.unsure ? "unsure" : cell}`;
+  changes.add({ place, before: row.cell, after: cell });
   await showNextOpen();
 }
 
@@ -123,7 +133,7 @@ function answerInstead(word) {
 async function showNextOpen() {
   await show(sheet.empty.find((other) => other > place) ?? sheet.empty[0] ?? place);
   if (!sheet.empty.length) {
-    element("status").textContent = "Every row is answered and saved. Press Ctrl-C in the terminal to finish.";
+    element("status").textContent += " Every row is answered and saved. Press Ctrl-C in the terminal to finish.";
   }
 }
 
@@ -136,28 +146,24 @@ function goTo(newPlace) {
   return show(Math.min(Math.max(newPlace, 0), sheet.rows - 1));
 }
 
-async function undo() {
+async function reverse(how) {
   refuseToLeaveAChange();
-  const last = saves.at(-1);
-  if (!last) throw new Error("There is nothing to undo.");
-  await put(last.place, { restore: last.before, was: last.after });
-  saves.pop();
-  element("status").textContent = `Undone for document ${last.place + 1}: ${last.after}`;
-  await show(last.place);
+  await show(await changes[how]());
 }
 
 const actions = {
   save: () => isDeliberate(!isChanged()) && inTurn(save),
   none: () => isDeliberate(true) && inTurn(() => answerInstead("none")),
   unsure: () => isDeliberate(true) && inTurn(() => answerInstead("unsure")),
-  undo: () => isDeliberate(false) && inTurn(undo),
+  undo: () => isDeliberate(true) && inTurn(() => reverse("undo")),
+  redo: () => isDeliberate(true) && inTurn(() => reverse("redo")),
   back: () => inTurn(() => goTo(place - 1)),
   skip: () => inTurn(() => goTo(place + 1)),
   discard: () => inTurn(() => isChanged() && show(place)),
 };
 const ACTION_KEYS = {
-  enter: "save", n: "none", u: "unsure", "?": "unsure", z: "undo",
-  b: "back", arrowleft: "back", arrowright: "skip", escape: "discard",
+  enter: "save", "-": "none", "?": "unsure", arrowleft: "back", arrowright: "skip", escape: "discard",
+  n: "none", u: "unsure", b: "back",
 };
 
 function drawSearch() {
@@ -197,18 +203,20 @@ function onSearchKey(event) {
 function onKey(event) {
   if (event.target === element("search")) return onSearchKey(event);
   const key = keyOf(event);
-  const isShortcut = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+  const hasModifier = event.altKey || event.ctrlKey || event.metaKey;
   const isForAControl = event.target === element("number") || (key === "enter" && event.target.closest("button, summary"));
-  if (isShortcut || isForAControl) return;
+  if (isForAControl || (hasModifier && !historyAction(event))) return;
   if (scrollsText(key)) return event.preventDefault();
   if (event.repeat) return;
   const label = labelKeys.indexOf(key);
-  const isLetter = LETTERS.includes(key);
-  if (key === "/") element("search").focus();
-  else if (key in ACTION_KEYS) actions[ACTION_KEYS[key]]();
-  else if (label >= 0) toggle(label, isLetter);
-  else if (!isLetter) return;
-  else if (isDeliberate(true)) return element("search").focus(); // The letter then goes into it.
+  const startsAName = !hasModifier && label < 0 && /^[\p{L}\p{N}]$/u.test(event.key);
+  const action = historyAction(event) ?? ACTION_KEYS[key];
+  if (startsAName && (lettersSearch || !action)) {
+    if (isDeliberate(!lettersSearch)) return element("search").focus(); // The letter then goes into it.
+  } else if (key === "/") element("search").focus();
+  else if (action) actions[action]();
+  else if (label >= 0) toggle(label, LETTERS.includes(key));
+  else return;
   event.preventDefault();
 }
 
@@ -227,7 +235,12 @@ function labelItem(label, index) {
 
 function opinionItem([source, names]) {
   const item = document.createElement("li");
-  item.textContent = `${source}: ${names.join("; ") || sheet.no_label}`;
+  const shown = names.map((name) => {
+    const label = sheet.labels.find((each) => each.name === name);
+    const textContent = label && label.description !== name ? `${name} (${label.description})` : name;
+    return Object.assign(document.createElement(isAgreed(name) ? "span" : "mark"), { textContent });
+  });
+  item.append(`${source}: `, ...(names.length ? shown.flatMap((each) => ["; ", each]).slice(1) : [sheet.no_label]));
   return item;
 }
 
@@ -257,7 +270,12 @@ async function listAnswered() {
 }
 
 function listen() {
-  for (const [id, action] of Object.entries(actions)) element(id).addEventListener("click", action);
+  for (const [id, action] of Object.entries(actions)) {
+    element(id).addEventListener("click", () => {
+      element("document").focus({ preventScroll: true }); // Enter then saves, and does not click again.
+      action();
+    });
+  }
   element("search").addEventListener("input", () => {
     highlighted = 0;
     drawSearch();
@@ -276,7 +294,13 @@ function listen() {
 inTurn(async () => {
   sheet = await ask("sheet");
   const keys = [...DIGITS, ...LETTERS];
-  labelKeys = sheet.labels.length > keys.length ? DIGITS : keys.slice(0, sheet.labels.length);
+  lettersSearch = sheet.labels.length > keys.length;
+  const digits = sheet.labels.some((label) => /^\d/.test(label.name)) ? [] : DIGITS;
+  labelKeys = lettersSearch ? digits : keys.slice(0, sheet.labels.length);
+  for (const button of lettersSearch ? document.querySelectorAll("[data-without-letters]") : []) {
+    button.querySelector("kbd").textContent = button.dataset.withoutLetters;
+    button.removeAttribute("aria-keyshortcuts");
+  }
   items = sheet.labels.map(labelItem);
   element("name").textContent = sheet.name;
   element("number").max = sheet.rows;

@@ -1,16 +1,16 @@
 // The page on which yes/no questions are answered, one label at a time.
 // An open question cannot be skipped: the hard ones would go missing, and flatter the figures.
-import { ask, element, inTurn, isDeliberate, keyOf, rowAppeared, scrollsText } from "./common.js";
+import { ask, Changes, element, historyAction, inTurn, isDeliberate, keyOf, rowAppeared, scrollsText } from "./common.js";
 
 const ANSWERS = { yes: "yes", no: "no", unsure: "?" };
-const KEYS = { y: "yes", n: "no", u: "unsure", "?": "unsure", z: "undo", b: "back", arrowleft: "back", arrowright: "forward" };
+const KEYS = { y: "yes", n: "no", u: "unsure", "?": "unsure", enter: "confirm", b: "back", arrowleft: "back", arrowright: "forward" };
 const NEW_LABEL_PAUSE = 600; // milliseconds more, so that a new label is read before it is answered
 
 let sheet;
 let place; // of the question in view
 let row;
-let isFinished = false; // The last answer was just given, and a stray key must not replace it.
-const saves = []; // to undo, the latest last
+let proposed = null; // an answer that would replace the saved one, and so waits to be confirmed
+const changes = new Changes("question", put);
 
 const inWords = (answer) => (answer === "?" ? "unsure" : answer);
 
@@ -18,7 +18,7 @@ async function show(newPlace) {
   const formerLabel = row?.label;
   row = await ask(`rows/${newPlace}`);
   place = newPlace;
-  finish(false);
+  propose(null);
   const isNewLabel = Boolean(formerLabel) && row.label !== formerLabel;
   element("question").classList.toggle("new", isNewLabel);
   element("where").textContent = `${isNewLabel ? "Now another label. " : ""}Does this label apply? Question ${row.number} of ${row.count}`;
@@ -32,15 +32,15 @@ async function show(newPlace) {
   element("done").textContent = `${done} of ${sheet.rows} answered`;
   element("progress").max = sheet.rows;
   element("progress").value = done;
-  if (!sheet.empty.length) element("status").textContent = "All are answered and saved. Stop setsc with Ctrl-C to see the next step.";
+  if (!sheet.empty.length && !element("status").textContent.includes("All are")) element("status").textContent += " All are answered and saved. Stop setsc with Ctrl-C to see the next step.";
   const text = element("text");
   text.scrollTop = row.parts[1] ? element("passage").offsetTop - text.clientHeight / 4 : 0;
   rowAppeared(isNewLabel ? NEW_LABEL_PAUSE : 0);
 }
 
-function finish(isSo) {
-  isFinished = isSo;
-  for (const id of Object.keys(ANSWERS)) element(id).disabled = isSo;
+function propose(given) {
+  proposed = given;
+  element("confirm").hidden = !given;
 }
 
 async function put(where, answer, was) {
@@ -48,27 +48,28 @@ async function put(where, answer, was) {
 }
 
 async function answer(given) {
-  await put(place, given, row.cell);
-  saves.push({ place, before: row.cell, after: given });
-  element("status").textContent = `Saved: ${inWords(given)}`;
-  await show(sheet.empty[0] ?? place);
-  finish(!sheet.empty.length);
+  if (row.answer && row.answer !== given) {
+    propose(given);
+    throw new Error(`This would change ${inWords(row.answer)} to ${inWords(given)}. Confirm it, or move on.`);
+  }
+  await save(given);
 }
 
-async function undo() {
-  const last = saves.at(-1);
-  if (!last) throw new Error("There is nothing to undo.");
-  await put(last.place, last.before, last.after);
-  saves.pop();
-  element("status").textContent = `Undone: ${inWords(last.after)}`;
-  await show(last.place);
+async function save(given) {
+  if (row.answer !== given) {
+    await put(place, given, row.cell);
+    changes.add({ place, before: row.cell, after: given });
+  }
+  await show(sheet.empty[0] ?? place);
 }
 
 function act(id) {
   if (id in ANSWERS) {
-    if (!isFinished && isDeliberate(true)) inTurn(() => answer(ANSWERS[id]));
-  } else if (id === "undo") {
-    inTurn(undo);
+    if (isDeliberate(true)) inTurn(() => answer(ANSWERS[id]));
+  } else if (id === "confirm") {
+    inTurn(() => proposed && save(proposed));
+  } else if (id === "undo" || id === "redo") {
+    if (isDeliberate(true)) inTurn(async () => show(await changes[id]()));
   } else if (id === "back") {
     inTurn(() => show(Math.max(place - 1, 0)));
   } else {
@@ -77,10 +78,12 @@ function act(id) {
 }
 
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
   const key = keyOf(event);
-  if (scrollsText(key)) event.preventDefault();
-  if (KEYS[key] && !event.repeat) act(KEYS[key]);
+  const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
+  const action = historyAction(event) ?? (!hasModifier && KEYS[key]);
+  if (action === "confirm" && !proposed) return;
+  if (scrollsText(key) || action) event.preventDefault();
+  if (action && !event.repeat) act(action);
 }
 
 inTurn(async () => {
