@@ -32,10 +32,6 @@ PROGRAMS = {
     "chromium": ("chromium", "chromium-browser", "google-chrome"),
     "firefox": ("firefox-esr", "firefox"),
 }
-# Firefox as it is installed is driven through WebDriver BiDi, which cannot emulate these.
-NO_EMULATION = dict.fromkeys(
-    ["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null"
-)
 
 
 @contextmanager
@@ -45,12 +41,12 @@ def browser_page(name="chromium", **options):
         pytest.skip(f"needs a browser: install {name}")
     from playwright.sync_api import sync_playwright
 
-    channel = "moz-firefox" if name == "firefox" else None
+    channel = "moz-firefox" if name == "firefox" else None  # as installed, through WebDriver BiDi
     with (
         sync_playwright() as playwright,
         getattr(playwright, name).launch(executable_path=program, channel=channel) as browser,
     ):
-        yield browser.new_page(**options, **(NO_EMULATION if channel else {}))
+        yield browser.new_page(**options)
 
 
 def assert_readable_on_a_phone(page):

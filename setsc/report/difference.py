@@ -254,8 +254,9 @@ def over_time(periods: Side, days: np.ndarray, level: float) -> list[Contrast]:
     blips: list[Contrast] = []
     while True:
         blip = _blip(periods[left], level) if len(left) > 2 else None
-        shifts = [] if blip else _shifts(periods, days, left, level)
-        blip = blip.among(left) if blip else _at_an_end(shifts, days, left)
+        shifts = _shifts(periods, days, left, level)
+        both = filter(None, [blip and blip.among(left), _at_an_end(shifts, days, left)])
+        blip = max(both, key=lambda each: each.z, default=None)
         if not blip:
             return blips + shifts
         blips.append(blip)
@@ -306,7 +307,8 @@ def _blip(periods: Side, level: float) -> Contrast | None:
     levels = level / widths / (1 / widths).sum()  # Wide stretches overlap more, and share a part.
     is_found = test.p_value < levels
     # Between a high first or last period and the rest, it is not the rest that is odd.
-    is_found &= (test.gap > 0) | (np.minimum(starts, count - stops) >= np.minimum(widths, 2))
+    is_framed = np.minimum(starts, count - stops) >= np.minimum(widths, 2)
+    is_found &= (test.gap > 0) | is_framed | (starts > widths)
     for side, edge in ((before, starts - 1), (after, stops)) if is_found.any() else ():
         own = inside.against(side)
         step = inside.means - periods.means[edge]

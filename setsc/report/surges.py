@@ -17,6 +17,7 @@ _LEAST_EXTRA = 0.01  # of the documents
 _MOST_EXTRA = 0.9
 _LEAST_SLOPE = 0.3
 _UNMEASURED_SLOPE = 0.5
+_SURE_PART = 0.85  # of a slope. A few rows that are all right by luck show too small an error.
 _STEADY_Z = 2.5
 _LEAST_SPREAD = 0.02  # of the sizes of groups
 
@@ -59,7 +60,7 @@ def without_side_effects(
         usual, least = _slopes(shares, each.label)
         extra, surely = (_extra(own.of(high), own.of(low), slope).item() for slope in (usual, 1))
         fewest, most = _growth(own.sizes, high, low)
-        took_their_place = fewest < 0 < most < extra
+        took_their_place = fewest < 0 < most < surely
         if extra >= _LEAST_EXTRA and not took_their_place:
             each.is_surge = True
             parts = _extra(own, own.of(low), least)
@@ -76,7 +77,8 @@ def _slopes(shares: Shares, label: int) -> tuple[float, float]:
     if not (residuals and residuals.slope and residuals.slope.is_clear):
         return 1, _UNMEASURED_SLOPE
     slope = residuals.slope
-    return max(slope.value, _LEAST_SLOPE), max(slope.value - 2 * slope.error, _LEAST_SLOPE)
+    least = _SURE_PART * slope.value - 2 * slope.error
+    return max(slope.value, _LEAST_SLOPE), max(least, _LEAST_SLOPE)
 
 
 def _size(each: Candidate, groups: Sequence[Side], shares: Shares) -> float:

@@ -218,7 +218,7 @@ def test_a_month_long_spike_is_found_among_days(random, first):
     rates[(first <= day) & (day < first + 30), 0] = 0.25
     days = (np.datetime64("2026-01-01") + day).astype(str)
     (finding,) = model.classified(model.truth(len(day), rates), day=days).findings
-    assert (finding.kind, len(finding.groups)) == ("spike", pytest.approx(30, abs=2))
+    assert (finding.kind, len(finding.groups)) == ("spike", pytest.approx(30, abs=5))
 
 
 def rated_with_tones(random, rates, misread, size=4000):

@@ -78,7 +78,8 @@ def test_a_slope_that_is_missing_or_unclear_is_explained(run):
     said = run("--summary", "s.csv", "--by", "region").stderr
     assert "understate a change" in said
     assert "no interval for the shares by group of: crash" in said
-    assert {r["label"] for r in read_csv(Path("s.csv")) if not r["estimated_share"]} == {"crash"}
+    widths = [(r["label"], float(r["share_high"]) - float(r["share_low"])) for r in read_csv(Path("s.csv"))]
+    assert {label for label, width in widths if width == 1} == {"crash"}
 
 
 def test_the_users_own_direction_keeps_its_name(classify, model):

@@ -59,8 +59,8 @@ def test_each_link_leads_to_a_fair_sample_of_its_own_documents(page_of, spike):
     count = spike.splits[0].groups["2026-03"].count(0)
     with browser_page() as page:
         faults = []
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
+        page.on("pageerror", lambda event: faults.append(event))
+        page.on("dialog", lambda event: faults.append(event))
         page.goto(address)
 
         def listed():
