@@ -4,6 +4,7 @@ READY := .venv/ready
 # A folder of benchmark slices (see docs/results.md). Left empty, they come from the hub.
 DATA ?= $(wildcard ../shared/data)
 FROM := $(if $(DATA),--data-dir $(DATA))
+MODELS ?= llada-8b-instruct llada-8b-base dream-7b-instruct dream-7b-base bart-mnli deberta qwen2.5-7b
 
 .PHONY: setup demo test lint gpu-check bench results reproduce
 
@@ -53,4 +54,4 @@ results: $(READY)
 	$(BIN)/python -m benchmarks.results $(FROM) $(ARGS)
 
 reproduce: $(READY)
-	$(BIN)/python -m benchmarks.reproduce $(FROM) $(if $(MODELS),--models $(MODELS)) $(ARGS)
+	$(BIN)/setsc eval all $(FROM) $(addprefix --model ,$(MODELS)) $(ARGS)

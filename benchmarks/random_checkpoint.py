@@ -51,7 +51,7 @@ _SMALL = {
 TINY = {name: {k: _SMALL.get(k, v) for k, v in full.items()} for name, full in FULL_SIZE.items()}
 
 CONTROLS = ["<mask>", "<s>", "</s>", "<pad>"]
-_CHAT = (
+CHAT = (
     "{% for turn in messages %}<s>{{ turn.role }}\n{{ turn.content }}</s>{% endfor %}"
     "{% if add_generation_prompt %}<s>assistant\n{% endif %}"
 )
@@ -95,7 +95,7 @@ def write_checkpoint(
     shape = shape_of(config, str(folder))
     tokenizer = small_tokenizer(words)
     tokenizer.save(str(folder / "tokenizer.json"))
-    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": _CHAT}))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": CHAT}))
     (folder / "config.json").write_text(json.dumps(config | {"mask_token_id": 0}))
     parameters = shape.layers * shape.layer_parameters + 2 * shape.vocabulary * shape.width
     places: dict[str, str] = {}
@@ -122,7 +122,7 @@ def write_pretrained(folder: Path, model: Any, words: str = "", second_type: int
     kind = type(model).__name__
     tokenizer = small_tokenizer(words)
     tokenizer.post_processor = processors.TemplateProcessing(
-        single="<s> $A" if "CausalLM" in kind else "<s> $A </s>",
+        single="<s> $A" if model.can_generate() else "<s> $A </s>",
         pair=f"<s> $A </s> $B:{second_type} </s>:{second_type}",
         special_tokens=[("<s>", 1), ("</s>", 2)],
     )

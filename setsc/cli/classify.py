@@ -105,9 +105,7 @@ def classify(
     profile_file: options.ProfileFile = None,
     writing: Writing,
     summarising: Summarising,
-    dry_run: Annotated[
-        bool, Flag("Output", None, "Show what the job would take, and stop.")
-    ] = False,
+    dry_run: options.DryRun = False,
     settings: Annotated[Settings, (*DECIDING, *SCORING, "otherwise")],
 ) -> None:
     """Label documents, and report how common each label is."""

@@ -1,8 +1,10 @@
 """`setsc eval`"""
 
+import logging
+from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
-from typing import Annotated
+from pathlib import Path, PurePath
+from typing import Annotated, Any
 
 import typer
 
@@ -10,20 +12,33 @@ from setsc.cli import inputs, options, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE
 from setsc.cli.inputs import name_models, started
 from setsc.cli.options import DECIDING, FITTING, SCORING, CorpusFile, Labelling, Reading
-from setsc.cli.terminal import out, say, show
-from setsc.data.dataset import DEV_ROWS
+from setsc.cli.printing import show_forecast
+from setsc.cli.terminal import TerminalProgress, out, say, show
+from setsc.data.dataset import DEV_ROWS, Dataset
 from setsc.data.gold.finding import GoldOptions
 from setsc.data.sheets.loading import load_dataset
 from setsc.data.write.writers import to_json
-from setsc.errors import UsageError, suggestion
-from setsc.fit.timing import affordable_rows
-from setsc.report.benchmarks import Benchmark, benchmarks
-from setsc.report.ratings import Evaluated, evaluation_json
-from setsc.report.sections import evaluation_sections, label_section, lead, what_fell
+from setsc.errors import SetscError, UsageError, suggestion
+from setsc.fit.timing import Forecast, affordable_rows
+from setsc.report.benchmarks import OFFLINE, Benchmark, benchmarks
+from setsc.report.ratings import Evaluated, Results, evaluation_json, table_json
+from setsc.report.sections import (
+    Section,
+    about_baseline,
+    evaluation_sections,
+    label_section,
+    lead,
+    table_section,
+    what_fell,
+)
+from setsc.runtime import Runtime
 from setsc.settings import Settings
-from setsc.wording import Flag
+from setsc.wording import Flag, duration, size_text
 from setsc.workflows import eval as workflow
 
+log = logging.getLogger(__name__)
+
+Slices = tuple[Benchmark, Dataset, Dataset]  # with its dev and test
 _MOST_LABELS_SHOWN = 30
 
 
@@ -33,7 +48,7 @@ def evaluate(
         str,
         typer.Argument(
             metavar="FILE|BENCHMARK",
-            help="A labelled file, or goemotions, reuters, eurlex, ecthr, jigsaw or aapd.",
+            help="A labelled file, or goemotions, reuters, eurlex, ecthr, jigsaw, aapd or all.",
         ),
     ],
     reading: Reading,
@@ -49,6 +64,7 @@ def evaluate(
     profile_file: options.ProfileFile = None,
     report: options.Report = None,
     as_json: options.AsJson = False,
+    dry_run: options.DryRun = False,
     dev_file: Annotated[
         str | None,
         Flag("Calibration", "FILE", "Calibrate on this labelled file first.", names="--dev"),
@@ -65,6 +81,11 @@ def evaluate(
     settings: Annotated[Settings, (*FITTING, *DECIDING, *SCORING, "otherwise")],
 ) -> None:
     """Measure F1 and calibration on labelled documents, or on one of the paper's benchmarks."""
+    if source.lower() == "all" and not Path(source).is_file():
+        if any([*vars(labelling).values(), profile_file, dev_file, report, unlabelled.corpus]):
+            raise UsageError("Labels, --profile, --dev, --corpus and --report suit one benchmark.")
+        slices = _every_benchmark(data_dir, limit, dev_limit, settings.seed)
+        return _evaluate_all(slices, settings.for_benchmark(), as_json, dry_run)
     benchmark = _benchmark_named(source, data_dir)
     if dev_split and not dev_file and not benchmark:
         dev_file = source
@@ -77,7 +98,7 @@ def evaluate(
     sheet = inputs.beside(dev_file, reading, main, dev_split) if dev_file else None
     corpus = inputs.unlabelled(unlabelled, reading, main)
     taken = inputs.files_read(labelling, settings, profile_file, main, sheet, corpus)
-    reports.prepare(report, reports.EVALUATED, taken)
+    reports.prepare(None if dry_run else report, reports.EVALUATED, taken)
 
     labels = saved.labels if saved else given
     otherwise = settings.otherwise or (saved.recipe.otherwise if saved else None)
@@ -103,7 +124,13 @@ def evaluate(
     has_prompt = not dev and len(settings.prompt) < 2
     asked = given if saved else in_play
     texts = [] if benchmark else (dev or test).texts
-    with started(settings, asked, saved, prompts=has_prompt, texts=texts) as (runtime, start):
+    with started(settings, asked, saved, None, has_prompt, dry_run, texts) as (runtime, start):
+        if dry_run:
+            every = [*(dev.texts if dev else ()), *test.texts]
+            found = workflow.forecast_of(runtime, start, every, benchmark)
+            if as_json:
+                return print(to_json(_cost(found)))
+            return show_forecast(found, start, runtime.hardware_for(start))
         if dev and not dev_limit:
             dev = dev.sampled(affordable_rows(runtime.runner, settings, start, dev), settings.seed)
         result = workflow.evaluate(runtime, start, test, dev, sample, benchmark)
@@ -111,6 +138,92 @@ def evaluate(
     _present(result, as_json, report, f"setsc on {source}")
     if test.unreadable or (dev and dev.unreadable) or runtime.runner.progress.unscored:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
+
+
+def _every_benchmark(
+    data_dir: Path | None, limit: int | None, dev_limit: int | None, seed: int
+) -> list[Slices]:
+    """One that cannot be had is left out, but a damaged folder is an error."""
+    found = []
+    for name, benchmark in benchmarks().items():
+        try:
+            dev, test = benchmark.load(data_dir)
+        except SetscError as error:
+            if data_dir and benchmark.is_in(data_dir):
+                raise
+            log.warning("%s is left out. %s", name, str(error).removesuffix(OFFLINE))
+            continue
+        test = test.settled().take(slice(limit))
+        is_part = len(test.documents) < benchmark.test_rows or dev_limit
+        dev = dev.relabelled(test.labels).settled().sampled(dev_limit or DEV_ROWS, seed)
+        found.append((benchmark.in_part() if is_part else benchmark, dev, test))
+    if not found:
+        raise SetscError(f"No benchmark can be had. {OFFLINE}")
+    return found
+
+
+def _evaluate_all(slices: list[Slices], settings: Settings, as_json: bool, is_dry: bool) -> None:
+    """A model at a time, so that each is loaded once. The cache lets a second run resume."""
+    results: Results = {benchmark.name: {} for benchmark, _, _ in slices}
+    with ExitStack() as stack:
+        jobs = []
+        for model in dict.fromkeys(settings.model or ["auto"]):
+            runtime = stack.enter_context(
+                Runtime(replace(settings, model=[model]), TerminalProgress())
+            )
+            jobs += [(runtime, runtime.start(s[2].labels, is_dry=is_dry), *s) for s in slices]
+        models = list(dict.fromkeys(start.recipe.scorers[0].model for _, start, *_ in jobs))
+        short = [PurePath(model).name for model in models]
+        names = dict(zip(models, short if len(set(short)) == len(short) else models, strict=True))
+        costs = []
+        for runtime, start, benchmark, dev, test in jobs:
+            if is_dry:
+                found = workflow.forecast_of(runtime, start, [*dev.texts, *test.texts], benchmark)
+                model = names[start.recipe.scorers[0].model]
+                costs.append({"model": model, "benchmark": benchmark.name} | _cost(found))
+                continue
+            for spec in start.recipe.specs:
+                runtime.runner.backend(spec).check(start.recipe.phrases, runtime.hardware)
+        if is_dry:
+            return print(to_json({"runs": costs})) if as_json else _show_costs(costs)
+        for runtime, start, benchmark, dev, test in jobs:
+            model = names[start.recipe.scorers[0].model]
+            say(f"{model} on {benchmark.name}")
+            result = workflow.evaluate(runtime, start, test, dev, None, benchmark)
+            results[benchmark.name][model] = result
+    if as_json:
+        print(to_json({"benchmarks": table_json(results)}))
+    else:
+        show(table_section(results))
+    if any(runtime.runner.progress.unscored for runtime, *_ in jobs):
+        raise typer.Exit(SOME_ROWS_UNREADABLE)
+
+
+def _cost(found: Forecast) -> dict[str, Any]:
+    return {
+        "documents": found.documents,
+        "pairs": sum(each.work.pairs for each in found.models),
+        "tokens": sum(each.work.tokens for each in found.models),
+        "download": sum(each.download for each in found.models),
+        "seconds": found.seconds,
+    }
+
+
+def _show_costs(costs: list[dict[str, Any]]) -> None:
+    rows = []
+    for each in costs:
+        time = duration(each["seconds"]) if each["seconds"] else "unknown"
+        rows.append(
+            [each["model"], each["benchmark"], f"{each['pairs']:,}", f"{each['tokens']:,}", time]
+        )
+    seconds = [each["seconds"] for each in costs]
+    time = (
+        f"about {duration(sum(seconds))}" if all(seconds) else "unknown until the weights are here"
+    )
+    download = sum({each["model"]: each["download"] for each in costs}.values())
+    note = f"With nothing cached, the time is {time}. To download: {size_text(download)}."
+    header = ["Model", "Benchmark", "Pairs", "Tokens", "Time"]
+    show(Section("What the run would take", header, rows, note, 2))
 
 
 def _benchmark_named(source: str, data_dir: Path | None) -> Benchmark | None:
@@ -145,8 +258,8 @@ def _present(result: Evaluated, as_json: bool, report: Path | None, title: str) 
     else:
         out.print()
         say(lead(result.measures), "bold", out)
-        if fell := what_fell(result):
-            say(fell, "bold", out)
+        for said in filter(None, [about_baseline(result), what_fell(result)]):
+            say(said, "bold", out)
         out.print()
         for section in sections:
             show(section)

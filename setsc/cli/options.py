@@ -51,6 +51,7 @@ ProfileFile = Annotated[
 AsJson = Annotated[
     bool, Flag("Output", None, "Print one JSON object instead of tables.", names="--json")
 ]
+DryRun = Annotated[bool, Flag("Output", None, "Show what the job would take, and stop.")]
 Report = Annotated[
     Path | None, Flag("Output", "DIR", "Write report.html into this folder.", names="--report")
 ]
@@ -103,6 +104,6 @@ class Labelling:
 class CorpusFile:
     corpus: Annotated[
         str | None,
-        Flag("Calibration", "FILE", "The unlabelled documents. Few-shot learns from them."),
+        Flag("Calibration", "FILE", "The unlabelled documents, for --within and for checks."),
     ] = None
     corpus_split: Annotated[str | None, Flag("Calibration", "NAME", "Their split or sheet.")] = None

@@ -146,8 +146,8 @@ def show(section: "Section") -> None:
     say(section.title, "bold", out)
     if section.rows:
         table(section.header, section.rows, section.text_columns)
-    if section.note:
-        say(section.note, "dim", out)
+    for line in section.note.splitlines():
+        say(line, "dim", out)
     out.print()
 
 

@@ -75,7 +75,7 @@ def candidates(spec: ScorerSpec, given: Sequence[str], usual: str | None) -> lis
         return [spec]
     distinct: dict[tuple[str, str], ScorerSpec] = {}
     for name in given or spec.prompts_to_try(usual):
-        candidate = replace(spec, prompt=load_prompt(name))
+        candidate = spec.asked_with(load_prompt(name))
         distinct.setdefault((candidate.key, candidate.wording), candidate)
     return list(distinct.values())
 

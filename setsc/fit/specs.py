@@ -97,7 +97,7 @@ def check_precision(settings: Settings, hardware: Hardware) -> None:
 def refuse_idle_float8(specs: Sequence[ScorerSpec], settings: Settings) -> None:
     if settings.dtype == "float8" and not any(spec.bears_float8 for spec in specs):
         raise UsageError(
-            "--dtype float8 is for a diffusion or causal language model that runs on this machine, "
+            "--dtype float8 is for a diffusion or causal language model that setsc runs by itself, "
             f"and {specs[0].model} is not one. Leave out --dtype, or use --model llada."
         )
 
@@ -162,6 +162,11 @@ def is_default_embedder(spec: ScorerSpec) -> bool:
 
 
 def in_eight_bits(spec: Spec, hardware: Hardware) -> Spec:
+    if not spec.bears_int8:
+        raise UsageError(
+            f"--int8 is not for {spec.model}, which transformers runs. Leave it out, or give "
+            "--model a quantised checkpoint."
+        )
     arithmetic = hardware.is_cpu and spec.bears_int8_arithmetic
     throughout = arithmetic and isinstance(spec, EmbedderSpec)
     return replace(spec, int8=True, int8_arithmetic=arithmetic, int8_throughout=throughout)
@@ -193,11 +198,11 @@ def _endpoint(name: str, settings: Settings) -> ScorerSpec:
         model="default" if name == "auto" else name,
         revision="",
         dtype="float32",
-        prompt=load_prompt(settings.prompt[0] if settings.prompt else "default"),
+        prompt=load_prompt(),
         max_tokens=int(settings.max_tokens or DEFAULT_MAX_TOKENS),
         long=settings.long or "whole",
         url=settings.endpoint,
-    )
+    ).asked_with(load_prompt(*settings.prompt[:1]))
 
 
 def _spec(checkpoint: Checkpoint, settings: Settings, hardware: Hardware) -> ScorerSpec:
@@ -207,12 +212,12 @@ def _spec(checkpoint: Checkpoint, settings: Settings, hardware: Hardware) -> Sco
         model=checkpoint.name,
         revision=checkpoint.revision,
         dtype=_dtype(kind, settings, hardware),
-        prompt=load_prompt(prompt),
+        prompt=load_prompt(),
         max_tokens=int(settings.max_tokens or DEFAULT_MAX_TOKENS),
         seed=int(settings.seed),
         long=settings.long or "whole",
         prefix=kind.usual_prefix(checkpoint),
-    )
+    ).asked_with(load_prompt(prompt))
     if settings.mode and isinstance(spec, MaskSlotModel):
         spec = replace(spec, mode=settings.mode)
     if settings.int8:
@@ -227,7 +232,7 @@ def _dtype(kind: type[ScorerSpec], settings: Settings, hardware: Hardware) -> Dt
         return "float32"  # No product is left in floats, and the steps between are quickest so.
     if settings.int8 and hardware.native_bfloat16:
         return "bfloat16"  # Its sums of 8-bit weights need not be scaled first.
-    return hardware.dtype
+    return "bfloat16" if kind.overflows_float16 and hardware.native_bfloat16 else hardware.dtype
 
 
 def spread_sample(texts: Sequence[str]) -> list[str]:

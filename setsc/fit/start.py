@@ -146,7 +146,9 @@ def _refuse_conflicts(recipe: Recipe, settings: Settings) -> None:
 
 
 def _is_asked_with(spec: ScorerSpec, prompt: Prompt) -> bool:
-    other = replace(spec, prompt=prompt)
+    other = spec.asked_with(
+        replace(prompt, chat=spec.prompt.chat) if prompt.chat is None else prompt
+    )
     return other.key == spec.key and other.wording == spec.wording
 
 

@@ -5,6 +5,7 @@ import json
 import logging
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -27,11 +28,16 @@ WEIGHT_FILES = (
     "model.safetensors",
     "pytorch_model.bin.index.json",
     "pytorch_model.bin",
+    "adapter_model.safetensors",
+    "adapter_model.bin",
 )
+ADAPTER = "adapter_config.json"
+ELSEWHERE = "Serve it with vLLM or the like, and give --endpoint."
 TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "spm.model", "tokenizer.model")
 _SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json")
 _WORTH_REMEMBERING = 32 << 20
 _WORTH_A_BAR = 1 << 30
+_WIDE = ("float32", None)
 
 
 @dataclass(frozen=True)
@@ -66,33 +72,49 @@ def kind_of(config: Config, name: str, has_modules: bool) -> str:
     family = FAMILIES.get(str(config.get("model_type")))
     architecture = str((config.get("architectures") or [""])[0])
     # A reranker may carry a modules.json too, and is still read at its answer words.
-    reranks = is_reranker(name)
-    if family and (not has_modules or reranks) and "Classif" not in architecture:
-        if architecture in ("", family.architecture):
+    is_embedder = has_modules and not is_reranker(name)
+    if family and not is_embedder and architecture in ("", family.architecture):
+        # transformers has the switches of a causal family that ours lacks.
+        with suppress(*[SetscError] * family.causal):
             shape_of(config, name)
             return "causal" if family.causal else "diffusion"
-    elif not _needs_its_own_code(config):
-        if architecture.endswith("ForSequenceClassification"):
-            nli_classes(config, name)
-            return "nli"
-        if has_modules:
-            return "embedding"
-        if architecture.endswith("ForMaskedLM"):
-            return "masked"
-    elif "model_type" in config:
+    about = f"{name}: the architecture {architecture or 'unnamed'} is not supported."
+    if "model_type" in config and _needs_its_own_code(config):
         raise SetscError(
-            f"{name}: the architecture {architecture or 'unnamed'} is not supported. It needs the "
-            "code that comes with it, which setsc never runs. Use another model, such as minilm."
+            f"{about} It needs the code that comes with it, which setsc never runs. {ELSEWHERE}"
         )
+    if architecture.endswith("ForSequenceClassification"):
+        nli_classes(config, name)
+        return "nli"
+    if not is_embedder and _is_language_model(config, architecture):
+        return "canvas" if config["model_type"] == "diffusion_gemma" else "transformers"
+    if has_modules and "model_type" in config:
+        return "embedding"
+    if architecture.endswith("ForMaskedLM"):
+        return "masked"
     raise SetscError(
-        f"{name}: the architecture {architecture or 'unnamed'} (model_type "
-        f"{config.get('model_type')}) is not supported. Use one of {', '.join(FAMILIES)}, or an "
-        "NLI, masked-language or sentence-embedding model."
+        f"{about} The installed transformers has no causal, NLI, masked-language or embedding "
+        f"model of type {config.get('model_type')}. If it is new, run: pip install -U "
+        f"transformers. {ELSEWHERE}"
     )
 
 
+def _is_language_model(config: Config, architecture: str) -> bool:
+    """Of one that also sees pictures, the text side is used."""
+    if architecture.endswith("ForMaskedLM") or config.get("is_encoder_decoder"):
+        return False
+    from transformers.models.auto import modeling_auto
+
+    both = (
+        modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+        modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
+    )
+    classes = [names.get(str(config.get("model_type"))) for names in both]
+    return architecture in classes or (not architecture and any(classes))
+
+
 def is_reranker(name: str) -> bool:
-    return "reranker" in _own_name(name)
+    return "reranker" in own_name(name)
 
 
 def is_deberta_v3(config: Config) -> bool:
@@ -120,8 +142,6 @@ def is_plain_bert(config: Config) -> bool:
 
 
 def _needs_its_own_code(config: Config) -> bool:
-    if "model_type" not in config:
-        return True
     own_classes = config.get("auto_map") or {}
     if not own_classes:
         return False
@@ -158,7 +178,7 @@ def shape_of(config: Config, name: str) -> Shape:
         if key in config and config[key] not in allowed:
             raise _unsupported(name, key, config[key])
     for mark, what in family.siblings.items():
-        if mark in _own_name(name):
+        if mark in own_name(name):
             raise SetscError(
                 f"{name} is a {what} ({mark}) model, whose attention setsc does not implement. "
                 f"Use --model {next(iter(family.aliases))}."
@@ -187,7 +207,7 @@ def shape_of(config: Config, name: str) -> Shape:
     )
 
 
-def _own_name(name: str) -> str:
+def own_name(name: str) -> str:
     """A repository's or folder's name, without the folders above it or a snapshot below."""
     return PurePath(re.sub(r"[/\\]snapshots[/\\]\w+$", "", name)).name.lower()
 
@@ -204,6 +224,7 @@ class Checkpoint:
     name: str  # a hub id, or a folder's absolute path
     folder: Path
     revision: str  # the hub's commit, or "sha256:" and a hash of the folder's contents
+    base: "Checkpoint | None" = None  # the model to which this LoRA adapter is added
 
     @property
     def is_local(self) -> bool:
@@ -215,14 +236,36 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> Config:
-        config = self.json("config.json")
+        config = (self.base or self).json("config.json")
         if not isinstance(config, dict):
             raise SetscError(f"{self.name}: config.json is not a JSON object. Restore it.")
         return config
 
     @cached_property
     def kind(self) -> str:
-        return kind_of(self.config, self.name, (self.folder / "modules.json").is_file())
+        if not self.base:
+            return kind_of(self.config, self.name, (self.folder / "modules.json").is_file())
+        is_lora = self.json(ADAPTER).get("peft_type") == "LORA"
+        if not is_lora or self.base.kind not in ("causal", "transformers", "canvas"):
+            raise SetscError(
+                f"{self.name} is no LoRA adapter for a causal language model. Merge it into "
+                f"{self.base.name} with peft's merge_and_unload, and give --model the result."
+            )
+        return "transformers" if self.base.kind == "causal" else self.base.kind
+
+    @property
+    def with_tokenizer(self) -> "Checkpoint":
+        has_own = any((self.folder / file).is_file() for file in TOKENIZER_FILES)
+        return self.base if self.base and not has_own else self
+
+    @property
+    def is_language_model(self) -> bool:
+        """One that transformers runs."""
+        return self.kind in ("transformers", "canvas")
+
+    @property
+    def text_config(self) -> Config:
+        return self.config.get("text_config") or self.config
 
     @property
     def family(self) -> Family | None:
@@ -238,7 +281,9 @@ class Checkpoint:
         """The most tokens the model reads at once."""
         if self.family:
             return self.shape.context
-        positions = self.config.get("max_position_embeddings", 512)
+        keys = ("max_position_embeddings", "n_positions", "max_seq_len")
+        usual = 2048 if self.is_language_model else 512
+        positions = next(filter(None, map(self.text_config.get, keys)), usual)
         # RoBERTa and its kin count positions from the one after their padding token's id.
         if self.config["model_type"] in ("roberta", "xlm-roberta", "camembert", "mpnet"):
             positions -= self.config.get("pad_token_id", 1) + 1
@@ -250,16 +295,21 @@ class Checkpoint:
     @property
     def has_weights(self) -> bool:
         files = weight_files(self.folder)
-        return bool(files) and all(file.is_file() for file in files)
+        has_own = bool(files) and all(file.is_file() for file in files)
+        return has_own and (not self.base or self.base.has_weights)
 
     def memory(self, precision: Precision) -> int:
         """About how many bytes the weights take on the device."""
         size = 4 if precision.dtype == "float32" else 2
+        if self.is_language_model and (stored := _stored_bytes((self.base or self).folder)):
+            was_wide = (self.config.get("dtype") or self.config.get("torch_dtype")) in _WIDE
+            is_quantised = "quantization_config" in self.config
+            return stored if is_quantised else stored * size // (4 if was_wide else 2)
         if self.family:
             layers = self.shape.layers * self.shape.layer_parameters
             table = self.shape.vocabulary * self.shape.width
         else:
-            get = self.config.get
+            get = self.text_config.get
             width = get("hidden_size") or get("d_model") or get("dim") or 0
             depth = (get("num_hidden_layers") or get("n_layers") or 0) + get("decoder_layers", 0)
             layers = 12 * depth * width**2
@@ -286,13 +336,20 @@ def weight_files(folder: Path) -> list[Path]:
     return []
 
 
-def fingerprint(folder: Path) -> str:
+def _stored_bytes(folder: Path) -> int:
+    """An index says it before the shards are here."""
+    stated = read_json(folder / WEIGHT_FILES[0]).get("metadata", {}).get("total_size")
+    return int(stated or sum(f.stat().st_size for f in weight_files(folder) if f.is_file()))
+
+
+def fingerprint(folder: Path, base: Checkpoint | None = None) -> str:
     # A folder may or may not carry the older tokenizer files beside tokenizer.json.
     has_one = (folder / "tokenizer.json").is_file()
     tokenizer = ["tokenizer.json"] if has_one else [*TOKENIZER_FILES, "merges.txt"]
-    names = [*_SETTINGS, *tokenizer, "chat_template.jinja", "1_Pooling/config.json"]
+    names = [*_SETTINGS, *tokenizer, "chat_template.jinja", "1_Pooling/config.json", ADAPTER]
     files = [*weight_files(folder), *(folder / name for name in names)]
     listing = "".join(f"{file.name} {_digest(file)}\n" for file in files if file.is_file())
+    listing += base.revision if base else ""
     return "sha256:" + hashlib.sha256(listing.encode()).hexdigest()
 
 

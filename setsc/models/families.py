@@ -52,7 +52,6 @@ class Family:
     trained_context: int | None  # where the config overstates it
     mask_text: str | None  # where neither the config nor the tokenizer names the mask
     split_pattern: str | None  # for a tokenizer that comes as vocab.json and merges.txt alone
-    chat_options: Mapping[str, object]
     siblings: Mapping[str, str]  # a mark in the name of a look-alike, and what that really is
     switches: Mapping[str, tuple[object, ...]]  # any other value changes the maths
     sizes: Mapping[str, list[str]]
@@ -75,7 +74,6 @@ LLADA = Family(
     trained_context=None,
     mask_text=None,
     split_pattern=None,
-    chat_options={},
     siblings={},
     switches={
         **dict.fromkeys(("rope", "rope_full_precision", "layer_norm_with_affine"), (True,)),
@@ -128,7 +126,6 @@ DREAM = Family(
         r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
         r"|\s*[\r\n]+|\s+(?!\S)|\s+"
     ),
-    chat_options={},
     siblings={},
     switches=_LLAMA_SWITCHES
     | {"tie_word_embeddings": _OFF, "rope_scaling": (None,), "sliding_window": (None,)},
@@ -146,7 +143,6 @@ ILLADA = Family(
     trained_context=None,
     mask_text="<[MASK]>",
     split_pattern=None,
-    chat_options={},
     siblings={},
     switches=_LLAMA_SWITCHES | {"attention_bias": _OFF, "layer_norm_eps": (None,)},
     sizes=_LLAMA_SIZES,
@@ -163,7 +159,6 @@ QWEN3_DIFFUSION = Family(
     trained_context=1024,
     mask_text=None,
     split_pattern=None,
-    chat_options={"enable_thinking": False},
     siblings={"bd3lm": "block-causal"},
     switches=_LLAMA_SWITCHES | {"attention_bias": _OFF},
     sizes=_LLAMA_SIZES,
@@ -180,7 +175,6 @@ LLAMA = Family(
     trained_context=None,
     mask_text=None,
     split_pattern=None,
-    chat_options={},
     siblings={},
     switches=_LLAMA_SWITCHES | {"attention_bias": _OFF},
     sizes=_LLAMA_SIZES,
@@ -197,7 +191,6 @@ QWEN2 = Family(
     trained_context=None,
     mask_text=None,
     split_pattern=None,
-    chat_options={},
     siblings={},
     switches=_LLAMA_SWITCHES,
     sizes=_LLAMA_SIZES,
@@ -214,7 +207,6 @@ QWEN3 = Family(
     trained_context=None,
     mask_text=None,
     split_pattern=None,
-    chat_options={"enable_thinking": False},
     siblings={},
     switches=_LLAMA_SWITCHES | {"attention_bias": _OFF},
     sizes=_LLAMA_SIZES,

@@ -5,15 +5,18 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from setsc.errors import SetscError, first_line, suggestion
 from setsc.models.checkpoint import (
+    ADAPTER,
     TOKENIZER_FILES,
     WEIGHT_FILES,
     Checkpoint,
     fingerprint,
+    read_json,
     weight_files,
 )
 from setsc.models.families import FAMILIES
@@ -23,6 +26,8 @@ log = logging.getLogger(__name__)
 
 ALIASES = {
     **{alias: name for family in FAMILIES.values() for alias, name in family.aliases.items()},
+    "diffusion-gemma": "google/diffusiongemma-26B-A4B-it",
+    "gpt2": "openai-community/gpt2",
     "deberta": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
     "bart-mnli": "facebook/bart-large-mnli",
     "mdeberta": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
@@ -78,7 +83,28 @@ def find(name: str, revision: str | None = None) -> Checkpoint:
     return _on_hub(hub_id, asked or revision)
 
 
+def _adapter_in(folder: Path) -> Checkpoint:
+    if weight_files(folder) and not weight_files(folder)[0].name.startswith("adapter"):
+        raise SetscError(f"{folder} holds both a model and an adapter. Give each its own folder.")
+    name = str(read_json(folder / ADAPTER).get("base_model_name_or_path"))
+    if (Path(name) / ADAPTER).exists():
+        raise SetscError(f"{folder / ADAPTER} names an adapter as its base. Name the model there.")
+    try:
+        base = find(name, read_json(folder / ADAPTER).get("revision"))
+    except SetscError as error:
+        where = f"base_model_name_or_path in {folder / ADAPTER}"
+        raise SetscError(
+            f"The adapter's base model cannot be used. Check {where}. {error}"
+        ) from None
+    if not find_spec("peft"):
+        raise SetscError(f"{folder} is a LoRA adapter, which needs peft. Run: pip install peft")
+    _ = Checkpoint(str(folder), folder, "", base).kind
+    return Checkpoint(str(folder), folder, fingerprint(folder, base), base)
+
+
 def _in_folder(folder: Path) -> Checkpoint:
+    if (folder / ADAPTER).is_file():
+        return _adapter_in(folder)
     if not (folder / "config.json").is_file():
         raise SetscError(f"{folder} has no config.json. Give --model the folder that holds it.")
     _ = Checkpoint(str(folder), folder, "").kind  # Refuse it before hashing gigabytes.
@@ -99,6 +125,11 @@ def _on_hub(hub_id: str, revision: str | None) -> Checkpoint:
     try:
         with _explained(hub_id):
             files = _listing(hub_id, revision)
+            if ADAPTER in files and "config.json" not in files:
+                raise SetscError(
+                    f"{hub_id} is an adapter. Give --model its folder, after: hf download {hub_id} "
+                    "--local-dir FOLDER"
+                )
             if "config.json" not in files:
                 raise SetscError(f"{hub_id} has no config.json, so it is no model for setsc.")
             found = _snapshot(hub_id, hf_hub_download(hub_id, "config.json", revision=revision))
@@ -115,7 +146,11 @@ def _on_hub(hub_id: str, revision: str | None) -> Checkpoint:
 
 def _may_embed(checkpoint: Checkpoint) -> bool:
     architecture = str(checkpoint.config.get("architectures"))
-    others = ["SequenceClassification", *(family.architecture for family in FAMILIES.values())]
+    others = [
+        "SequenceClassification",
+        "LMHead",
+        *(family.architecture for family in FAMILIES.values()),
+    ]
     return not any(name in architecture for name in others)
 
 
@@ -134,6 +169,8 @@ def _listing(hub_id: str, revision: str | None) -> dict[str, int | None]:
 
 def missing_weights(checkpoint: Checkpoint) -> dict[str, int]:
     """The weight files still to be downloaded, with their sizes."""
+    if checkpoint.base:
+        return missing_weights(checkpoint.base)
     if checkpoint.has_weights or checkpoint.is_local:
         return {}
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
@@ -158,6 +195,8 @@ def missing_weights(checkpoint: Checkpoint) -> dict[str, int]:
 def fetch_weights(checkpoint: Checkpoint) -> None:
     from huggingface_hub import hf_hub_download
 
+    if checkpoint.base:
+        fetch_weights(checkpoint.base)
     if missing := missing_weights(checkpoint):
         log.info("Downloading %s (%s), once.", checkpoint.name, size_text(sum(missing.values())))
         with _explained(checkpoint.name):

@@ -1,4 +1,4 @@
-"""The encoders that encoder.py does not implement, through transformers' own forward pass."""
+"""Loading through transformers, and the encoders that encoder.py does not implement."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from setsc.errors import SetscError, first_line
-from setsc.models.checkpoint import Checkpoint, nli_classes
+from setsc.models.checkpoint import ELSEWHERE, Checkpoint, nli_classes
 from setsc.models.devices import Precision, is_apple_gpu, is_out_of_memory
 from setsc.models.encoder import pool, pooling_modes
 from setsc.models.linear import quantize
@@ -36,8 +36,10 @@ class Pretrained:
         options = {"dtype": getattr(torch, precision.dtype)}
         if is_apple_gpu(device.type):  # transformers gives views to MPS's fused attention.
             options["attn_implementation"] = "eager"
+        if is_quantised := "quantization_config" in checkpoint.config:  # It cannot be moved.
+            options["device_map"] = device
         model = _load(checkpoint, self.auto_class, self.unused, options)
-        self.model = model.to(device).eval().requires_grad_(False)
+        self.model = (model if is_quantised else model.to(device)).eval().requires_grad_(False)
         quantize(self.model.base_model, precision)
 
     def inputs(self, sequences: Sequences) -> dict[str, Tensor]:
@@ -127,7 +129,8 @@ def _load(
         if is_out_of_memory(error):
             raise
         raise SetscError(
-            f"Could not load {checkpoint.name} ({first_line(error)}). Fetch the model again."
+            f"Could not load {checkpoint.name} ({first_line(error)}). Install what that names, or "
+            f"else fetch the model again. {ELSEWHERE}"
         ) from None
     finally:
         notices.set_verbosity(verbosity)
@@ -136,3 +139,19 @@ def _load(
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith(unused)):
         raise SetscError(f"{checkpoint.name} lacks the tensor {missing[0]}. Fetch it again.")
     return model
+
+
+def check_quantiser(checkpoint: Checkpoint) -> None:
+    """A library that is missing should not cost a download."""
+    if not (settings := checkpoint.config.get("quantization_config")):
+        return
+    from transformers.quantizers import AutoHfQuantizer
+
+    try:
+        quantiser = AutoHfQuantizer.from_config(dict(settings), pre_quantized=True)
+        quantiser.validate_environment(device_map=None)
+    except Exception as error:  # transformers would pass over an unknown method, and load noise.
+        raise SetscError(
+            f"{checkpoint.name} is quantised in a way that transformers cannot load here "
+            f"({first_line(error)[:300]}). Install what that names. {ELSEWHERE}"
+        ) from None

@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from datetime import date
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers
 
 from setsc.errors import SetscError, first_line
-from setsc.models.checkpoint import TOKENIZER_FILES, Checkpoint
+from setsc.models.checkpoint import TOKENIZER_FILES, Checkpoint, own_name
 from setsc.wording import encodable
 
 # Some control tokens, such as Dream's <tool_call>, are not flagged as special.
@@ -109,31 +111,59 @@ class Tokenizer:
         middle = [token for part in parts[1:-1] for token in part]
         return Wrapping(parts[0], middle, parts[-1], sample.type_ids[-1])
 
-    def chat(self, message: str) -> tuple[str, str]:
+    @cached_property
+    def template(self) -> str | None:
+        """The chat template. A config may list several, by name."""
+        file = self.checkpoint.folder / "chat_template.jinja"
+        stated = self.settings.get("chat_template")
+        stated = stated or self.checkpoint.json("chat_template.json").get("chat_template")
+        if isinstance(stated, list):
+            stated = {each["name"]: each["template"] for each in stated}.get("default")
+        return file.read_text("utf-8") if file.is_file() else stated
+
+    def would_chat(self, layout: str) -> bool:
+        """Many base models carry a template too, and a layout may mark the turns by itself."""
+        is_base = re.search(r"\bbase\b", own_name(self.checkpoint.name).replace("_", "-"))
+        if self.template and not is_base and not self._control.search(layout):
+            with suppress(SetscError):
+                return bool(self.chat(layout))
+        return False
+
+    def chat(self, message: str, system: str = "") -> tuple[str, str]:
         """A user's turn up to where the reply begins, and the token that would end the reply."""
+        from jinja2 import TemplateError
         from transformers import PreTrainedTokenizerFast
 
-        file = self.checkpoint.folder / "chat_template.jinja"
-        template = file.read_text("utf-8") if file.is_file() else self.settings.get("chat_template")
-        if not isinstance(template, str):
-            raise SetscError(f"{self.checkpoint.name} has no chat template. Use --prompt default.")
-        names = {name: self._named(name) for name in ("bos_token", "eos_token")}
+        name = self.checkpoint.name
+        if not self.template:
+            raise SetscError(f"{name} has no chat template. Use --prompt default.")
+        names = {role: self._named(role) for role in ("bos_token", "eos_token")}
         blank = tokenizers.Tokenizer(tokenizers.models.BPE())
-        renderer = PreTrainedTokenizerFast(tokenizer_object=blank, chat_template=template, **names)
+        renderer = PreTrainedTokenizerFast(
+            tokenizer_object=blank, chat_template=self.template, **names
+        )
         # Some templates print today's date, which would change the scores from day to day.
-        fixed: dict[str, object] = {"tokenize": False, "date_string": "1 Jan 2026"}
-        fixed |= self.checkpoint.family.chat_options if self.checkpoint.family else {}
-        turns = [{"role": "user", "content": message}]
-        opening = renderer.apply_chat_template(turns, add_generation_prompt=True, **fixed)
-        turns.append({"role": "assistant", "content": "{reply}"})
-        after = renderer.apply_chat_template(turns, **fixed).rpartition("{reply}")[2]
+        dated = {"date_string": "1 Jan 2026", "strftime_now": date(2026, 1, 1).strftime}
+        render = partial(
+            renderer.apply_chat_template, tokenize=False, enable_thinking=False, **dated
+        )
+        turns = [{"role": "system", "content": system}] * bool(system)
+        turns.append({"role": "user", "content": message})
+        opening = after = ""
+        with suppress(TemplateError):
+            opening = render(turns, add_generation_prompt=True)
+            after = render([*turns, {"role": "assistant", "content": "{reply}"}])
+        if system and system.strip() not in opening:  # It has no such role.
+            return self.chat(f"{system}\n\n{message}")
+        if message.strip() not in opening:
+            raise SetscError(f"The chat template of {name} fails. Use --prompt default.")
         markers = set(re.findall(r"<\|\w+\|>", opening.replace(message, "")))
         if unknown := markers - self.controls.keys():
             raise SetscError(
-                f"The tokenizer of {self.checkpoint.name} lacks the chat marker {min(unknown)}, as "
-                "a base model's does. Use --prompt default, or an Instruct model."
+                f"The tokenizer of {name} lacks the chat marker {min(unknown)}, as a base model's "
+                "does. Use --prompt default, or an Instruct model."
             )
-        ending = self._control.search(after)
+        ending = self._control.search(after.rpartition("{reply}")[2])
         return opening, ending[0] if ending else ""
 
     def _named(self, role: str) -> str | None:
@@ -143,6 +173,7 @@ class Tokenizer:
 
 @lru_cache(maxsize=8)
 def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
+    checkpoint = checkpoint.with_tokenizer
     if not any((checkpoint.folder / file).is_file() for file in TOKENIZER_FILES):
         raise SetscError(f"{checkpoint.name} lacks tokenizer.json. Copy the whole model again.")
     try:

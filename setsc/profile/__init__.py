@@ -15,7 +15,7 @@ from setsc.heads.residuals import Residuals
 from setsc.heads.thresholds import Goal
 from setsc.heads.trust import Trust
 from setsc.scoring.kinds import Static
-from setsc.scoring.spec import EmbedderSpec, PairSpec, ScorerSpec
+from setsc.scoring.spec import EmbedderSpec, PairSpec, Phrase, ScorerSpec
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Recipe:
 
     @property
     def phrases(self) -> list[str]:
-        return [label.description for label in self.labels]
+        return [Phrase.of(label) for label in self.labels]
 
     @cached_property
     def constraints(self) -> Constraints:

@@ -140,6 +140,8 @@ def with_labels_as_fitted(profile: Profile, fitted: FitDigests, path: Path) -> P
     for label, then, rules in zip(labels, fitted.labels, _rules_digests(labels), strict=True):
         if _digest(label.description) != then.description_digest:
             raise _refusal(path, f"the description of {label.name!r} was changed")
+        if label.name != then.name and any("{name}" in s.wording for s in profile.recipe.specs):
+            raise _refusal(path, f"{then.name!r}, a name that the prompt reads, was changed")
         if rules != then.rules_digest:
             raise _refusal(path, f"the parent or group of {label.name!r} was changed")
     if places != sorted(places):

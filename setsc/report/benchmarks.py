@@ -20,11 +20,11 @@ from setsc.data.table import Document, ReadOptions
 from setsc.errors import SetscError
 
 _PAPER_SEED = 13
-_RECIPE_DIFFERENCES = (
+RECIPE_DIFFERENCES = (
     "Unlike the paper's code, setsc does not clean the texts, and its GPU default is float16, not "
     "bfloat16."
 )
-_OFFLINE = (
+OFFLINE = (
     "Give --data-dir a folder with dev.jsonl, test.jsonl and labels.json, or try the examples in "
     "the setsc checkout: setsc eval examples/test.csv --dev examples/dev.csv "
     "--labels examples/labels.txt"
@@ -61,7 +61,10 @@ class Benchmark:
 
     @property
     def caveats(self) -> str:
-        return f"{self.comparable} {_RECIPE_DIFFERENCES}"
+        return f"{self.comparable} {RECIPE_DIFFERENCES}"
+
+    def is_in(self, data_dir: Path) -> bool:
+        return (data_dir / self.name).is_dir() or data_dir.resolve().name == self.name
 
     def load(self, data_dir: Path | None) -> tuple[Dataset, Dataset]:
         """The dev and test slices."""
@@ -80,7 +83,7 @@ class Benchmark:
         folder = self.folder(data_dir)
         for name in (f"{split}.jsonl", "labels.json"):
             if not (folder / name).is_file():
-                raise SetscError(f"{folder} has no {name} for {self.name}. {_OFFLINE}")
+                raise SetscError(f"{folder} has no {name} for {self.name}. {OFFLINE}")
         corpus = Corpus([str(folder / f"{split}.jsonl")], ReadOptions())
         return read_labelled(corpus, read_labels(folder / "labels.json"))
 
@@ -89,16 +92,16 @@ class Benchmark:
 
         if not self.hub:
             raise SetscError(
-                f"{self.name} is not on the hub (it is Zenodo record 6344750). {_OFFLINE}"
+                f"{self.name} is not on the hub (it is Zenodo record 6344750). {OFFLINE}"
             )
         try:
             data = {
                 split: load_split(self.hub, split) for split in (self.dev_split, self.test_split)
             }
         except SetscError as error:
-            raise SetscError(f"{error} {_OFFLINE}") from None
+            raise SetscError(f"{error} {OFFLINE}") from None
         if missing := {*self.text, *self.gold} - set(data[self.test_split].column_names):
-            raise SetscError(f"{self.hub} has no column {min(missing)!r}. {_OFFLINE}")
+            raise SetscError(f"{self.hub} has no column {min(missing)!r}. {OFFLINE}")
         labels = self._labels(data[self.test_split])
 
         def rows(split: str) -> Iterator[tuple[Document, list[bool]]]:

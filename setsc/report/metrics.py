@@ -63,6 +63,13 @@ def measure(gold: Dataset, decisions: Decisions, seed: int = 0) -> Measures:
     )
 
 
+def commonest(rates: np.ndarray) -> np.ndarray:
+    """The labels that give the best micro-F1 at these rates, if every document gets them."""
+    order = np.argsort(-rates, kind="stable")
+    f1 = rates[order].cumsum() / (np.arange(1, len(rates) + 1) + rates.sum())
+    return np.isin(np.arange(len(rates)), order[: f1.argmax() + 1])
+
+
 def interval_of(draws: np.ndarray) -> Interval:
     low, high = np.quantile(draws, [0.025, 0.975]).tolist()
     return low, high

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from setsc.report.ratings import Evaluated, Rating
-from setsc.report.sections import Section, lead, what_fell
+from setsc.report.sections import Section, about_baseline, lead, what_fell
 from setsc.wording import Sentence, visible
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -27,6 +27,8 @@ def markdown(title: str, result: Rating, sections: Sequence[Section]) -> str:
     for spec in result.profile.recipe.scorers:
         parts.append(_plain(f"Model: {spec.model}. Prompt: {spec.wording}"))
     parts.append(lead(result.measures))
+    if isinstance(result, Evaluated) and (said := about_baseline(result)):
+        parts.append(_plain(said))
     for section in sections:
         table = markdown_table(section.header, section.rows, section.text_columns)
         parts += [
@@ -50,7 +52,9 @@ def rating_page(title: str, result: Rating, sections: Sequence[Section]) -> str:
         result=result,
         lead=lead(result.measures),
         verdicts=[(name, label.verdict) for name, label in result.trust.items()],
-        fell=what_fell(result) if isinstance(result, Evaluated) else "",
+        fell=f"{about_baseline(result)} {what_fell(result)}".strip()
+        if isinstance(result, Evaluated)
+        else "",
         seen_in_dev=result.seen_in_dev if isinstance(result, Evaluated) else 0,
         sections=sections,
         anchors={each.label: f"label-{n}" for n, each in enumerate(sections) if each.label},

@@ -1,5 +1,6 @@
 """What `calibrate` and `eval` find, as values and as the JSON whose keys are public."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,7 @@ from setsc.report.metrics import (
     Measures,
     ShortcutCost,
     drift_of,
+    f1_change,
     reliability,
 )
 
@@ -127,6 +129,20 @@ class Variant:
 
     profile: Profile
     measures: Measures
+    against_first: F1Change | None
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Always giving the commonest labels."""
+
+    labels: list[str]
+    source: str  # where they are the commonest
+    measures: Measures
+    leads: dict[str, F1Change]  # each method's, over it
+
+    def is_beaten_by(self, method: str) -> bool:
+        return self.leads[method].micro_f1_interval[0] > 0
 
 
 @dataclass(frozen=True)
@@ -135,6 +151,7 @@ class Evaluated(Rating):
 
     predictions: Predictions
     profiles: dict[str, Profile]  # by method
+    decided: Mapping[str, Decisions]  # by method
     against_temperature: dict[str, F1Change]  # by method
     truncated: int
     seen_in_dev: int
@@ -142,11 +159,15 @@ class Evaluated(Rating):
     prompts: dict[str, Variant]
     members: dict[str, Variant]
     benchmark: Benchmark | None
+    baseline: Baseline
     stored: dict[str, Trust] = field(default_factory=dict)  # of a saved profile, where they apply
 
     @cached_property
     def drift(self) -> dict[str, Drift]:
         return drift_of(self.stored, self.trust)
+
+
+Results = dict[str, dict[str, Evaluated]]  # by benchmark and model
 
 
 def advised(rows: Dataset, decisions: Decisions) -> list[Trust]:
@@ -243,6 +264,7 @@ def evaluation_json(result: Evaluated) -> Json:
     record = _rating(result)
     for method, figures in record["methods"].items():
         figures["few_shot"] = result.profiles[method].recipe.features.texts
+        figures["against_baseline"] = _change(result.baseline.leads[method])
         if change := result.against_temperature.get(method):
             figures["against_temperature"] = _change(change)
     record |= record["methods"][result.profile.method]
@@ -250,6 +272,11 @@ def evaluation_json(result: Evaluated) -> Json:
         if drift := result.drift.get(label["label"]):
             label["stored"] = {k: v for k, v in asdict(drift.stored).items() if k != "advice"}
             label["fell"] = bool(drift.fell)
+    baseline = result.baseline
+    record["baseline"] = asdict(baseline.measures) | {
+        "labels": baseline.labels,
+        "beaten": baseline.is_beaten_by(result.profile.method),
+    }
     record["truncated"] = result.truncated
     record["seen_in_dev"] = result.seen_in_dev
     if result.shortlist:
@@ -263,6 +290,28 @@ def evaluation_json(result: Evaluated) -> Json:
         record["published"] = [asdict(row) for row in benchmark.published]
         record["comparable"] = benchmark.caveats
     return record
+
+
+def table_json(results: Results) -> Json:
+    """Of `eval all`, by benchmark."""
+    table = {}
+    for name, by_model in results.items():
+        models = {model: evaluation_json(result) for model, result in by_model.items()}
+        for model, change in against_first(by_model).items():
+            models[model]["against_first"] = _change(change)
+        first = next(iter(models.values()))
+        table[name] = {key: first[key] for key in ("baseline", "published", "comparable")}
+        table[name]["models"] = models
+    return table
+
+
+def against_first(by_model: Mapping[str, Evaluated]) -> dict[str, F1Change]:
+    """Each under the paper's method."""
+    (_, first), *others = by_model.items()
+    theirs = first.decided["temperature"]
+    return {
+        name: f1_change(each.rows, each.decided["temperature"], theirs) for name, each in others
+    }
 
 
 def _rating(result: Rating) -> Json:
@@ -298,6 +347,7 @@ def _variant(variant: Variant) -> Json:
     return asdict(variant.measures) | {
         "few_shot": profile.recipe.features.texts,
         "method": profile.method,
+        "against_first": variant.against_first and _change(variant.against_first),
     }
 
 

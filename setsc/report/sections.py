@@ -1,14 +1,14 @@
 """What `calibrate` and `eval` found, as tables that the terminal, Markdown and HTML all show."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 import numpy as np
 
 from setsc.data.sheets.settling import Overlap
 from setsc.heads.trust import Trust
-from setsc.report.benchmarks import Benchmark
+from setsc.report.benchmarks import RECIPE_DIFFERENCES, Benchmark
 from setsc.report.metrics import (
     Ceilings,
     F1Change,
@@ -18,7 +18,16 @@ from setsc.report.metrics import (
     ShortcutCost,
     confusions,
 )
-from setsc.report.ratings import Calibrated, Evaluated, Rating, RouteRating, Trial, Variant
+from setsc.report.ratings import (
+    Calibrated,
+    Evaluated,
+    Rating,
+    Results,
+    RouteRating,
+    Trial,
+    Variant,
+    against_first,
+)
 from setsc.wording import counted, duration, excerpt, some
 
 _F1_COLUMNS = ("Micro-F1", "Macro-F1")
@@ -100,7 +109,12 @@ def calibration_sections(result: Calibrated) -> list[Section]:
 
 def evaluation_sections(result: Evaluated) -> list[Section]:
     """All but the table of labels, which may be long."""
-    sections = [_methods(f"F1 on {result.measures.documents:,} documents", result)]
+    methods = _methods(f"F1 on {result.measures.documents:,} documents", result)
+    baseline = result.baseline
+    row = ["baseline", *_f1_cells(baseline.measures), f"{baseline.measures.ece:.3f}"]
+    note = f"{methods.note} The baseline always gives the commonest labels of {baseline.source}"
+    note += f": {some(baseline.labels, 5)}."
+    sections = [replace(methods, rows=[*methods.rows, row], note=note)]
     if result.drift:
         sections.insert(0, _against_the_stored(result))
     if result.against_temperature:
@@ -160,6 +174,49 @@ def change_section(trust: Mapping[str, Trust], changes: Mapping[str, LabelChange
     header = ["Label", "Verdict", "To mend it", "Precision", "Recall", "F1", "Change"]
     note = "Before → after, on the same random rows. An unclear change may be mere chance."
     return Section("Each label, before and after", header, rows, note, 3)
+
+
+def about_baseline(result: Evaluated, method: str = "") -> str:
+    """Nothing, unless it stands."""
+    method = method or result.profile.method
+    baseline = result.baseline
+    if baseline.is_beaten_by(method):
+        return ""
+    how = "clearly beat" if baseline.leads[method].micro_f1 > 0 else "beat"
+    ours, theirs = (points(each.micro_f1) for each in (result.methods[method], baseline.measures))
+    return (
+        f"This does not {how} the baseline of always giving {some(baseline.labels, 5)}: its "
+        f"micro-F1 is {ours}, against {theirs}."
+    )
+
+
+def table_section(results: Results) -> Section:
+    """The paper's table, of `eval all`."""
+    rows = []
+    notes = ["Each model has the paper's calibration, and then the method that setsc would choose."]
+    marks = set()
+    for name, by_model in results.items():
+        own = []
+        (first_name, first), *_ = by_model.items()
+        changes = against_first(by_model)
+        for model, result in by_model.items():
+            for method in dict.fromkeys(["temperature", result.profile.method]):
+                mark = " †" * (not result.baseline.is_beaten_by(method))
+                marks.add(mark)
+                system = model if method == "temperature" else f"{model}, {method}"
+                own.append([system + mark, *_f1_cells(result.methods[method])])
+        own += [[f"{model} − {first_name}", *_f1_cells(c, "+")] for model, c in changes.items()]
+        baseline = first.baseline
+        own.append([f"Baseline: always {some(baseline.labels, 2)}", *_f1_cells(baseline.measures)])
+        assert first.benchmark
+        published = _published(first.benchmark).rows
+        own += [[f"Published: {system}", *figures] for system, *figures in published]
+        rows += [[name if row is own[0] else "", *row] for row in own]
+        notes.append(f"{name}, {first.measures.documents:,} rows: {first.benchmark.comparable}")
+    notes[1:1] = ["† It does not clearly beat the baseline on micro-F1."] * any(marks)
+    header = ["Benchmark", "System", *_F1_COLUMNS]
+    note = "\n".join([*notes, RECIPE_DIFFERENCES])
+    return Section("Test F1, with 95% intervals", header, rows, note, 2)
 
 
 def what_fell(result: Evaluated) -> str:
@@ -292,6 +349,9 @@ def _variants(title: str, heading: str, variants: Mapping[str, Variant]) -> Sect
         [name, *_f1_cells(variant.measures), f"{variant.measures.ece:.3f}"]
         for name, variant in variants.items()
     ]
+    changes = ((name, variant.against_first) for name, variant in variants.items())
+    first = next(iter(variants))
+    rows += [[f"{name} − {first}", *_f1_cells(c, "+"), ""] for name, c in changes if c]
     methods = dict.fromkeys(variant.profile.method for variant in variants.values())
     return Section(title, [heading, *_F1_COLUMNS, "ECE"], rows, f"Method: {', '.join(methods)}.")
 

@@ -54,7 +54,7 @@ class PairBlock:
         self.with_states = with_states and spec.has_states
         self.keys = [self._key(text, row) for text, row in zip(texts, wanted, strict=True)]
         # In a joint prompt a label's place matters, so equal texts are not one label there.
-        self.names = _numbered(labels) if spec.joint else labels
+        self.names = _numbered(labels) if spec.joint else list(map(spec.label_key, labels))
         # Copies of a document or a label are scored once, in the place of the first.
         self.first_rows = _first_of_each(self.keys)
         self.first_columns = _first_of_each(self.names)

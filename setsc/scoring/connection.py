@@ -227,6 +227,8 @@ def is_system_one(url: str) -> bool:
 
 def dialect_of(url: str, model: str, prompt: Prompt, is_patient: bool) -> "Chat | SystemOne":
     url = url.rstrip("/")
+    if is_system_one(url) and prompt.system:
+        raise SetscError("A System One server takes no `system`. Move its text into `question`.")
     if is_system_one(url):
         return SystemOne(Connection(url, is_patient), model)
     url = url.removesuffix("/chat/completions") + "/chat/completions"
@@ -244,6 +246,7 @@ class Chat:
         # The plain layout leaves a chat model free to answer in a sentence.
         is_plain = prompt.layout == load_prompt().layout
         self.layout = load_prompt("chat").layout if is_plain else prompt.layout
+        self.system = [{"role": "system", "content": prompt.system}] * bool(prompt.system)
         self._refused: set[str] = set()
         self._has_worked = False  # After that, a refusal is of a document and not of an option.
 
@@ -285,7 +288,7 @@ class Chat:
             refused = set(self._refused)
             body = {
                 "model": self.model,
-                "messages": [{"role": "user", "content": message}],
+                "messages": [*self.system, {"role": "user", "content": message}],
                 "logprobs": True,
             }
             for name, value in _OPTIONS.items():

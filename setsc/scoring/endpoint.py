@@ -74,7 +74,8 @@ class Endpoint(PairSpec):
         return self.prompt.question
 
     def key_parts(self) -> list[object]:
-        return [self.model, self.wording, self.prompt.layout, self.prompt.answers]
+        system = filter(None, [self.prompt.system])
+        return [self.model, self.wording, self.prompt.layout, self.prompt.answers, *system]
 
     def backend(self) -> "RemoteBackend":
         return RemoteBackend(self)

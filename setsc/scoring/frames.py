@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from setsc.scoring.spec import DRAWS, ORDERS, SHORT_DOCUMENT, SWEEPS, Redacted, 
 _MOST_CHARACTERS_A_TOKEN = 64
 # Fixed, not measured from the labels, so that all of them are asked about the same text.
 _ROOM_FOR_THE_QUESTION = 64
+_NO_THOUGHT = "<|channel>thought\n<channel|>"
+_CANVAS_STEP = 16
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Frame:
 
 
 class Framer(ABC):
+    canvas_text = ""  # what a second pass reads, for a person to see
     reads_two_texts: ClassVar[bool] = False  # with a separator, and the answer at the first token
 
     def __init__(self, spec: ScorerSpec, checkpoint: Checkpoint) -> None:
@@ -56,11 +59,14 @@ class Framer(ABC):
         self.checkpoint = checkpoint
         self.tokenizer = load_tokenizer(checkpoint)
         self.wrapping = self.tokenizer.wrapping(pair=self.reads_two_texts)
-        self.for_label = lru_cache(maxsize=MAX_LABELS)(self._for_label)
+        self._for_sentence = lru_cache(maxsize=MAX_LABELS)(self._make_frame)
 
     @abstractmethod
     def around(self, sentence: str) -> Frame:
         """The frame that puts this sentence to the model."""
+
+    def reader(self, model: Any) -> Any:
+        return model
 
     @cached_property
     def answers(self) -> list[int]:
@@ -121,8 +127,11 @@ class Framer(ABC):
             )
         return Frame(before, after, slots, min(self.spec.max_tokens, context - used), asked)
 
-    def _for_label(self, label: str) -> Frame:
-        frame = self.around(self.spec.sentence(label))
+    def for_label(self, label: str) -> Frame:
+        return self._for_sentence(self.spec.sentence(label))
+
+    def _make_frame(self, sentence: str) -> Frame:
+        frame = self.around(sentence)
         if not self.spec.shares_document:
             return frame
         opening = _common_start(frame.after, self._opening)
@@ -169,7 +178,9 @@ class QuestionFramer(Framer):
         prompt = self.spec.prompt
         end_of_turn = ""
         if prompt.chat:
-            layout, end_of_turn = self._as_chat(layout)
+            layout, end_of_turn = self._as_chat(layout, prompt.system)
+        elif prompt.system:
+            layout = f"{prompt.system}\n\n{layout}"
         head, _, tail = (layout + prompt.reply).partition("{document}")
         asking, _, closing = tail.replace("{end}", end_of_turn).partition("{mask}")
         encode = self.tokenizer.encode_template
@@ -190,6 +201,40 @@ class CausalFramer(QuestionFramer):
             raise SetscError(f"{self.spec.prompt.name}: put some text after {{document}}.")
         start, _ = self._ends()
         return self.frame(start + before, asking, [len(asking) - 1], range(len(asking)))
+
+
+class CanvasFramer(QuestionFramer):
+    """DiffusionGemma has no mask. It denoises its reply, with a random token in the slot."""
+
+    def __init__(self, spec: ScorerSpec, checkpoint: Checkpoint) -> None:
+        super().__init__(spec, checkpoint)
+        end_of_turn = self._as_chat("{document}")[1]
+        reply = _NO_THOUGHT + spec.prompt.reply.removesuffix("{end}") + "{end}"
+        self.canvas_text = reply.replace("{end}", end_of_turn).replace("{mask}", "{noise}")
+        before, after = map(self.tokenizer.encode_template, self.canvas_text.split("{noise}"))
+        padding = -(len(before) + 1 + len(after)) % _CANVAS_STEP
+        after += [checkpoint.text_config.get("pad_token_id") or 0] * padding
+        # Every pair gets the same draws, from the generator whose stream numpy never changes.
+        size = checkpoint.text_config.get("vocab_size", self.tokenizer.size)
+        noise = np.random.RandomState(spec.seed % 2**32).randint(size, size=DRAWS).tolist()
+        self.canvases = [[*before, token, *after] for token in noise]
+        self.slot = len(before)
+
+    def reader(self, model: Any) -> Any:
+        from setsc.models.language import CanvasReader
+
+        return CanvasReader(model, self.canvases, self.slot)
+
+    def around(self, sentence: str) -> Frame:
+        opening, _ = self._as_chat(self.spec.prompt.layout, self.spec.prompt.system)
+        head, _, tail = opening.removesuffix(_NO_THOUGHT).partition("{document}")
+        before, asking = (
+            self.tokenizer.encode_template(t, question=sentence) for t in (head, tail)
+        )
+        return self.frame(before, asking, [len(asking) - 1], range(len(asking)))
+
+    def tokens_read(self, document: list[int], labels: Sequence[str]) -> int:
+        return super().tokens_read(document, labels) + len(labels) * np.size(self.canvases)
 
 
 class MaskFramer(QuestionFramer):

@@ -3,14 +3,23 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from setsc.models.checkpoint import Checkpoint, is_deberta_v3, is_plain_bert, is_reranker
 from setsc.models.static import StaticTable
-from setsc.scoring.frames import CausalFramer, DiffusionFramer, Frame, Framer, MaskFramer
+from setsc.models.tokenizer import load_tokenizer
+from setsc.scoring.frames import (
+    CanvasFramer,
+    CausalFramer,
+    DiffusionFramer,
+    Frame,
+    Framer,
+    MaskFramer,
+)
 from setsc.scoring.local import LocalSpec
-from setsc.scoring.spec import Backend, EmbedderSpec, PairSpec, ScorerSpec, Workload
+from setsc.scoring.prompts import Prompt, load_prompt
+from setsc.scoring.spec import DRAWS, Backend, EmbedderSpec, PairSpec, ScorerSpec, Workload
 
 if TYPE_CHECKING:
     from setsc.models.loading import Loader
@@ -48,7 +57,13 @@ class LanguageModel(LocalSpec, PairSpec):
             **dict.fromkeys(("name", "about", "hypothesis", "phrase")),
         }
         seed = self.seed if self.mode in ("permuted", "jsr") else None
-        return [prompt, self.mode, seed]
+        return [prompt, self.mode, seed, *filter(None, [self.prompt.system])]
+
+    def asked_with(self, prompt: Prompt) -> Self:
+        if prompt.chat is None:
+            chat = load_tokenizer(self.checkpoint()).would_chat(prompt.layout)
+            prompt = replace(prompt, chat=chat)
+        return replace(self, prompt=prompt)
 
     @staticmethod
     def loader(checkpoint: Checkpoint) -> "Loader[Any]":
@@ -68,6 +83,44 @@ class Causal(LanguageModel):
 
     def framer(self, checkpoint: Checkpoint) -> Framer:
         return CausalFramer(self, checkpoint)
+
+
+class AnyCausal(Causal):
+    """One for which we have no pass of our own."""
+
+    kind = "transformers"
+    bears_float8 = False
+    bears_int8 = False
+    overflows_float16 = True
+
+    @property
+    def has_states(self) -> bool:
+        return False
+
+    @staticmethod
+    def loader(checkpoint: Checkpoint) -> "Loader[Any]":
+        from setsc.models import language, pretrained
+
+        pretrained.check_quantiser(checkpoint)
+        return language.loader_for(checkpoint)
+
+
+class Canvas(AnyCausal):
+    kind = "canvas"
+
+    def key_parts(self) -> list[object]:
+        return [*super().key_parts(), self.seed, DRAWS]
+
+    def asked_with(self, prompt: Prompt) -> Self:
+        """It has only ever seen chats, so the paper's plain layout gives way."""
+        if prompt.layout == load_prompt().layout:
+            prompt = replace(prompt, layout=load_prompt("chat").layout)
+        if prompt.reply == load_prompt().reply and prompt.answers[0].startswith(" "):
+            prompt = replace(prompt, reply="Answer:{mask}{end}")
+        return replace(self, prompt=replace(prompt, chat=True))
+
+    def framer(self, checkpoint: Checkpoint) -> Framer:
+        return CanvasFramer(self, checkpoint)
 
 
 class MaskSlotModel(LanguageModel):
@@ -189,7 +242,15 @@ class _BareFramer(Framer):
         return self.for_label("").room - len(self.tokenizer.encode(self.spec.prefix))
 
 
-_LOCAL: list[type[LocalSpec]] = [Diffusion, Masked, Causal, Entailment, Embedding]
+_LOCAL: list[type[LocalSpec]] = [
+    Diffusion,
+    Masked,
+    Causal,
+    AnyCausal,
+    Canvas,
+    Entailment,
+    Embedding,
+]
 LOCAL_KINDS = {spec.kind: spec for spec in _LOCAL}
 
 

@@ -121,22 +121,29 @@ class LocalBackend(Backend):
         shown = document[: min(frame.room, _SHOWN_TOKENS)]
         gap = "" if shown == document else " …"
         decode = self.framer.tokenizer.decode
-        return decode(frame.before + shown) + gap + decode(frame.after)
+        return decode(frame.before + shown) + gap + decode(frame.after) + self.framer.canvas_text
+
+    def check(self, labels: Sequence[str], hardware: Hardware) -> None:
+        hardware.check_fit(self.spec.model, self.memory, self.spec.dtype)
+        self.framer.frames(labels)
+        _ = self._loader
+        self.download()
+
+    @cached_property
+    def _loader(self) -> "Loader[Any]":
+        _ = self.framer.answers, self.framer.for_label("")  # A bad prompt should cost no download.
+        return self.spec.loader(self.checkpoint)
 
     def _loaded(self, hardware: Hardware, batch_tokens: int | None = None) -> tuple[Any, "Batcher"]:
         """The model on its device, and the batcher, which remembers what has overflowed."""
         from setsc.models import loading
         from setsc.scoring.batching import Batcher
 
-        # A bad prompt should not cost a download.
-        _ = self.framer.answers
-        self.framer.for_label("")
-        loader = self.spec.loader(self.checkpoint)
-        model = loading.loaded.get(loader, self.checkpoint, hardware, self.spec.precision)
+        model = loading.loaded.get(self._loader, self.checkpoint, hardware, self.spec.precision)
         if not self._batcher:
             tokens = batch_tokens or hardware.batch_tokens(self.memory)
             self._batcher = Batcher(tokens, self.spec.dtype)
-        return model, self._batcher
+        return self.framer.reader(model), self._batcher
 
     def embedder(self, hardware: Hardware, batch_tokens: int | None = None) -> "SentenceEmbedder":
         from setsc.scoring.embedder import SentenceEmbedder

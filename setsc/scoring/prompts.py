@@ -1,8 +1,9 @@
 """Prompt templates: the built-in ones in prompts/, a user's file, or a sentence."""
 
+import re
 import tomllib
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from setsc.data.labels import tidy
@@ -25,14 +26,14 @@ class Prompt:
     layout: str
     list_layout: str  # for the modes that ask about all labels at once
     reply: str
-    chat: bool
+    chat: bool | None  # A user's prompt may leave that to the model, until a spec takes it.
     answers: tuple[str, str]
+    system: str = ""
 
 
+_WORDINGS = ("hypothesis", "question", "phrase")
+OF_THE_LABEL = re.compile("{(label|name|description)}")
 _PLACEHOLDERS = {
-    "question": ("{label}",),
-    "hypothesis": ("{label}",),
-    "phrase": ("{label}",),
     "layout": ("{document}", "{question}"),
     "list_layout": ("{document}", "{labels}"),
     "reply": ("{mask}",),
@@ -49,8 +50,8 @@ def load_prompt(given: str | Prompt = "default") -> Prompt:
         return given
     if given in built_in():
         return _build(given, _read(_FOLDER / f"{given}.toml"))
-    if "{label}" in given or "{}" in given:
-        sentence = tidy(given if "{label}" in given else given.replace("{}", "{label}"))
+    if OF_THE_LABEL.search(given) or "{}" in given:
+        sentence = tidy(given if OF_THE_LABEL.search(given) else given.replace("{}", "{label}"))
         return _build(given, {"question": sentence})
     if len(given) < 1000 and Path(given).is_file():
         return _build(given, _read(Path(given)))
@@ -63,7 +64,7 @@ def load_prompt(given: str | Prompt = "default") -> Prompt:
 def name_of(prompt: Prompt) -> str | Prompt:
     """What `load_prompt` turns back into this prompt."""
     with suppress(SetscError):
-        if load_prompt(prompt.name) == prompt:
+        if load_prompt(prompt.name) in (prompt, replace(prompt, chat=None)):
             return prompt.name
     return prompt
 
@@ -85,19 +86,27 @@ def _build(name: str, given: dict[str, object]) -> Prompt:
     if not given:
         raise SetscError(f'{name} is empty. Write, say: question = "Is this about {{label}}?"')
     # Whichever wording a template has serves the kinds of model that it does not mention.
-    wordings = [given[key] for key in ("hypothesis", "question", "phrase") if key in given]
-    shared = dict.fromkeys(("question", "hypothesis", "phrase"), wordings[0]) if wordings else {}
-    values = _read(_FOLDER / "default.toml") | {"about": ""} | shared | given | {"name": name}
-    for key, placeholders in _PLACEHOLDERS.items():
-        text = values[key]
-        for placeholder in placeholders:
-            count = text.count(placeholder) if isinstance(text, str) else 0
-            if not count or (count > 1 and placeholder != "{label}"):
+    wordings = [given[key] for key in _WORDINGS if key in given]
+    shared = dict.fromkeys(_WORDINGS, wordings[0]) if wordings else {}
+    unsaid = {"about": "", "system": "", "chat": False if name in built_in() else None}
+    values = _read(_FOLDER / "default.toml") | unsaid | shared | given | {"name": name}
+
+    for key in (*_WORDINGS, *_PLACEHOLDERS, "system"):
+        if not isinstance(text := values[key], str):
+            raise SetscError(f"{name}: `{key}` must be text, in quotes.")
+        if key in _WORDINGS and not OF_THE_LABEL.search(text):
+            raise SetscError(f"{name}: `{key}` must hold {{label}}, {{name}} or {{description}}.")
+        if key not in _WORDINGS and (stray := OF_THE_LABEL.search(text)):
+            raise SetscError(f"{name}: `{key}` is for all labels. Move {stray[0]} to `question`.")
+        for placeholder in _PLACEHOLDERS.get(key, ()):
+            if text.count(placeholder) != 1:
                 raise SetscError(f"{name}: `{key}` must be text that holds {placeholder} once.")
+    if stray := re.search("{(document|question|labels|mask)}", str(values["system"])):
+        raise SetscError(f"{name}: {stray[0]} cannot stand in `system`. Take it out.")
     answers = values["answers"]
     words = [word for word in answers if isinstance(word, str)] if isinstance(answers, list) else []
     if len(words) != 2 or words[0] == words[1]:
         raise SetscError(f'{name}: `answers` must be two words, such as [" yes", " no"].')
-    if not isinstance(values["chat"], bool):
+    if not isinstance(values["chat"], bool | None):
         raise SetscError(f"{name}: `chat` must be true or false.")
     return Prompt(**values | {"answers": tuple(words)})  # type: ignore[arg-type]

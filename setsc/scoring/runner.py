@@ -101,7 +101,7 @@ class Runner:
             asked = wanted[np.repeat(rows, sizes)]
             share = worth * len(rows) / len(passages)
             if isinstance(spec, EmbedderSpec):
-                side = self._label_side(spec, tuple(labels), words)
+                side = self._label_side(spec, tuple(labels), words, *map(spec.label_key, labels))
                 found = self._embeddings(spec, in_hand).similarities(passages, side, asked, share)
             else:
                 assert isinstance(spec, PairSpec)
@@ -130,7 +130,7 @@ class Runner:
         self, spec: EmbedderSpec, found: ScoreMatrix, labels: Sequence[str]
     ) -> ScoreMatrix:
         """An embedder's scores under this spec's prompt, from the vectors found under another."""
-        side = self._label_side(spec, tuple(labels), None)
+        side = self._label_side(spec, tuple(labels), None, *map(spec.label_key, labels))
         assert found.vectors is not None
         scores = similarity_scores(found.vectors, side.vectors, side.unrelated)
         for row, windows in found.windows.items():
@@ -152,6 +152,6 @@ class Runner:
         return CachedEmbedder(self.cache, self.host, self.progress, spec, in_hand or {})
 
     def _make_label_side(
-        self, spec: EmbedderSpec, labels: tuple[str, ...], words: WordRequest | None
+        self, spec: EmbedderSpec, labels: tuple[str, ...], words: WordRequest | None, *_keys: str
     ) -> LabelSide:
         return self._embeddings(spec).label_side(labels, words)

@@ -7,14 +7,15 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass
-from typing import ClassVar, Literal, TypeVar
+from dataclasses import astuple, dataclass, replace
+from typing import ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 
-from setsc.models.devices import Dtype, Precision
+from setsc.data.labels import Label
+from setsc.models.devices import Dtype, Hardware, Precision
 from setsc.scoring.features import Tokens, WordAnswers
-from setsc.scoring.prompts import SEARCHED, Prompt
+from setsc.scoring.prompts import OF_THE_LABEL, SEARCHED, Prompt
 
 Span = tuple[int, int]  # of characters
 
@@ -104,6 +105,10 @@ class Backend(ABC):
     def download(self) -> None:
         return None
 
+    def check(self, labels: Sequence[str], hardware: Hardware) -> None:
+        """Raise now what would stop the scoring later, and fetch the weights."""
+        return None
+
     def fingerprint(self) -> str | None:
         """A hash by which a copy of the weights is known, where the revision is not one."""
         return None
@@ -118,6 +123,18 @@ class Backend(ABC):
     @abstractmethod
     def rendered(self, text: str, labels: Sequence[str]) -> str:
         """What the model is given, for a person to read."""
+
+
+class Phrase(str):
+    """A label's description, with its name for a prompt that asks for that too."""
+
+    name: str
+
+    @classmethod
+    def of(cls, label: Label) -> "Phrase":
+        phrase = cls(label.description)
+        phrase.name = label.name
+        return phrase
 
 
 class Redacted(str):
@@ -136,6 +153,8 @@ def redact(text: str, span: Span) -> Redacted:
 class ScorerSpec(ABC):
     kind: ClassVar[str]  # its name in profiles and cache keys
     always_shares_document: ClassVar[bool] = False  # it reads a document once, with no loss
+    bears_int8: ClassVar[bool] = True
+    overflows_float16: ClassVar[bool] = False  # as Gemma does
     bears_int8_arithmetic: ClassVar[bool] = False
     bears_float8: ClassVar[bool] = False
     answers_questions: ClassVar[bool] = False  # and does not only rate a statement or a phrase
@@ -187,7 +206,15 @@ class ScorerSpec(ABC):
         return np.log(np.arange(1, windows + 1), dtype=np.float32)[:, None] * (self.long == "whole")
 
     def sentence(self, label: str) -> str:
-        return self.wording.replace("{label}", label)
+        name = label.name if isinstance(label, Phrase) else label
+        return OF_THE_LABEL.sub(lambda key: name if key[1] == "name" else label, self.wording)
+
+    def label_key(self, label: str) -> str:
+        """What its scores are stored under."""
+        return self.sentence(label) if "{name}" in self.wording else label
+
+    def asked_with(self, prompt: Prompt) -> Self:
+        return replace(self, prompt=replace(prompt, chat=bool(prompt.chat)))
 
     @property
     def is_in_folder(self) -> bool:

@@ -77,7 +77,8 @@ class Asker:
             if each.own is None:
                 by_wording.setdefault(each.wording, []).append(column)
         for wording, columns in by_wording.items():
-            labels = tuple(Label(str(column), tidy(asked[column].phrase)) for column in columns)
+            phrases = (tidy(asked[column].phrase) for column in columns)
+            labels = tuple(Label(phrase, phrase) for phrase in phrases)
             try:
                 profile = self.service.for_labels(labels, wording)
             except SetscError as error:

@@ -1,7 +1,7 @@
 """Every method, prompt and ensemble member on the test documents, by the path `classify` takes."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,20 +9,23 @@ import numpy as np
 from setsc.data.dataset import Dataset, Origin
 from setsc.data.digests import is_among
 from setsc.data.labels import Label
+from setsc.data.predictions import Decisions
 from setsc.data.sampling import CorpusSample
 from setsc.errors import SetscError, UsageError
 from setsc.fit import hints
 from setsc.fit.choosing import best_method, choose
 from setsc.fit.observing import as_read
 from setsc.fit.predicting import predict_each
+from setsc.fit.prompt_search import candidates
 from setsc.fit.routes import as_asked
+from setsc.fit.timing import Forecast, forecast
 from setsc.fit.training import Trainer, with_duplicates
 from setsc.heads.constraints import Decision
 from setsc.heads.trust import Trust
 from setsc.profile import Profile, Recipe
 from setsc.report.benchmarks import Benchmark
-from setsc.report.metrics import f1_change, measure, shortlist_ceilings
-from setsc.report.ratings import Evaluated, Variant
+from setsc.report.metrics import commonest, f1_change, measure, shortlist_ceilings
+from setsc.report.ratings import Baseline, Evaluated, Variant
 from setsc.runtime import Runtime
 from setsc.scoring.prompts import load_prompt
 from setsc.wording import counted
@@ -67,7 +70,9 @@ def evaluate(
         methods = _beside_uncalibrated(start)
     by_prompt = _each_prompt(replace(start.recipe, clean=profile.recipe.clean), settings.prompt)
     prompts = {name: _variant(trainer, each) for name, each in by_prompt.items()}
-    members = {name: _variant(trainer, each) for name, each in _each_member(profile).items()}
+    papers_way = "temperature" if benchmark else None
+    alone = _each_member(profile)
+    members = {name: _variant(trainer, each, papers_way) for name, each in alone.items()}
     learned = set(profile.record.dev_digests)
     unseen = [row for row, each in enumerate(test.documents) if not is_among(each, learned)]
     seen_in_dev = len(test.documents) - len(unseen)
@@ -83,9 +88,14 @@ def evaluate(
     by_method = {name: next(found) for name in methods}
 
     def rated(profiles: dict[str, Profile]) -> dict[str, Variant]:
+        decided = [next(found) for _ in profiles]
         return {
-            name: Variant(each, measure(gold, next(found), settings.seed))
-            for name, each in profiles.items()
+            name: Variant(
+                each,
+                measure(gold, own, settings.seed),
+                None if own is decided[0] else f1_change(gold, own, decided[0], settings.seed),
+            )
+            for (name, each), own in zip(profiles.items(), decided, strict=True)
         }
 
     predictions = by_method[profile.method]
@@ -100,6 +110,8 @@ def evaluate(
         methods={name: measure(gold, each, settings.seed) for name, each in by_method.items()},
         predictions=predictions,
         profiles=methods,
+        decided=by_method,
+        baseline=_baseline(gold, dev, profile, by_method, settings.seed),
         against_temperature={
             name: f1_change(gold, each, papers, settings.seed)
             for name, each in by_method.items()
@@ -130,7 +142,7 @@ def _beside_uncalibrated(profile: Profile) -> dict[str, Profile]:
 
 def _each_prompt(recipe: Recipe, names: Sequence[str]) -> dict[str, Recipe]:
     return {
-        name: recipe.uncalibrated([replace(s, prompt=load_prompt(name)) for s in recipe.scorers])
+        name: recipe.uncalibrated([s.asked_with(load_prompt(name)) for s in recipe.scorers])
         for name in (names if len(names) > 1 else ())
     }
 
@@ -140,12 +152,37 @@ def _each_member(profile: Profile) -> dict[str, Recipe]:
     return {spec.model: profile.recipe.uncalibrated([spec]) for spec in scorers if len(scorers) > 1}
 
 
-def _variant(trainer: Trainer | None, plain: Recipe) -> Profile:
-    return (
-        best_method(trainer, as_asked(trainer, plain)).chosen.profile
-        if trainer
-        else Profile.of(plain)
-    )
+def _variant(trainer: Trainer | None, plain: Recipe, method: str | None = None) -> Profile:
+    if not trainer:
+        return Profile.of(plain)
+    found = best_method(trainer, as_asked(trainer, plain))
+    return (found.by_method[method] if method else found.chosen).profile
+
+
+def _baseline(
+    gold: Dataset, dev: Dataset | None, profile: Profile, found: Mapping[str, Decisions], seed: int
+) -> Baseline:
+    """With no dev to count them in, each row gets the commonest labels of the other half."""
+    source = "dev"
+    trust = profile.record.trust
+    if dev:
+        rates = [_rates(dev.take(dev.typical))]
+    elif trust and (rows := len(profile.record.held_out or profile.record.dev_digests)):
+        supports = [trust[name].support if name in trust else 0 for name in profile.names]
+        rates = [np.minimum(np.array(supports) / rows, 1)]
+    else:
+        source = "these rows"
+        rates = [_rates(gold.take(slice(start, None, 2))) for start in (1, 0)]
+    turns = np.arange(len(gold.targets)) % len(rates)
+    given = np.array(list(map(commonest, rates)))
+    always = Decisions(np.array(rates)[turns], given[turns])
+    names = np.compress(given.any(axis=0), profile.names).tolist()
+    leads = {method: f1_change(gold, each, always, seed) for method, each in found.items()}
+    return Baseline(names, source, measure(gold, always, seed), leads)
+
+
+def _rates(rows: Dataset) -> np.ndarray:
+    return rows.truth.sum(axis=0) / np.maximum(rows.known.sum(axis=0), 1)
 
 
 def _without_learned(test: Dataset, unseen: Sequence[int]) -> Dataset:
@@ -159,3 +196,13 @@ def _without_learned(test: Dataset, unseen: Sequence[int]) -> Dataset:
     if blank := sum(not text.strip() for text in test.texts):
         log.info("With no text, %s got no label.", counted(blank, "test document"))
     return test.take(unseen)
+
+
+def forecast_of(
+    runtime: Runtime, start: Profile, texts: Sequence[str], benchmark: Benchmark | None
+) -> Forecast:
+    """With the prompt that a benchmark would give the model."""
+    given = runtime.settings.prompt
+    if benchmark and not start.is_fitted:
+        start = start.with_specs(lambda spec: candidates(spec, given, benchmark.prompt)[-1])
+    return forecast(runtime.runner, start, texts, runtime.hardware_for(start).memory)

@@ -78,7 +78,10 @@ def test_a_slope_that_is_missing_or_unclear_is_explained(run):
     said = run("--summary", "s.csv", "--by", "region").stderr
     assert "understate a change" in said
     assert "no interval for the shares by group of: crash" in said
-    widths = [(r["label"], float(r["share_high"]) - float(r["share_low"])) for r in read_csv(Path("s.csv"))]
+    widths = [
+        (r["label"], float(r["share_high"]) - float(r["share_low"]))
+        for r in read_csv(Path("s.csv"))
+    ]
     assert {label for label, width in widths if width == 1} == {"crash"}
 
 
