@@ -48,7 +48,7 @@ class Model:
         evidence = self.skill * (self.skill * (truth - 0.5) + self.random.normal(size=truth.shape))
         return expit(self.stretch * evidence + np.log(self.usual / (1 - self.usual)))
 
-    def classified(self, truth, texts=None, p=None, tones=None, **columns):
+    def classified(self, truth, texts=None, p=None, tones=None, corrected=None, **columns):
         """Of the columns, `month` or `day` holds dates, and `weight` and `stars` hold numbers."""
         texts = texts or [f"text {n}" for n in range(len(truth))]
         values = (np.asarray(column).tolist() for column in columns.values())
@@ -62,6 +62,8 @@ class Model:
         blank = Predictions.blank(self.profile.names, None, len(p))
         predictions = replace(blank, masked=p, chosen=p >= 0.5, tones=tones)
 
+        if corrected is not None:
+            predictions = predictions.with_corrections(np.where(corrected, truth, np.nan))
         repeats = RepeatTrial()
         for document in documents:
             repeats.add(document)

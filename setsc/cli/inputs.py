@@ -152,7 +152,7 @@ def with_new_labels(settings: Settings, dev: Dataset) -> Settings:
     )
     new = [n for n in unknown if n not in named and not is_otherwise(n, otherwise)]
     if new:
-        log.info("Dev was labelled without %s, which is unknown there.", some(new, 8))
+        log.info("Dev was labelled without %s, so its rows count as unknown there.", some(new, 8))
     return replace(settings, new_label=[*settings.new_label, *new]) if new else settings
 
 

@@ -165,12 +165,14 @@ def questions_section(result: Calibrated) -> Section:
 def change_section(trust: Mapping[str, Trust], changes: Mapping[str, LabelChange]) -> Section:
     rows = []
     for name, label in trust.items():
-        if change := changes.get(name):
+        if (change := changes.get(name)) and change.after.support:
             both = zip(_rates(change.before), _rates(change.after), strict=True)
             figures = [f"{old} → {new}" for old, new in both]
             rows.append([name, label.verdict, label.advice, *figures, change.change])
         else:
-            rows.append([name, label.verdict, label.advice, *_rates(label), "new"])
+            rows.append(
+                [name, label.verdict, label.advice, *_rates(label), "–" if change else "new"]
+            )
     header = ["Label", "Verdict", "To mend it", "Precision", "Recall", "F1", "Change"]
     note = "Before → after, on the same random rows. An unclear change may be mere chance."
     return Section("Each label, before and after", header, rows, note, 3)
@@ -245,10 +247,10 @@ def _against_the_stored(result: Evaluated) -> Section:
 
 
 def _rates(label: Trust) -> list[str]:
-    return [
-        "–" if rate is None else f"{100 * rate:.0f}"
-        for rate in (label.precision, label.recall, label.f1)
-    ]
+    """A label that no row knows has none."""
+    is_rated = label.support or tuple(label.precision_interval) != (0, 1)
+    rates = (label.precision, label.recall, label.f1)
+    return [f"{100 * rate:.0f}" if is_rated and rate is not None else "–" for rate in rates]
 
 
 def overlap_section(shared: Overlap, unsettled: int) -> Section:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from setsc.heads.residuals import Estimate
+from setsc.heads.residuals import Estimate, Probabilities
 from setsc.profile import Profile
 from setsc.report.difference import Side, shifted, sums_of_yeses, weighted
 from setsc.report.summary import Tally
@@ -162,11 +162,19 @@ class Shares:
     def unlike(self) -> list[str]:
         """The labels in which these documents are further from dev than chance puts them."""
         rows = self.total.unweighted  # Dev was drawn without the weights.
+
+        def of_all(label: int) -> Probabilities:
+            """Questions take the likeliest pairs, so the open ones alone are unlike dev."""
+            rest = rows.probabilities(label)
+            part = rest.documents / rows.with_text
+            mean = rest.mean * part + rows.known_yes[0, label] / rows.with_text
+            return Probabilities(rows.with_text, mean, rest.doubt * part)
+
         return [
             self.names[label]
             for label, residuals in enumerate(self.residuals)
             if residuals and rows.open_weight(label)
-            if residuals.is_unlike(rows.probabilities(label))
+            if residuals.is_unlike(of_all(label))
         ]
 
 

@@ -255,3 +255,12 @@ def test_a_label_that_dev_lacks_gets_no_effect_and_harms_no_other(random):
     (effect,) = model.classified(truth, p=p, stars=stars).outcome.effects
     assert (effect.label, effect.size) == (0, pytest.approx(-1, abs=0.15))
     assert effect.high - effect.low < 0.6
+
+
+def test_answers_on_the_likeliest_pairs_do_not_make_a_corpus_unlike_dev(random):
+    model = Model(random, [0.15, 0.3])
+    truth = model.truth(1000)
+    p = model.probabilities(truth)
+    assert model.classified(truth, p=p, corrected=p > 0.5).shares.unlike == []
+    truth = model.truth(1000, np.array([0.5, 0.3]))
+    assert model.classified(truth, corrected=p > 0.5).shares.unlike == ["label 0"]
