@@ -19,13 +19,7 @@ $(READY): pyproject.toml
 	touch $@
 
 demo: $(READY)
-	mkdir -p out
-	$(BIN)/setsc classify examples/messages.csv --labels examples/labels.txt
-	$(BIN)/setsc calibrate examples/dev.csv --labels examples/labels.txt --model minilm \
-		--random -o out/profile.json
-	$(BIN)/setsc eval examples/test.csv --profile out/profile.json
-	$(BIN)/setsc classify examples/test.csv --profile out/profile.json -o out/labelled.xlsx \
-		--report out/report
+	$(BIN)/python scripts/demo.py out/demo --model minilm
 
 # Many tests start a process, which without bytecode would compile torch every time.
 test: $(READY)

@@ -13,15 +13,22 @@ import pytest
 import typer
 
 from setsc.cli import app
+from setsc.data.gold.reading import read_labelled
+from setsc.data.read.documents import Corpus
+from setsc.data.read.label_files import read_labels
 from setsc.data.sheets.labelling import Quiz
+from setsc.data.table import ReadOptions
+from setsc.errors import SetscError
 from setsc.models import hub
 from tests.servers import running
 from tests.support import EXAMPLES, ROOT, SETSC, json_lines, read_csv, write_csv
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MONTHLY = ROOT / "docs/monthly.md"
 PRINTED = {
-    "--dry-run": r"Documents: +\d+",
+    "--dry-run": r"Documents: +\d+|llada\S* +reuters +\d+",
+    "add": r"The project has 50 documents",
+    "init": "Wrote 20 rows to sheets/1-rows.xlsx",
+    "status": r"1-rows.xlsx +20 +20",
     "cache": "scores.sqlite",
     "calibrate": "Precision.*Recall",
     "classify": r"\d+ documents?, ",
@@ -75,7 +82,7 @@ def users_files(small_checkout, setsc, tiny, monkeypatch, page):
     monkeypatch.setattr("setsc.fit.timing.tokens_a_second", lambda *_: 1e4)
     rows = [
         [f"T{n}", row["text"], f"2026-0{n // 20 + 1}-05", "NS"[n % 2], n % 5]
-        for n, row in enumerate(read_csv(EXAMPLES / "test.csv")[:40])
+        for n, row in enumerate(read_csv(EXAMPLES / "test.csv")[:50])
     ]
 
     def export(name, rows):
@@ -84,9 +91,18 @@ def users_files(small_checkout, setsc, tiny, monkeypatch, page):
             book.active.append(row)
         book.save(name)
 
-    export("tickets.xlsx", rows)
+    export("tickets.xlsx", rows[:40])
     if page.name == "README.md":  # Its first sheet must leave rows to ask about.
-        monkeypatch.setattr("setsc.cli.sample.DEV_ROWS", 20)
+        monkeypatch.setattr("setsc.project.planning.DEV_ROWS", 20)
+        monkeypatch.setattr("setsc.project.planning._QUESTIONS", 8)
+
+    def from_hub(benchmark):
+        if benchmark.name != "reuters":
+            raise SetscError("Offline.")
+        files = (Corpus([f"examples/{name}.csv"], ReadOptions()) for name in ("dev", "test"))
+        return [read_labelled(file, read_labels(EXAMPLES / "labels.txt")) for file in files]
+
+    monkeypatch.setattr("setsc.report.benchmarks.Benchmark._from_hub", from_hub)
     labels = ["--labels", "labels.csv"]
 
     def make(name):
@@ -94,8 +110,8 @@ def users_files(small_checkout, setsc, tiny, monkeypatch, page):
             return
         if name == "labels.csv":
             write_csv(Path(name), [["name"], ["billing"], ["bug"]])
-        elif name in ("january.xlsx", "february.xlsx"):
-            export(name, rows[:20] if name == "january.xlsx" else rows[15:])
+        elif name == "february.xlsx":
+            export(name, rows[35:])
         elif name == "profile.json":
             make("dev.xlsx")
             setsc("calibrate", "dev.xlsx", *labels, "--model", "minilm", "--few-shot")
@@ -113,14 +129,14 @@ def check_output_of(arguments, result):
         if flag in ("-o", "--summary", "--report"):
             assert Path(name).stat().st_size
     command = "--dry-run" if "--dry-run" in arguments else arguments[0]
-    if command == "classify" and not {"-o", "--summary", "--report"}.intersection(arguments):
+    if arguments == ["classify"]:
+        assert all(Path(name).exists() for name in ("labelled.xlsx", "summary.csv", "report"))
+    elif command == "classify" and not {"-o", "--summary", "--report"}.intersection(arguments):
         assert all(row["probabilities"] for row in json_lines(result.stdout))
     assert re.search(PRINTED[command], result.stdout + result.stderr)
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if commands(p) and p != MONTHLY], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.name)
 def test_the_commands_run(users_files, setsc, server, page):
     for arguments in commands(page):
         for flag, word in pairwise(arguments):
@@ -134,30 +150,11 @@ def test_the_commands_run(users_files, setsc, server, page):
             check_output_of(arguments, setsc(*arguments))
 
 
-@pytest.mark.parametrize("page", [MONTHLY])
-def test_every_month_keeps_the_figures_of_the_last(users_files, setsc, page):
-    for name in ("profile.json", "january.xlsx", "february.xlsx"):
-        users_files(name)
-    Path("tickets.xlsx").unlink()
-    Path("setsc.toml").write_text(blocks(page, "toml")[0])
-    summaries = []
-    for arguments in commands(page):
-        found = sorted(path.name for path in Path().glob("*.xlsx"))
-        setsc(*(name for word in arguments for name in (found if word == "*.xlsx" else [word])))
-        if arguments[0] == "classify":
-            summaries.append(read_csv(Path("summary.csv")))
-    january, both, extended = summaries
-    assert len(read_csv(Path("report/figures.csv"))) > 10
-    assert [row for row in both if row["opened"] == "2026-01"] == january
-    assert sum(int(row["documents"]) for row in both if row["label"] == "bug") == 40
-    assert [row for row in extended if row["label"] != "refund"] == both != extended
-
-
 @pytest.mark.parametrize(("program", "file"), [("sqlite3", "help.db"), ("duckdb", "help.duckdb")])
 def test_a_nightly_job_labels_each_new_row_once(program, file, server):
     if not shutil.which(program):
         pytest.skip(f"needs {program}")
-    (job,) = (b for b in blocks(ROOT / "docs/databases.md", "sh") if b.startswith(program))
+    (job,) = (b for b in blocks(ROOT / "docs/big-jobs.md", "sh") if b.startswith(program))
     job = job.replace("--profile profile.json", f"-l refund --endpoint {server.url} --model m")
     job = f'set -eo pipefail\nsetsc() {{ {shlex.join(SETSC)} "$@"; }}\n{job}'
 
@@ -183,7 +180,7 @@ def test_no_command_is_in_a_block_that_is_not_run():
 
 def test_the_python_examples_run(small_checkout):
     names = {}
-    exec("\n".join(blocks(ROOT / "docs/python.md", "python")), names)
+    exec("\n".join(blocks(ROOT / "docs/python-and-serving.md", "python")), names)
     assert names["labelled"].column_names == ["text", "predicted_labels", "probabilities"]
 
 
@@ -203,3 +200,16 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub("['?]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
+
+
+@pytest.mark.parametrize("page", [ROOT / "docs/reference.md"])
+def test_the_settings_are_a_project_that_can_go_on(users_files, setsc, page):
+    for name in ("labels.csv", "february.xlsx"):
+        users_files(name)
+    Path("setsc.toml").write_text(blocks(page, "toml")[0])
+    assert "Wrote 50 rows" in setsc("sample").stderr
+
+
+def test_the_manual_stays_short():
+    assert len(PAGES) <= 13
+    assert sum(len(page.read_text("utf-8").split()) for page in PAGES) <= 16_000

@@ -100,6 +100,9 @@ def for_this_run(
 def on_this_machine(profile: Profile, settings: Settings, hardware: Hardware) -> Profile:
     """For a profile other than the one that the settings describe."""
     endpoint = settings.endpoint if profile.recipe.is_remote else None
+    folders = [hub.find(name) for name in settings.model if Path(name).is_dir()]
+    moved = {each.revision: each.name for each in folders}
+    profile = profile.with_specs(lambda s: replace(s, model=moved.get(s.revision, s.model)))
     here = Settings(dtype=settings.dtype, endpoint=endpoint)
     return for_this_run(profile, None, here, hardware).with_specs(identified)
 

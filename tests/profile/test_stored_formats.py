@@ -19,7 +19,7 @@ from setsc import Classifier
 from setsc.profile.format import Unpacker, load_profile, profile_json
 from setsc.scoring.cache import default_path
 from tests.servers import running
-from tests.support import json_lines, spec_for
+from tests.support import json_lines, read_csv, spec_for
 
 STORED = Path(__file__).parent.parent / "stored"
 KINDS = STORED / "v1/kinds"
@@ -35,7 +35,7 @@ PROFILES.remove(IN_FLOAT8)
 # On another processor, a float's last bit can tip an 8-bit activation to the next of 127 levels.
 # Any number of scores may then move, by that share of their scale, which is 10.
 ONE_LEVEL = 10 / 127
-WITH_WEIGHTS = [path for path in PROFILES if path.parent != STORED / "v1"]
+WITH_WEIGHTS = [path for path in PROFILES if path.parent.name not in ("v1", "any-model")]
 
 
 def name(path):
@@ -150,3 +150,16 @@ def test_an_old_profile_leaves_the_estimated_shares_empty_and_says_so(on_cpu):
     said = on_cpu("classify", "--text", "Hi", *asked, "--summary", "s.csv").stderr
     assert "estimated shares are left empty" in said
     assert Path("s.csv").read_text().splitlines()[1].endswith(",,,")
+
+
+def test_a_stored_project_is_whole_and_goes_on(setsc, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "v5/project", "moved"))
+    found = json.loads(setsc("status", "--json").stdout)
+    assert [each["answered"] for each in found["sheets"]] == [30, 12, 8, 30]
+    assert found["out_of_date"] == ["The documents have not been labelled yet."]
+    stored = read_csv(Path("expected.csv"))
+    for command in ("classify", "calibrate", "classify"):
+        setsc(command, *weights(Path("profile.json")))
+        for ours, theirs in zip(read_csv(Path("summary.csv")), stored, strict=True):
+            share = float(theirs["estimated_share"])
+            assert float(ours["estimated_share"]) == pytest.approx(share, abs=0.002)
