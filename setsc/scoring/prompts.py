@@ -91,11 +91,11 @@ def _build(name: str, given: dict[str, object]) -> Prompt:
     unsaid = {"about": "", "system": "", "chat": False if name in built_in() else None}
     values = _read(_FOLDER / "default.toml") | unsaid | shared | given | {"name": name}
 
-    for key in (*_WORDINGS, *_PLACEHOLDERS, "system"):
+    for key in sorted((*_WORDINGS, *_PLACEHOLDERS, "system"), key=lambda key: key not in given):
         if not isinstance(text := values[key], str):
             raise SetscError(f"{name}: `{key}` must be text, in quotes.")
         if key in _WORDINGS and not OF_THE_LABEL.search(text):
-            raise SetscError(f"{name}: `{key}` must hold {{label}}, {{name}} or {{description}}.")
+            raise SetscError(f"{name}: `{key}` must be text that holds {{label}} or {{name}}.")
         if key not in _WORDINGS and (stray := OF_THE_LABEL.search(text)):
             raise SetscError(f"{name}: `{key}` is for all labels. Move {stray[0]} to `question`.")
         for placeholder in _PLACEHOLDERS.get(key, ()):

@@ -40,7 +40,7 @@ def test_a_sentence_becomes_the_question_or_hypothesis(tiny, runner, given):
 
 
 def test_a_template_sets_the_answer_words(tiny, runner, tmp_path):
-    (tmp_path / "swapped.toml").write_text('answers = [" no", " yes"]')
+    (tmp_path / "swapped.toml").write_text('answers = [" no", " yes"]\nchat = false')
     usual, swapped = (
         runner.scores(spec_for(tiny("llada"), prompt), TEXTS, LABELS).scores
         for prompt in ("default", "swapped.toml")

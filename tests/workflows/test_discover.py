@@ -74,7 +74,7 @@ def test_nothing_has_grown_between_two_samples_of_one_corpus(as_json, tiny):
 def test_the_draft_feeds_the_next_command_and_replaces_no_list(setsc, on_cpu, tiny, texts):
     write_csv(Path("in.csv"), [["text"], *zip(texts)])
     asked = ["discover", "in.csv", "--model", tiny("embedder"), "-o", "labels.csv"]
-    after = setsc(*shlex.split(re.search("setsc (sample .*)", on_cpu(*asked).stderr)[1]))
+    after = setsc(*shlex.split(re.search("setsc (init .*)", on_cpu(*asked).stderr)[1]))
     assert "Warning" not in after.stderr.replace("Warning: About 100%", "")
     Path("labels.csv").write_text("name\nmy own\n")
     assert "there already" in on_cpu(*asked, code=2).stderr
