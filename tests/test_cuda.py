@@ -19,7 +19,8 @@ CASES = [
     (name, {}) for name in ("llada", "dream", "qwen2", "qwen3", "deberta", "masked", "embedder")
 ]
 CASES += [(name, {"read_once": True}) for name in ("dream", "deberta")] + [
-    ("llada", {"int8": True})
+    ("llada", {"int8": True}),
+    ("mistral", {}),
 ]
 
 

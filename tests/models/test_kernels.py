@@ -52,7 +52,7 @@ SOME_TEXTS = [TEXTS[1][:40], TEXTS[2]]
 @pytest.fixture(autouse=True)
 def fresh_start(tmp_path, monkeypatch):
     monkeypatch.setenv("SETSC_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr("setsc.scoring.hosts.check_once", lambda *_: None)
+    monkeypatch.setattr("setsc.scoring.hosts.Host.check", lambda *_: None)
     monkeypatch.setattr(loading, "loaded", loading.LoadedModels())
     if DEVICE == "cpu":
         monkeypatch.setenv("TRITON_INTERPRET", "1")
@@ -251,7 +251,7 @@ def test_a_batch_takes_one_attention_call_a_layer(tiny, launches):
 def test_the_retry_in_bfloat16_runs_on_the_kernels(tiny, launches, caplog, name):
     def scores(runner, dtype):
         spec = spec_for(tiny(name), dtype=dtype)
-        reader = runner.host.scorer(spec).reader
+        reader = spec.backend().scorer(runner.host.hardware).reader
         first = getattr(reader, "model", reader).layers[0]
         # Each product of the first MLP then fits bfloat16, but not float16.
         first.down.register_forward_pre_hook(lambda _, given: given[0] * 2.0**20)
