@@ -6,9 +6,9 @@ threshold. They aim at the mean of micro-F1 and macro-F1, as setsc does.
 
 import sys
 import tempfile
-from contextlib import redirect_stdout
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from itertools import pairwise, product
 
 import datasets
@@ -76,8 +76,8 @@ def tuned(model: str, dev: Dataset, test: Dataset, steps: Sequence[int]) -> list
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--model", default="minilm")
-    arguments.add_argument("--slices", nargs="+", default=["goemotions", "reuters"])
-    arguments.add_argument("--steps", nargs="+", type=int, default=[40, 120])
+    arguments.add_argument("--slices", nargs="+", default=["goemotions"])
+    arguments.add_argument("--steps", nargs="+", type=int, default=[40, 120, 360])
     options = arguments.parse_args()
     warnings.filterwarnings("ignore", "Label .* is present in all")
     for name in options.slices:
