@@ -13,6 +13,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
 import torch
+import typer.testing
 from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
@@ -26,6 +27,7 @@ if find_spec("triton") and not torch.cuda.is_available():
     with patch.dict(os.environ, TRITON_INTERPRET="1"):
         import_module("setsc.models.kernels")
 
+typer.testing._get_command = cache(typer.testing._get_command)  # It is slow to build.
 gc.set_threshold(100_000)  # With torch loaded, each full collection takes long.
 settings.register_profile(
     "seeded",

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("tiny_default_embedder")
 
 
 def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
-    fit = ["--labels", "labels.csv", "--corpus", *export]
+    fit = ["--labels", "labels.csv", "--few-shot", "--corpus", *export]
     setsc("sample", *export, "--labels", "labels.csv", "--limit", 210, "-o", "dev.xlsx")
     drawn, small = fill("dev.xlsx"), ["--model", tiny("embedder"), "--json"]
     assert json.loads(on_cpu("calibrate", "dev.xlsx", *fit, *small).stdout)["documents"] == 210
@@ -37,7 +37,7 @@ def test_two_rounds_end_in_a_report(setsc, on_cpu, tiny, export):
     result = on_cpu("calibrate", "dev.xlsx", "more.xlsx", *fit, *small, "--report", "fit")
     found = json.loads(result.stdout)
     assert (found["fitted_on"], found["documents"]) == (310, 210)
-    assert min(row["f1"] for row in found["labels"]) > 0.75
+    assert {row["verdict"] for row in found["labels"]} == {"good"}
     assert "of the labels given were right" in Path("fit/report.html").read_text("utf-8")
 
     on_cpu(

@@ -359,7 +359,10 @@ def test_e5_keeps_its_prefix_under_another_name():
 
 
 @hub
-def test_a_static_student_reads_whole_and_gives_nothing_to_unknown_pieces(setsc, labels_of):
+def test_a_static_student_reads_whole_and_gives_nothing_to_unknown_pieces(
+    setsc, labels_of, monkeypatch
+):
+    monkeypatch.setattr("setsc.models.static_training._FEWEST_STEPS", 400)
     onnxruntime = pytest.importorskip("onnxruntime")
     from tokenizers import Tokenizer
 

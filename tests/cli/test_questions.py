@@ -149,7 +149,7 @@ def test_every_fault_names_its_row_and_many_unsure_answers_get_a_warning(ask, fi
     assert (
         "beside the dev rows" in on_cpu("eval", "q.csv", "--profile", "profile.json", code=2).stderr
     )
-    rewrite("q.csv", [row | {"your_answer": "?"} for row in rows[:3]] + rows[3:])
+    rewrite("q.csv", [row | {"your_answer": "?"} for row in rows[:8]] + rows[8:])
     assert f"are ? for: {rows[0]['label']}" in fit("dev.csv", "q.csv").stderr
 
 

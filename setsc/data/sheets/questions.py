@@ -65,6 +65,9 @@ class PairRecord(Draw):
     dev: Literal["knew", "lacked", "asked"] = "knew"
 
 
+_RECORD = TypeAdapter(PairRecord)
+
+
 @dataclass(frozen=True)
 class Question:
     document: Document
@@ -110,7 +113,7 @@ def record_of(document: Document) -> PairRecord:
     version, *fields = words.split(" ")
     if version not in _VERSIONS:
         raise SetscError(f"{document.place} is from a newer setsc. Upgrade to read it.")
-    return TypeAdapter(PairRecord).validate_python(dict(field.split("=") for field in fields))
+    return _RECORD.validate_python(dict(field.split("=") for field in fields))
 
 
 def read_questions(
