@@ -67,7 +67,9 @@ def regress(
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits = weights[0] + standard @ weights[1 : 1 + count] + weights[1 + count :][columns]
         errors = sigmoid(logits) - targets
-        gradient = np.r_[errors.sum(), errors @ standard, np.bincount(columns, errors, labels)]
+        gradient = np.concatenate(
+            [[errors.sum()], errors @ standard, np.bincount(columns, errors, labels)]
+        )
         fit = np.logaddexp(0, logits).sum() - targets @ logits
         return fit + penalty @ weights**2 / 2, gradient + penalty * weights
 

@@ -18,6 +18,7 @@ from setsc.fit import specs
 from setsc.fit.timing import SECONDS_A_FIT, Budget, affordable_rows
 from setsc.models.devices import detect
 from setsc.profile.format import load_profile
+from setsc.scoring.spec import in_order
 from setsc.settings import Settings
 from tests.support import (
     CASES,
@@ -363,6 +364,18 @@ def test_a_static_student_reads_whole_and_gives_nothing_to_unknown_pieces(
     setsc, labels_of, monkeypatch
 ):
     monkeypatch.setattr("setsc.models.static_training._FEWEST_STEPS", 400)
+
+    def of_pieces_in_use(embedder):
+        """The rest of the vocabulary would take half a minute."""
+        files = [EXAMPLES / "test.csv", CASES / "long.csv", CASES / "unknown-pieces.csv"]
+        used = np.unique(
+            embedder.framer.tokenizer.encode(" ".join(f.read_text("utf-8") for f in files))
+        )
+        vectors = np.zeros((embedder.framer.tokenizer.size, 384), np.float32)
+        vectors[used] = in_order(embedder._embed(used[:, None].tolist(), None, False))
+        return vectors
+
+    monkeypatch.setattr("setsc.scoring.embedder.SentenceEmbedder.piece_vectors", of_pieces_in_use)
     onnxruntime = pytest.importorskip("onnxruntime")
     from tokenizers import Tokenizer
 
