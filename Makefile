@@ -22,8 +22,9 @@ demo: $(READY)
 	$(BIN)/python scripts/demo.py out/demo --model minilm
 
 # Many tests start a process, which without bytecode would compile torch every time.
+# Many also wait for one, so there are more workers than a small machine has cores.
 test: $(READY)
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n 2 $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n 3 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,6 +1,9 @@
+import copy
 import gc
+import hashlib
 import json
 import os
+import pickle
 import shutil
 from contextlib import closing
 from functools import cache
@@ -18,6 +21,7 @@ from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from setsc.cli import app, terminal
+from setsc.heads import pooled
 from tests.chat_server import KEY, chat_server
 from tests.support import json_lines, make_runner, write_csv
 from tests.tiny_models import write_tiny
@@ -38,6 +42,22 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def each_regression_once():
+    """Many tests begin with the same calibration, most of whose time this pure function takes."""
+    fitted = {}
+    regress = pooled.regress
+
+    def remembered(*given, **more):
+        key = hashlib.sha256(pickle.dumps([given, more])).digest()
+        if key not in fitted:
+            fitted[key] = regress(*given, **more)
+        return copy.deepcopy(fitted[key])
+
+    with patch.object(pooled, "regress", remembered):
+        yield
 
 
 @pytest.fixture(autouse=True)
