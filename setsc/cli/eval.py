@@ -1,6 +1,7 @@
 """`setsc eval`"""
 
 import logging
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path, PurePath
@@ -21,7 +22,7 @@ from setsc.data.write.writers import to_json
 from setsc.errors import SetscError, UsageError, suggestion
 from setsc.fit.timing import Forecast, affordable_rows
 from setsc.report.benchmarks import OFFLINE, Benchmark, benchmarks
-from setsc.report.ratings import Evaluated, Results, evaluation_json, table_json
+from setsc.report.ratings import Evaluated, evaluation_json, table_json
 from setsc.report.sections import (
     Section,
     about_baseline,
@@ -146,57 +147,59 @@ def _every_benchmark(
     """One that cannot be had is left out, but a damaged folder is an error."""
     found = []
     for name, benchmark in benchmarks().items():
+        if data_dir and not benchmark.is_in(data_dir):
+            log.warning("%s is left out, since %s has no folder of that name.", name, data_dir)
+            continue
         try:
             dev, test = benchmark.load(data_dir)
         except SetscError as error:
-            if data_dir and benchmark.is_in(data_dir):
+            if data_dir:
                 raise
-            log.warning("%s is left out. %s", name, str(error).removesuffix(OFFLINE))
+            log.warning("%s is left out. %s", name, str(error).removesuffix(OFFLINE).strip())
             continue
         test = test.settled().take(slice(limit))
         is_part = len(test.documents) < benchmark.test_rows or dev_limit
         dev = dev.relabelled(test.labels).settled().sampled(dev_limit or DEV_ROWS, seed)
         found.append((benchmark.in_part() if is_part else benchmark, dev, test))
     if not found:
-        raise SetscError(f"No benchmark can be had. {OFFLINE}")
+        raise SetscError(
+            "No benchmark can be had. Give --data-dir a folder in which each has its own, such as "
+            "reuters/ with dev.jsonl, test.jsonl and labels.json."
+        )
     return found
 
 
 def _evaluate_all(slices: list[Slices], settings: Settings, as_json: bool, is_dry: bool) -> None:
     """A model at a time, so that each is loaded once. The cache lets a second run resume."""
-    results: Results = {benchmark.name: {} for benchmark, _, _ in slices}
     with ExitStack() as stack:
-        jobs = []
-        for model in dict.fromkeys(settings.model or ["auto"]):
+        runs = []
+        for name, model in _by_short_name(settings.model or ["auto"]).items():
             runtime = stack.enter_context(
                 Runtime(replace(settings, model=[model]), TerminalProgress())
             )
-            jobs += [(runtime, runtime.start(s[2].labels, is_dry=is_dry), *s) for s in slices]
-        models = list(dict.fromkeys(start.recipe.scorers[0].model for _, start, *_ in jobs))
-        short = [PurePath(model).name for model in models]
-        names = dict(zip(models, short if len(set(short)) == len(short) else models, strict=True))
-        costs = []
-        for runtime, start, benchmark, dev, test in jobs:
-            if is_dry:
-                found = workflow.forecast_of(runtime, start, [*dev.texts, *test.texts], benchmark)
-                model = names[start.recipe.scorers[0].model]
-                costs.append({"model": model, "benchmark": benchmark.name} | _cost(found))
-                continue
-            for spec in start.recipe.specs:
-                runtime.runner.backend(spec).check(start.recipe.phrases, runtime.hardware)
+            for benchmark, dev, test in slices:
+                start = runtime.start(test.labels, is_dry=is_dry)
+                shown = PurePath(start.recipe.scorers[0].model).name if model == "auto" else name
+                runs.append(workflow.Run(shown, runtime, start, benchmark, dev, test))
         if is_dry:
+            costs = [
+                {"model": r.model, "benchmark": r.benchmark.name} | _cost(r.forecast())
+                for r in runs
+            ]
             return print(to_json({"runs": costs})) if as_json else _show_costs(costs)
-        for runtime, start, benchmark, dev, test in jobs:
-            model = names[start.recipe.scorers[0].model]
-            say(f"{model} on {benchmark.name}")
-            result = workflow.evaluate(runtime, start, test, dev, None, benchmark)
-            results[benchmark.name][model] = result
+        results = workflow.evaluate_all(runs)
     if as_json:
         print(to_json({"benchmarks": table_json(results)}))
     else:
         show(table_section(results))
-    if any(runtime.runner.progress.unscored for runtime, *_ in jobs):
+    if any(run.runtime.runner.progress.unscored for run in runs):
         raise typer.Exit(SOME_ROWS_UNREADABLE)
+
+
+def _by_short_name(models: Sequence[str]) -> dict[str, str]:
+    """Unless two would have the same."""
+    short = {PurePath(model).name or model: model for model in models}
+    return short if len(short) == len(set(models)) else {model: model for model in models}
 
 
 def _cost(found: Forecast) -> dict[str, Any]:

@@ -37,6 +37,7 @@ class CausalModel(Pretrained):
         super().__init__(checkpoint.base or checkpoint, device, precision)
         if checkpoint.base:
             self.model = _with_adapter(self.model, checkpoint)
+        self.answers: list[int] = []
         self.shares = self.pads = False
         self._choose_way()
         if not self.shares:
@@ -69,14 +70,25 @@ class CausalModel(Pretrained):
         def keep(head: Any, inputs: tuple[Tensor]) -> Tensor:
             return inputs[0].take_along_dim(places[:, None, None], dim=1)
 
-        with self.model.get_output_embeddings().register_forward_pre_hook(keep):
+        def sharpen(head: Any, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
+            """Half precision would round the two large logits before they are subtracted."""
+            logits = logits.float()
+            if type(head) is torch.nn.Linear:
+                exact = inputs[0].float() @ head.weight[self.answers].float().T
+                bias = 0 if head.bias is None else head.bias[self.answers]
+                logits[..., self.answers] = exact + bias
+            return logits
+
+        head = self.model.get_output_embeddings()
+        with head.register_forward_pre_hook(keep), head.register_forward_hook(sharpen):
             yield
 
     def read_by(self, ask: Ask, sequences: Sequences, tokens: Sequence[int] | None) -> SlotLogits:
+        self.answers = list(tokens or ())
         found: dict[int, Tensor] = {}
         for numbers, rows, cache in self._calls(sequences):
             logits = ask(rows, cache)
-            logits = logits if tokens is None else logits[:, list(tokens)]
+            logits = logits if tokens is None else logits[:, self.answers]
             found |= dict(zip(numbers.tolist(), logits, strict=True))
         unasked = torch.zeros_like(logits[0])  # for a parent
         return SlotLogits(

@@ -1,8 +1,9 @@
 """Every method, prompt and ensemble member on the test documents, by the path `classify` takes."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from setsc.heads.trust import Trust
 from setsc.profile import Profile, Recipe
 from setsc.report.benchmarks import Benchmark
 from setsc.report.metrics import commonest, f1_change, measure, shortlist_ceilings
-from setsc.report.ratings import Baseline, Evaluated, Variant
+from setsc.report.ratings import Baseline, Evaluated, Results, Variant
 from setsc.runtime import Runtime
 from setsc.scoring.prompts import load_prompt
 from setsc.wording import counted
@@ -206,3 +207,32 @@ def forecast_of(
     if benchmark and not start.is_fitted:
         start = start.with_specs(lambda spec: candidates(spec, given, benchmark.prompt)[-1])
     return forecast(runtime.runner, start, texts, runtime.hardware_for(start).memory)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One model on one benchmark."""
+
+    model: str  # as the table names it
+    runtime: Runtime
+    start: Profile
+    benchmark: Benchmark
+    dev: Dataset
+    test: Dataset
+
+    def forecast(self) -> Forecast:
+        texts = [*self.dev.texts, *self.test.texts]
+        return forecast_of(self.runtime, self.start, texts, self.benchmark)
+
+
+def evaluate_all(runs: Sequence[Run]) -> Results:
+    """Every model is checked before any is scored."""
+    for run in runs:
+        for spec in run.start.recipe.specs:
+            run.runtime.runner.backend(spec).check(run.start.recipe.phrases, run.runtime.hardware)
+    results: Results = defaultdict(dict)
+    for run in runs:
+        log.info("%s on %s.", run.model, run.benchmark.name)
+        found = evaluate(run.runtime, run.start, run.test, run.dev, None, run.benchmark)
+        results[run.benchmark.name][run.model] = found
+    return results

@@ -60,7 +60,8 @@ def test_all_is_checked_before_anything_is_scored(on_cpu, data, model, copy_of, 
     assert "lacks model" in on_cpu("eval", "all", *data, *model, "--model", bare, code=1).stderr
     Path("data/jigsaw/test.jsonl").unlink()
     assert "no test.jsonl" in on_cpu("eval", "all", *data, *model, code=1).stderr
-    assert "No benchmark" in on_cpu("eval", "all", "--data-dir", ".", *model, code=1).stderr
+    Path("data/reuters").rename("mine")
+    assert "No benchmark" in on_cpu("eval", "all", "--data-dir", "mine", *model, code=1).stderr
 
 
 def test_a_dry_run_counts_the_work(on_cpu, as_json, data, models, model):

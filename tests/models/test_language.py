@@ -102,6 +102,8 @@ def test_gpt2_on_its_trained_weights():
         pytest.skip(str(error))
     assert spec.backend().checkpoint.context == 1024
     assert_matches(spec, last_of(load(spec.backend().checkpoint.folder)))
+    halved = scores(spec_of("gpt2", dtype="bfloat16"), TEXTS[:2])  # Its logits are near -100.
+    assert np.ptp(halved - scores(spec, TEXTS[:2])) < 0.15  # Rounded weights shift all alike.
 
 
 def test_diffusion_gemma_is_the_mean_over_noise_that_its_spec_fixes(tiny):
