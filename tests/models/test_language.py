@@ -13,6 +13,7 @@ from benchmarks.random_checkpoint import CHAT
 from setsc.errors import SetscError
 from setsc.models import hub, language
 from setsc.models.devices import plain_cpu
+from setsc.models.packing import Sequences
 from tests.tiny_models import THROUGH_TRANSFORMERS
 
 TEXTS = ["Rain is due.", "Snow is due.", "A", "The band played three songs from its album. " * 2]
@@ -102,8 +103,12 @@ def test_gpt2_on_its_trained_weights():
         pytest.skip(str(error))
     assert spec.backend().checkpoint.context == 1024
     assert_matches(spec, last_of(load(spec.backend().checkpoint.folder)))
-    halved = scores(spec_of("gpt2", dtype="bfloat16"), TEXTS[:2])  # Its logits are near -100.
-    assert np.ptp(halved - scores(spec, TEXTS[:2])) < 0.15  # Rounded weights shift all alike.
+
+
+def test_the_two_logits_are_not_rounded_to_half_precision(tiny):
+    scorer = spec_of(tiny("mistral"), dtype="bfloat16").backend().scorer(plain_cpu())
+    logits = scorer.reader.read(Sequences.of([[5, 6, 7]]), scorer.framer.answers).logits
+    assert (logits != logits.bfloat16().float()).all()
 
 
 def test_diffusion_gemma_is_the_mean_over_noise_that_its_spec_fixes(tiny):
