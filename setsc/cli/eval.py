@@ -180,7 +180,7 @@ def _evaluate_all(slices: list[Slices], settings: Settings, as_json: bool, is_dr
             for benchmark, dev, test in slices:
                 start = runtime.start(test.labels, is_dry=is_dry)
                 shown = PurePath(start.recipe.scorers[0].model).name if model == "auto" else name
-                runs.append(workflow.Run(shown, runtime, start, benchmark, dev, test))
+                runs.append(workflow.BenchmarkRun(shown, runtime, start, benchmark, dev, test))
         if is_dry:
             costs = [
                 {"model": r.model, "benchmark": r.benchmark.name} | _cost(r.forecast())

@@ -210,7 +210,7 @@ def forecast_of(
 
 
 @dataclass(frozen=True)
-class Run:
+class BenchmarkRun:
     """One model on one benchmark."""
 
     model: str  # as the table names it
@@ -225,7 +225,7 @@ class Run:
         return forecast_of(self.runtime, self.start, texts, self.benchmark)
 
 
-def evaluate_all(runs: Sequence[Run]) -> Results:
+def evaluate_all(runs: Sequence[BenchmarkRun]) -> Results:
     """Every model is checked before any is scored."""
     for run in runs:
         for spec in run.start.recipe.specs:
