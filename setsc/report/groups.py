@@ -39,6 +39,7 @@ _BEFORE_THE_NUMBERS = re.compile(
     r"^(?:[^\W\d]+\.?,? +|\d\d?:\d\d(?::\d\d)? ?(?:[AaPp][Mm])?,? +)+(?=\d+([-/.])\w+\1\d)"
 )
 _ZONE_NAME = re.compile(r" \([^()]*\)$")  # as JavaScript adds it
+_DATES_REMEMBERED = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -176,6 +177,7 @@ class _OrderTrial:
         self.dated = 0
         self.undated = 0
         self.first_word: Document | None = None  # the first with a word in place of its date
+        self._tried: set[str] = set()
         self.date_cells = 0
         self.first_typed: Document | None = None  # the first whose date is text, such as 13/02/2026
 
@@ -191,6 +193,11 @@ class _OrderTrial:
             self.date_cells += 1
         elif not self.first_typed and has_day_and_month_in_doubt(value):
             self.first_typed = document
+        if value not in self._tried:
+            self._try(document)
+            self._tried.update([value] if len(self._tried) < _DATES_REMEMBERED else ())
+
+    def _try(self, document: Document) -> None:
         groups = {}
         for candidate in list(self.candidates):
             try:

@@ -252,3 +252,12 @@ class TestPromptsOfUsers:
         assert scored("elk = rain", "Is it {name}: {description}?") == pytest.approx(
             both[1:], abs=0.001
         )
+
+    def test_a_server_gets_the_system_message_and_the_name(self, setsc, server):
+        Path("own.toml").write_text('system = "Be strict."\nquestion = "Is it {name}: {label}?"')
+        Path("labels.txt").write_text("ox = rain")
+        asked = ["--labels", "labels.txt", "--endpoint", server.url, "--model", "m"]
+        setsc("classify", "--text", "Hi", *asked, "--prompt", "own.toml")
+        system, user = server.asked[-1]["messages"]
+        assert system == {"role": "system", "content": "Be strict."}
+        assert "Is it ox: rain?" in user["content"]
