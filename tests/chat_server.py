@@ -15,7 +15,7 @@ class Mock(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        message = body["messages"][0]["content"]
+        message = body["messages"][-1]["content"]
         self.server.asked.append(body)
         document, label = re.search(r"Document:\n(.*)\n\n.* (\w+)\?", message, re.S).groups()
         p = self.server.sure if label in document else 0.05
