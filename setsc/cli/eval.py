@@ -25,12 +25,11 @@ from setsc.report.benchmarks import OFFLINE, Benchmark, benchmarks
 from setsc.report.ratings import Evaluated, evaluation_json, table_json
 from setsc.report.sections import (
     Section,
-    about_baseline,
+    alerts,
     evaluation_sections,
     label_section,
     lead,
     table_section,
-    what_fell,
 )
 from setsc.runtime import Runtime
 from setsc.settings import Settings
@@ -261,7 +260,7 @@ def _present(result: Evaluated, as_json: bool, report: Path | None, title: str) 
     else:
         out.print()
         say(lead(result.measures), "bold", out)
-        for said in filter(None, [about_baseline(result), what_fell(result)]):
+        for said in alerts(result):
             say(said, "bold", out)
         out.print()
         for section in sections:

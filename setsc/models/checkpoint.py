@@ -5,7 +5,6 @@ import json
 import logging
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -74,10 +73,12 @@ def kind_of(config: Config, name: str, has_modules: bool) -> str:
     # A reranker may carry a modules.json too, and is still read at its answer words.
     is_embedder = has_modules and not is_reranker(name)
     if family and not is_embedder and architecture in ("", family.architecture):
-        # transformers has the switches of a causal family that ours lacks.
-        with suppress(*[SetscError] * family.causal):
+        try:
             shape_of(config, name)
             return "causal" if family.causal else "diffusion"
+        except SetscError:
+            if not family.causal:  # transformers has the switches that our causal pass lacks.
+                raise
     about = f"{name}: the architecture {architecture or 'unnamed'} is not supported."
     if "model_type" in config and _needs_its_own_code(config):
         raise SetscError(
@@ -254,9 +255,8 @@ class Checkpoint:
         return "transformers" if self.base.kind == "causal" else self.base.kind
 
     @property
-    def with_tokenizer(self) -> "Checkpoint":
-        has_own = any((self.folder / file).is_file() for file in TOKENIZER_FILES)
-        return self.base if self.base and not has_own else self
+    def has_tokenizer(self) -> bool:
+        return any((self.folder / file).is_file() for file in TOKENIZER_FILES)
 
     @property
     def is_language_model(self) -> bool:

@@ -12,7 +12,6 @@ from typing import Any
 from setsc.errors import SetscError, first_line, suggestion
 from setsc.models.checkpoint import (
     ADAPTER,
-    TOKENIZER_FILES,
     WEIGHT_FILES,
     Checkpoint,
     fingerprint,
@@ -83,14 +82,16 @@ def find(name: str, revision: str | None = None) -> Checkpoint:
     return _on_hub(hub_id, asked or revision)
 
 
-def _adapter_in(folder: Path) -> Checkpoint:
-    if weight_files(folder) and not weight_files(folder)[0].name.startswith("adapter"):
+def _base_of(folder: Path) -> Checkpoint:
+    """The model to which the adapter in this folder is added."""
+    if any(not file.name.startswith("adapter") for file in weight_files(folder)):
         raise SetscError(f"{folder} holds both a model and an adapter. Give each its own folder.")
-    name = str(read_json(folder / ADAPTER).get("base_model_name_or_path"))
+    settings = read_json(folder / ADAPTER)
+    name = str(settings.get("base_model_name_or_path"))
     if (Path(name) / ADAPTER).exists():
         raise SetscError(f"{folder / ADAPTER} names an adapter as its base. Name the model there.")
     try:
-        base = find(name, read_json(folder / ADAPTER).get("revision"))
+        base = find(name, settings.get("revision"))
     except SetscError as error:
         where = f"base_model_name_or_path in {folder / ADAPTER}"
         raise SetscError(
@@ -98,17 +99,15 @@ def _adapter_in(folder: Path) -> Checkpoint:
         ) from None
     if not find_spec("peft"):
         raise SetscError(f"{folder} is a LoRA adapter, which needs peft. Run: pip install peft")
-    _ = Checkpoint(str(folder), folder, "", base).kind
-    return Checkpoint(str(folder), folder, fingerprint(folder, base), base)
+    return base
 
 
 def _in_folder(folder: Path) -> Checkpoint:
-    if (folder / ADAPTER).is_file():
-        return _adapter_in(folder)
-    if not (folder / "config.json").is_file():
+    base = _base_of(folder) if (folder / ADAPTER).is_file() else None
+    if not base and not (folder / "config.json").is_file():
         raise SetscError(f"{folder} has no config.json. Give --model the folder that holds it.")
-    _ = Checkpoint(str(folder), folder, "").kind  # Refuse it before hashing gigabytes.
-    return Checkpoint(str(folder), folder, fingerprint(folder))
+    _ = Checkpoint(str(folder), folder, "", base).kind  # Refuse it before hashing gigabytes.
+    return Checkpoint(str(folder), folder, fingerprint(folder, base), base)
 
 
 @cache
@@ -117,7 +116,7 @@ def _on_hub(hub_id: str, revision: str | None) -> Checkpoint:
 
     cached = try_to_load_from_cache(hub_id, "config.json", revision=revision)
     here = _snapshot(hub_id, cached) if isinstance(cached, str) and revision != "main" else None
-    usable = here and here.has_weights and any((here.folder / f).exists() for f in TOKENIZER_FILES)
+    usable = here and here.has_weights and here.has_tokenizer
     # Another tool may have fetched an embedding model without the file that marks it as one.
     if here and usable and ((here.folder / "modules.json").exists() or not _may_embed(here)):
         return here

@@ -125,10 +125,12 @@ class CausalModel(Pretrained):
         together = Sequences.of([row.tolist() for row in rows])
         together.parents[2:] = [0, 0, 1]
         tolerance = 1e-4 if self.precision.dtype == "float32" else 0.05
-        for way in product([True, False], [self.may_pad, False]):
+        right = None
+        for way in product([True, False], [True, False] if self.may_pad else [False]):
             self.shares, self.pads = way
             try:
-                right = torch.cat([self.ask([row], None) for row in alone])
+                if right is None:
+                    right = torch.cat([self.ask([row], None) for row in alone])
                 gaps = self.read(together, None).logits[2:, 0] - right
             except Exception as error:  # Each kind of cache has its own.
                 if is_out_of_memory(error):

@@ -13,7 +13,7 @@ import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers
 
 from setsc.errors import SetscError, first_line
-from setsc.models.checkpoint import TOKENIZER_FILES, Checkpoint, own_name
+from setsc.models.checkpoint import Checkpoint, own_name
 from setsc.wording import encodable
 
 # Some control tokens, such as Dream's <tool_call>, are not flagged as special.
@@ -173,8 +173,9 @@ class Tokenizer:
 
 @lru_cache(maxsize=8)
 def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
-    checkpoint = checkpoint.with_tokenizer
-    if not any((checkpoint.folder / file).is_file() for file in TOKENIZER_FILES):
+    if not checkpoint.has_tokenizer:
+        if checkpoint.base:
+            return load_tokenizer(checkpoint.base)
         raise SetscError(f"{checkpoint.name} lacks tokenizer.json. Copy the whole model again.")
     try:
         return Tokenizer(checkpoint)

@@ -56,7 +56,7 @@ class Recipe:
         """With the name for a document that gets no label, if there is one."""
         return [*self.names, self.otherwise] if self.otherwise else self.names
 
-    @property
+    @cached_property
     def phrases(self) -> list[str]:
         return [Phrase.of(label) for label in self.labels]
 

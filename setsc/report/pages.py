@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from setsc.report.ratings import Evaluated, Rating
-from setsc.report.sections import Section, about_baseline, lead, what_fell
+from setsc.report.sections import Section, about_baseline, alerts, lead
 from setsc.wording import Sentence, visible
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -52,9 +52,7 @@ def rating_page(title: str, result: Rating, sections: Sequence[Section]) -> str:
         result=result,
         lead=lead(result.measures),
         verdicts=[(name, label.verdict) for name, label in result.trust.items()],
-        fell=f"{about_baseline(result)} {what_fell(result)}".strip()
-        if isinstance(result, Evaluated)
-        else "",
+        fell=" ".join(alerts(result)),
         seen_in_dev=result.seen_in_dev if isinstance(result, Evaluated) else 0,
         sections=sections,
         anchors={each.label: f"label-{n}" for n, each in enumerate(sections) if each.label},

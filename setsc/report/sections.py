@@ -111,7 +111,7 @@ def evaluation_sections(result: Evaluated) -> list[Section]:
     """All but the table of labels, which may be long."""
     methods = _methods(f"F1 on {result.measures.documents:,} documents", result)
     baseline = result.baseline
-    row = ["baseline", *_f1_cells(baseline.measures), f"{baseline.measures.ece:.3f}"]
+    row = _rated_row("baseline", baseline.measures)
     note = f"{methods.note} The baseline always gives the commonest labels of {baseline.source}"
     note += f": {some(baseline.labels, 5)}."
     sections = [replace(methods, rows=[*methods.rows, row], note=note)]
@@ -178,9 +178,9 @@ def change_section(trust: Mapping[str, Trust], changes: Mapping[str, LabelChange
     return Section("Each label, before and after", header, rows, note, 3)
 
 
-def about_baseline(result: Evaluated, method: str = "") -> str:
-    """Nothing, unless it stands."""
-    method = method or result.profile.method
+def about_baseline(result: Evaluated) -> str:
+    """Nothing, if the result clearly beats it."""
+    method = result.profile.method
     baseline = result.baseline
     if baseline.is_beaten_by(method):
         return ""
@@ -221,7 +221,14 @@ def table_section(results: Results) -> Section:
     return Section("Test F1, with 95% intervals", header, rows, note, 2)
 
 
-def what_fell(result: Evaluated) -> str:
+def alerts(result: Rating) -> list[str]:
+    """What stands in bold above the tables."""
+    if not isinstance(result, Evaluated):
+        return []
+    return list(filter(None, [about_baseline(result), _what_fell(result)]))
+
+
+def _what_fell(result: Evaluated) -> str:
     """Nothing, unless there are stored figures."""
     fallen = [f"{name} ({' and '.join(d.fell)})" for name, d in result.drift.items() if d.fell]
     if fallen:
@@ -309,10 +316,14 @@ def _f1_cells(found: Measures | F1Change, sign: str = "") -> list[str]:
     return [f"{points(f1, sign)} ({points(low)} to {points(high)})" for f1, (low, high) in both]
 
 
+def _rated_row(name: str, measures: Measures) -> list[str]:
+    return [name, *_f1_cells(measures), f"{measures.ece:.3f}"]
+
+
 def _methods(title: str, result: Rating) -> Section:
     profile = result.profile
     rows = [
-        [_starred(method, method == profile.method), *_f1_cells(measures), f"{measures.ece:.3f}"]
+        _rated_row(_starred(method, method == profile.method), measures)
         for method, measures in result.methods.items()
     ]
     kind = (
@@ -347,10 +358,7 @@ def _other_metrics(methods: Mapping[str, Measures]) -> Section:
 
 
 def _variants(title: str, heading: str, variants: Mapping[str, Variant]) -> Section:
-    rows = [
-        [name, *_f1_cells(variant.measures), f"{variant.measures.ece:.3f}"]
-        for name, variant in variants.items()
-    ]
+    rows = [_rated_row(name, variant.measures) for name, variant in variants.items()]
     changes = ((name, variant.against_first) for name, variant in variants.items())
     first = next(iter(variants))
     rows += [[f"{name} − {first}", *_f1_cells(c, "+"), ""] for name, c in changes if c]

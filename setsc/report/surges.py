@@ -42,9 +42,8 @@ def without_side_effects(
     having: Callable[[int], Sequence[Side]],
 ) -> list[Candidate]:
     """`having` gives each group's documents that got a label."""
-    plain = groups
     kept: list[Candidate] = []
-    for each in sorted(candidates, key=lambda each: -_size(each, plain, shares)):
+    for each in sorted(candidates, key=lambda each: -_size(each, groups, shares)):
         own = Side.of_label(groups, each.label)
         surges = [other for other in kept if other.is_surge and other.label != each.label]
         if surges and not each.contrast.holds_in(own):

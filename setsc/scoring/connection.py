@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from setsc.errors import SetscError, UsageError, first_line
-from setsc.scoring.prompts import Prompt, load_prompt
+from setsc.scoring.prompts import Prompt, layout_in_a_chat
 from setsc.wording import duration, excerpt
 
 if TYPE_CHECKING:
@@ -227,9 +227,11 @@ def is_system_one(url: str) -> bool:
 
 def dialect_of(url: str, model: str, prompt: Prompt, is_patient: bool) -> "Chat | SystemOne":
     url = url.rstrip("/")
-    if is_system_one(url) and prompt.system:
-        raise SetscError("A System One server takes no `system`. Move its text into `question`.")
     if is_system_one(url):
+        if prompt.system:
+            raise SetscError(
+                "A System One server takes no `system`. Move its text into `question`."
+            )
         return SystemOne(Connection(url, is_patient), model)
     url = url.removesuffix("/chat/completions") + "/chat/completions"
     return Chat(Connection(url, is_patient), model, prompt)
@@ -243,9 +245,7 @@ class Chat:
         self.connection = connection
         self.model = model
         self.words = [word.strip().casefold() for word in prompt.answers]
-        # The plain layout leaves a chat model free to answer in a sentence.
-        is_plain = prompt.layout == load_prompt().layout
-        self.layout = load_prompt("chat").layout if is_plain else prompt.layout
+        self.layout = layout_in_a_chat(prompt)
         self.system = [{"role": "system", "content": prompt.system}] * bool(prompt.system)
         self._refused: set[str] = set()
         self._has_worked = False  # After that, a refusal is of a document and not of an option.

@@ -59,7 +59,7 @@ class Framer(ABC):
         self.checkpoint = checkpoint
         self.tokenizer = load_tokenizer(checkpoint)
         self.wrapping = self.tokenizer.wrapping(pair=self.reads_two_texts)
-        self._for_sentence = lru_cache(maxsize=MAX_LABELS)(self._make_frame)
+        self._frames = lru_cache(maxsize=MAX_LABELS)(lambda label, _key: self._make_frame(label))
 
     @abstractmethod
     def around(self, sentence: str) -> Frame:
@@ -128,10 +128,10 @@ class Framer(ABC):
         return Frame(before, after, slots, min(self.spec.max_tokens, context - used), asked)
 
     def for_label(self, label: str) -> Frame:
-        return self._for_sentence(self.spec.sentence(label))
+        return self._frames(label, self.spec.label_key(label))
 
-    def _make_frame(self, sentence: str) -> Frame:
-        frame = self.around(sentence)
+    def _make_frame(self, label: str) -> Frame:
+        frame = self.around(self.spec.sentence(label))
         if not self.spec.shares_document:
             return frame
         opening = _common_start(frame.after, self._opening)

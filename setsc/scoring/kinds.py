@@ -18,7 +18,7 @@ from setsc.scoring.frames import (
     MaskFramer,
 )
 from setsc.scoring.local import LocalSpec
-from setsc.scoring.prompts import Prompt, load_prompt
+from setsc.scoring.prompts import Prompt, layout_in_a_chat, load_prompt
 from setsc.scoring.spec import DRAWS, Backend, EmbedderSpec, PairSpec, ScorerSpec, Workload
 
 if TYPE_CHECKING:
@@ -113,11 +113,9 @@ class Canvas(AnyCausal):
 
     def asked_with(self, prompt: Prompt) -> Self:
         """It has only ever seen chats, so the paper's plain layout gives way."""
-        if prompt.layout == load_prompt().layout:
-            prompt = replace(prompt, layout=load_prompt("chat").layout)
         if prompt.reply == load_prompt().reply and prompt.answers[0].startswith(" "):
             prompt = replace(prompt, reply="Answer:{mask}{end}")
-        return replace(self, prompt=replace(prompt, chat=True))
+        return replace(self, prompt=replace(prompt, layout=layout_in_a_chat(prompt), chat=True))
 
     def framer(self, checkpoint: Checkpoint) -> Framer:
         return CanvasFramer(self, checkpoint)

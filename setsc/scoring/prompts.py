@@ -61,6 +61,11 @@ def load_prompt(given: str | Prompt = "default") -> Prompt:
     )
 
 
+def layout_in_a_chat(prompt: Prompt) -> str:
+    """The plain layout leaves a chat model free to answer in a sentence."""
+    return load_prompt("chat").layout if prompt.layout == load_prompt().layout else prompt.layout
+
+
 def name_of(prompt: Prompt) -> str | Prompt:
     """What `load_prompt` turns back into this prompt."""
     with suppress(SetscError):

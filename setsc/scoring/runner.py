@@ -31,7 +31,7 @@ class Runner:
         self.progress = progress or Progress()
         self.rates: dict[str, float] = {}  # tokens a second by a spec's key, once timed
         self._backend = kept_backends()
-        self._label_side = lru_cache(_LABEL_LISTS_KEPT)(self._make_label_side)
+        self._label_sides = lru_cache(_LABEL_LISTS_KEPT)(self._make_label_side)
 
     def close(self) -> None:
         self.host.close()
@@ -101,7 +101,7 @@ class Runner:
             asked = wanted[np.repeat(rows, sizes)]
             share = worth * len(rows) / len(passages)
             if isinstance(spec, EmbedderSpec):
-                side = self._label_side(spec, tuple(labels), words, *map(spec.label_key, labels))
+                side = self._label_side(spec, labels, words)
                 found = self._embeddings(spec, in_hand).similarities(passages, side, asked, share)
             else:
                 assert isinstance(spec, PairSpec)
@@ -130,7 +130,7 @@ class Runner:
         self, spec: EmbedderSpec, found: ScoreMatrix, labels: Sequence[str]
     ) -> ScoreMatrix:
         """An embedder's scores under this spec's prompt, from the vectors found under another."""
-        side = self._label_side(spec, tuple(labels), None, *map(spec.label_key, labels))
+        side = self._label_side(spec, labels, None)
         assert found.vectors is not None
         scores = similarity_scores(found.vectors, side.vectors, side.unrelated)
         for row, windows in found.windows.items():
@@ -151,7 +151,13 @@ class Runner:
     ) -> CachedEmbedder:
         return CachedEmbedder(self.cache, self.host, self.progress, spec, in_hand or {})
 
+    def _label_side(
+        self, spec: EmbedderSpec, labels: Sequence[str], words: WordRequest | None
+    ) -> LabelSide:
+        """Equal descriptions may have other names, so the keys tell the kept ones apart."""
+        return self._label_sides(spec, tuple(labels), words, tuple(map(spec.label_key, labels)))
+
     def _make_label_side(
-        self, spec: EmbedderSpec, labels: tuple[str, ...], words: WordRequest | None, *_keys: str
+        self, spec: EmbedderSpec, labels: tuple[str, ...], words: WordRequest | None, _keys: object
     ) -> LabelSide:
         return self._embeddings(spec).label_side(labels, words)

@@ -56,6 +56,8 @@ export function isDeliberate(needsLook) {
   return !wasIgnored;
 }
 
+export const inWords = (cell) => (cell === "?" ? "unsure" : cell || "no answer");
+
 // Each saved change has a `place`, and the cell `before` and `after` it.
 export class Changes {
   #done = [];
@@ -92,7 +94,6 @@ export class Changes {
   }
 
   #tell(what, { place, before, after }) {
-    const inWords = (cell) => (cell === "?" ? "unsure" : cell || "no answer");
     const was = what === "Saved" ? "" : `${inWords(before)} → `;
     element("status").textContent = `${what} for ${this.noun} ${place + 1}: ${was}${inWords(after)}`;
   }

@@ -1,6 +1,6 @@
 // The page on which yes/no questions are answered, one label at a time.
 // An open question cannot be skipped: the hard ones would go missing, and flatter the figures.
-import { ask, Changes, element, historyAction, inTurn, isDeliberate, keyOf, rowAppeared, scrollsText } from "./common.js";
+import { ask, Changes, element, historyAction, inTurn, inWords, isDeliberate, keyOf, rowAppeared, scrollsText } from "./common.js";
 
 const ANSWERS = { yes: "yes", no: "no", unsure: "?" };
 const KEYS = { y: "yes", n: "no", u: "unsure", "?": "unsure", enter: "confirm", b: "back", arrowleft: "back", arrowright: "forward" };
@@ -11,8 +11,6 @@ let place; // of the question in view
 let row;
 let proposed = null; // an answer that would replace the saved one, and so waits to be confirmed
 const changes = new Changes("question", put);
-
-const inWords = (answer) => (answer === "?" ? "unsure" : answer);
 
 async function show(newPlace) {
   const formerLabel = row?.label;
