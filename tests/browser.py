@@ -49,6 +49,15 @@ def browser_page(name="chromium", **options):
         yield browser.new_page(**options)
 
 
+def look(page):
+    """Wait until the page has done what was asked, and let its row have been seen.
+
+    The page's clock then stands still, so the next keys come at once on a busy machine too.
+    """
+    page.wait_for_selector("body[aria-busy=false]")
+    page.evaluate("() => { const now = performance.now() + 2000; performance.now = () => now; }")
+
+
 def assert_readable_on_a_phone(page):
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -10,12 +10,11 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import PROGRAMS, assert_readable_on_a_phone, browser_page
+from tests.browser import PROGRAMS, assert_readable_on_a_phone, browser_page, look
 from tests.servers import running
 from tests.support import read_csv, write_csv
 
 MARKUP = "<img src=x onerror=alert(1)>"
-LOOK = 450  # milliseconds, after which the page takes a row to have been seen
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +39,7 @@ def opened(browser):
         page = stack.enter_context(browser.new_page(**phone))
         page.goto(address)
         expect(page.locator("#where")).to_contain_text("Document")
-        page.wait_for_timeout(LOOK)
+        look(page)
         return page
 
     with ExitStack() as stack:
@@ -53,10 +52,11 @@ def answers():
 
 def press(page, *keys, then=None):
     for key in keys:
+        page.wait_for_selector("body[aria-busy=false]")
         page.keyboard.press(key)
     if then:
         expect(page.locator("#where")).to_contain_text(f"Document {then} of")
-        page.wait_for_timeout(LOOK)
+        look(page)
 
 
 def at_once(page, *keys):

@@ -10,13 +10,12 @@ from setsc.data.read.documents import Corpus
 from setsc.data.sheets.questions import PairRecord, Question, write_questions
 from setsc.data.sheets.rows import label_digest
 from setsc.data.table import Document, ReadOptions
-from tests.browser import assert_readable_on_a_phone, browser_page
+from tests.browser import assert_readable_on_a_phone, browser_page, look
 from tests.servers import running
 
 LABELS = [Label("refund", "wants <b>money</b> back"), Label("crash", "crash")]
 PASSAGE = "Then the app crashed."
 LONG = "😀 Nothing happened. " * 200
-LOOK = 450  # milliseconds, after which the page takes a question to have been seen
 
 
 def write(path):
@@ -46,22 +45,22 @@ def test_a_person_answers_by_key_and_touch_in_the_order_of_the_draw(name):
         expect(page.locator("#text")).to_have_text("<img src=x> First")
         expect(page.locator("#description")).to_have_text("wants <b>money</b> back")
         assert "0.123" not in page.request.get(f"{address}rows/0").text()
-        page.wait_for_timeout(LOOK)
+        look(page)
         page.keyboard.type("yy")
         expect(page.locator("#text")).to_have_text("=Second")
         assert answers() == ["no", "", "yse", "yes"]
 
-        page.wait_for_timeout(LOOK)
+        look(page)
         page.tap("#unsure")
         expect(page.locator("#where")).to_contain_text("Now another label")
         expect(page.locator("#passage")).to_have_text(PASSAGE)
         expect(page.locator("#passage")).to_be_in_viewport()
         expect(page.locator("#yes")).to_be_in_viewport()
         assert_readable_on_a_phone(page)
-        page.wait_for_timeout(2.5 * LOOK)
+        look(page)
         page.keyboard.press("n")
         expect(page.locator("#done")).to_have_text("3 of 3 answered")
-        page.wait_for_timeout(LOOK)
+        look(page)
         page.keyboard.press("y")
         assert answers() == ["no", "no", "?", "yes"]
 
@@ -69,7 +68,7 @@ def test_a_person_answers_by_key_and_touch_in_the_order_of_the_draw(name):
         page.keyboard.press("Enter")
         expect(page.locator("#status")).to_contain_text("Changed for question 3: no → yes")
         for keys, said, now in (("zz", "Undone", "no"), (["Shift+Z"], "Redone", "yes")):
-            page.wait_for_timeout(LOOK)
+            look(page)
             for key in keys:
                 page.keyboard.press(key)
             expect(page.locator("#status")).to_contain_text(said)

@@ -32,11 +32,13 @@ let wasIgnored = false;
 
 export function inTurn(action) {
   pending += 1;
+  document.body.setAttribute("aria-busy", true);
   element("notice").textContent = "";
   queue = queue.then(action).catch((error) => {
     element(error instanceof Failure ? "problem" : "notice").textContent = error.message;
   }).finally(() => {
     pending -= 1;
+    document.body.setAttribute("aria-busy", pending > 0);
   });
 }
 
