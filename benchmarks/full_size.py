@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.common import in_another_process, print_table, timed_command
-from setsc.wording import size_text
+from setsc.messages import size_text
 
 
 def write(folder: Path, family: str) -> None:

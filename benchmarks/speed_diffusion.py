@@ -19,12 +19,12 @@ from torch import Tensor, nn
 from benchmarks.common import Timed, matrix_peak, print_table, timed
 from benchmarks.random_checkpoint import FULL_SIZE, random_tensors
 from benchmarks.reference import reference_loop, reference_model
+from setsc.messages import size_text
 from setsc.models.checkpoint import Shape, shape_of
 from setsc.models.devices import Hardware, detect, keep_freed_memory
 from setsc.models.packing import NO_PARENT, Sequences
 from setsc.models.transformer import Engine, Transformer, hub_parts
 from setsc.scoring.batching import Batcher
-from setsc.wording import size_text
 
 # For the GoEmotions and Reuters test slices, under SmolLM2's byte-level BPE with the cut at 600:
 # the tokens in a document at its 5th, 15th … 95th percentile, and in each label.

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 
 if TYPE_CHECKING:
     from setsc.api import Classifier

@@ -17,12 +17,12 @@ from setsc.data.read.label_files import read_labels
 from setsc.data.sampling import CorpusSample
 from setsc.data.write import ours
 from setsc.data.write.guard import claim, guarded
-from setsc.errors import SetscError, UsageError
 from setsc.fit.specs import is_default_embedder
 from setsc.fit.start import save_profile
 from setsc.heads.evidence import logit
 from setsc.heads.thresholds import Method, Objective
 from setsc.heads.trust import micro_macro
+from setsc.messages import SetscError, UsageError
 from setsc.models.devices import Dtype
 from setsc.profile import Profile
 from setsc.profile.format import load_profile

@@ -3,7 +3,6 @@
 A command holds a runtime for one run, a `Classifier` for its life, and a server for weeks.
 """
 
-import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,10 +10,10 @@ from typing import Self
 
 from setsc.data.labels import Label
 from setsc.data.predictions import Predictions
-from setsc.errors import UsageError
 from setsc.fit import predicting, start
 from setsc.fit.observing import scoring_task
 from setsc.fit.specs import spread_sample
+from setsc.messages import UsageError, log
 from setsc.models import hub
 from setsc.models.devices import Hardware, plain_cpu
 from setsc.profile import Profile
@@ -24,8 +23,6 @@ from setsc.scoring.hosts import Host
 from setsc.scoring.matrix import Progress
 from setsc.scoring.runner import Runner
 from setsc.settings import Settings
-
-log = logging.getLogger(__name__)
 
 
 class Runtime:

@@ -9,14 +9,13 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from setsc.errors import UsageError
 from setsc.heads.constraints import Decision
 from setsc.heads.thresholds import Goal, Method, Objective
+from setsc.messages import Flag, UsageError
 from setsc.models.devices import check_device
 from setsc.scoring.connection import check_url
 from setsc.scoring.prompts import load_prompt
 from setsc.scoring.spec import Long, Mode
-from setsc.wording import Flag
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What setsc keeps on disk, between runs and within one. Only its user may read any of it."""
 
+import hashlib
 import os
 import pickle
 import tempfile
@@ -39,16 +40,21 @@ def close_to_others() -> None:
             path.chmod(path.stat().st_mode & 0o700)
 
 
-def remember(name: str, text: str) -> None:
+def note_on(kind: str, subject: str) -> Path:
+    """Where a small fact is kept. Its name does not show the subject."""
+    return cache_folder() / kind / hashlib.sha256(subject.encode(errors="replace")).hexdigest()
+
+
+def remember(note: Path, text: str) -> None:
     """Nothing that is remembered here is needed, so a failure is passed over."""
     with suppress(OSError):
-        create_private(cache_folder() / name)
-        (cache_folder() / name).write_text(text, "utf-8")
+        create_private(note)
+        note.write_text(text, "utf-8")
 
 
-def recall(name: str) -> str:
+def recall(note: Path) -> str:
     try:
-        return (cache_folder() / name).read_text("utf-8")
+        return note.read_text("utf-8")
     except (OSError, ValueError):
         return ""
 

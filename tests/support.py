@@ -9,13 +9,13 @@ import pytest
 
 from benchmarks.common import spec_of
 from setsc.data.labels import Label
-from setsc.errors import SetscError
 from setsc.fit.observing import Observer, observe
+from setsc.messages import SetscError
 from setsc.models import hub, loading
 from setsc.models.devices import Precision, detect
+from setsc.models.loading import loader_for
 from setsc.profile import Recipe
 from setsc.runtime import Runtime
-from setsc.scoring.kinds import LOCAL_KINDS
 from setsc.settings import Settings
 
 ROOT = Path(__file__).parent.parent
@@ -62,7 +62,7 @@ def make_runner(device="cpu", cache=True, **more):
 
 def load(folder, dtype="float32", hardware=None):
     checkpoint = hub.find(str(folder))
-    loader = LOCAL_KINDS[checkpoint.kind].loader(checkpoint)
+    loader = loader_for(checkpoint)
     return loading.loaded.get(loader, checkpoint, hardware or detect("cpu"), Precision(dtype))
 
 

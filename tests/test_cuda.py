@@ -8,7 +8,7 @@ import torch
 from typer.testing import CliRunner
 
 from setsc.cli import app
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.models.devices import detect
 from tests.support import LABELS, TEXTS, flags, json_lines, load, make_runner, shared, spec_for
 from tests.tiny_models import write_tiny

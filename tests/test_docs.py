@@ -18,7 +18,7 @@ from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import read_labels
 from setsc.data.sheets.labelling import Quiz
 from setsc.data.table import ReadOptions
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.models import hub
 from tests.servers import running
 from tests.support import EXAMPLES, ROOT, SETSC, json_lines, read_csv, write_csv
@@ -93,8 +93,8 @@ def users_files(small_checkout, setsc, tiny, monkeypatch, page):
 
     export("tickets.xlsx", rows[:40])
     if page.name == "README.md":  # Its first sheet must leave rows to ask about.
-        monkeypatch.setattr("setsc.project.planning.DEV_ROWS", 20)
-        monkeypatch.setattr("setsc.project.planning._QUESTIONS", 8)
+        monkeypatch.setattr("setsc.project.DEV_ROWS", 20)
+        monkeypatch.setattr("setsc.project._QUESTIONS", 8)
 
     def from_hub(benchmark):
         if benchmark.name != "reuters":

@@ -89,8 +89,8 @@ LAYERS = [
     ["heads", "scoring"],
     ["models"],
     ["data"],
-    ["storage", "wording"],
-    ["errors"],
+    ["storage"],
+    ["messages"],
 ]
 
 
@@ -118,8 +118,8 @@ IMPORTS = {name: set(imported_by(file.read_text("utf-8"))) for name, file in MOD
 
 
 def test_every_form_of_import_is_seen():
-    source = "import setsc.storage\nfrom setsc import errors\ndef f(): from setsc.cli import app"
-    assert set(imported_by(source)) == {"setsc.storage", "setsc.errors", "setsc.cli"}
+    source = "import setsc.storage\nfrom setsc import api\ndef f(): from setsc.cli import app"
+    assert set(imported_by(source)) == {"setsc.storage", "setsc.api", "setsc.cli"}
 
 
 def test_imports_run_down_the_layers():

@@ -28,9 +28,9 @@ from setsc.cli import (
 from setsc.cli.command import command
 from setsc.cli.eval import evaluate
 from setsc.cli.terminal import out, say
+from setsc.messages import counted, size_text
 from setsc.scoring.cache import ScoreCache, default_path
 from setsc.scoring.prompts import built_in, load_prompt
-from setsc.wording import counted, size_text
 
 # Rows are made by the million and hold no cycles, so the usual 700 would only cost time.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000

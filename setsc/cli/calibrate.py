@@ -1,6 +1,5 @@
 """`setsc calibrate`"""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -23,10 +22,10 @@ from setsc.data.sheets.store import spreadsheet_mark
 from setsc.data.write import ours
 from setsc.data.write.guard import claim, current_guard, replacing
 from setsc.data.write.writers import to_json
-from setsc.errors import SetscError, UsageError
 from setsc.fit.start import save_profile
 from setsc.fit.timing import affordable_rows
 from setsc.heads.constraints import Decision
+from setsc.messages import Flag, SetscError, UsageError, log
 from setsc.profile import DevSource, Profile
 from setsc.project import Project
 from setsc.report.ratings import Calibrated, calibration_json
@@ -40,10 +39,7 @@ from setsc.report.sections import (
     what_was_chosen,
 )
 from setsc.settings import Settings
-from setsc.wording import Flag
 from setsc.workflows import calibrate as workflow
-
-log = logging.getLogger(__name__)
 
 
 def calibrate(

@@ -23,13 +23,12 @@ from setsc.data.write.guard import claim
 from setsc.data.write.outputs import Extras, Write, prediction_file
 from setsc.data.write.same_format import KeptFormat, check_spelling, kept_format
 from setsc.data.write.writers import format_of
-from setsc.errors import SetscError, UsageError
 from setsc.fit.predicting import judge_of_tone
 from setsc.fit.timing import forecast
+from setsc.messages import Flag, SetscError, UsageError
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.settings import Settings
-from setsc.wording import Flag
 from setsc.workflows import classify as workflow
 
 

@@ -21,9 +21,8 @@ from setsc.cli.config import USUAL_FILE, defaults_in, flags_of, set_aside
 from setsc.cli.terminal import complain, notices, say
 from setsc.data.write.guard import guarded
 from setsc.data.write.writers import to_json
-from setsc.errors import Faults, SetscError, UsageError, first_line
+from setsc.messages import Faults, Flag, SetscError, UsageError, first_line
 from setsc.project import Project, has_project
-from setsc.wording import Flag
 
 SOME_ROWS_UNREADABLE = 3
 _OUTPUTS = ("output", "report", "folder")  # A command with one of these writes files.

@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from setsc.cli.options import FITTING
-from setsc.errors import UsageError, suggestion
+from setsc.messages import UsageError, suggestion
 from setsc.project import OWN_KEYS, TABLE, read_toml
 
 USUAL_FILE = Path("setsc.toml")

@@ -10,7 +10,7 @@ from setsc.cli.options import SCORING, Labelling, Reading
 from setsc.cli.terminal import bar, out, say, show
 from setsc.data.sampling import seeded_sample
 from setsc.data.write.writers import to_json
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.report.sections import Section
 from setsc.scoring.hosts import OBVIOUS
 from setsc.settings import Settings

@@ -15,12 +15,11 @@ from setsc.data.read.documents import Corpus
 from setsc.data.write import ours
 from setsc.data.write.guard import claim
 from setsc.data.write.writers import to_json, write_table
-from setsc.errors import UsageError
 from setsc.fit.start import for_this_run
+from setsc.messages import Flag, UsageError, visible
 from setsc.models import hub
 from setsc.runtime import Runtime
 from setsc.settings import Settings
-from setsc.wording import Flag, visible
 from setsc.workflows import discover as workflow
 from setsc.workflows.discover import Theme
 

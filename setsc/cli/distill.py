@@ -17,13 +17,13 @@ from setsc.data.sheets.loading import load_dataset
 from setsc.data.write import ours
 from setsc.data.write.guard import claim, replacing, write_text
 from setsc.data.write.writers import to_json
-from setsc.errors import SetscError, UsageError
 from setsc.fit.specs import DEFAULT_EMBEDDER, embedder_for_table, embedder_named
 from setsc.fit.start import save_profile
+from setsc.messages import Flag, SetscError, UsageError
+from setsc.models.static import as_onnx
 from setsc.profile import Profile, Student
 from setsc.report.sections import shortcut_section
 from setsc.settings import Settings
-from setsc.wording import Flag
 from setsc.workflows import distill as workflow
 
 _OF_A_LABEL = ("parent", "one_of", "at_most_one_of")
@@ -112,7 +112,6 @@ def export(
         )
     if not find_spec("onnx"):
         raise SetscError("Exporting needs the onnx package. Install it with: pip install onnx")
-    from setsc.models.static_onnx import as_onnx
 
     listed = _listed(profile)
     reports.prepare(folder, _FILES, [profile_file])

@@ -1,6 +1,5 @@
 """`setsc eval`"""
 
-import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -19,8 +18,8 @@ from setsc.data.dataset import DEV_ROWS, Dataset
 from setsc.data.gold.finding import GoldOptions
 from setsc.data.sheets.loading import load_dataset
 from setsc.data.write.writers import to_json
-from setsc.errors import SetscError, UsageError, suggestion
 from setsc.fit.timing import Forecast, affordable_rows
+from setsc.messages import Flag, SetscError, UsageError, duration, log, size_text, suggestion
 from setsc.report.benchmarks import OFFLINE, Benchmark, benchmarks
 from setsc.report.ratings import Evaluated, evaluation_json, table_json
 from setsc.report.sections import (
@@ -33,10 +32,7 @@ from setsc.report.sections import (
 )
 from setsc.runtime import Runtime
 from setsc.settings import Settings
-from setsc.wording import Flag, duration, size_text
 from setsc.workflows import eval as workflow
-
-log = logging.getLogger(__name__)
 
 Slices = tuple[Benchmark, Dataset, Dataset]  # with its dev and test
 _MOST_LABELS_SHOWN = 30

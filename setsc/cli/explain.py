@@ -1,6 +1,5 @@
 """`setsc explain`"""
 
-import logging
 from dataclasses import asdict
 from itertools import islice
 from typing import Annotated, Literal
@@ -16,12 +15,10 @@ from setsc.cli.options import DECIDING, SCORING, Labelling, Reading
 from setsc.cli.terminal import out, say
 from setsc.data.write.writers import to_json
 from setsc.fit.observing import as_read
+from setsc.messages import Flag, excerpt, log, visible
 from setsc.settings import Settings
-from setsc.wording import Flag, excerpt, visible
 from setsc.workflows import explain as workflow
 from setsc.workflows.explain import Explanation
-
-log = logging.getLogger(__name__)
 
 _USUAL_LIMIT = 10
 _PARTS_LISTED = 3

@@ -1,6 +1,5 @@
 """From the shared options to the files that they name, and to the run's runtime and profile."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -22,16 +21,12 @@ from setsc.data.read.label_files import read_labels
 from setsc.data.sampling import CorpusSample
 from setsc.data.table import ReadOptions
 from setsc.data.write.ours import is_our_file
-from setsc.errors import SetscError, UsageError
+from setsc.messages import SetscError, UsageError, counted, log, some
 from setsc.profile import Profile
-from setsc.project import Project
-from setsc.project.planning import Plan
+from setsc.project import Plan, Project
 from setsc.runtime import Runtime
-from setsc.scoring.local import LocalSpec
+from setsc.scoring.kinds import LocalSpec
 from setsc.settings import Settings
-from setsc.wording import counted, some
-
-log = logging.getLogger(__name__)
 
 
 def corpus(

@@ -26,11 +26,10 @@ from setsc.data.sheets.settling import Settling, overlap
 from setsc.data.sheets.store import EDITABLE, SheetStore, layout_to_edit, sole_labeller
 from setsc.data.write.guard import check_writable, current_guard
 from setsc.data.write.same_format import check_spelling
-from setsc.errors import SetscError, UsageError
+from setsc.messages import Flag, SetscError, UsageError, counted
 from setsc.project import Project
 from setsc.report.sections import overlap_section
 from setsc.settings import Settings
-from setsc.wording import Flag, counted
 
 
 def label(

@@ -7,8 +7,8 @@ from typing import Annotated, Any, get_args, get_origin
 import typer
 
 from setsc.data.table import ReadOptions
+from setsc.messages import Flag
 from setsc.settings import Settings
-from setsc.wording import Flag
 
 
 def _settings_in(*panels: str) -> tuple[str, ...]:

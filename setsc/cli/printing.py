@@ -1,7 +1,6 @@
 """What `classify` prints: its predictions, its counts, or the forecast of a dry run."""
 
 import io
-import logging
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -20,15 +19,13 @@ from setsc.data.write.outputs import Extras, Write, as_objects, prediction_strea
 from setsc.data.write.writers import JsonWriter
 from setsc.fit.hints import advise
 from setsc.fit.timing import Forecast
+from setsc.messages import counted, duration, log, size_text, visible
 from setsc.models.devices import Hardware
 from setsc.profile import Profile
 from setsc.report.findings import NEVER_CHECKED, Classified
 from setsc.report.shares import Shares
 from setsc.report.summary import BLANK, Summary
 from setsc.scoring.matrix import Progress
-from setsc.wording import counted, duration, size_text, visible
-
-log = logging.getLogger(__name__)
 
 _LABELS_SHOWN = 60
 

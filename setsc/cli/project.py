@@ -24,12 +24,10 @@ from setsc.data.write import ours
 from setsc.data.write.guard import claim
 from setsc.data.write.ours import is_our_file
 from setsc.data.write.writers import to_json, write_table
-from setsc.errors import SetscError, UsageError
-from setsc.project import Project, editing
-from setsc.project.planning import Plan
+from setsc.messages import SetscError, UsageError, counted
+from setsc.project import Plan, Project, editing
 from setsc.report.groups import date_column
 from setsc.settings import Settings
-from setsc.wording import counted
 
 _USUAL_TIME = "30m"
 _NOT_KEPT = ("labels", "label", "limit", "quiet", "config", "no-cache")

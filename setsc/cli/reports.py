@@ -1,6 +1,5 @@
 """The flags that ask for a summary or a report, and the files that they write."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from setsc.data.write.guard import claim, unused, write_text
 from setsc.data.write.outputs import Extras, prediction_file
 from setsc.data.write.same_format import KeptFormat
 from setsc.data.write.writers import to_json
-from setsc.errors import SetscError, UsageError, first_line
+from setsc.messages import Flag, UsageError, explained, log
 from setsc.report import pages
 from setsc.report.figures import write_summary
 from setsc.report.findings import Classified
@@ -23,9 +22,6 @@ from setsc.report.numbers import NumberColumn, NumberTrial
 from setsc.report.ratings import Evaluated, Json, Rating
 from setsc.report.sections import Section, mistake_sections
 from setsc.report.summary import Breakdown, RepeatTrial
-from setsc.wording import Flag
-
-log = logging.getLogger(__name__)
 
 PAGE = "report.html"
 PREDICTIONS = "predictions.jsonl"
@@ -43,12 +39,8 @@ def prepare(
 ) -> None:
     if not folder:
         return
-    try:
+    with explained(f"Cannot make the folder {folder}", "Choose another.", OSError):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise SetscError(
-            f"Cannot make the folder {folder} ({first_line(error)}). Choose another."
-        ) from None
     for name, kind in files.items():
         claim(folder / name, kind, inputs)
 

@@ -24,12 +24,10 @@ from setsc.data.table import SHEET_GOLD
 from setsc.data.write import ours
 from setsc.data.write.guard import claim
 from setsc.data.write.writers import format_of
-from setsc.errors import SetscError, UsageError, suggestion
+from setsc.messages import Flag, SetscError, UsageError, counted, suggestion
 from setsc.profile import Profile
-from setsc.project import Project
-from setsc.project.planning import ON_ONE_LABEL, Need, Plan
+from setsc.project import ON_ONE_LABEL, Need, Plan, Project
 from setsc.settings import Settings
-from setsc.wording import Flag, counted
 from setsc.workflows.sample import at_random, draw_questions, most_instructive
 
 _SECOND_ROUND = 100

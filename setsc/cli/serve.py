@@ -8,13 +8,12 @@ from setsc.cli.inputs import name_models
 from setsc.cli.options import DECIDING, SCORING, Labelling
 from setsc.cli.terminal import out, say
 from setsc.data.table import ReadOptions
-from setsc.errors import UsageError
+from setsc.messages import Flag, UsageError
 from setsc.models.devices import share_one_heap
 from setsc.runtime import Runtime
 from setsc.scoring.cache import NoCache
 from setsc.scoring.connection import is_loopback
 from setsc.settings import Settings
-from setsc.wording import Flag
 from setsc.workflows.serve import Service
 
 _KEY = "SETSC_SERVER_KEY"

@@ -19,17 +19,15 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
+from setsc.messages import duration, log, visible
 from setsc.scoring.matrix import Progress
-from setsc.wording import duration, visible
 
 if TYPE_CHECKING:
     from setsc.report.sections import Section
 
-log = logging.getLogger(__name__)
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
-_logger = logging.getLogger("setsc")
 _LONGEST_WORD = 60
 LONG_RUN_SECONDS = 3600
 _SETTLED_SECONDS = 15
@@ -78,9 +76,9 @@ def notices(quiet: bool) -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     handler = _Notices()
-    level = _logger.level
-    _logger.addHandler(handler)
-    _logger.setLevel(logging.WARNING if quiet else logging.DEBUG)
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.WARNING if quiet else logging.DEBUG)
     err.quiet = quiet
     if quiet:
         from huggingface_hub.utils.tqdm import disable_progress_bars
@@ -92,18 +90,18 @@ def notices(quiet: bool) -> Iterator[None]:
             warnings.filterwarnings("ignore", module="openpyxl")
             yield
     finally:
-        _logger.removeHandler(handler)
-        _logger.setLevel(level)
+        log.removeHandler(handler)
+        log.setLevel(level)
         err.quiet = False
 
 
 def hide_routine() -> None:
-    _logger.setLevel(max(_logger.level, logging.INFO))
+    log.setLevel(max(log.level, logging.INFO))
 
 
 def hide_notices() -> None:
     """For what follows a command's own work, and only reads its files again."""
-    _logger.setLevel(logging.ERROR)
+    log.setLevel(logging.ERROR)
 
 
 def table(

@@ -9,7 +9,7 @@ import numpy as np
 from setsc.data.labels import Label, groups_of, lineages, places_of_new
 from setsc.data.sampling import seeded_sample
 from setsc.data.table import Document
-from setsc.errors import Faults
+from setsc.messages import Faults
 
 DEV_ROWS = 200  # that a person labels in an afternoon
 FOLDS = 5

@@ -2,7 +2,9 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
+
+import numpy as np
 
 from setsc.data.read.documents import Corpus
 from setsc.data.table import Document
@@ -52,3 +54,9 @@ def digest(*parts: str) -> bytes:
 
 def short_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
+
+
+def first_of_each(items: Iterable[object]) -> np.ndarray:
+    """For each item, the place where it first occurs."""
+    first: dict[object, int] = {}
+    return np.array([first.setdefault(item, place) for place, item in enumerate(items)], int)

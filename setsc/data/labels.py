@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 
-from setsc.errors import SetscError, UsageError, suggestion
+from setsc.messages import SetscError, UsageError, suggestion
 
 MAX_LABELS = 10_000
 NO_LABEL = ("none", "(none)", "-")  # what a sheet may say where no label applies

@@ -12,7 +12,7 @@ from typing import IO, Annotated, Any, Literal
 import numpy as np
 
 from setsc.data.labels import fold
-from setsc.wording import Flag
+from setsc.messages import Flag
 
 Put = Callable[[Any, Sequence[Any]], None]  # takes each record, and any values to add to it
 MAX_ROW_CHARACTERS = 10_000_000

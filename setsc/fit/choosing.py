@@ -1,6 +1,5 @@
 """The choice among routes, prompts and ways of reading, and among the methods of the winner."""
 
-import logging
 import operator
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +10,6 @@ import numpy as np
 
 from setsc.data.dataset import Dataset
 from setsc.data.predictions import Decisions
-from setsc.errors import UsageError
 from setsc.fit import hints
 from setsc.fit.observing import as_read
 from setsc.fit.prompt_search import PromptSearch
@@ -22,12 +20,10 @@ from setsc.fit.training import Fitted, Trainer
 from setsc.heads.texts import check_example_count
 from setsc.heads.thresholds import Goal
 from setsc.heads.trust import micro_macro
+from setsc.messages import UsageError, duration, log
 from setsc.profile import Recipe, Route
 from setsc.report.metrics import f1_change, predicts_better, squared_error_gains
 from setsc.report.ratings import RouteRating, Trial
-from setsc.wording import duration
-
-log = logging.getLogger(__name__)
 
 _OFTEN_LONG = 0.2
 _FEWEST_CLEANED = 5

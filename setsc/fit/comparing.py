@@ -1,6 +1,5 @@
 """A new profile against an earlier one, and its shortcuts against exact scoring."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,6 @@ import numpy as np
 from setsc.data.digests import text_digest
 from setsc.data.labels import LabelNames
 from setsc.data.sampling import seeded_sample
-from setsc.errors import SetscError, UsageError
 from setsc.fit.choosing import Selection
 from setsc.fit.observing import Observer, observe, scoring_task
 from setsc.fit.predicting import predict
@@ -21,14 +19,12 @@ from setsc.fit.timing import speed_up
 from setsc.fit.training import Trainer
 from setsc.heads.constraints import Decision
 from setsc.heads.head import cross_validate, out_of_fold
+from setsc.messages import SetscError, UsageError, log, some
 from setsc.profile import Profile, Recipe
 from setsc.report.metrics import LabelChange, ShortcutCost, label_changes
 from setsc.report.ratings import Rating
 from setsc.scoring.runner import Runner
 from setsc.settings import Settings
-from setsc.wording import some
-
-log = logging.getLogger(__name__)
 
 _READ_BOTH_WAYS = 50  # Exact scores of all of dev would take what --read-once is meant to save.
 

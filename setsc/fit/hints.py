@@ -1,6 +1,5 @@
 """What a look at the labels, the documents or dev suggests."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -13,11 +12,9 @@ from setsc.data.read.cleaning import needs_cleaning
 from setsc.fit.specs import foreign_share, spread_sample
 from setsc.heads.residuals import Probabilities, residuals_of
 from setsc.heads.thresholds import FEW_POSITIVES
+from setsc.messages import log, some
 from setsc.models.hub import is_english_only
 from setsc.profile import Profile, Recipe
-from setsc.wording import some
-
-log = logging.getLogger(__name__)
 
 _SHARE_OF_MARKUP = 0.05
 _SHARE_FOREIGN = 0.05

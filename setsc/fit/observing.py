@@ -14,13 +14,13 @@ from setsc.heads.evidence import AnchorPool, Evidence, Words, scorer_name
 from setsc.heads.head import Head
 from setsc.heads.texts import count_grams
 from setsc.heads.words import Anchors, draw_pool
+from setsc.messages import some
 from setsc.profile import Recipe
 from setsc.scoring.cached import Parsed
 from setsc.scoring.features import WordRequest
 from setsc.scoring.matrix import ScoreMatrix
 from setsc.scoring.runner import Runner
 from setsc.scoring.spec import EmbedderSpec, ScorerSpec
-from setsc.wording import some
 
 # Texts supply anchors up to this length in all. It is enough for every common word piece, and
 # bounds the token states that have to be held.
@@ -146,7 +146,7 @@ class Observer:
             lengths = np.cumsum([min(len(text), 4 * spec.max_tokens) for text in suppliers])
             texts = suppliers[: 1 + np.searchsorted(lengths, _SUPPLYING_CHARACTERS)]
             # Windows would move the cut by a few tokens, and so redraw every anchor.
-            self._parsed[model] = parsed = self.runner.parsed(spec, texts)
+            self._parsed[model] = parsed = self.runner.embeddings(spec).parsed(texts)
             tokens = [parsed[digest(text)].tokens for text in texts]
             ids = [each.ids for each in tokens]
             self._pools[model] = draw_pool(ids, [each.middle for each in tokens], _keys(texts))

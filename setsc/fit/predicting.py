@@ -1,6 +1,5 @@
 """From documents to label sets, and to the tone of each label given."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import astuple, replace
 from functools import lru_cache
@@ -9,17 +8,15 @@ import numpy as np
 
 from setsc.data.labels import Label, opposites
 from setsc.data.predictions import Predictions
-from setsc.errors import UsageError
 from setsc.fit.observing import Observed, Observer, as_read, observe
 from setsc.fit.specs import entailment_model_for
 from setsc.heads.constraints import Decision
+from setsc.messages import UsageError, log
 from setsc.models.checkpoint import is_reranker
 from setsc.profile import Profile, Recipe
 from setsc.scoring.runner import Runner
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
-
-log = logging.getLogger(__name__)
 
 _TOO_CLOSE = 1.0  # between the two scores
 

@@ -1,18 +1,14 @@
 """The recipe that was asked for and, given a time, the other routes to an answer."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from setsc.errors import SetscError
 from setsc.fit import specs
 from setsc.fit.timing import Budget
 from setsc.fit.training import Trainer
+from setsc.messages import SetscError, log, size_text
 from setsc.profile import FEW_SHOT, Recipe, Route, Student
 from setsc.scoring.spec import EmbedderSpec, ScorerSpec
-from setsc.wording import size_text
-
-log = logging.getLogger(__name__)
 
 _USUAL_CASCADE = 0.2
 

@@ -1,6 +1,5 @@
 """From the settings to scorer specs that suit this machine, and the texts' languages."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,19 +7,17 @@ from functools import cache
 from typing import Any
 
 from setsc.data.read.cleaning import cleaned, in_plain_letters
-from setsc.errors import UsageError
+from setsc.messages import UsageError, log
 from setsc.models import hub
-from setsc.models.checkpoint import Checkpoint
+from setsc.models.checkpoint import Checkpoint, is_reranker
 from setsc.models.devices import Dtype, Hardware
 from setsc.models.tokenizer import Tokenizer, load_tokenizer
 from setsc.scoring.connection import is_system_one
 from setsc.scoring.endpoint import Endpoint
-from setsc.scoring.kinds import LOCAL_KINDS, MaskSlotModel
+from setsc.scoring.kinds import LOCAL_KINDS, Causal, MaskSlotModel
 from setsc.scoring.prompts import load_prompt
 from setsc.scoring.spec import DEFAULT_MAX_TOKENS, EmbedderSpec, ScorerSpec, Spec
 from setsc.settings import Settings
-
-log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "deberta"  # without a GPU that holds LLaDA
 MULTILINGUAL_MODEL = "mdeberta"
@@ -207,7 +204,8 @@ def _endpoint(name: str, settings: Settings) -> ScorerSpec:
 
 def _spec(checkpoint: Checkpoint, settings: Settings, hardware: Hardware) -> ScorerSpec:
     kind = LOCAL_KINDS[checkpoint.kind]
-    prompt = settings.prompt[0] if settings.prompt else kind.usual_prompt(checkpoint)
+    reranks = issubclass(kind, Causal) and is_reranker(checkpoint.name)
+    prompt = (settings.prompt or ["qwen3-reranker" if reranks else "default"])[0]
     spec = kind(
         model=checkpoint.name,
         revision=checkpoint.revision,
@@ -216,7 +214,7 @@ def _spec(checkpoint: Checkpoint, settings: Settings, hardware: Hardware) -> Sco
         max_tokens=int(settings.max_tokens or DEFAULT_MAX_TOKENS),
         seed=int(settings.seed),
         long=settings.long or "whole",
-        prefix=kind.usual_prefix(checkpoint),
+        prefix=checkpoint.prefix if issubclass(kind, EmbedderSpec) else "",
     ).asked_with(load_prompt(prompt))
     if settings.mode and isinstance(spec, MaskSlotModel):
         spec = replace(spec, mode=settings.mode)

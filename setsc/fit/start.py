@@ -1,13 +1,11 @@
 """The profile that a run starts from: an uncalibrated one, or a saved one set to this machine."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from setsc.data.labels import Label, catch_all, is_otherwise, places_of_new, tidy, without_otherwise
 from setsc.data.write.guard import write_text
-from setsc.errors import UsageError
 from setsc.fit.specs import (
     check_precision,
     embedder_for,
@@ -15,6 +13,7 @@ from setsc.fit.specs import (
     make_specs,
     refuse_idle_float8,
 )
+from setsc.messages import UsageError, log
 from setsc.models import hub
 from setsc.models.checkpoint import fingerprint
 from setsc.models.devices import Dtype, Hardware
@@ -23,8 +22,6 @@ from setsc.scoring.endpoint import Endpoint, identified
 from setsc.scoring.prompts import Prompt, load_prompt
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
-
-log = logging.getLogger(__name__)
 
 
 def plain_recipe(

@@ -1,6 +1,5 @@
 """Time: what a job would take, and what `--within` has time for."""
 
-import logging
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,14 +15,12 @@ from setsc.fit.predicting import labels_a_document, phrases_of_tone
 from setsc.fit.training import Trainer
 from setsc.heads.evidence import Evidence
 from setsc.heads.texts import TextModel, count_grams
+from setsc.messages import counted, duration, log
 from setsc.profile import Profile, Recipe, Route
 from setsc.scoring.cache import ScoreCache
 from setsc.scoring.runner import Runner
 from setsc.scoring.spec import EmbedderSpec, ScorerSpec, Workload
 from setsc.settings import Settings
-from setsc.wording import counted, duration
-
-log = logging.getLogger(__name__)
 
 _SAMPLE_SECONDS = 2.0
 _LABELS_TIMED = 8

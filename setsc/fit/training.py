@@ -1,6 +1,5 @@
 """From a recipe and a data set to a profile, with the record of how it did out of fold."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,21 +9,18 @@ from setsc.data.dataset import FOLDS, Dataset
 from setsc.data.digests import sheet_key, text_digest
 from setsc.data.predictions import Decisions
 from setsc.data.sampling import CorpusSample
-from setsc.errors import SetscError
 from setsc.fit.hints import warn_if_unlike
 from setsc.fit.observing import Observer, as_read, observe, scoring_task
 from setsc.heads.evidence import Evidence
 from setsc.heads.head import Head, cross_validate, out_of_fold
 from setsc.heads.residuals import residuals_of
 from setsc.heads.texts import alike, first_places
+from setsc.messages import SetscError, counted, log, some
 from setsc.profile import Profile, Recipe, Record, narrowed
 from setsc.report.ratings import advised
 from setsc.scoring.runner import Runner
 from setsc.scoring.spec import EmbedderSpec
 from setsc.settings import Settings
-from setsc.wording import counted, some
-
-log = logging.getLogger(__name__)
 
 _FEWEST_UNLABELLED = 20
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from setsc.data.labels import Label, groups_of, lineages
-from setsc.errors import UsageError
+from setsc.messages import UsageError
 
 _ROUNDS = 500
 _CLOSE_ENOUGH = 1e-9

@@ -34,9 +34,6 @@ class Regression:
     def logits(self, features: Mapping[str, np.ndarray]) -> np.ndarray:
         return self.biases + sum(features[name] * slope for name, slope in self.slopes.items())
 
-    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
-        return {"biases": (labels,)}
-
 
 def regress(
     features: Mapping[str, np.ndarray], targets: np.ndarray, learned: int = 0
@@ -93,9 +90,6 @@ class Moments:
     means: np.ndarray  # of each label's scores on dev
     spreads: np.ndarray
 
-    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
-        return {"means": (labels,), "spreads": (labels,)}
-
 
 @dataclass(frozen=True)
 class Shrinkage:
@@ -103,9 +97,6 @@ class Shrinkage:
 
     zero_shot: Regression
     trust: np.ndarray  # the few-shot log-odds' share, for each label
-
-    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
-        return {"trust": (labels,)}
 
 
 @dataclass(frozen=True)
@@ -135,9 +126,6 @@ class Pooled:
 
     def probabilities(self, evidence: Evidence) -> np.ndarray:
         return np.where(evidence.scored, sigmoid(self.logits(self.features(evidence))), np.nan)
-
-    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
-        return {"support": (labels,)}
 
 
 @dataclass(frozen=True)

@@ -32,10 +32,6 @@ class Probe:
         own = np.einsum("dls,ls->dl", directions, self.own)
         return _features(directions @ self.shared, own, self.rates)
 
-    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
-        each = (labels, self.shared.size)
-        return {"rates": (labels,), "centres": each, "shared": each[1:], "own": each}
-
 
 def fit_probe(scorer: str, evidence: Evidence, gold: Dataset) -> tuple[Probe, Features]:
     """The probe, and the dev pairs' own features, each from a fit without that document."""

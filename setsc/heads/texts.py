@@ -14,9 +14,9 @@ from typing import Any, Literal
 import numpy as np
 
 from setsc.data.dataset import Dataset
-from setsc.errors import SetscError
 from setsc.heads.evidence import Evidence, Features
 from setsc.heads.ridge import TEXT_PENALTY, ridge, three_forms, unit
+from setsc.messages import SetscError
 
 _MOST_CHARACTERS = 20_000
 _HASHES = 1 << 22
@@ -115,14 +115,6 @@ class Themes:
     by_likeness: np.ndarray  # [corpus texts, themes]: of a text's TF-IDF cosine with each
     weights: np.ndarray  # [themes, labels]
 
-    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
-        count = len(self.weights)
-        return {
-            "by_embedding": (len(self.by_embedding), count),
-            "by_likeness": (len(self.by_likeness), count),
-            "weights": (count, labels),
-        }
-
 
 def check_example_count(count: int) -> None:
     if count > MAX_EXAMPLES:
@@ -169,16 +161,6 @@ class TextModel:
             own |= three_forms("themes", places @ self.themes.weights, self.rates)
         other = self.corpus.features(evidence) if self.corpus else own
         return other | {name: (own[name] + other[name]) / 2 for name in own}
-
-    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
-        examples = len(self.starts) - 1 - labels
-        return {
-            "rates": (labels,),
-            "embedding_weights": (self.centre.size, labels),
-            "idf": (self.grams.size,),
-            "values": (self.indices.size,),
-            "dual_weights": (examples, labels),
-        }
 
 
 def fit_texts(

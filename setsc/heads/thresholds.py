@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from setsc.data.dataset import Dataset
-from setsc.errors import UsageError
 from setsc.heads.constraints import Constraints, Decision
+from setsc.messages import UsageError
 
 Objective = Literal["micro", "macro", "balanced"]
 Method = Literal["auto", "temperature", "pooled"]

@@ -37,9 +37,6 @@ class KeyWords:
         """How far above its rate each label is predicted, from [texts, anchors]."""
         return _levelled(cosines) @ self.weights - self.offsets
 
-    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
-        return {"weights": (len(self.weights), labels), "offsets": (labels,)}
-
 
 def fit_key_words(cosines: np.ndarray, residuals: np.ndarray) -> KeyWords:
     """`residuals` are the targets less each label's rate. NaN takes no part."""
@@ -79,11 +76,6 @@ class WordModel:
         cosines = _cosines(evidence.words, self.numbers)
         by_ridge = unit(np.square(cosines) - self.centre) @ self.weights
         return _features(by_ridge, self.key_words.lift(cosines), self.rates)
-
-    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
-        count = len(self.anchors)
-        each = {"numbers": (count,), "centre": (count,), "weights": (count, labels)}
-        return {"rates": (labels,), **each}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """The choice between fused and plain steps. No kernel is trusted before it has matched its twin."""
 
-import logging
 import os
 from collections.abc import Callable
 from functools import cache, partial
@@ -9,13 +8,10 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 
-from setsc.errors import first_line
-from setsc.models.devices import is_out_of_memory
+from setsc.messages import first_line, is_out_of_memory, log
 from setsc.models.linear import FLOAT8, Float8Rows
 from setsc.models.packing import Packed
 from setsc.models.steps import Steps
-
-log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 

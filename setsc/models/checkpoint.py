@@ -13,13 +13,10 @@ from typing import Any
 from rich import progress
 from rich.console import Console
 
-from setsc.errors import SetscError, first_line
+from setsc.messages import SetscError, explained, log, size_text
 from setsc.models.devices import Precision
 from setsc.models.families import FAMILIES, Family
-from setsc.storage import recall, remember
-from setsc.wording import size_text
-
-log = logging.getLogger(__name__)
+from setsc.storage import note_on, recall, remember
 
 Config = Mapping[str, Any]
 WEIGHT_FILES = (
@@ -37,6 +34,14 @@ _SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json"
 _WORTH_REMEMBERING = 32 << 20
 _WORTH_A_BAR = 1 << 30
 _WIDE = ("float32", None)
+# These embedding models were trained with a prefix, but only their cards say so.
+_PREFIXES = {
+    r"(\b|_)e5-(small|base|large)": "query: ",
+    r"nomic-embed-text": "classification: ",
+    r"modernbert-embed": "search_query: ",
+}
+# The start of the SHA-256 of a config.json that does not name its model.
+_BY_CONFIG = {"5dfb0363cd0243be": "e5-small-v2", "01cc39aa39538a81": "e5-base-v2"}
 
 
 @dataclass(frozen=True)
@@ -293,6 +298,20 @@ class Checkpoint:
         return int(min(positions, stated or positions))
 
     @property
+    def prefix(self) -> str:
+        """What an embedding model expects before each text. Its folder can have any name."""
+        config = self.json("config_sentence_transformers.json")
+        if default := (config.get("prompts") or {}).get(config.get("default_prompt_name")):
+            return default
+        digest = hashlib.sha256((self.folder / "config.json").read_bytes()).hexdigest()
+        card = self.folder / "README.md"
+        lines = card.read_text("utf-8", "replace").splitlines() if card.is_file() else ()
+        titles = [line for line in lines if re.match(r"# |- name: |base_model:", line)][:3]
+        known = _BY_CONFIG.get(digest[:16], "")
+        names = " ".join([self.name, known, str(self.config.get("_name_or_path")), *titles])
+        return next((p for name, p in _PREFIXES.items() if re.search(name, names, re.I)), "")
+
+    @property
     def has_weights(self) -> bool:
         files = weight_files(self.folder)
         has_own = bool(files) and all(file.is_file() for file in files)
@@ -318,12 +337,8 @@ class Checkpoint:
 
 
 def read_json(path: Path) -> Any:
-    if not path.is_file():
-        return {}
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise SetscError(f"{path} is damaged ({first_line(error)}). Fetch it again.") from None
+    with explained(f"{path} is damaged", "Fetch it again.", ValueError):
+        return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -357,7 +372,7 @@ def _digest(file: Path) -> str:
     """A large file's hash is remembered by its place, size and time."""
     stat = file.stat()
     identity = f"{file.resolve()!r} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-    note = f"weights-v1/{hashlib.sha256(identity.encode()).hexdigest()}"
+    note = note_on("weights-v1", identity)
     if len(remembered := recall(note)) == 64:
         return remembered
     console = Console(stderr=True)

@@ -6,11 +6,11 @@ import platform
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from setsc.errors import SetscError, UsageError, first_line
-from setsc.wording import size_text
+from setsc.messages import SetscError, UsageError, first_line, is_out_of_memory, size_text
 
 Dtype = Literal["float32", "float16", "bfloat16", "float8"]
 
@@ -187,22 +187,6 @@ def share_one_heap() -> None:
         ctypes.CDLL(None).mallopt(arena_max, 1)
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    """CUDA has an exception class for it; MPS and the CPU only say so."""
-    wordings = (
-        "out of memory|(can't|cannot) allocate memory|not enough memory|paging file is too"
-        "|_STATUS_ALLOC_FAILED|_ALLOCATION_FAILED"  # cuBLAS's and cuDNN's own
-    )
-    said = re.search(wordings, str(error), re.IGNORECASE)
-    return isinstance(error, MemoryError) or bool(said) or "OutOfMemory" in type(error).__name__
-
-
-@dataclass(frozen=True)
-class Card:
-    capability: float
-    driver: int
-
-
 def failure_to_run(error: RuntimeError) -> str:
     """Why a GPU that torch sees failed its first product."""
     if re.search("busy or unavailable|exclusive", str(error), re.IGNORECASE):
@@ -225,28 +209,20 @@ def failure_to_find(cuda_version: str | None) -> str | None:
 
 
 def _remedy() -> str:
-    card = _first_card()
     for_cuda_12 = _INSTALL.format('"torch<2.15"', "cu126")
     for_cuda_13 = _INSTALL.format("torch", "cu130")
-    if card is None:
-        return (
-            f"Make sure that nvidia-smi shows the card, update its driver, and run: {for_cuda_13}"
-        )
-    if card.capability < _OLDEST_CARD_FOR_CUDA_13:
-        update = "" if card.driver >= _OLDEST_DRIVER_FOR_CUDA_12 else " Update its driver first."
+    asked = ["nvidia-smi", "--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
+    said = ""
+    with suppress(OSError, subprocess.TimeoutExpired):
+        said = subprocess.run(asked, capture_output=True, text=True, timeout=10).stdout
+    if not (card := re.match(r"(\d+\.\d+), (\d+)", said)):
+        return f"Check that nvidia-smi shows the card, update its driver, and run: {for_cuda_13}"
+    capability, driver = map(float, card.groups())
+    if capability < _OLDEST_CARD_FOR_CUDA_13:
+        update = "" if driver >= _OLDEST_DRIVER_FOR_CUDA_12 else " Update its driver first."
         return f"This card needs a build for CUDA 12.{update} Run: {for_cuda_12}"
-    if card.driver >= _OLDEST_DRIVER_FOR_CUDA_13:
+    if driver >= _OLDEST_DRIVER_FOR_CUDA_13:
         return f"Run: {for_cuda_13}"
-    if card.driver >= _OLDEST_DRIVER_FOR_CUDA_12 and card.capability < _FIRST_CARD_BEYOND_CUDA_12:
+    if driver >= _OLDEST_DRIVER_FOR_CUDA_12 and capability < _FIRST_CARD_BEYOND_CUDA_12:
         return f"This driver needs a build for CUDA 12. Run: {for_cuda_12}"
     return f"Update the driver to {_OLDEST_DRIVER_FOR_CUDA_13} or later, and run: {for_cuda_13}"
-
-
-def _first_card() -> Card | None:
-    asked = ["nvidia-smi", "--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
-    try:
-        said = subprocess.run(asked, capture_output=True, text=True, timeout=10).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    found = re.match(r"(\d+\.\d+), (\d+)", said)
-    return Card(float(found[1]), int(found[2])) if found else None

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.models.checking import CheckedSteps
 from setsc.models.checkpoint import Checkpoint, nli_classes
 from setsc.models.devices import Precision

@@ -1,6 +1,5 @@
 """From an alias, hub id or folder to a checkpoint. Weights are fetched last, and only on demand."""
 
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from setsc.errors import SetscError, first_line, suggestion
+from setsc.messages import SetscError, first_line, log, size_text, suggestion
 from setsc.models.checkpoint import (
     ADAPTER,
     WEIGHT_FILES,
@@ -19,9 +18,6 @@ from setsc.models.checkpoint import (
     weight_files,
 )
 from setsc.models.families import FAMILIES
-from setsc.wording import size_text
-
-log = logging.getLogger(__name__)
 
 ALIASES = {
     **{alias: name for family in FAMILIES.values() for alias, name in family.aliases.items()},

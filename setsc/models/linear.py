@@ -4,7 +4,6 @@ torch's own float32 product is MKL's, which is a third slower on AMD's processor
 torch uses oneDNN, but lays the weights out again for every batch.
 """
 
-import logging
 import platform
 import timeit
 from collections.abc import Callable
@@ -15,9 +14,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from setsc.messages import log
 from setsc.models.devices import Precision
-
-log = logging.getLogger(__name__)
 
 # From unsigned activations, whose zero is 128, to the scaled fp32 sums of their products.
 Product = Callable[[Tensor], Tensor]

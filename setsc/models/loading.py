@@ -1,7 +1,6 @@
 """A checkpoint's weights on a device, loaded once however many prompts and modes use them."""
 
 import gc
-import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
@@ -10,14 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from setsc.errors import SetscError
-from setsc.models.checkpoint import Checkpoint
-from setsc.models.devices import Hardware, Precision, is_out_of_memory, keep_freed_memory
+from setsc.messages import SetscError, is_out_of_memory, log, size_text
+from setsc.models import encoder, pretrained
+from setsc.models.checkpoint import Checkpoint, is_deberta_v3, is_plain_bert
+from setsc.models.devices import Hardware, Precision, keep_freed_memory
 from setsc.models.hub import fetch_weights
-from setsc.models.transformer import BeyondFloat16
-from setsc.wording import size_text
-
-log = logging.getLogger(__name__)
+from setsc.models.transformer import BeyondFloat16, load_engine
 
 Model = TypeVar("Model")
 Loader = Callable[[Checkpoint, torch.device, Precision], Model]
@@ -26,6 +23,23 @@ Loader = Callable[[Checkpoint, torch.device, Precision], Model]
 # needs too little to be worth a large model's place.
 _SMALL_SHARE = 0.1
 _WORTH_A_NOTICE = 2e9  # bytes
+
+
+def loader_for(checkpoint: Checkpoint) -> Loader[Any]:
+    """It refuses what it can already see, so that no download is wasted."""
+    match checkpoint.kind:
+        case "diffusion" | "causal":
+            return load_engine
+        case "masked":
+            return pretrained.MaskedLanguageModel
+        case "nli":
+            is_ours = is_deberta_v3(checkpoint.config)
+            return encoder.Deberta if is_ours else pretrained.EntailmentModel
+        case "embedding":
+            encoder.pooling_modes(checkpoint)
+            return encoder.Bert if is_plain_bert(checkpoint.config) else pretrained.EmbeddingModel
+    pretrained.check_quantiser(checkpoint)
+    return pretrained.DiffusionGemma if checkpoint.kind == "canvas" else pretrained.CausalModel
 
 
 class _Key(NamedTuple):

@@ -1,18 +1,25 @@
-"""Loading through transformers, and the encoders that encoder.py does not implement."""
+"""The models that transformers runs, for want of a faster pass of our own."""
 
-from collections.abc import Sequence
+import copy
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from setsc.errors import SetscError, first_line
+from setsc.messages import SetscError, explained, first_line, is_out_of_memory, log
 from setsc.models.checkpoint import ELSEWHERE, Checkpoint, nli_classes
-from setsc.models.devices import Precision, is_apple_gpu, is_out_of_memory
+from setsc.models.devices import Precision, is_apple_gpu
 from setsc.models.encoder import pool, pooling_modes
 from setsc.models.linear import quantize
 from setsc.models.packing import (
+    NO_PARENT,
     Embeddings,
     Sequences,
     SlotLogits,
@@ -23,6 +30,10 @@ from setsc.models.packing import (
     send,
 )
 from setsc.models.tokenizer import load_tokenizer
+
+_MOST_CACHED_TOKENS = 16_384  # Each question needs a copy of its document's cache.
+# From rows of tokens, and the cache that they continue, to each row's logits.
+Ask = Callable[[list[np.ndarray], Any], Tensor]
 
 
 class Pretrained:
@@ -121,17 +132,12 @@ def _load(
     had_bars = notices.is_progress_bar_enabled()
     notices.set_verbosity_error()
     notices.disable_progress_bar()
+    remedy = f"Install what that names, or else fetch the model again. {ELSEWHERE}"
     try:
-        model, report = getattr(transformers, auto_class).from_pretrained(
-            checkpoint.folder, trust_remote_code=False, output_loading_info=True, **options
-        )
-    except Exception as error:  # Each weight format and model family has its own errors.
-        if is_out_of_memory(error):
-            raise
-        raise SetscError(
-            f"Could not load {checkpoint.name} ({first_line(error)}). Install what that names, or "
-            f"else fetch the model again. {ELSEWHERE}"
-        ) from None
+        with explained(f"Could not load {checkpoint.name}", remedy):
+            model, report = getattr(transformers, auto_class).from_pretrained(
+                checkpoint.folder, trust_remote_code=False, output_loading_info=True, **options
+            )
     finally:
         notices.set_verbosity(verbosity)
         if had_bars:
@@ -142,16 +148,180 @@ def _load(
 
 
 def check_quantiser(checkpoint: Checkpoint) -> None:
-    """A library that is missing should not cost a download."""
+    """Before any download. transformers would pass over an unknown method, and load noise."""
     if not (settings := checkpoint.config.get("quantization_config")):
         return
     from transformers.quantizers import AutoHfQuantizer
 
-    try:
+    fault = f"{checkpoint.name} is quantised in a way that transformers cannot load here"
+    with explained(fault, f"Install what that names. {ELSEWHERE}"):
         quantiser = AutoHfQuantizer.from_config(dict(settings), pre_quantized=True)
         quantiser.validate_environment(device_map=None)
-    except Exception as error:  # transformers would pass over an unknown method, and load noise.
-        raise SetscError(
-            f"{checkpoint.name} is quantised in a way that transformers cannot load here "
-            f"({first_line(error)[:300]}). Install what that names. {ELSEWHERE}"
-        ) from None
+
+
+class CausalModel(Pretrained):
+    """Whether its cache can be continued, and its rows padded, is tried and never assumed."""
+
+    may_pad = True
+
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, precision: Precision) -> None:
+        from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+        is_listed = checkpoint.config["model_type"] in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        is_text_only = is_listed and checkpoint.kind != "canvas"
+        self.auto_class = "AutoModelForCausalLM" if is_text_only else "AutoModelForImageTextToText"
+        super().__init__(checkpoint.base or checkpoint, device, precision)
+        if checkpoint.base:
+            self.model = _with_adapter(self.model, checkpoint)
+        self.answers: list[int] = []
+        self.shares = self.pads = False
+        self._choose_way()
+        if not self.shares:
+            log.info("%s has no cache to share, so each label reads the text.", checkpoint.name)
+
+    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> SlotLogits:
+        """At the last token of each."""
+        return self.read_by(self.ask, sequences, tokens)
+
+    def ask(self, rows: list[np.ndarray], cache: Any) -> Tensor:
+        ends = torch.tensor([len(row) - 1 for row in rows], device=self.device)
+        with self.head_only_at(ends):
+            more = {"use_cache": False} if cache is None else {"cache": cache, "use_cache": True}
+            return self.model(input_ids=self.padded(rows), **more).logits[:, 0].float()
+
+    def cache_of(self, rows: list[np.ndarray]) -> Any:
+        with self.head_only_at(torch.zeros(len(rows), dtype=torch.long, device=self.device)):
+            return self.model(input_ids=self.padded(rows), use_cache=True).cache
+
+    def padded(self, rows: list[np.ndarray]) -> Tensor:
+        """No token sees those after it, so they need no mask."""
+        longest = max(map(len, rows))
+        ids = np.stack([np.pad(row, (0, longest - len(row)), "edge") for row in rows])
+        return torch.from_numpy(ids).to(self.device, torch.long)
+
+    @contextmanager
+    def head_only_at(self, places: Tensor) -> Iterator[None]:
+        """The model's own scaling and capping still follow the head."""
+
+        def keep(head: Any, inputs: tuple[Tensor]) -> Tensor:
+            return inputs[0].take_along_dim(places[:, None, None], dim=1)
+
+        def sharpen(head: Any, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
+            """Half precision would round the two large logits before they are subtracted."""
+            logits = logits.float()
+            if type(head) is torch.nn.Linear:
+                exact = inputs[0].float() @ head.weight[self.answers].float().T
+                bias = 0 if head.bias is None else head.bias[self.answers]
+                logits[..., self.answers] = exact + bias
+            return logits
+
+        head = self.model.get_output_embeddings()
+        with head.register_forward_pre_hook(keep), head.register_forward_hook(sharpen):
+            yield
+
+    def read_by(self, ask: Ask, sequences: Sequences, tokens: Sequence[int] | None) -> SlotLogits:
+        self.answers = list(tokens or ())
+        found: dict[int, Tensor] = {}
+        for numbers, rows, cache in self._calls(sequences):
+            logits = ask(rows, cache)
+            logits = logits if tokens is None else logits[:, self.answers]
+            found |= dict(zip(numbers.tolist(), logits, strict=True))
+        unasked = torch.zeros_like(logits[0])  # for a parent
+        return SlotLogits(
+            torch.stack([found.get(n, unasked) for n in range(len(sequences))])[:, None]
+        )
+
+    def _calls(self, sequences: Sequences) -> Iterator[tuple[np.ndarray, list[np.ndarray], Any]]:
+        """Parents of one length are read together, so that no cache holds padding."""
+        ids = np.split(sequences.ids, sequences.bounds[1:-1])
+        parents, lengths = sequences.parents, sequences.lengths
+        inherited = np.where(parents == NO_PARENT, 0, lengths[parents])
+        asking = np.setdiff1d(np.arange(len(ids)), parents)
+        for family in _equal_in(inherited, asking):
+            size = inherited[family[0]]
+            read = np.unique(parents[family])
+            cache = self.cache_of([ids[n] for n in read]) if size and self.shares else None
+            most = max(_MOST_CACHED_TOKENS // (size + lengths[family].max()), 1)
+            for alike in _equal_in(lengths * (not self.pads), family):
+                for numbers in np.array_split(alike, -(-len(alike) // most)):
+                    rows = [ids[n] for n in numbers]
+                    own = copy.deepcopy(cache)
+                    if own is not None:
+                        own.reorder_cache(torch.from_numpy(read.searchsorted(parents[numbers])))
+                    elif size:
+                        rows = [np.concatenate([ids[parents[n]], ids[n]]) for n in numbers]
+                    yield numbers, rows, own
+
+    @torch.inference_mode()
+    def _choose_way(self) -> None:
+        """The quickest that gives the logits of each sequence alone."""
+        first, second, *ends = np.split(np.arange(10, 43), [9, 18, 24, 28])
+        alone = [np.concatenate(pair) for pair in zip((first, first, second), ends, strict=True)]
+        rows = [first, second, *ends]
+        together = Sequences.of([row.tolist() for row in rows])
+        together.parents[2:] = [0, 0, 1]
+        tolerance = 1e-4 if self.precision.dtype == "float32" else 0.05
+        right = None
+        for way in product([True, False], [True, False] if self.may_pad else [False]):
+            self.shares, self.pads = way
+            try:
+                if right is None:
+                    right = torch.cat([self.ask([row], None) for row in alone])
+                gaps = self.read(together, None).logits[2:, 0] - right
+            except Exception as error:  # Each kind of cache has its own.
+                if is_out_of_memory(error):
+                    raise
+                cause = first_line(error)
+                continue
+            if not any(way) or gaps.square().mean().sqrt() <= tolerance * right.std(dim=1).mean():
+                return
+        raise SetscError(f"transformers cannot score {self.checkpoint.name} ({cause}). {ELSEWHERE}")
+
+
+def _equal_in(keys: np.ndarray, numbers: np.ndarray) -> list[np.ndarray]:
+    return [numbers[keys[numbers] == key] for key in np.unique(keys[numbers])]
+
+
+class DiffusionGemma(CausalModel):
+    """A causal encoder reads the prompt into a cache, and a decoder then denoises a canvas."""
+
+    may_pad = False  # The decoder sees all of the cache.
+
+    def ask(
+        self,
+        rows: list[np.ndarray],
+        cache: Any,
+        canvases: Sequence[list[int]] = ([1, 2],),
+        slot: int = 0,
+    ) -> Tensor:
+        """The mean over the canvases. Decoding leaves the cache as it is."""
+        cache = self.model.get_encoder()(input_ids=self.padded(rows), cache=cache).cache
+        drawn = torch.tensor(canvases, device=self.device)[:, None].expand(-1, len(rows), -1)
+        with self.head_only_at(torch.full([len(rows)], slot, device=self.device)):
+            each = [self.model(cache=cache, decoder_input_ids=ids).logits[:, 0] for ids in drawn]
+        return torch.stack(each).mean(dim=0)
+
+    def cache_of(self, rows: list[np.ndarray]) -> Any:
+        return self.model.get_encoder()(input_ids=self.padded(rows)).cache
+
+
+@dataclass(frozen=True)
+class CanvasReader:
+    model: DiffusionGemma
+    canvases: Sequence[list[int]]
+    slot: int
+
+    def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> SlotLogits:
+        ask = partial(self.model.ask, canvases=self.canvases, slot=self.slot)
+        return self.model.read_by(ask, sequences, tokens)
+
+
+def _with_adapter(model: Any, adapter: Checkpoint) -> Any:
+    """It is not merged, since half precision would round much of it away."""
+    from peft import PeftModel
+
+    fault = f"The adapter {adapter.name} does not fit its base model"
+    remedy = "Check base_model_name_or_path in adapter_config.json."
+    with explained(fault, remedy), warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*missing adapter keys")
+        return PeftModel.from_pretrained(model, str(adapter.folder)).get_base_model().eval()

@@ -7,17 +7,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, count, islice
+from typing import Any
 
 import numpy as np
 import tokenizers
 
-from setsc.wording import encodable
+from setsc.messages import encodable
 
 _PIECES_SHOWN = 120
 _WORDS_KEPT = 300_000
 _CHARACTERS_KEPT = 5_000_000
 NOTHING_TO_READ = -20.0  # the log-odds of a text with no known pieces
 _MOST_BYTES = 100_000_000  # of the tokenizer
+_OPSET = 17
+_FILE_VERSION = 8  # the oldest that has this opset, so that older runtimes open it
 
 
 @dataclass(frozen=True)
@@ -129,16 +132,6 @@ class StaticTable:
     of_maximum: np.ndarray
     biases: np.ndarray
 
-    def shapes(self, labels: int) -> dict[str, tuple[int, ...]]:
-        size = self.features.shape[-1]
-        return {
-            "features": (self.splitter.size, size),
-            "weights": (self.splitter.size,),
-            "of_mean": (size, labels),
-            "of_maximum": (size, labels),
-            "biases": (labels,),
-        }
-
     @cached_property
     def definition(self) -> str:
         return zlib.decompressobj().decompress(self.tokenizer.tobytes(), _MOST_BYTES).decode()
@@ -184,6 +177,67 @@ class StaticTable:
 
     @cached_property
     def _terms_so_far(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.zeros((len(self.weights), 1 + len(self.biases))), np.zeros(
-            len(self.weights), bool
-        )
+        pieces = len(self.weights)
+        return np.zeros((pieces, 1 + len(self.biases))), np.zeros(pieces, bool)
+
+
+def as_onnx(table: StaticTable) -> bytes:
+    """A model that gives the probabilities which `log_odds` implies."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    constants = {
+        "features": table.features,
+        "weights": table.weights[:, None],
+        "of_mean": table.of_mean,
+        "of_maximum": table.of_maximum,
+        "biases": table.biases,
+        "one_more": np.array([0, 0, 0, 1], np.int64),
+        "positions": np.array([1], np.int64),
+        "last": np.array([2], np.int64),
+        "tiny": np.array(1e-30, np.float32),
+        "nothing": np.array(NOTHING_TO_READ, np.float32),
+    }
+    nodes = []
+
+    def step(name: str, operation: str, *inputs: str, **attributes: Any) -> None:
+        nodes.append(helper.make_node(operation, inputs, [name], **attributes))
+
+    # One more position, which is masked, gives even an empty text a maximum.
+    step("ids", "Pad", "input_ids", "one_more")
+    step("padded_mask", "Pad", "attention_mask", "one_more")
+    step("float_mask", "Cast", "padded_mask", to=TensorProto.FLOAT)
+    step("mask", "Unsqueeze", "float_mask", "last")
+    step("bytes", "Gather", "features", "ids")
+    step("rows", "Cast", "bytes", to=TensorProto.FLOAT)
+
+    step("own_weights", "Gather", "weights", "ids")
+    step("masked_weights", "Mul", "own_weights", "mask")
+    step("weighted_rows", "Mul", "rows", "masked_weights")
+    step("sums", "ReduceSum", "weighted_rows", "positions", keepdims=0)
+    step("total", "ReduceSum", "masked_weights", "positions", keepdims=0)
+    step("divisor", "Max", "total", "tiny")
+    step("means", "Div", "sums", "divisor")
+    step("masked_rows", "Mul", "rows", "mask")
+    step("maxima", "ReduceMax", "masked_rows", axes=[1], keepdims=0)
+
+    step("by_mean", "MatMul", "means", "of_mean")
+    step("by_maximum", "MatMul", "maxima", "of_maximum")
+    step("log_odds", "Sum", "by_mean", "by_maximum", "biases")
+    step("has_pieces", "Greater", "total", "tiny")
+    step("final", "Where", "has_pieces", "log_odds", "nothing")
+    step("probabilities", "Sigmoid", "final")
+
+    inputs = [
+        helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "length"])
+        for name in ("input_ids", "attention_mask")
+    ]
+    shape = ["batch", len(table.biases)]
+    output = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, shape)
+    stored = [numpy_helper.from_array(array, name) for name, array in constants.items()]
+    model = helper.make_model(
+        helper.make_graph(nodes, "static_student", inputs, [output], stored),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_FILE_VERSION,
+        producer_name="setsc",
+    )
+    return model.SerializeToString()

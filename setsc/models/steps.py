@@ -103,61 +103,6 @@ def allowed_kernels() -> AbstractContextManager[object]:
     )
 
 
-def attend(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    batch: Packed,
-    slots: Tensor | None = None,
-    distances: Distances | None = None,
-) -> Tensor:
-    """Attention within each sequence and to its parent, on [tokens, heads, size].
-
-    Given `slots` ([sequences, slots]), q and the result have a row for each, not for each token.
-    """
-    mixed = torch.empty_like(q, memory_format=torch.contiguous_format)
-    if distances:  # A score is then a sum of three products, and scaled to match.
-        q = q.mul_(3**-0.5)
-    for run in batch.runs:
-        rows = run.tokens
-        mask = run.visible
-        asking: slice | Tensor = run.tokens
-        keys = run.view(k, run.keys)
-        values = run.view(v, run.keys)
-        if slots is not None:
-            each = slots.shape[1]
-            asking = slots[run.sequences].flatten()
-            rows = slice(run.sequences.start * each, run.sequences.stop * each)
-            if mask is not None:
-                mask = mask[asking - run.tokens.start]
-            elif batch.causal:
-                where = batch.positions[asking].view(run.count, 1, -1, 1)
-                mask = torch.arange(keys.shape[2], device=q.device) <= where
-        queries = run.view(q, rows)
-        if distances:
-            added = distances.bias(batch.positions, run, queries, keys, asking)
-            mask = added if mask is None else added.masked_fill_(~mask, -torch.inf)
-        causal = batch.causal and mask is None
-        run.view(mixed, rows).copy_(_dot_product_attention(queries, keys, values, mask, causal))
-    return mixed
-
-
-def attend_in_steps(q: Tensor, k: Tensor, v: Tensor, batch: Packed) -> Tensor:
-    """Full attention within each sequence, in the way that a CPU is quickest at in float32.
-
-    Its softmax takes keys 16 at a time, and those left over one by one. So each sequence's keys run
-    on into its neighbour's, up to a whole step, and a mask hides those.
-    """
-    mixed = torch.empty_like(q, memory_format=torch.contiguous_format)
-    for run in batch.runs:
-        length = (run.tokens.stop - run.tokens.start) // run.count
-        spare = -length % _KEY_STEP
-        hidden = F.pad(q.new_zeros(1, length), (0, spare), value=-torch.inf)
-        keys, values = (_running_on(x, run, length, spare) for x in (k, v))
-        run.view(mixed).copy_(_dot_product_attention(run.view(q), keys, values, hidden, False))
-    return mixed
-
-
 def _running_on(packed: Tensor, run: Run, length: int, spare: int) -> Tensor:
     """Like the run's view, with `spare` more tokens in each sequence. Zeros follow the last."""
     own = packed[run.tokens.start : run.tokens.stop + spare]
@@ -230,7 +175,35 @@ class Steps:
         slots: Tensor | None,
         distances: Distances | None,
     ) -> Rows:
-        return attend(q, k, v, batch, slots, distances).flatten(1)
+        """Attention within each sequence and to its parent, on [tokens, heads, size].
+
+        Given `slots` ([sequences, slots]), q and the result have a row for each of those.
+        """
+        mixed = torch.empty_like(q, memory_format=torch.contiguous_format)
+        if distances:  # A score is then a sum of three products, and scaled to match.
+            q = q.mul_(3**-0.5)
+        for run in batch.runs:
+            rows = run.tokens
+            mask = run.visible
+            asking: slice | Tensor = run.tokens
+            keys = run.view(k, run.keys)
+            values = run.view(v, run.keys)
+            if slots is not None:
+                each = slots.shape[1]
+                asking = slots[run.sequences].flatten()
+                rows = slice(run.sequences.start * each, run.sequences.stop * each)
+                if mask is not None:
+                    mask = mask[asking - run.tokens.start]
+                elif batch.causal:
+                    where = batch.positions[asking].view(run.count, 1, -1, 1)
+                    mask = torch.arange(keys.shape[2], device=q.device) <= where
+            queries = run.view(q, rows)
+            if distances:
+                added = distances.bias(batch.positions, run, queries, keys, asking)
+                mask = added if mask is None else added.masked_fill_(~mask, -torch.inf)
+            causal = batch.causal and mask is None
+            run.view(mixed, rows).copy_(_dot_product_attention(queries, keys, values, mask, causal))
+        return mixed.flatten(1)
 
     def gated(self, gate_and_up: Tensor) -> Rows:
         gate, up = gate_and_up.chunk(2, dim=-1)
@@ -253,4 +226,16 @@ class BertOnCpu(Steps):
         slots: Tensor | None,
         distances: Distances | None,
     ) -> Rows:
-        return attend_in_steps(q, k, v, batch).flatten(1)
+        """Full attention within each sequence, in the way that a CPU is quickest at.
+
+        Its softmax takes keys 16 at a time, and those left over one by one. So each sequence's
+        keys run on into its neighbour's, up to a whole step, and a mask hides those.
+        """
+        mixed = torch.empty_like(q, memory_format=torch.contiguous_format)
+        for run in batch.runs:
+            length = (run.tokens.stop - run.tokens.start) // run.count
+            spare = -length % _KEY_STEP
+            hidden = F.pad(q.new_zeros(1, length), (0, spare), value=-torch.inf)
+            keys, values = (_running_on(x, run, length, spare) for x in (k, v))
+            run.view(mixed).copy_(_dot_product_attention(run.view(q), keys, values, hidden, False))
+        return mixed.flatten(1)

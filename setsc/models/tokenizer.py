@@ -12,9 +12,8 @@ from typing import Any
 import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers
 
-from setsc.errors import SetscError, first_line
+from setsc.messages import SetscError, encodable, explained
 from setsc.models.checkpoint import Checkpoint, own_name
-from setsc.wording import encodable
 
 # Some control tokens, such as Dream's <tool_call>, are not flagged as special.
 _LOOKS_LIKE_CONTROL = re.compile(r"<.*>|\[.*\]")
@@ -177,15 +176,9 @@ def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
         if checkpoint.base:
             return load_tokenizer(checkpoint.base)
         raise SetscError(f"{checkpoint.name} lacks tokenizer.json. Copy the whole model again.")
-    try:
+    remedy = "Copy or download the whole model again."
+    with explained(f"Could not read the tokenizer of {checkpoint.name}", remedy):
         return Tokenizer(checkpoint)
-    except SetscError:
-        raise
-    except Exception as error:  # The tokenizers library raises the base class.
-        raise SetscError(
-            f"Could not read the tokenizer of {checkpoint.name} ({first_line(error)}). "
-            "Copy or download the whole model again."
-        ) from None
 
 
 def _hide_from_unigram(model: dict[str, Any], token: dict[str, Any]) -> None:

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from setsc.errors import SetscError, first_line
+from setsc.messages import SetscError, explained
 from setsc.models.checking import CheckedSteps
 from setsc.models.checkpoint import Checkpoint, Shape, weight_files
 from setsc.models.devices import Precision
@@ -22,6 +22,7 @@ from setsc.models.packing import Packed, Sequences, SlotLogits, mean_at, pack, p
 from setsc.models.steps import Steps, rms_norm
 
 _HEAD_ROWS_AT_ONCE = 16_384
+_DAMAGE = (SafetensorError, UnpicklingError, EOFError, RuntimeError)
 
 
 class Layer(nn.Module):
@@ -142,17 +143,13 @@ class Shards:
         self.files: dict[str, Path] = {}
         self.pickled: dict[str, Tensor] = {}
         for file in weight_files(checkpoint.folder):
-            try:
+            with explained(f"{file} is no whole file of weights", "Fetch it again.", *_DAMAGE):
                 if file.suffix == ".bin":
                     self.pickled |= (tensors := torch.load(file, "cpu", weights_only=True))
                     self.files |= dict.fromkeys(tensors, file)
                     continue
                 with safe_open(file, "pt") as shard:
                     self.files |= dict.fromkeys(shard.keys(), file)
-            except (SafetensorError, UnpicklingError, EOFError, RuntimeError) as error:
-                raise SetscError(
-                    f"{file} is no whole file of weights ({first_line(error)}). Fetch it again."
-                ) from None
 
     def read(self, name: str, rows: slice | None = None) -> Tensor:
         if name not in self.files:

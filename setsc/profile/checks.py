@@ -5,25 +5,18 @@ It holds digests and not copies, so that "replace all" in an editor cannot chang
 
 import hashlib
 import json
-import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from setsc.data.labels import Label, groups_of
-from setsc.errors import SetscError
-from setsc.heads.evidence import EMBEDDER, WORD_SCORES, Evidence, Words, scorer_name
-from setsc.heads.head import Extended, Plain
-from setsc.heads.pooled import Pooled
-from setsc.heads.temperature import Temperature
+from setsc.heads.evidence import WORD_SCORES, Evidence, Words, scorer_name
 from setsc.heads.texts import TextModel, count_grams
-from setsc.heads.words import WordModel
+from setsc.messages import SetscError, log
 from setsc.profile import Profile
-
-log = logging.getLogger(__name__)
 
 Content = dict[str, Any]  # the file's JSON, with its arrays unpacked
 
@@ -31,79 +24,36 @@ _FIXED_KEYS = ("calibrator", "method", "calibrated", "shortlist", "clean", "read
 
 
 def check_consistency(profile: Profile) -> None:
+    """One made-up document goes through it, since the first formats have no digests."""
     recipe = profile.recipe
-    calibrator = profile.head.calibrator
-    labels = len(recipe.labels)
     if recipe.needs_embedder and not recipe.embedder:
         raise ValueError("it needs an embedder")
-    for spec in recipe.scorers:
-        _check_shapes(spec, labels)
     for each in profile.record.residuals.values():
-        if (
-            each.rows < 1
-            or min(each.variance, each.error or 0, each.slope.error if each.slope else 0) < 0
-        ):
+        errors = each.variance, each.error or 0, each.slope.error if each.slope else 0
+        if each.rows < 1 or min(errors) < 0:
             raise ValueError("its residuals have no rows, or a negative variance")
-    if isinstance(calibrator, Extended):
-        places = calibrator.places
-        if places.dtype.kind not in "iu" or not set(places.tolist()) <= set(range(labels)):
-            raise ValueError("its earlier labels are not among its labels")
-        _check_calibrator(calibrator.earlier, len(recipe.scorers), len(places))
-        calibrator = calibrator.whole
-    _check_calibrator(calibrator, len(recipe.scorers), labels)
-
-
-def _check_calibrator(calibrator: Plain, scorers: int, labels: int) -> None:
-    _check_shapes(calibrator, labels)
-    if isinstance(calibrator, Temperature):
-        _check_temperature(calibrator, scorers)
-        return
-    names = [scorer_name(index) for index in range(scorers)]
-    *first_stages, last_stage = calibrator.stages
-    if first_stages:
-        names.append(EMBEDDER)
-    for stage in calibrator.stages:
-        _try_stage(stage, names, labels)
-    if last_stage.moments.keys() - WORD_SCORES != set(names):
-        raise ValueError("it was fitted to other scorers")
-
-
-def _check_temperature(calibrator: Temperature, scorers: int) -> None:
-    has_one_each = calibrator.temperatures.shape == calibrator.weights.shape == (scorers,)
-    if not has_one_each or calibrator.temperatures.min() <= 0:
-        raise ValueError("it needs a positive temperature and a weight for each scorer")
-
-
-def _try_stage(stage: Pooled, scorers: list[str], labels: int) -> None:
-    """Put one made-up document through it."""
-    evidence = Evidence(dict.fromkeys(scorers, np.zeros((1, labels))))
-    words = Words(np.zeros((1, len(WORD_SCORES), labels)), np.zeros((1, 0)), np.zeros(0))
-    for model in stage.learned.values():
-        if isinstance(model, TextModel):
-            evidence = replace(evidence, vectors=model.centre[None], grams=count_grams(["a"]))
-        if isinstance(model, WordModel):
-            words = replace(words, matches=np.zeros((1, len(model.numbers))), numbers=model.numbers)
-    evidence = replace(evidence, words=words)
-    features = stage.features(evidence)
-    if unmatched := features.keys() ^ stage.regression.slopes.keys():
-        raise ValueError(f"the feature {min(unmatched)} and the slopes do not match")
-    if not np.isfinite(stage.logits(features)).all():
-        raise ValueError("it gives no finite probability")
-
-
-def _check_shapes(part: Any, labels: int) -> None:
-    """A fitted part states the shapes of its arrays, and so do the parts within it."""
-    if hasattr(part, "shapes"):
-        for name, shape in part.shapes(labels).items():
-            found = getattr(part, name).shape
-            if found != shape:
-                raise ValueError(f"{name} has the shape {list(found)}, not {list(shape)}")
-    if isinstance(part, dict):
-        for inner in part.values():
-            _check_shapes(inner, labels)
-    elif is_dataclass(part):
-        for field in fields(part):
-            _check_shapes(getattr(part, field.name), labels)
+    for stage in profile.head.calibrator.stages:  # numpy would spread one value over all labels.
+        moments = [array for each in stage.moments.values() for array in vars(each).values()]
+        if len({array.shape for array in (stage.support, stage.regression.biases, *moments)}) > 1:
+            raise ValueError("its arrays differ in length")
+    if np.min(getattr(profile.head.calibrator, "temperatures", 1)) <= 0:
+        raise ValueError("a temperature is not above 0")
+    scores = np.zeros((1, len(recipe.labels)))
+    if recipe.static:
+        scores += recipe.static.table.log_odds(recipe.static.table.splitter.split(["a"]))
+    numbers = profile.head.anchors.numbers if profile.head.anchors else np.zeros(0)
+    texts = [model for model in profile.head.learned if isinstance(model, TextModel)]
+    evidence = Evidence(
+        {scorer_name(index): scores for index in range(len(recipe.scorers))},
+        similar=scores,
+        vectors=texts[0].centre[None] if texts else None,
+        grams=count_grams(["a"]) if texts else None,
+        words=Words(np.stack([scores] * len(WORD_SCORES), 1), numbers[None] * 0, numbers),
+    )
+    with np.errstate(all="ignore"):
+        found = profile.head.calibrator.probabilities(evidence)
+    if found.shape != scores.shape or not np.isfinite(found).all():
+        raise ValueError("its fit does not give each label a probability")
 
 
 @dataclass(frozen=True)

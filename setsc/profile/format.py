@@ -16,11 +16,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from setsc.data.labels import Label, make_labels
-from setsc.errors import SetscError, first_line
 from setsc.heads.head import Calibrator, Cascade, FitMethod
 from setsc.heads.residuals import Residuals
 from setsc.heads.thresholds import Goal
 from setsc.heads.trust import Trust
+from setsc.messages import SetscError, first_line
 from setsc.models.static import StaticTable
 from setsc.profile import DevSource, Observables, Profile, Recipe, Record, narrowed
 from setsc.profile.checks import (
@@ -152,11 +152,10 @@ def _profile_of(content: Any, path: Path) -> Profile:
     profile = Profile(narrowed(recipe, head), head, record)  # The features follow from the fit.
     if stored.fitted:
         profile = with_labels_as_fitted(profile, stored.fitted, path)
-    check_consistency(profile)
-    if stored.fitted:
         refuse_other_edits(content, stored.fitted, path)
     elif profile.is_fitted and version >= FIRST_WITH_DIGESTS:
         raise ValueError("it lacks `fitted`, the record of its fit")
+    check_consistency(profile)
     return profile
 
 

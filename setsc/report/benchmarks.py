@@ -17,7 +17,7 @@ from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import read_labels
 from setsc.data.sampling import seeded_sample
 from setsc.data.table import Document, ReadOptions
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 
 _PAPER_SEED = 13
 RECIPE_DIFFERENCES = (

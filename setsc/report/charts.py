@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from setsc.messages import counted, some
 from setsc.report.difference import weighted
 from setsc.report.findings import TINY, Classified, Finding, Split
 from setsc.report.groups import day_number
 from setsc.report.shares import Share
 from setsc.report.views import OF_A_LABEL, View, Views
-from setsc.wording import counted, some
 
 # These keep a page within its size.
 MOST_LABELS = 200

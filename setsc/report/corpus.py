@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from setsc.data.labels import lineages
+from setsc.messages import Sentence, counted
 from setsc.report import charts
 from setsc.report.difference import LEVEL, mean_of, weighted
 from setsc.report.findings import TINY, Classified, Finding
@@ -17,7 +18,6 @@ from setsc.report.pages import render
 from setsc.report.sections import Section, label_section
 from setsc.report.summary import Tally, merged
 from setsc.report.views import OF_A_FINDING, View, Views, start_of
-from setsc.wording import Sentence, counted
 
 _MOST_BYTES = 4_900_000
 _MOST_FINDINGS = 200  # on the page

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from setsc.messages import encodable
 from setsc.report.groups import Grouping
 from setsc.report.summary import Block
 from setsc.storage import Spool
-from setsc.wording import encodable
 
 Groups = tuple[str, ...]  # those of one document in one split
 

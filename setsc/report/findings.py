@@ -8,6 +8,7 @@ from itertools import chain
 
 import numpy as np
 
+from setsc.messages import Sentence, counted, excerpt, percentages, some
 from setsc.profile import Profile
 from setsc.report.difference import LEVEL, Kind, Side, among_groups, over_time
 from setsc.report.documents import DocumentStore
@@ -16,7 +17,6 @@ from setsc.report.outcome import Effect, Outcome
 from setsc.report.shares import Share, Shares, outdated_warning
 from setsc.report.summary import BLANK, Burst, Summary, Tally, merged
 from setsc.report.surges import Candidate, without_side_effects
-from setsc.wording import Sentence, counted, excerpt, percentages, some
 
 TINY = 30  # A group with fewer documents says little.
 _HEADLINES = 5  # for each split

@@ -1,7 +1,6 @@
 """Grouping documents by a column's value, or by the periods of its dates."""
 
 import datetime
-import logging
 import re
 import unicodedata
 from collections import Counter
@@ -14,10 +13,7 @@ from setsc.data.gold.parsing import parsed
 from setsc.data.read.columns import column_for
 from setsc.data.read.documents import Corpus
 from setsc.data.table import Document, as_text, cell
-from setsc.errors import SetscError, UsageError
-from setsc.wording import counted
-
-log = logging.getLogger(__name__)
+from setsc.messages import SetscError, UsageError, counted, log
 
 MOST_GROUPS = 1000
 _BETWEEN_VALUES = re.compile(r"[;|\n]")

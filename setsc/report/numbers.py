@@ -1,6 +1,5 @@
 """The columns of numbers that `--weight` and `--outcome` name."""
 
-import logging
 import math
 import re
 from collections.abc import Sequence
@@ -11,10 +10,7 @@ import numpy as np
 
 from setsc.data.read.columns import column_for
 from setsc.data.table import Document, cell
-from setsc.errors import SetscError, UsageError
-from setsc.wording import counted
-
-log = logging.getLogger(__name__)
+from setsc.messages import SetscError, UsageError, counted, log
 
 _LARGEST = 1e30  # Its cube must still be a number.
 _WITH_A_POINT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from setsc.heads.constraints import Constraints
+from setsc.messages import Sentence
 from setsc.report.difference import LEVEL
 from setsc.report.shares import Shares
 from setsc.report.summary import Block, Summary
-from setsc.wording import Sentence
 
 _FEWEST = 5  # documents with the label, and without it
 _Z = 1.96

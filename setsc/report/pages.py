@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from setsc.messages import Sentence, visible
 from setsc.report.ratings import Evaluated, Rating
 from setsc.report.sections import Section, about_baseline, alerts, lead
-from setsc.wording import Sentence, visible
 
 _TEMPLATES = Path(__file__).with_name("templates")
 

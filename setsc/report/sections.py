@@ -8,6 +8,7 @@ import numpy as np
 
 from setsc.data.sheets.settling import Overlap
 from setsc.heads.trust import Trust
+from setsc.messages import counted, duration, excerpt, some
 from setsc.report.benchmarks import RECIPE_DIFFERENCES, Benchmark
 from setsc.report.metrics import (
     Ceilings,
@@ -28,7 +29,6 @@ from setsc.report.ratings import (
     Variant,
     against_first,
 )
-from setsc.wording import counted, duration, excerpt, some
 
 _F1_COLUMNS = ("Micro-F1", "Macro-F1")
 _LABEL_TERMS = (

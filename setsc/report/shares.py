@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from setsc.heads.residuals import Estimate, Probabilities
+from setsc.messages import some
 from setsc.profile import Profile
 from setsc.report.difference import Side, shifted, sums_of_yeses, weighted
 from setsc.report.summary import Tally
-from setsc.wording import some
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ import numpy as np
 from setsc.data.predictions import Predictions
 from setsc.data.table import Document
 from setsc.heads.residuals import Probabilities
+from setsc.messages import counted, excerpt
 from setsc.profile import Recipe
 from setsc.report.difference import Sums, Totals, powers_of, shifted, sums_of, weighted
 from setsc.report.groups import Grouping
 from setsc.report.numbers import NumberColumn
 from setsc.storage import Spool
-from setsc.wording import counted, excerpt
 
 _MANY = 5
 _TEXTS_FOLLOWED = 200

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from setsc.messages import visible
 from setsc.report.findings import Classified
 from setsc.report.keywords import whole_word
-from setsc.wording import visible
 
 _MOST_DOCUMENTS = 8000
 _BYTES_OF_A_TEXT = 450  # or more, where there is room

@@ -1,6 +1,5 @@
 """Work sorted by length and cut into batches by a token budget, surviving overflow and OOM."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -12,12 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from setsc.errors import SetscError
+from setsc.messages import SetscError, is_out_of_memory, log
 from setsc.models import loading
-from setsc.models.devices import is_out_of_memory
 from setsc.models.steps import allowed_kernels
-
-log = logging.getLogger(__name__)
 
 # From the numbers of some items to columns of results. The first says whose each row is.
 Compute = Callable[[np.ndarray], Sequence[np.ndarray | Tensor]]

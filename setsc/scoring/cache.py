@@ -5,7 +5,6 @@ bytes a pair, and one lookup a document however many labels there are.
 """
 
 import errno
-import logging
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,10 +15,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from setsc.data.digests import digest
-from setsc.errors import SetscError, first_line
+from setsc.messages import SetscError, first_line, log
 from setsc.storage import cache_folder, close_to_others, create_private
 
-log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 FORMAT_VERSION = 2

@@ -1,6 +1,5 @@
 """One block's scores or embeddings: from the cache where they are, and else from a host."""
 
-import logging
 import time
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
@@ -9,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from setsc.data.digests import digest
+from setsc.data.digests import digest, first_of_each
+from setsc.messages import log
 from setsc.scoring.cache import ScoreCache
 from setsc.scoring.connection import ServerError
 from setsc.scoring.features import (
@@ -27,8 +27,6 @@ from setsc.scoring.features import (
 from setsc.scoring.hosts import Host
 from setsc.scoring.matrix import Failure, Progress, ScoreMatrix
 from setsc.scoring.spec import Embedded, EmbedderSpec, PairSpec, Redacted, Scored
-
-log = logging.getLogger(__name__)
 
 _SAVE_EVERY_SECONDS = 0.2
 _NEARLY_ALL = 0.9  # of a run's pairs
@@ -51,13 +49,13 @@ class PairBlock:
         self.texts = texts
         self.labels = labels
         self.wanted = wanted
-        self.with_states = with_states and spec.has_states
+        self.with_states = with_states and spec.has_states and not spec.joint
         self.keys = [self._key(text, row) for text, row in zip(texts, wanted, strict=True)]
         # In a joint prompt a label's place matters, so equal texts are not one label there.
         self.names = _numbered(labels) if spec.joint else list(map(spec.label_key, labels))
         # Copies of a document or a label are scored once, in the place of the first.
-        self.first_rows = _first_of_each(self.keys)
-        self.first_columns = _first_of_each(self.names)
+        self.first_rows = first_of_each(self.keys)
+        self.first_columns = first_of_each(self.names)
 
         self.scores, self.cut = cache.read_scores(spec.key, self.keys, self.names)
         self.states_key = f"{spec.key} {STATES_FORM}"
@@ -186,12 +184,6 @@ class PairBlock:
 
 def _numbered(labels: Sequence[str]) -> list[str]:
     return [f"{column}. {label}" for column, label in enumerate(labels)]
-
-
-def _first_of_each(items: Sequence[object]) -> list[int]:
-    """For each item, the place where it first occurs."""
-    first: dict[object, int] = {}
-    return [first.setdefault(item, index) for index, item in enumerate(items)]
 
 
 @dataclass(frozen=True)

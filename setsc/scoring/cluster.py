@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import cycle, islice
@@ -15,19 +15,18 @@ from unittest.mock import patch
 
 import numpy as np
 
-from setsc.errors import SetscError, UsageError, first_line
+from setsc.messages import SetscError, UsageError, explained, log
 from setsc.models.devices import Hardware, detect
 from setsc.scoring.features import WordQuery
 from setsc.scoring.hosts import Host
 from setsc.scoring.spec import Embedded, EmbedderSpec, PairSpec, Scored, ScorerSpec
-
-log = logging.getLogger(__name__)
 
 Work = Callable[[Host], Iterator[Any]]  # what a worker does with its own host
 WorkFor = Callable[[np.ndarray], Work]  # given a task's rows
 
 _TASKS_A_WORKER = 2  # One running and one waiting, so no worker idles while results travel.
 _WAIT_SECONDS = 600
+_REMEDY = "Check that each worker has this setsc and memory for the model, then run it again."
 # Dask serves HTTP even with the dashboard off, and ":8787", its default, means every interface.
 _LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 _LOCAL_SETTINGS: dict[str, Any] = {
@@ -59,7 +58,7 @@ class ClusterHost(Host):
         if not self.address and not self._gpus:
             return detect(self.device)
         # Each worker tries its own GPU. One that the driver had touched might stay closed to it.
-        with _explained():
+        with explained("The cluster failed", _REMEDY):
             found: list[Hardware] = list(self.client.run(detect, self._worker_device).values())
         with_gpu = [each for each in found if each.device.startswith("cuda")]
         if not with_gpu:
@@ -93,16 +92,12 @@ class ClusterHost(Host):
         self._resources.enter_context(dask.config.set({"logging.distributed": "critical"}))
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         target = self.address or self._start()
-        try:
+        fault = f"No Dask workers to be had at {self.address or 'this machine'}"
+        with explained(fault, "Check the address, and that the workers have started."):
             client = self._resources.enter_context(Client(target, timeout=15, set_as_default=False))
             if len(client.nthreads()) < self.asked:
                 log.info("Waiting for %d workers to join.", self.asked)
             client.wait_for_workers(self.asked, timeout=_WAIT_SECONDS)
-        except (OSError, ValueError) as error:
-            raise SetscError(
-                f"No Dask workers to be had at {self.address or 'this machine'} "
-                f"({first_line(error)}). Check the address, and that the workers have started."
-            ) from None
         return client
 
     def _start(self) -> Any:
@@ -182,7 +177,7 @@ class ClusterHost(Host):
 
         submit(self.workers * _TASKS_A_WORKER)
         for future in running:
-            with _explained():
+            with explained("The cluster failed", _REMEDY):
                 result, notices = future.result()
             future.release()
             submit(1)
@@ -194,19 +189,6 @@ class ClusterHost(Host):
 
     def close(self) -> None:
         self._resources.close()
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except SetscError:
-        raise
-    except Exception as error:
-        raise SetscError(
-            f"The cluster failed ({first_line(error)}). Check that each worker has this "
-            "setsc and memory for the model, then run the same command again."
-        ) from None
 
 
 def visible_gpus() -> list[str]:
@@ -238,11 +220,10 @@ _one_at_a_time = threading.Lock()  # A worker started with several threads still
 def _with_notices(function: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
     """Runs on a worker, and brings its warnings back to where the user can see them."""
     notices = BufferingHandler(1000)
-    logger = logging.getLogger("setsc")
     notices.setLevel(logging.WARNING)
     with _one_at_a_time:
-        logger.addHandler(notices)
+        log.addHandler(notices)
         try:
             return function(*arguments), [record.getMessage() for record in notices.buffer]
         finally:
-            logger.removeHandler(notices)
+            log.removeHandler(notices)

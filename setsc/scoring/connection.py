@@ -1,7 +1,6 @@
 """Yes/no questions to a server, by chat completions or System One, with patience if it is busy."""
 
 import ipaddress
-import logging
 import math
 import os
 import re
@@ -17,14 +16,12 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from setsc.errors import SetscError, UsageError, first_line
+from setsc.messages import SetscError, UsageError, duration, excerpt, first_line, log
 from setsc.scoring.prompts import Prompt, layout_in_a_chat
-from setsc.wording import duration, excerpt
 
 if TYPE_CHECKING:
     import httpx
 
-log = logging.getLogger(__name__)
 
 KEY = "SETSC_API_KEY"
 # The waits double from twice this, and outlast a limit for each minute, or a server's restart.
@@ -225,18 +222,6 @@ def is_system_one(url: str) -> bool:
     return url.rstrip("/").endswith("/systemone")
 
 
-def dialect_of(url: str, model: str, prompt: Prompt, is_patient: bool) -> "Chat | SystemOne":
-    url = url.rstrip("/")
-    if is_system_one(url):
-        if prompt.system:
-            raise SetscError(
-                "A System One server takes no `system`. Move its text into `question`."
-            )
-        return SystemOne(Connection(url, is_patient), model)
-    url = url.removesuffix("/chat/completions") + "/chat/completions"
-    return Chat(Connection(url, is_patient), model, prompt)
-
-
 class Chat:
     questions_a_request = 1
     characters_a_token = 4  # for cutting a document, since the server's tokenizer is not here
@@ -311,13 +296,12 @@ def _options_named(complaint: str, sent: set[str]) -> set[str]:
     return named or {name for name in sent if name.removesuffix("_kwargs") in complaint}
 
 
+@dataclass(frozen=True)
 class SystemOne:
+    connection: Connection
+    model: str
     questions_a_request = 16
     characters_a_token = 8  # Generous, so that it is the server that cuts a text.
-
-    def __init__(self, connection: Connection, model: str) -> None:
-        self.connection = connection
-        self.model = model
 
     def rendered(self, text: str, question: str) -> str:
         return f"State: {text}\nQuestion: {question}"

@@ -40,7 +40,8 @@ class SentenceEmbedder:
     def _embed(
         self, documents: Sequence[list[int]], query: WordQuery | None, keep_tokens: bool
     ) -> Iterator[Embedded]:
-        texts = Pairs.in_one_frame(documents, self.framer.for_label(""))
+        rows = np.arange(len(documents))
+        texts = Pairs(documents, [self.framer.for_label("")], rows, np.zeros_like(rows))
         starts, sizes = self._own_tokens(texts)
 
         def compute(batch: np.ndarray) -> list[np.ndarray | Tensor]:
@@ -53,7 +54,7 @@ class SentenceEmbedder:
             (table,) = send(found.last.device, places)
             if query:
                 states = (_halved(found.middle), _halved(found.last))
-                columns += best_cosines(query, *states, table, self.framer.spec.precision)
+                columns += _matcher(query, table.device, self.framer.spec.precision)(*states, table)
             if keep_tokens:
                 columns.append(sequences.ids[places])
                 columns += [_halved(found.middle[table]), _halved(found.last[table])]
@@ -84,6 +85,8 @@ def _halved(states: Tensor) -> Tensor:
 
 
 class _Matcher:
+    """Each text's best cosine with each label's token and vector and, in 8 bits, each anchor."""
+
     def __init__(self, query: WordQuery, device: torch.device, precision: Precision) -> None:
         def send(array: np.ndarray) -> Tensor:
             return torch.tensor(array, device=device).float()
@@ -119,16 +122,6 @@ def token_table(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return starts[:, None] + np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
 
 
-def best_cosines(
-    query: WordQuery, middle: Tensor, last: Tensor, table: Tensor, precision: Precision
-) -> list[Tensor]:
-    """Each text's best with each label's token, each label's vector and, in 8 bits, each anchor.
-
-    The precision is the model's.
-    """
-    return _matcher(query, middle.device, precision)(middle, last, table)
-
-
 def as_answers(query: WordQuery, *best: np.ndarray) -> WordAnswers:
     of_tokens, of_vectors, matches = best
     sizes = query.label_sizes
@@ -143,4 +136,5 @@ def answers_from(query: WordQuery, texts: Sequence[Tokens], precision: Precision
     table = torch.from_numpy(token_table(sizes.cumsum() - sizes, sizes))
     middle = torch.from_numpy(np.vstack([tokens.middle for tokens in texts]))
     last = torch.from_numpy(np.vstack([tokens.last for tokens in texts]))
-    return as_answers(query, *map(np.asarray, best_cosines(query, middle, last, table, precision)))
+    best = _matcher(query, table.device, precision)(middle, last, table)
+    return as_answers(query, *map(np.asarray, best))

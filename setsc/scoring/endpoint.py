@@ -5,7 +5,6 @@ vary a little from call to call, so the first that were seen stand as the model'
 """
 
 import hashlib
-import logging
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -17,15 +16,15 @@ from itertools import islice
 
 import numpy as np
 
-from setsc.errors import SetscError, UsageError
+from setsc.messages import SetscError, UsageError, excerpt, log
 from setsc.models.devices import Hardware
 from setsc.scoring.connection import (
     Chat,
+    Connection,
     Refused,
     Reply,
     ServerError,
     SystemOne,
-    dialect_of,
     is_system_one,
 )
 from setsc.scoring.hosts import OBVIOUS
@@ -40,10 +39,7 @@ from setsc.scoring.spec import (
     Workload,
     window_starts,
 )
-from setsc.storage import recall, remember
-from setsc.wording import excerpt
-
-log = logging.getLogger(__name__)
+from setsc.storage import cache_folder, recall, remember
 
 _AT_ONCE = 8  # requests
 _CHARACTERS_A_TOKEN = 4  # for counting
@@ -63,15 +59,10 @@ class Endpoint(PairSpec):
 
     kind = "endpoint"
     is_remote = True
-    answers_questions = True
 
     # It comes from this run's flag and is never saved, so no profile can send texts anywhere.
     url: str | None = field(default=None, repr=False)
     is_patient: bool = True  # whether to wait for a server that is down
-
-    @property
-    def wording(self) -> str:
-        return self.prompt.question
 
     def key_parts(self) -> list[object]:
         system = filter(None, [self.prompt.system])
@@ -96,7 +87,13 @@ class RemoteBackend(Backend):
                 f"The profile scores with {self.spec.model!r} on a server. Give its address with "
                 "--endpoint URL, if the texts may be sent there."
             )
-        return dialect_of(self.spec.url, self.spec.model, self.spec.prompt, self.spec.is_patient)
+        spec, url = self.spec, self.spec.url.rstrip("/")
+        if not is_system_one(url):
+            url = url.removesuffix("/chat/completions") + "/chat/completions"
+            return Chat(Connection(url, spec.is_patient), spec.model, spec.prompt)
+        if spec.prompt.system:
+            raise SetscError("A System One server takes no `system`. Move its text to `question`.")
+        return SystemOne(Connection(url, spec.is_patient), spec.model)
 
     @property
     def _room(self) -> int:
@@ -248,7 +245,7 @@ def _are_alike(first: str, second: str) -> bool:
 
 def _known_as(model: str, now: str) -> str:
     """The revision under which this model's scores are cached, if it has been seen before."""
-    note = f"endpoints-v1/{name_digest(model)}"
+    note = cache_folder() / "endpoints-v1" / name_digest(model)
     seen = recall(note).split()
     with suppress(ValueError):
         for revision in seen:

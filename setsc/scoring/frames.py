@@ -4,15 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from setsc.data.labels import MAX_LABELS
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.models.checkpoint import Checkpoint
 from setsc.models.tokenizer import load_tokenizer
 from setsc.scoring.spec import DRAWS, ORDERS, SHORT_DOCUMENT, SWEEPS, Redacted, ScorerSpec
+
+if TYPE_CHECKING:
+    pass
 
 # No tokenizer averages more characters a token, so the rest of a huge document can be skipped.
 _MOST_CHARACTERS_A_TOKEN = 64
@@ -221,7 +224,7 @@ class CanvasFramer(QuestionFramer):
         self.slot = len(before)
 
     def reader(self, model: Any) -> Any:
-        from setsc.models.language import CanvasReader
+        from setsc.models.pretrained import CanvasReader
 
         return CanvasReader(model, self.canvases, self.slot)
 
@@ -276,3 +279,27 @@ class MaskFramer(QuestionFramer):
 class DiffusionFramer(MaskFramer):
     def _ends(self) -> tuple[list[int], list[int]]:
         return [], []  # As in the paper.
+
+
+class HypothesisFramer(Framer):
+    reads_two_texts = True
+
+    def around(self, sentence: str) -> Frame:
+        words = self.tokenizer.encode(sentence)
+        first = len(self.wrapping.middle)
+        after = self.wrapping.middle + words + self.wrapping.end
+        return self.frame(self.wrapping.start, after, [first], range(first, first + len(words)))
+
+
+class BareFramer(Framer):
+    """No label is read with the document, so all labels have one frame."""
+
+    def around(self, sentence: str) -> Frame:
+        return self.frame(self.wrapping.start, self.wrapping.end, [0], range(0))
+
+    def frames(self, labels: Sequence[str]) -> list[Frame]:
+        return [self.for_label("")]
+
+    @property
+    def common_room(self) -> int:
+        return self.for_label("").room - len(self.tokenizer.encode(self.spec.prefix))

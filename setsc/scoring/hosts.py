@@ -1,17 +1,16 @@
 """Where scorers run, and the check of each model on its first use."""
 
-import hashlib
 import json
-import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any
+from operator import methodcaller
+from pathlib import Path
 
 import numpy as np
 
-from setsc.errors import SetscError
+from setsc.messages import SetscError, log
 from setsc.models.devices import Hardware, detect
 from setsc.scoring.features import WordQuery
 from setsc.scoring.spec import (
@@ -23,9 +22,7 @@ from setsc.scoring.spec import (
     ScorerSpec,
     in_order,
 )
-from setsc.storage import recall, remember
-
-log = logging.getLogger(__name__)
+from setsc.storage import note_on, recall, remember
 
 _BACKENDS_KEPT = 32
 OBVIOUS = {
@@ -37,18 +34,14 @@ OBVIOUS = {
 ADVICE = "Check that its weights, config and tokenizer belong together, or use another model."
 
 
-def kept_backends() -> Callable[[ScorerSpec], Any]:
-    """A function that gives each spec the same backend every time, for the specs used last."""
-    return lru_cache(_BACKENDS_KEPT)(lambda spec: spec.backend())
-
-
 class Host:
     """This process. cluster.py has the other."""
 
     def __init__(self, device: str = "auto", batch_tokens: int | None = None) -> None:
         self.device = device
         self.batch_tokens = batch_tokens
-        self._backend = kept_backends()
+        # A spec that was used lately gets the same backend again.
+        self.backend = lru_cache(_BACKENDS_KEPT)(methodcaller("backend"))
         self._checked: set[str] = set()
 
     @cached_property
@@ -68,7 +61,7 @@ class Host:
         states: bool,
     ) -> Iterator[Scored]:
         """Yields each batch of the pairs marked in `wanted`, as soon as it is done."""
-        scorer = self._backend(spec).scorer(self.hardware, self.batch_tokens)
+        scorer = self.backend(spec).scorer(self.hardware, self.batch_tokens)
         self.check(spec)
         return scorer.score(texts, labels, wanted, states)
 
@@ -79,7 +72,7 @@ class Host:
         query: WordQuery | None = None,
         keep_tokens: bool = False,
     ) -> Iterator[Embedded]:
-        embedder = self._backend(spec).embedder(self.hardware, self.batch_tokens)
+        embedder = self.backend(spec).embedder(self.hardware, self.batch_tokens)
         self.check(spec)
         return embedder.embed(texts, query, keep_tokens)
 
@@ -95,7 +88,7 @@ class Host:
                 remember(_note(spec), str(right))
 
     def close(self) -> None:
-        self._backend = kept_backends()
+        self.backend.cache_clear()
 
     def _matched(self, spec: ScorerSpec) -> int:
         """Pairs with obvious answers show a wrong mask, shift or tokenizer."""
@@ -129,6 +122,5 @@ def complaint(spec: ScorerSpec, right: int) -> str:
     )
 
 
-def _note(spec: ScorerSpec) -> str:
-    asked = json.dumps([spec.revision, spec.prompt.answers, spec.prompt.chat])
-    return f"checks-v1/{hashlib.sha256(asked.encode()).hexdigest()}"
+def _note(spec: ScorerSpec) -> Path:
+    return note_on("checks-v1", json.dumps([spec.revision, spec.prompt.answers, spec.prompt.chat]))

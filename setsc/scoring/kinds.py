@@ -1,50 +1,171 @@
 """The kinds of scorer that run on this machine, by the names that profiles give them."""
 
-import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from setsc.models.checkpoint import Checkpoint, is_deberta_v3, is_plain_bert, is_reranker
+from setsc.messages import SetscError
+from setsc.models import hub
+from setsc.models.checkpoint import Checkpoint, fingerprint, is_deberta_v3
+from setsc.models.devices import Hardware
 from setsc.models.static import StaticTable
 from setsc.models.tokenizer import load_tokenizer
 from setsc.scoring.frames import (
+    BareFramer,
     CanvasFramer,
     CausalFramer,
     DiffusionFramer,
-    Frame,
     Framer,
+    HypothesisFramer,
     MaskFramer,
 )
-from setsc.scoring.local import LocalSpec
 from setsc.scoring.prompts import Prompt, layout_in_a_chat, load_prompt
-from setsc.scoring.spec import DRAWS, Backend, EmbedderSpec, PairSpec, ScorerSpec, Workload
+from setsc.scoring.spec import (
+    DRAWS,
+    Backend,
+    EmbedderSpec,
+    PairSpec,
+    ScorerSpec,
+    Span,
+    Workload,
+    window_starts,
+)
 
 if TYPE_CHECKING:
-    from setsc.models.loading import Loader
+    from setsc.scoring.batching import Batcher
+    from setsc.scoring.embedder import SentenceEmbedder
 
-# These models were trained with a prefix, but only their cards say so.
-_PREFIXES = {
-    r"(\b|_)e5-(small|base|large)": "query: ",
-    r"nomic-embed-text": "classification: ",
-    r"modernbert-embed": "search_query: ",
-}
-# The start of the SHA-256 of a config.json that does not name its model.
-_BY_CONFIG = {"5dfb0363cd0243be": "e5-small-v2", "01cc39aa39538a81": "e5-base-v2"}
+_SLACK = 4  # A passage tokenised alone can come out a little longer than it was in place.
+_SHOWN_TOKENS = 120
+
+
+class LocalSpec(ScorerSpec):
+    framer: ClassVar[type[Framer]]
+
+    def backend(self) -> "LocalBackend":
+        return LocalBackend(self)
+
+    def checkpoint(self) -> Checkpoint:
+        if self.is_in_folder and not Path(self.model).is_dir():
+            raise SetscError(
+                f"The model folder {self.model} is not there. Give --model the place where the "
+                "same weights are now."
+            )
+        found = hub.find(self.model, None if self.is_in_folder else self.revision)
+        if found.revision != self.revision:
+            raise SetscError(
+                f"The weights in {self.model} have changed. Restore them, or calibrate again."
+            )
+        return found
+
+
+class LocalBackend(Backend):
+    """It holds on to no weights, so that one model can make way for another."""
+
+    def __init__(self, spec: LocalSpec) -> None:
+        self.spec = spec
+        self._batcher: Batcher | None = None
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        return self.spec.checkpoint()
+
+    @cached_property
+    def framer(self) -> Framer:
+        return self.spec.framer(self.spec, self.checkpoint)
+
+    @property
+    def is_ready(self) -> bool:
+        return self.checkpoint.has_weights
+
+    @property
+    def memory(self) -> int:
+        return self.checkpoint.memory(self.spec.precision)
+
+    def download_size(self) -> int:
+        return sum(hub.missing_weights(self.checkpoint).values())
+
+    def download(self) -> None:
+        hub.fetch_weights(self.checkpoint)
+
+    def fingerprint(self) -> str | None:
+        if self.spec.is_in_folder or not self.is_ready:
+            return None
+        return fingerprint(self.checkpoint.folder)
+
+    def windows(self, texts: Sequence[str]) -> list[list[Span]]:
+        room = self.framer.common_room
+        size = max(1, room - _SLACK)
+        found = super().windows(texts)
+        # Most texts have too few bytes to need counting, since a token holds at least one.
+        long = [n for n, text in enumerate(texts) if len(text.encode(errors="replace")) >= size]
+        encodings = self.framer.tokenizer.encode_all([texts[row] for row in long])
+        for row, encoding in zip(long, encodings, strict=True):
+            if len(encoding) > max(room, 1):
+                offsets = encoding.offsets
+                starts = window_starts(len(offsets), size)
+                found[row] = [(offsets[at][0], offsets[at + size - 1][1]) for at in starts]
+        return found
+
+    def workload(self, texts: Sequence[str], labels: Sequence[str]) -> Workload:
+        documents = self.framer.documents(texts)
+        room = min(frame.room for frame in self.framer.frames(labels))
+        return Workload(
+            pairs=len(texts) * len(labels),
+            tokens=sum(self.framer.tokens_read(document, labels) for document in documents),
+            cut=sum(len(document) > room for document in documents),
+        )
+
+    def rendered(self, text: str, labels: Sequence[str]) -> str:
+        frame = self.framer.frames(labels)[0]
+        (document,) = self.framer.documents([text])
+        shown = document[: min(frame.room, _SHOWN_TOKENS)]
+        gap = "" if shown == document else " …"
+        decode = self.framer.tokenizer.decode
+        return decode(frame.before + shown) + gap + decode(frame.after) + self.framer.canvas_text
+
+    def check(self, labels: Sequence[str], hardware: Hardware) -> None:
+        hardware.check_fit(self.spec.model, self.memory, self.spec.dtype)
+        self.framer.frames(labels)
+        _ = self._loader
+        self.download()
+
+    @cached_property
+    def _loader(self) -> Any:
+        from setsc.models.loading import loader_for
+
+        _ = self.framer.answers, self.framer.for_label("")  # A bad prompt should cost no download.
+        return loader_for(self.checkpoint)
+
+    def _loaded(self, hardware: Hardware, batch_tokens: int | None = None) -> tuple[Any, "Batcher"]:
+        """The model on its device, and the batcher, which remembers what has overflowed."""
+        from setsc.models import loading
+        from setsc.scoring.batching import Batcher
+
+        model = loading.loaded.get(self._loader, self.checkpoint, hardware, self.spec.precision)
+        if not self._batcher:
+            tokens = batch_tokens or hardware.batch_tokens(self.memory)
+            self._batcher = Batcher(tokens, self.spec.dtype)
+        return self.framer.reader(model), self._batcher
+
+    def embedder(self, hardware: Hardware, batch_tokens: int | None = None) -> "SentenceEmbedder":
+        from setsc.scoring.embedder import SentenceEmbedder
+
+        model, batcher = self._loaded(hardware, batch_tokens)
+        return SentenceEmbedder(model, self.framer, batcher)
+
+    def scorer(self, hardware: Hardware, batch_tokens: int | None = None) -> Any:
+        from setsc.scoring.joint import JointScorer
+        from setsc.scoring.pairs import PerLabelScorer
+
+        model, batcher = self._loaded(hardware, batch_tokens)
+        singly = PerLabelScorer(model, self.framer, batcher)
+        return JointScorer(singly) if self.spec.joint else singly
 
 
 class LanguageModel(LocalSpec, PairSpec):
-    answers_questions = True
-
-    @property
-    def wording(self) -> str:
-        return self.prompt.question
-
-    @property
-    def has_states(self) -> bool:
-        return not self.joint
-
     def key_parts(self) -> list[object]:
         # Stored scores lie under a hash of exactly these keys, so they must never change.
         prompt = {
@@ -65,48 +186,28 @@ class LanguageModel(LocalSpec, PairSpec):
             prompt = replace(prompt, chat=chat)
         return replace(self, prompt=prompt)
 
-    @staticmethod
-    def loader(checkpoint: Checkpoint) -> "Loader[Any]":
-        from setsc.models.transformer import load_engine
-
-        return load_engine
-
 
 class Causal(LanguageModel):
     kind = "causal"
+    framer: ClassVar[type[Framer]] = CausalFramer
+    has_states = True
     bears_float8 = True
     always_shares_document = True
-
-    @staticmethod
-    def usual_prompt(checkpoint: Checkpoint) -> str:
-        return "qwen3-reranker" if is_reranker(checkpoint.name) else "default"
-
-    def framer(self, checkpoint: Checkpoint) -> Framer:
-        return CausalFramer(self, checkpoint)
 
 
 class AnyCausal(Causal):
     """One for which we have no pass of our own."""
 
     kind = "transformers"
+    has_states = False
     bears_float8 = False
     bears_int8 = False
     overflows_float16 = True
 
-    @property
-    def has_states(self) -> bool:
-        return False
-
-    @staticmethod
-    def loader(checkpoint: Checkpoint) -> "Loader[Any]":
-        from setsc.models import language, pretrained
-
-        pretrained.check_quantiser(checkpoint)
-        return language.loader_for(checkpoint)
-
 
 class Canvas(AnyCausal):
     kind = "canvas"
+    framer = CanvasFramer
 
     def key_parts(self) -> list[object]:
         return [*super().key_parts(), self.seed, DRAWS]
@@ -117,9 +218,6 @@ class Canvas(AnyCausal):
             prompt = replace(prompt, reply="Answer:{mask}{end}")
         return replace(self, prompt=replace(prompt, layout=layout_in_a_chat(prompt), chat=True))
 
-    def framer(self, checkpoint: Checkpoint) -> Framer:
-        return CanvasFramer(self, checkpoint)
-
 
 class MaskSlotModel(LanguageModel):
     """Its answer fills a mask. So it has the joint modes, and can be shown a redacted text."""
@@ -127,44 +225,26 @@ class MaskSlotModel(LanguageModel):
 
 class Diffusion(MaskSlotModel):
     kind = "diffusion"
+    framer = DiffusionFramer
+    has_states = True
     bears_float8 = True
 
     def can_read_once(self) -> bool:
         return True
 
-    def framer(self, checkpoint: Checkpoint) -> Framer:
-        return DiffusionFramer(self, checkpoint)
-
 
 class Masked(MaskSlotModel):
     kind = "masked"
+    framer = MaskFramer
     bears_int8_arithmetic = True
-
-    @property
-    def has_states(self) -> bool:
-        return False
-
-    def framer(self, checkpoint: Checkpoint) -> Framer:
-        return MaskFramer(self, checkpoint)
-
-    @staticmethod
-    def loader(checkpoint: Checkpoint) -> "Loader[Any]":
-        from setsc.models.pretrained import MaskedLanguageModel
-
-        return MaskedLanguageModel
 
 
 class Entailment(LocalSpec, PairSpec):
     kind = "nli"
+    framer = HypothesisFramer
+    asks_by = "hypothesis"
+    has_states = True
     bears_int8_arithmetic = True
-
-    @property
-    def wording(self) -> str:
-        return self.prompt.hypothesis
-
-    @property
-    def has_states(self) -> bool:
-        return True
 
     def key_parts(self) -> list[object]:
         return [self.wording]
@@ -172,84 +252,15 @@ class Entailment(LocalSpec, PairSpec):
     def can_read_once(self) -> bool:
         return is_deberta_v3(self.checkpoint().config)
 
-    def framer(self, checkpoint: Checkpoint) -> Framer:
-        return _HypothesisFramer(self, checkpoint)
-
-    @staticmethod
-    def loader(checkpoint: Checkpoint) -> "Loader[Any]":
-        from setsc.models import encoder, pretrained
-
-        return encoder.Deberta if is_deberta_v3(checkpoint.config) else pretrained.EntailmentModel
-
-
-class _HypothesisFramer(Framer):
-    reads_two_texts = True
-
-    def around(self, sentence: str) -> Frame:
-        words = self.tokenizer.encode(sentence)
-        first = len(self.wrapping.middle)
-        after = self.wrapping.middle + words + self.wrapping.end
-        return self.frame(self.wrapping.start, after, [first], range(first, first + len(words)))
-
 
 class Embedding(LocalSpec, EmbedderSpec):
     kind = "embedding"
+    framer = BareFramer
     bears_int8_arithmetic = True
 
-    @staticmethod
-    def usual_prefix(checkpoint: Checkpoint) -> str:
-        config: dict[str, Any] = checkpoint.json("config_sentence_transformers.json")
-        prompts = config.get("prompts") or {}
-        if default := prompts.get(config.get("default_prompt_name")):
-            return default
-        names = _names_of(checkpoint)
-        return next((p for name, p in _PREFIXES.items() if re.search(name, names, re.I)), "")
 
-    def framer(self, checkpoint: Checkpoint) -> Framer:
-        return _BareFramer(self, checkpoint)
-
-    @staticmethod
-    def loader(checkpoint: Checkpoint) -> "Loader[Any]":
-        from setsc.models import encoder, pretrained
-
-        encoder.pooling_modes(checkpoint)  # Refuse what we cannot pool before the download.
-        return encoder.Bert if is_plain_bert(checkpoint.config) else pretrained.EmbeddingModel
-
-
-def _names_of(checkpoint: Checkpoint) -> str:
-    """All by which it may be known, since a folder can have any name."""
-    config = hashlib.sha256((checkpoint.folder / "config.json").read_bytes()).hexdigest()
-    card = checkpoint.folder / "README.md"
-    lines = card.read_text("utf-8", "replace").splitlines() if card.is_file() else ()
-    titles = [line for line in lines if re.match(r"# |- name: |base_model:", line)][:3]
-    known = _BY_CONFIG.get(config[:16], "")
-    return " ".join([checkpoint.name, known, str(checkpoint.config.get("_name_or_path")), *titles])
-
-
-class _BareFramer(Framer):
-    """No label is read with the document, so all labels have one frame."""
-
-    def around(self, sentence: str) -> Frame:
-        return self.frame(self.wrapping.start, self.wrapping.end, [0], range(0))
-
-    def frames(self, labels: Sequence[str]) -> list[Frame]:
-        return [self.for_label("")]
-
-    @property
-    def common_room(self) -> int:
-        return self.for_label("").room - len(self.tokenizer.encode(self.spec.prefix))
-
-
-_LOCAL: list[type[LocalSpec]] = [
-    Diffusion,
-    Masked,
-    Causal,
-    AnyCausal,
-    Canvas,
-    Entailment,
-    Embedding,
-]
-LOCAL_KINDS = {spec.kind: spec for spec in _LOCAL}
+_LOCAL = (Diffusion, Masked, Causal, AnyCausal, Canvas, Entailment, Embedding)
+LOCAL_KINDS: dict[str, type[LocalSpec]] = {spec.kind: spec for spec in _LOCAL}
 
 
 @dataclass(frozen=True)
@@ -257,6 +268,7 @@ class Static(ScorerSpec):
     """Its `model` is the embedder from which the table came, and is never run."""
 
     kind = "static"
+    asks_by = "phrase"
     always_shares_document = True
     is_lookup = True
 

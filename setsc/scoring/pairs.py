@@ -61,10 +61,6 @@ class Pairs:
         self.sizes[:, 1] = np.minimum(self.document_sizes, room)  # Only the document is ever cut.
         self.lengths = self.sizes.sum(axis=1)
 
-    @classmethod
-    def in_one_frame(cls, documents: Sequence[list[int]], frame: Frame) -> "Pairs":
-        return cls(documents, [frame], np.arange(len(documents)), np.zeros(len(documents), int))
-
     def whole(self, chosen: np.ndarray, states: bool = False) -> Sequences:
         """One sequence for each of the chosen pairs."""
         ahead = self.sizes[chosen, :2].sum(axis=1, keepdims=True)
@@ -97,7 +93,7 @@ class PerLabelScorer:
         self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray, states: bool
     ) -> Iterator[Scored]:
         pairs = self.pairs(documents, labels, wanted)
-        for done, answers in self.batches(pairs, np.arange(len(pairs.rows)), states):
+        for done, answers in self.batches(pairs, states):
             yield Scored(
                 pairs.rows[done],
                 pairs.columns[done],
@@ -111,16 +107,25 @@ class PerLabelScorer:
         tokens = self.framer.documents([text if is_asked else "" for text, is_asked in asked])
         return Pairs(tokens, list(map(self.framer.for_label, labels)), *np.nonzero(wanted))
 
-    def batches(
-        self, pairs: Pairs, chosen: np.ndarray, states: bool
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Some of the chosen pairs at a time, with their answers."""
+    def batches(self, pairs: Pairs, states: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some pairs at a time, with their answers. Those that share a reading come last."""
+        shares = self.framer.shares(pairs.document_sizes)
+        alone = np.flatnonzero(~shares)
 
-        def compute(batch: np.ndarray) -> tuple[np.ndarray, Tensor]:
-            return batch, self.answers(pairs.whole(chosen[batch], states))
+        def whole(batch: np.ndarray) -> tuple[np.ndarray, Tensor]:
+            return batch, self.answers(pairs.whole(alone[batch], states))
 
-        for batch, answers in self.batcher.run(pairs.lengths[chosen], compute):
-            yield chosen[batch], answers
+        def shared(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray, Tensor]:
+            owners, members, sequences = families.read(batch, states)
+            return owners, members, self.answers(sequences)
+
+        for batch, answers in self.batcher.run(pairs.lengths[alone], whole):
+            yield alone[batch], answers
+        if shares.any():
+            own_start = self.framer.reads_two_texts
+            families = _Families(pairs, np.flatnonzero(shares), own_start, self.batcher.tokens)
+            for _, members, answers in self.batcher.run(families.lengths, shared):
+                yield members[members != _PARENT], answers[members != _PARENT]
 
     def answers(self, sequences: Sequences) -> Tensor:
         """For each sequence, the log-odds at its slots, followed by any hidden state."""
@@ -132,25 +137,6 @@ class PerLabelScorer:
     def log_probabilities(self, sequences: Sequences) -> Tensor:
         """[sequences, slots, vocabulary]."""
         return self.reader.read(sequences, None).logits.log_softmax(-1)
-
-
-class SharingScorer(PerLabelScorer):
-    def batches(
-        self, pairs: Pairs, chosen: np.ndarray, states: bool
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        shares = self.framer.shares(pairs.document_sizes[chosen])
-        yield from super().batches(pairs, chosen[~shares], states)
-        if not shares.any():
-            return
-        own_start = self.framer.reads_two_texts
-        families = _Families(pairs, chosen[shares], own_start, self.batcher.tokens)
-
-        def compute(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray, Tensor]:
-            owners, members, sequences = families.read(batch, states)
-            return owners, members, self.answers(sequences)
-
-        for _, members, answers in self.batcher.run(families.lengths, compute):
-            yield members[members != _PARENT], answers[members != _PARENT]
 
 
 class _Families:

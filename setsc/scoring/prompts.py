@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from setsc.data.labels import tidy
-from setsc.errors import SetscError, UsageError, first_line, suggestion
+from setsc.messages import SetscError, UsageError, explained, suggestion
 
 # A wheel carries the templates inside the package; a checkout keeps them at its top.
 _PACKAGE = Path(__file__).parent.parent
@@ -75,13 +75,9 @@ def name_of(prompt: Prompt) -> str | Prompt:
 
 
 def _read(path: Path) -> dict[str, object]:
-    try:
+    remedy = 'It is TOML in UTF-8, such as: question = "Is this about {label}?"'
+    with explained(f"{path} is not a prompt file", remedy, ValueError):
         return tomllib.loads(path.read_text("utf-8-sig"))
-    except ValueError as error:
-        raise SetscError(
-            f"{path} is not a prompt file ({first_line(error)}). It is TOML in UTF-8, such as: "
-            'question = "Is this about {label}?"'
-        ) from None
 
 
 def _build(name: str, given: dict[str, object]) -> Prompt:

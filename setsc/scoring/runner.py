@@ -1,6 +1,6 @@
 """The score matrix for a spec, made block by block so that memory stays bounded."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
@@ -10,7 +10,7 @@ import numpy as np
 from setsc.scoring.cache import ScoreCache
 from setsc.scoring.cached import CachedEmbedder, LabelSide, PairBlock, Parsed
 from setsc.scoring.features import WordRequest, similarity_scores
-from setsc.scoring.hosts import Host, kept_backends
+from setsc.scoring.hosts import Host
 from setsc.scoring.kinds import Static
 from setsc.scoring.matrix import Progress, ScoreMatrix
 from setsc.scoring.spec import Backend, EmbedderSpec, PairSpec, ScorerSpec
@@ -30,15 +30,14 @@ class Runner:
         self.host = host
         self.progress = progress or Progress()
         self.rates: dict[str, float] = {}  # tokens a second by a spec's key, once timed
-        self._backend = kept_backends()
-        self._label_sides = lru_cache(_LABEL_LISTS_KEPT)(self._make_label_side)
+        self.backend: Callable[[ScorerSpec], Backend] = host.backend
+        self._label_sides = lru_cache(_LABEL_LISTS_KEPT)(
+            lambda spec, labels, words, _keys: self.embeddings(spec).label_side(labels, words)
+        )
 
     def close(self) -> None:
         self.host.close()
         self.cache.close()
-
-    def backend(self, spec: ScorerSpec) -> Backend:
-        return self._backend(spec)
 
     def blocks(
         self, items: Iterable[tuple[Item, str]], labels: int, is_lookup: bool = False
@@ -102,7 +101,7 @@ class Runner:
             share = worth * len(rows) / len(passages)
             if isinstance(spec, EmbedderSpec):
                 side = self._label_side(spec, labels, words)
-                found = self._embeddings(spec, in_hand).similarities(passages, side, asked, share)
+                found = self.embeddings(spec, in_hand).similarities(passages, side, asked, share)
             else:
                 assert isinstance(spec, PairSpec)
                 pairs = PairBlock(self.cache, spec, passages, labels, asked, states)
@@ -120,11 +119,8 @@ class Runner:
     ) -> np.ndarray:
         blocks = self.blocks(((text, text) for text in texts), 1)
         worth = int(counted)
-        found = [self._embeddings(spec).read(block, None, worth, worth) for block in blocks]
+        found = [self.embeddings(spec).read(block, None, worth, worth) for block in blocks]
         return np.concatenate([vectors for vectors, *_ in found])
-
-    def parsed(self, spec: EmbedderSpec, texts: Sequence[str]) -> dict[bytes, Parsed]:
-        return self._embeddings(spec).parsed(texts)
 
     def reworded(
         self, spec: EmbedderSpec, found: ScoreMatrix, labels: Sequence[str]
@@ -146,7 +142,7 @@ class Runner:
         self.progress.advance(len(texts) * worth, int(found.scores.size * worth))
         return found
 
-    def _embeddings(
+    def embeddings(
         self, spec: EmbedderSpec, in_hand: Mapping[bytes, Parsed] | None = None
     ) -> CachedEmbedder:
         return CachedEmbedder(self.cache, self.host, self.progress, spec, in_hand or {})
@@ -156,8 +152,3 @@ class Runner:
     ) -> LabelSide:
         """Equal descriptions may have other names, so the keys tell the kept ones apart."""
         return self._label_sides(spec, tuple(labels), words, tuple(map(spec.label_key, labels)))
-
-    def _make_label_side(
-        self, spec: EmbedderSpec, labels: tuple[str, ...], words: WordRequest | None, _keys: object
-    ) -> LabelSide:
-        return self._embeddings(spec).label_side(labels, words)

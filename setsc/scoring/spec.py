@@ -152,16 +152,16 @@ def redact(text: str, span: Span) -> Redacted:
 @dataclass(frozen=True)
 class ScorerSpec(ABC):
     kind: ClassVar[str]  # its name in profiles and cache keys
+    # The sentence of the prompt into which it puts the label.
+    asks_by: ClassVar[Literal["question", "hypothesis", "phrase"]] = "question"
+    has_states: ClassVar[bool] = False  # hidden ones, from which the probe can learn
     always_shares_document: ClassVar[bool] = False  # it reads a document once, with no loss
     bears_int8: ClassVar[bool] = True
     overflows_float16: ClassVar[bool] = False  # as Gemma does
     bears_int8_arithmetic: ClassVar[bool] = False
     bears_float8: ClassVar[bool] = False
-    answers_questions: ClassVar[bool] = False  # and does not only rate a statement or a phrase
     is_remote: ClassVar[bool] = False
-    is_lookup: ClassVar[bool] = (
-        False  # It needs no torch, and knows only the labels that it learned.
-    )
+    is_lookup: ClassVar[bool] = False  # It needs no torch, and knows only its own labels.
 
     model: str
     revision: str
@@ -178,9 +178,8 @@ class ScorerSpec(ABC):
     int8_throughout: bool = False
 
     @property
-    @abstractmethod
     def wording(self) -> str:
-        """The sentence of the prompt into which this kind of scorer puts the label."""
+        return getattr(self.prompt, self.asks_by)
 
     def key_parts(self) -> list[object]:
         """What decides a cached result, besides the weights, the precision and the token budget."""
@@ -259,20 +258,12 @@ Spec = TypeVar("Spec", bound=ScorerSpec)
 class PairSpec(ScorerSpec):
     """A model that reads each document together with each label."""
 
-    @property
-    def has_states(self) -> bool:
-        """Whether it gives hidden states, from which the probe can learn."""
-        return False
-
 
 class EmbedderSpec(ScorerSpec):
     """A model that gives each text a vector. A pair's score is the cosine of two."""
 
+    asks_by = "phrase"
     always_shares_document = True
-
-    @property
-    def wording(self) -> str:
-        return self.prompt.phrase
 
     def prompts_to_try(self, usual: str | None) -> list[str]:
         return [*SEARCHED, usual] if usual else list(SEARCHED)  # Trying a phrase costs nothing.

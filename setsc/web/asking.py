@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,16 +12,14 @@ from starlette.requests import ClientDisconnect, Request
 
 from setsc.data.labels import Label, LabelNames, fold, tidy
 from setsc.data.predictions import Predictions
-from setsc.errors import SetscError
 from setsc.heads.evidence import logit
+from setsc.messages import SetscError, log
 from setsc.profile import Profile
 from setsc.scoring.connection import ServerError
 from setsc.scoring.prompts import Prompt, built_in, load_prompt
 from setsc.web.gate import Metrics, Refuse
 from setsc.web.schemas import MOST_LABEL_CHARACTERS, MOST_LABELS, Choice, Content, Noul, Score
 from setsc.workflows.serve import Busy, Service
-
-log = logging.getLogger(__name__)
 
 VERBATIM = load_prompt("{label}")
 _TEMPLATES = [
@@ -150,7 +147,7 @@ def to_ask(asker: Asker, name: str, question: Noul | Choice | Score) -> list[Ask
         options = [as_words(about) or option for option, about in question.criteria.items()]
     else:
         options = list(map(as_words, question.criteria))
-    if instructions and asker.service.base.recipe.scorers[0].answers_questions:
+    if instructions and asker.service.base.recipe.scorers[0].asks_by == "question":
         return [Asked(None, f"{instructions} Is the answer: {each}?", VERBATIM) for each in options]
     return [Asked(None, option) for option in options]
 

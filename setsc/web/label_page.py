@@ -14,10 +14,9 @@ from pydantic import BaseModel
 from setsc.data.labels import lineages
 from setsc.data.sheets.labelling import Quiz, Session
 from setsc.data.sheets.questions import UNSURE, answer_of
-from setsc.errors import SetscError
 from setsc.heads.thresholds import FEW_POSITIVES
+from setsc.messages import SetscError, encodable, excerpt
 from setsc.web.listening import is_from_this_machine
-from setsc.wording import encodable, excerpt
 
 _FILES = Path(__file__).with_name("page")
 _HEADERS = {

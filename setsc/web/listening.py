@@ -9,7 +9,7 @@ from contextlib import suppress
 import uvicorn
 from starlette.types import ASGIApp
 
-from setsc.errors import SetscError, first_line
+from setsc.messages import explained
 
 LOOPBACK = "127.0.0.1"
 # Longer than proxies keep a connection, or one could send a request just as we close it.
@@ -26,19 +26,13 @@ def is_from_this_machine(headers: Mapping[str, str]) -> bool:
 
 def bound(host: str, port: int) -> socket.socket:
     """It refuses connections until `run` has started. Port 0 is any that is free."""
-    try:
-        family, kind, protocol, _, address = socket.getaddrinfo(
-            host, port, type=socket.SOCK_STREAM
-        )[0]
+    with explained(f"Cannot listen on {host}, port {port}", "Choose another with --port.", OSError):
+        addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, kind, protocol, _, address = addresses[0]
         listener = socket.socket(family, kind, protocol)
         if os.name != "nt":  # There it would let two programs share the port.
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
-    except OSError as error:
-        raise SetscError(
-            f"Cannot listen on {host}, port {port} ({first_line(error)}). Choose another with "
-            "--port."
-        ) from None
     return listener
 
 

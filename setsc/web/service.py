@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from setsc.data.labels import make_labels, without_otherwise
 from setsc.data.table import Document
 from setsc.data.write.outputs import Extras, as_objects
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.profile import Profile
 from setsc.web import asking, schemas
 from setsc.web.asking import VERBATIM, Asked, Asker, one_of

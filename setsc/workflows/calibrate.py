@@ -6,11 +6,11 @@ from dataclasses import replace
 from setsc.data.dataset import Dataset
 from setsc.data.digests import short_digest
 from setsc.data.sampling import CorpusSample
-from setsc.errors import UsageError
 from setsc.fit.choosing import choose, refit
 from setsc.fit.comparing import changes_since, shared_labels, shortcut_costs
 from setsc.fit.start import on_this_machine
 from setsc.fit.training import Trainer
+from setsc.messages import UsageError
 from setsc.profile import Profile
 from setsc.report.metrics import measure
 from setsc.report.ratings import Calibrated

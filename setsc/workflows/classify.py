@@ -1,6 +1,5 @@
 """Labelling a corpus of any size, a block at a time."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from setsc.data.table import Document
 from setsc.data.write.outputs import Write
 from setsc.fit import hints
 from setsc.fit.predicting import predict, with_tones
+from setsc.messages import log
 from setsc.profile import Profile
 from setsc.report.documents import DocumentStore
 from setsc.report.findings import Classified
@@ -23,8 +23,6 @@ from setsc.report.shares import Shares
 from setsc.report.summary import Breakdown, Summary
 from setsc.runtime import Runtime
 from setsc.scoring.spec import ScorerSpec
-
-log = logging.getLogger(__name__)
 
 _COMPLAINTS_SHOWN = 5
 

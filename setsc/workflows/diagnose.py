@@ -8,9 +8,9 @@ from itertools import combinations, islice
 import numpy as np
 
 from setsc.data.predictions import Predictions
-from setsc.errors import SetscError
 from setsc.fit.hints import hints
 from setsc.fit.observing import as_read
+from setsc.messages import SetscError
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.scoring import hosts
@@ -68,7 +68,7 @@ class Inspector:
     seed: int
 
     def answers(self, spec: LanguageModel) -> Answers:
-        scorer = spec.backend().per_label_scorer(self.runner.host.hardware)
+        scorer = spec.backend().scorer(self.runner.host.hardware)
         shape = (len(self.texts), len(self.phrases))
         turn = np.random.default_rng(self.seed).permutation(shape[0] * shape[1]).reshape(shape)
         pairs = scorer.pairs(self.texts, self.phrases, turn < _PAIRS_FOR_MASS)
@@ -94,9 +94,7 @@ class Inspector:
         return [Slot(number, *both) for number, both in enumerate(rates, 1)]
 
     def pseudo_likelihood(self, spec: MaskSlotModel) -> PseudoLikelihood:
-        from setsc.scoring.joint import JointScorer
-
-        scorer = JointScorer(spec.backend().per_label_scorer(self.runner.host.hardware))
+        scorer = spec.backend().scorer(self.runner.host.hardware)
         every_pair = np.ones((len(self.texts), len(self.phrases)), bool)
         listings = scorer.listings(self.texts, self.phrases, every_pair)
 

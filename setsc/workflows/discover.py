@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from setsc.data.digests import first_of_each
 from setsc.data.read.cleaning import readable
 from setsc.data.read.documents import Corpus
 from setsc.data.sampling import seeded_sample, shuffled
-from setsc.errors import SetscError
 from setsc.fit.predicting import predict
 from setsc.fit.specs import LARGER_EMBEDDER, embedder_named, small_embedder
 from setsc.heads.ridge import unit
+from setsc.messages import SetscError, excerpt
 from setsc.models import hub
 from setsc.profile import Profile, Recipe
 from setsc.report.difference import LEVEL
 from setsc.report.keywords import WordCounts, keywords, without_links, words_in
 from setsc.runtime import Runtime
 from setsc.scoring.spec import EmbedderSpec
-from setsc.wording import excerpt
 
 THEMES = 30
 _SPOTS = 6
@@ -93,7 +93,8 @@ def discover(
         every = runtime.runner.vectors(embedder, [*texts, *old_texts], counted=True)
     is_new = np.arange(len(every)) < len(texts)
     # Copies of a text count once in the clustering, and then join it in its theme.
-    originals = _originals([*texts, *old_texts], is_new)
+    plain = (" ".join(text.casefold().split()) for text in (*texts, *old_texts))
+    originals = first_of_each(zip(plain, is_new.tolist(), strict=True))
     distinct = np.unique(originals)
     points = unit(every - every[distinct].mean(axis=0))
     is_missed_once = None if is_missed is None else is_missed[distinct[is_new[distinct]]]
@@ -115,13 +116,6 @@ def discover(
     if not earlier and not profile:
         themes.sort(key=lambda theme: -theme.share)
     return Discovered(themes, len(texts))
-
-
-def _originals(texts: Sequence[str], is_new: np.ndarray) -> np.ndarray:
-    """For each text, the place of its first copy in the same file."""
-    firsts: dict[tuple[str, bool], int] = {}
-    keys = zip((" ".join(text.casefold().split()) for text in texts), is_new.tolist(), strict=True)
-    return np.array([firsts.setdefault(key, place) for place, key in enumerate(keys)])
 
 
 def _with_copies(group: np.ndarray, originals: np.ndarray) -> np.ndarray:

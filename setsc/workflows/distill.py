@@ -1,6 +1,5 @@
 """A student's profile, and how it compares with its teacher."""
 
-import logging
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,19 +9,16 @@ import numpy as np
 from setsc.data.dataset import FOLDS, Dataset, Origin
 from setsc.data.digests import text_digest
 from setsc.data.sampling import LESSON_CHARACTERS, USUAL_LESSONS, seeded_sample, shuffled
-from setsc.errors import SetscError, UsageError
 from setsc.fit.observing import as_read
 from setsc.fit.students import Distillation
 from setsc.fit.timing import speed_up
 from setsc.fit.training import Trainer, audited, besides
 from setsc.heads.head import out_of_fold
 from setsc.heads.texts import MAX_EXAMPLES, check_example_count
+from setsc.messages import SetscError, UsageError, counted, log
 from setsc.profile import Profile, Student
 from setsc.report.metrics import ShortcutCost, f1_change
 from setsc.runtime import Runtime
-from setsc.wording import counted
-
-log = logging.getLogger(__name__)
 
 _FEWEST_LESSONS = 10
 _FEW_FOR_A_TABLE = 1500

@@ -1,6 +1,5 @@
 """Every method, prompt and ensemble member on the test documents, by the path `classify` takes."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,6 @@ from setsc.data.digests import is_among
 from setsc.data.labels import Label
 from setsc.data.predictions import Decisions
 from setsc.data.sampling import CorpusSample
-from setsc.errors import SetscError, UsageError
 from setsc.fit import hints
 from setsc.fit.choosing import best_method, choose
 from setsc.fit.observing import as_read
@@ -23,15 +21,13 @@ from setsc.fit.timing import Forecast, forecast
 from setsc.fit.training import Trainer, with_duplicates
 from setsc.heads.constraints import Decision
 from setsc.heads.trust import Trust
+from setsc.messages import SetscError, UsageError, counted, log
 from setsc.profile import Profile, Recipe
 from setsc.report.benchmarks import Benchmark
 from setsc.report.metrics import commonest, f1_change, measure, shortlist_ceilings
 from setsc.report.ratings import Baseline, Evaluated, Results, Variant
 from setsc.runtime import Runtime
 from setsc.scoring.prompts import load_prompt
-from setsc.wording import counted
-
-log = logging.getLogger(__name__)
 
 
 def labels_in_play(

@@ -1,6 +1,5 @@
 """Which parts of a document carry a label: hide each part in turn, and score again."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,14 +10,12 @@ import numpy as np
 from setsc.fit.observing import Observer, as_read, embedded, let_through, scoring_task
 from setsc.fit.predicting import predict
 from setsc.heads.evidence import logit
+from setsc.messages import excerpt, log
 from setsc.profile import Profile
 from setsc.runtime import Runtime
 from setsc.scoring.kinds import MaskSlotModel
 from setsc.scoring.runner import Runner
 from setsc.scoring.spec import redact
-from setsc.wording import excerpt
-
-log = logging.getLogger(__name__)
 
 Unit = Literal["auto", "sentence", "word"]
 

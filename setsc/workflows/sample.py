@@ -1,7 +1,6 @@
 """What a person should label: random rows, instructive rows, or yes/no questions."""
 
 import heapq
-import logging
 import re
 import time
 from array import array
@@ -18,18 +17,15 @@ from setsc.data.sampling import CORPUS_SAMPLE, seeded_sample, shuffled
 from setsc.data.sheets.answers import marks_of, with_answers
 from setsc.data.sheets.questions import Draw, Question
 from setsc.data.table import Document
-from setsc.errors import SetscError
 from setsc.fit.hints import warn_if_unlike
 from setsc.fit.observing import as_read, scoring_task
 from setsc.fit.predicting import predict
 from setsc.fit.questions import Candidates, Drawer, allotted, is_part, on_dev_rows
 from setsc.fit.specs import embedder_for, embedder_named
 from setsc.fit.training import Fitted, Trainer
+from setsc.messages import SetscError, counted, log, some
 from setsc.profile import Profile, Recipe
 from setsc.runtime import Runtime
-from setsc.wording import counted, some
-
-log = logging.getLogger(__name__)
 
 _SAME = 0.01  # Within this cosine distance of a labelled text, there is nothing new.
 _SECONDS = 120

@@ -16,7 +16,7 @@ import numpy as np
 
 from setsc.data.labels import Label
 from setsc.data.predictions import Predictions
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.profile import Profile, Recipe
 from setsc.runtime import Runtime
 from setsc.scoring.connection import ServerError

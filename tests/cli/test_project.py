@@ -12,7 +12,7 @@ import openpyxl
 import pytest
 
 from setsc.data.table import ReadOptions
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.project import Project
 from tests.support import SETSC, read_csv, write_csv
 
@@ -133,7 +133,7 @@ def test_an_afternoon_and_the_next_month(begun, setsc, status, monkeypatch):
     assert [row["documents"] for row in both] == ["240"] * 3 + ["180"] * 3
     assert len(january) == 3
 
-    monkeypatch.setattr("setsc.project.planning.WORTH_ASKING", 100)
+    monkeypatch.setattr("setsc.project.WORTH_ASKING", 100)
     assert "check the profile on: feb.xlsx" in setsc("sample").stderr
     assert {int(name[1:]) >= 240 or name == "T230" for name, *_ in answer()} == {True}
     setsc("calibrate")

@@ -12,7 +12,7 @@ import pytest
 from setsc.data.read.cleaning import cleaned, needs_cleaning
 from setsc.data.read.documents import Corpus
 from setsc.data.table import MAX_ROW_CHARACTERS, ReadOptions
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.report.groups import trial_of
 from tests.support import CASES, read_csv
 

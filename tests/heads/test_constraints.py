@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from setsc.data.labels import Label
-from setsc.errors import UsageError
 from setsc.heads.constraints import Constraints, Decision
 from setsc.heads.thresholds import decide
+from setsc.messages import UsageError
 
 LABELS = [
     Label("good", "", one_of="mood"),

@@ -73,7 +73,7 @@ def test_each_token_is_rounded_to_the_nearest_level_of_its_own_scale():
 def test_the_new_arithmetic_is_near_full_precision_whatever_else_is_in_the_batch(
     tiny, monkeypatch, loader
 ):
-    monkeypatch.setattr(Embedding, "loader", staticmethod(lambda _: loader))
+    monkeypatch.setattr("setsc.models.loading.loader_for", lambda _: loader)
 
     def read(texts, **flags):
         spec = spec_for(tiny("embedder"), **flags)

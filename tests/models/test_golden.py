@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.models import hub
 from setsc.models.checkpoint import shape_of
 from setsc.models.packing import Sequences
@@ -53,7 +53,7 @@ def test_the_command_matches_every_pair(setsc, folder, golden, dtype):
 def test_token_ids_are_equal(folder, golden):
     checkpoint = hub.find(str(folder))
     tokenizer = load_tokenizer(checkpoint)
-    framer = spec_for(folder).framer(checkpoint)
+    framer = spec_for(folder).backend().framer
     assert tokenizer.mask == golden["mask_token_id"]
     assert framer.answers == [golden["yes_token_id"], golden["no_token_id"]]
     for case in golden["tokenizer_cases"] + golden["cases"]:

@@ -10,8 +10,8 @@ import transformers
 
 from benchmarks.common import spec_of
 from benchmarks.random_checkpoint import CHAT
-from setsc.errors import SetscError
-from setsc.models import hub, language
+from setsc.messages import SetscError
+from setsc.models import hub, pretrained
 from setsc.models.devices import plain_cpu
 from setsc.models.packing import Sequences
 from tests.tiny_models import THROUGH_TRANSFORMERS
@@ -82,15 +82,15 @@ def test_a_document_is_read_once_and_the_head_sees_one_position(tiny, name):
 
 def test_a_cache_that_misleads_is_not_used(copy_of, monkeypatch):
     folder = copy_of("mistral")
-    sound = language.CausalModel.cache_of
+    sound = pretrained.CausalModel.cache_of
     monkeypatch.setattr(
-        language.CausalModel, "cache_of", lambda m, r: sound(m, [x[::-1] for x in r])
+        pretrained.CausalModel, "cache_of", lambda m, r: sound(m, [x[::-1] for x in r])
     )
     assert_matches(spec_of(folder, dtype="float32"), last_of(load(folder)))
 
 
 def test_many_labels_share_a_cache_in_parts(tiny, monkeypatch):
-    monkeypatch.setattr(language, "_MOST_CACHED_TOKENS", 150)
+    monkeypatch.setattr(pretrained, "_MOST_CACHED_TOKENS", 150)
     assert_matches(spec_of(tiny("gemma2"), dtype="float32"), last_of(load(tiny("gemma2"))))
 
 

@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from benchmarks.random_checkpoint import FULL_SIZE
-from setsc.errors import SetscError
 from setsc.fit.specs import choose_model
+from setsc.messages import SetscError
 from setsc.models import hub, linear
 from setsc.models.checkpoint import nli_classes
 from setsc.models.devices import Hardware, Precision, detect

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.models import loading
 from setsc.models.devices import Hardware, Precision
 from setsc.scoring.batching import Batcher

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.models import hub
 from setsc.models.encoder import pool, pooling_modes
 

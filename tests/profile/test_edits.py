@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from setsc import Classifier
-from setsc.errors import SetscError
 from setsc.heads.constraints import Decision
+from setsc.messages import SetscError
 from setsc.profile.format import load_profile, profile_json
 from tests.support import ROOT
 

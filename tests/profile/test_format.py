@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.profile.format import FORMAT_VERSION, Unpacker, load_profile, profile_json
 from tests.support import ROOT
 
@@ -34,8 +34,8 @@ def test_slopes_go_by_name_not_by_position(content):
         ("labels.0.name", "crash", "repeated"),
         ("scorers.0.colour", 1, "colour: unknown key"),
         ("calibrator.cheap.colour", 1, "colour: unknown key"),
-        ("calibrator.cheap.regression.biases", {"array": [0.0]}, r"biases has the shape \[1\]"),
-        ("calibrator.cheap.regression.slopes.colour", 1.0, "colour and the slopes"),
+        ("calibrator.cheap.regression.biases", {"array": [0.0]}, "arrays differ in length"),
+        ("calibrator.cheap.regression.slopes.colour", 1.0, "misspells 'colour'"),
         (
             "calibrator.cheap.support",
             {"dtype": "<f8", "shape": [3], "zlib_base64": BOMB},
@@ -46,6 +46,7 @@ def test_slopes_go_by_name_not_by_position(content):
             {"dtype": "<f8", "shape": [10**9], "zlib_base64": BOMB},
             "more than 1 GB",
         ),
+        ("calibrator.cheap.learned.texts.rates", {"array": [0.1] * 7}, "not a usable profile"),
         ("embedder", None, "needs an embedder"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -56,6 +57,8 @@ def test_what_does_not_belong_is_refused(content, place, value, said):
     for step in path:
         part = part[int(step) if step.isdigit() else step]
     part[key] = value
+    del content["fitted"]  # As in format 2, so that no digest shows the edit.
+    content["format_version"] = 2
     Path("a.json").write_text(json.dumps(content))
     with pytest.raises(SetscError, match=rf"a\.json.*{said}"):
         load_profile(Path("a.json"))

@@ -69,7 +69,7 @@ def check(classify, profile, used, *more, gap=1e-5):
 @pytest.mark.parametrize("profile", PROFILES, ids=name)
 def test_a_stored_profile_and_cache_give_the_stored_predictions(classify, profile, monkeypatch):
     restore_cache(profile)
-    monkeypatch.delattr("setsc.scoring.local.LocalBackend._loaded")
+    monkeypatch.delattr("setsc.scoring.kinds.LocalBackend._loaded")
     # Windows are cut by the tokenizer, which is in the model's folder.
     has_windows = any(spec.long != "cut" for spec in load_profile(profile).recipe.specs)
     check(classify, profile, profile, *(weights(profile) if has_windows else []))
@@ -96,7 +96,7 @@ def test_a_stored_float8_profile_is_scored_in_float8(setsc, monkeypatch):
         return json_lines(setsc("classify", *asked, "--device", "cpu").stdout)
 
     restore_cache(IN_FLOAT8)
-    monkeypatch.delattr("setsc.scoring.local.LocalBackend._loaded")
+    monkeypatch.delattr("setsc.scoring.kinds.LocalBackend._loaded")
     check(classify, IN_FLOAT8, IN_FLOAT8)
     assert "float8" in load_profile(IN_FLOAT8).record.shortcuts
 

@@ -6,7 +6,7 @@ import datasets
 import pytest
 
 from setsc.data.read.label_files import read_labels
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.report.benchmarks import benchmarks
 from tests.support import shared
 

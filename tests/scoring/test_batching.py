@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.models.devices import Hardware
 from setsc.scoring import batching
 from setsc.scoring.batching import Batcher

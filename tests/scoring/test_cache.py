@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from setsc.data.digests import digest
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.scoring.cache import ScoreCache, default_path
 from tests.support import LABELS, TEXTS, make_runner, spec_for
 

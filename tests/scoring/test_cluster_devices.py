@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from setsc.errors import UsageError
+from setsc.messages import UsageError
 from setsc.models.devices import Hardware
 from setsc.scoring import cluster
 from tests.support import spec_for

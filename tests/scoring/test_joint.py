@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import chisquare
 
 from benchmarks.reference import reference_logits, reference_model
-from setsc.errors import UsageError
+from setsc.messages import UsageError
 from setsc.scoring.joint import draw_masks, label_orders
 from tests.support import LABELS, TEXTS, shared, spec_for
 

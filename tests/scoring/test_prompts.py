@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from setsc.data.labels import Label
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.runtime import Runtime
 from setsc.scoring.prompts import built_in, load_prompt
 from setsc.settings import Settings

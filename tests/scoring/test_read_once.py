@@ -7,7 +7,7 @@ import transformers
 from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
 
 from benchmarks.reference import reference_model
-from setsc.errors import UsageError
+from setsc.messages import UsageError
 from setsc.models.transformer import Engine
 from tests.support import LABELS, TEXTS, load, make_runner, shared, spec_for
 

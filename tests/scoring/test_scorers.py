@@ -7,7 +7,7 @@ import transformers
 from tokenizers import Tokenizer
 
 from benchmarks.random_checkpoint import CONTROLS
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.scoring.features import UNRELATED, compact, expand
 from tests.support import LABELS, TEXTS, downloaded, make_runner, spec_for
 

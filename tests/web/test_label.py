@@ -10,7 +10,7 @@ from setsc.data.read.label_files import read_labels
 from setsc.data.sheets.labelling import Session
 from setsc.data.sheets.store import SheetStore, sole_labeller
 from setsc.data.table import ReadOptions
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.web.label_page import labelling_routes, page_app
 from tests.support import write_csv
 

@@ -18,7 +18,7 @@ from typesafe_sdk import TypeSafeClient
 
 from setsc import Classifier
 from setsc.data.labels import Label
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from setsc.runtime import Runtime
 from setsc.scoring.cache import NoCache
 from setsc.settings import Settings

@@ -1,6 +1,5 @@
 """Which of a table's columns hold the gold labels."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,10 +20,7 @@ from setsc.data.table import (
     is_predictions_column,
     stem,
 )
-from setsc.errors import SetscError, UsageError, suggestion
-from setsc.wording import counted, some
-
-log = logging.getLogger(__name__)
+from setsc.messages import SetscError, UsageError, counted, log, some, suggestion
 
 _NEGATION = re.compile(r"\b(not?|non|without)\W*$")
 

@@ -12,7 +12,7 @@ from setsc.data.gold.reading import read_labelled
 from setsc.data.labels import Label, LabelNames, is_otherwise, make_labels, tidy
 from setsc.data.read.documents import Corpus
 from setsc.data.table import ReadOptions, Row, Table
-from setsc.errors import UsageError
+from setsc.messages import UsageError
 
 _ID = "setsc_row"
 _TEXT = "setsc_text"

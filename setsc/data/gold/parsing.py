@@ -2,7 +2,6 @@
 
 import ast
 import json
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,9 +13,7 @@ from typing import Any
 from setsc.data.labels import NO_LABEL, Label, LabelNames, name_key, tidy
 from setsc.data.read.documents import Corpus
 from setsc.data.table import Document, as_text, is_empty
-from setsc.errors import Faults, UsageError
-
-log = logging.getLogger(__name__)
+from setsc.messages import Faults, UsageError, log
 
 FLAGS: dict[str, bool | None] = {
     **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x"), True),

@@ -1,6 +1,5 @@
 """Reading labelled documents."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,10 +13,7 @@ from setsc.data.labels import Label, LabelNames, is_otherwise, make_labels
 from setsc.data.read.documents import Corpus
 from setsc.data.sheets.rows import origin_of, records_of, with_unknowns
 from setsc.data.table import Document, as_text, cell
-from setsc.errors import Faults, SetscError
-from setsc.wording import counted
-
-log = logging.getLogger(__name__)
+from setsc.messages import Faults, SetscError, counted, log
 
 RowsByPerson = list[list[int]]  # of one document
 

@@ -10,8 +10,7 @@ from setsc.data.gold import parsing
 from setsc.data.gold.parsing import FLAGS, parsed
 from setsc.data.labels import Label, LabelNames, fold, is_otherwise
 from setsc.data.table import SHEET_GOLD, Document, as_text, cell, is_empty
-from setsc.errors import Faults, suggestion
-from setsc.wording import some
+from setsc.messages import Faults, some, suggestion
 
 _LABELLERS = ("annotator id", "annotator", "labeller", "labeler", "coder", "rater")
 _ROWS_LISTED = 30

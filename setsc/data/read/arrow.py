@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,46 +12,36 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from setsc.data.table import MAX_ROW_CHARACTERS, TOO_LARGE, Row, Table, column_names
-from setsc.errors import SetscError, UsageError, first_line
+from setsc.messages import SetscError, UsageError, explained
 
 _ROWS_READ_AT_ONCE = 64
-_MOST_BYTES_A_CHARACTER = 4
+_MOST_BYTES_A_ROW = 4 * MAX_ROW_CHARACTERS
 
 
 def read_parquet(path: Path) -> Table:
-    def explained(error: Exception) -> SetscError:
-        return SetscError(f"{path} is not readable Parquet ({first_line(error)}). Export it again.")
-
     def rows() -> Iterator[Row]:
-        try:
-            with _opened(path) as file:
-                batches = (b.rename_columns(names) for b in file.iter_batches(_ROWS_READ_AT_ONCE))
-                for number, record in enumerate(chain.from_iterable(map(_records, batches)), 1):
-                    yield Row(number, record or {}, None if record is not None else TOO_LARGE)
-        except (pa.ArrowException, OSError, ValueError) as error:
-            raise explained(error) from None
-
-    try:
         with _opened(path) as file:
-            stored, layout = file.schema_arrow, file.metadata
-    except (pa.ArrowException, OSError) as error:
-        raise explained(error) from None
+            batches = (b.rename_columns(names) for b in file.iter_batches(_ROWS_READ_AT_ONCE))
+            for number, record in enumerate(chain.from_iterable(map(_records, batches)), 1):
+                yield Row(number, record or {}, None if record is not None else TOO_LARGE)
+
+    with _opened(path) as file:
+        stored, layout = file.schema_arrow, file.metadata
     for group in map(layout.row_group, range(layout.num_row_groups)):
-        if (
-            group.total_byte_size
-            > max(group.num_rows, 1) * MAX_ROW_CHARACTERS * _MOST_BYTES_A_CHARACTER
-        ):
+        if group.total_byte_size > max(group.num_rows, 1) * _MOST_BYTES_A_ROW:
             raise SetscError(f"{path} has huge rows: {TOO_LARGE}.")
     names = column_names(stored.names) if len(set(stored.names)) < len(stored) else stored.names
     schema = pa.schema(map(pa.Field.with_name, stored, names), stored.metadata)
     return Table(str(path), rows, names, "row", schema, classes=_class_names(schema))
 
 
-def _opened(path: Path) -> Any:
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     """Spark's timestamps reach the year 9999, which nanoseconds do not."""
-    return pq.ParquetFile(
-        path, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us"
-    )
+    options = {"buffer_size": 1 << 20, "pre_buffer": False, "coerce_int96_timestamp_unit": "us"}
+    fault = f"{path} is not readable Parquet"
+    with explained(fault, "Export it again."), pq.ParquetFile(path, **options) as file:
+        yield file
 
 
 class Unconverted:
@@ -115,15 +105,13 @@ def load_split(source: str, split: str | None) -> Any:
     import datasets
 
     datasets.disable_progress_bars()
-    try:
+    with explained(f"Could not load the data set {source}", ""):
         if is_saved_dataset(Path(source)):
             data = datasets.load_from_disk(source)
         else:
             name, _, config = source.partition(":")
             _check_reachable(name)
             data = datasets.load_dataset(name, config or None)
-    except Exception as error:  # Network, cache and format errors have no common base class.
-        raise SetscError(f"Could not load the data set {source} ({first_line(error)}).") from None
     if not isinstance(data, Mapping):
         return data
     if split in data or (split is None and len(data) == 1):

@@ -1,6 +1,5 @@
 """Which of a table's columns is the text, and which the id. A path such as a.b is one too."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,9 +22,7 @@ from setsc.data.table import (
     is_empty,
     stem,
 )
-from setsc.errors import SetscError, UsageError, suggestion
-
-log = logging.getLogger(__name__)
+from setsc.messages import SetscError, UsageError, log, suggestion
 
 _ROWS_THAT_SHOW_THE_COLUMNS = 1000
 _LIKE_AN_ID = re.compile(r"(?i:[ _-]id$)|[a-z]I[dD]$")

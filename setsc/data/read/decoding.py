@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from setsc.data.table import MAX_ROW_CHARACTERS, TOO_LARGE, ReadOptions
-from setsc.errors import SetscError, UsageError, first_line
+from setsc.messages import SetscError, UsageError, explained
 
 # Short texts do not tell one legacy encoding from another, so only the commonest is on offer.
 _OFFERED = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -23,24 +23,14 @@ _UNDECODED = re.compile("[\udc00-\udcff]")
 codecs.register_error("setsc-mark", lambda error: ("\udcff", error.end))
 
 
-@contextmanager
-def reading(name: object) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        raise SetscError(
-            f"Could not read {name} ({first_line(error)}). Check that it is whole and readable, "
-            "and that any --encoding is right."
-        ) from None
-
-
 def extension(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Any]:
-    with reading(path):
+    remedy = "Check that it is whole and readable, and that any --encoding is right."
+    with explained(f"Could not read {path}", remedy, OSError, EOFError, UnicodeError, zlib.error):
         with path.open("rb") as stream:
             is_gzip = stream.read(2) == b"\x1f\x8b"
         with gzip.open(path) if is_gzip else path.open("rb") as stream:

@@ -1,7 +1,6 @@
 """CSV and TSV as spreadsheets and exports write them."""
 
 import csv
-import logging
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -25,8 +24,7 @@ from setsc.data.table import (
     from_cell,
     is_our_output,
 )
-
-log = logging.getLogger(__name__)
+from setsc.messages import log
 
 _SAMPLE_LINES = 2000
 _BAD_QUOTE = 'a quotation mark is not closed; close it, or write it twice ("")'

@@ -1,6 +1,5 @@
 """The documents of a run's inputs, in order, and what counts as one."""
 
-import logging
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
@@ -32,10 +31,7 @@ from setsc.data.table import (
     stem,
 )
 from setsc.data.write.ours import is_our_file, is_ours
-from setsc.errors import SetscError, UsageError
-from setsc.wording import counted, some
-
-log = logging.getLogger(__name__)
+from setsc.messages import SetscError, UsageError, counted, log, some
 
 SURVEY_SAMPLE = 200
 _SAMPLED_CHARACTERS = 20_000

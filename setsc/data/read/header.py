@@ -20,7 +20,7 @@ from setsc.data.table import (
     column_names,
     is_empty,
 )
-from setsc.errors import SetscError, UsageError
+from setsc.messages import SetscError, UsageError
 
 TOP_ROWS = 50
 _VALUE = re.compile(r"\s*[-+$€£]?\d[\d.,:/ T%Z+-]*\s*")  # a number, date or time

@@ -20,7 +20,7 @@ from setsc.data.table import (
     Row,
     Table,
 )
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 
 # Decimal keeps an id such as 1.10 as it was typed.
 _DECODER = json.JSONDecoder(parse_float=Decimal, strict=False)

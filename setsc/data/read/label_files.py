@@ -1,7 +1,6 @@
 """A list of labels, from a text file, JSON or a table."""
 
 import json
-import logging
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +11,7 @@ from setsc.data.read.delimited import read_delimited
 from setsc.data.read.documents import Corpus
 from setsc.data.read.sources import open_file
 from setsc.data.table import GUIDE_NONE, SHEET_GUIDE, ReadOptions, Table, as_text
-from setsc.errors import SetscError, suggestion
-
-log = logging.getLogger(__name__)
+from setsc.messages import SetscError, log, suggestion
 
 Entries = list[tuple[str, object]]  # each label's place in the file, and what is said of it
 

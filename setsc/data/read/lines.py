@@ -1,7 +1,6 @@
 """Plain text, in a file or on standard input: a document on each line, or one in all."""
 
 import atexit
-import logging
 import os
 import queue
 import re
@@ -28,9 +27,7 @@ from setsc.data.read.decoding import (
 from setsc.data.read.delimited import read_delimited
 from setsc.data.read.json_files import read_json
 from setsc.data.table import BLANK, TOO_LARGE, ReadOptions, Row, Table
-from setsc.errors import UsageError
-
-log = logging.getLogger(__name__)
+from setsc.messages import UsageError, log
 
 _MANY_LINES = 10
 NAME = "standard input"

@@ -16,7 +16,7 @@ import webencodings
 from setsc.data.read.cleaning import without_markup
 from setsc.data.read.decoding import encoding_of, extension, flaw, open_bytes
 from setsc.data.table import ReadOptions, Row, Table
-from setsc.errors import SetscError, first_line
+from setsc.messages import SetscError, first_line
 
 COLUMNS = ("sender", "date", "subject", "text", "attachments")
 MAX_MESSAGE_BYTES = 100_000_000

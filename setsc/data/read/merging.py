@@ -3,7 +3,6 @@
 The rows wait on disk, and memory holds a few numbers for each.
 """
 
-import logging
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -25,11 +24,8 @@ from setsc.data.table import (
     cell,
     is_empty,
 )
-from setsc.errors import UsageError
+from setsc.messages import UsageError, counted, log
 from setsc.storage import Spool
-from setsc.wording import counted
-
-log = logging.getLogger(__name__)
 
 _SAVED_TOGETHER = 60  # seconds
 _TOO_LONG = f"its rows hold over {MAX_ROW_CHARACTERS:,} characters; check the column of --join"

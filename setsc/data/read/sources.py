@@ -12,7 +12,7 @@ from setsc.data.read.delimited import read_delimited
 from setsc.data.read.json_files import read_json
 from setsc.data.read.lines import read_standard_input, read_text
 from setsc.data.table import ReadOptions, Row, Table
-from setsc.errors import SetscError, UsageError, suggestion
+from setsc.messages import SetscError, UsageError, suggestion
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _JSON = (".jsonl", ".ndjson", ".json")

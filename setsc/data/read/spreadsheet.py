@@ -20,7 +20,7 @@ from openpyxl.xml.functions import fromstring
 from setsc.data.labels import fold
 from setsc.data.read.header import Header, RawRow, find_header, likely_header, top_of
 from setsc.data.table import Layout, ReadOptions, Row, Table, as_text, is_empty
-from setsc.errors import SetscError, first_line
+from setsc.messages import SetscError, explained
 
 # XML cannot hold control characters, so the format writes them as _x001B_. Some programs write an
 # emoji so too, as the two halves that it has in UTF-16.
@@ -149,18 +149,12 @@ def _uncalculated_columns(header: Header, top: Sequence[RawRow]) -> list[str]:
 
 @contextmanager
 def open_workbook(path: Path, computed: bool) -> Iterator[Any]:
-    try:
+    remedy = "Open it in a spreadsheet and save it again as xlsx, without a password."
+    with explained(f"{path} is not a readable xlsx workbook", remedy):
         with warnings.catch_warnings(action="ignore"):  # About styles that it will not keep.
             book = openpyxl.load_workbook(path, read_only=True, data_only=computed)
         with closing(book):
             yield book
-    except SetscError:
-        raise
-    except Exception as error:  # openpyxl passes on whatever the zip and XML layers raise.
-        raise SetscError(
-            f"{path} is not a readable xlsx workbook ({first_line(error)}). Open it in a "
-            "spreadsheet and save it again as xlsx, without a password."
-        ) from None
 
 
 def _structure(path: Path, part: str) -> _Structure:

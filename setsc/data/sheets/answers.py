@@ -4,7 +4,6 @@ Pairs that are drawn with known chances can both teach and measure. This is acti
 and Candès, arXiv 2403.03208). Each function is about one label, and each entry about one text.
 """
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -16,10 +15,7 @@ from setsc.data.dataset import Dataset, Origin
 from setsc.data.digests import sheet_key
 from setsc.data.labels import Label
 from setsc.data.sheets.questions import UNSURE, YES, Question
-from setsc.errors import Faults, SetscError
-from setsc.wording import counted, some
-
-log = logging.getLogger(__name__)
+from setsc.messages import Faults, SetscError, counted, log, some
 
 _OFTEN_UNSURE = 0.1
 _OUT_OF_TURN = "was not drawn after these other sheets, which `sample` needed as --skip"

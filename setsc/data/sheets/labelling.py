@@ -1,7 +1,6 @@
 """A person's pass over a sheet of rows or of questions."""
 
 import difflib
-import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,10 +14,7 @@ from setsc.data.sheets.rows import offered, record_for, records_of
 from setsc.data.sheets.settling import Opinions
 from setsc.data.sheets.store import SheetStore
 from setsc.data.table import SHEET_GUIDE
-from setsc.errors import Faults, SetscError
-from setsc.wording import counted, some
-
-log = logging.getLogger(__name__)
+from setsc.messages import Faults, SetscError, counted, log, some
 
 _A_SLIP = 0.8  # A name that is this like a label's is taken for its misspelling.
 

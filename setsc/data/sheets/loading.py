@@ -1,6 +1,5 @@
 """From labelled files to one data set: as dev, or as corrections of the model's labels."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -16,10 +15,7 @@ from setsc.data.read.documents import Corpus
 from setsc.data.sheets.answers import answered_pairs, with_later_labels
 from setsc.data.sheets.questions import Question, read_questions
 from setsc.data.table import Document
-from setsc.errors import Faults, SetscError, UsageError
-from setsc.wording import counted, some
-
-log = logging.getLogger(__name__)
+from setsc.messages import Faults, SetscError, UsageError, counted, log, some
 
 
 def load_dataset(

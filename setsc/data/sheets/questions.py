@@ -14,7 +14,7 @@ from setsc.data.read.documents import Corpus
 from setsc.data.sheets.rows import label_digest
 from setsc.data.table import SHEET_ANSWER, SHEET_RECORD, Document, Guide, Looks
 from setsc.data.write.writers import write_table
-from setsc.errors import Faults, SetscError, suggestion
+from setsc.messages import Faults, SetscError, suggestion
 
 YES = "yes"
 NO = "no"

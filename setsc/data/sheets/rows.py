@@ -23,7 +23,7 @@ from setsc.data.table import (
     is_predictions_column,
 )
 from setsc.data.write.writers import write_table
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 
 _VERSION = "v1"
 _MOST_LISTED = 4000  # A workbook's cell holds no more digests.

@@ -1,6 +1,5 @@
 """Several people's sheets: how far they agree, and the one sheet that settles them."""
 
-import logging
 import re
 import shutil
 from collections import defaultdict
@@ -21,10 +20,7 @@ from setsc.data.sheets.store import check_free
 from setsc.data.table import SHEET_GOLD, SHEET_RECORD, Document, Looks, as_text, cell
 from setsc.data.write.guard import name_for_former
 from setsc.data.write.writers import write_table
-from setsc.errors import UsageError
-from setsc.wording import counted
-
-log = logging.getLogger(__name__)
+from setsc.messages import UsageError, counted, log
 
 # Each row of the settled sheet records this format's version, the row's key, and a digest of what
 # the sheets said of it. A later run sees by that whether they still say so.

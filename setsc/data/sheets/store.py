@@ -1,9 +1,8 @@
 """A sheet as the only store of a person's answers. Each is saved whole, or not at all."""
 
-import hashlib
 import io
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,8 +21,8 @@ from setsc.data.table import (
 )
 from setsc.data.write.guard import check_writable, replacing, scratch_copy
 from setsc.data.write.writers import quoted
-from setsc.errors import Faults, SetscError, UsageError
-from setsc.storage import cache_folder, create_private
+from setsc.messages import Faults, SetscError, UsageError
+from setsc.storage import create_private, note_on
 
 if TYPE_CHECKING:
     from setsc.data.sheets.workbook import WorkbookEditor
@@ -185,24 +184,14 @@ def _documents(sheet: Corpus) -> list[Document]:
     return documents
 
 
-@contextmanager
-def sole_labeller(path: Path) -> Iterator[None]:
+def sole_labeller(path: Path) -> AbstractContextManager[object]:
     """The system releases the lock when the process ends, however it ends."""
     from filelock import FileLock, Timeout
 
-    name = hashlib.sha256(bytes(path.resolve())).hexdigest()
-    create_private(held := cache_folder() / "labelling" / name)
-    lock = FileLock(held, timeout=0, mode=0o600)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise SetscError(
-            f"{path} is open in another `setsc label`. Use that one, or stop it."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+    create_private(held := note_on("labelling", str(path.resolve())))
+    with suppress(Timeout):
+        return FileLock(held, timeout=0, mode=0o600).acquire()
+    raise SetscError(f"{path} is open in another `setsc label`. Use that one, or stop it.")
 
 
 class DelimitedEditor:

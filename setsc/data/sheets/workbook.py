@@ -4,7 +4,6 @@ It edits the sheet's XML, since openpyxl would take too long, and lose what it d
 """
 
 import io
-import logging
 import re
 import shutil
 import zipfile
@@ -26,9 +25,7 @@ from setsc.data.sheets.rows import guide_of
 from setsc.data.table import SHEET_GUIDE, Layout
 from setsc.data.write.guard import name_for_former, replacing, scratch_copy
 from setsc.data.write.workbooks import CannotKeep, Cells, escaped, load_whole
-from setsc.errors import SetscError
-
-log = logging.getLogger(__name__)
+from setsc.messages import SetscError, log
 
 _MOST_COMPRESSED = 2_000_000  # bytes. Compressing more would keep the labeller waiting.
 _ROW = re.compile(r'<(\w+:|)row\b[^>]*?\br="(\d+)"[^>]*?(?:/>|>.*?</\1row>)', re.S)

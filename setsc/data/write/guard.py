@@ -2,7 +2,6 @@
 
 import glob
 import hashlib
-import logging
 import os
 import re
 import stat
@@ -17,10 +16,8 @@ from pathlib import Path
 import psutil
 
 from setsc.data.write.ours import Output
-from setsc.errors import SetscError, UsageError, first_line
-from setsc.storage import recall, remember
-
-log = logging.getLogger(__name__)
+from setsc.messages import SetscError, UsageError, first_line, log
+from setsc.storage import note_on, recall, remember
 
 
 @dataclass
@@ -97,8 +94,8 @@ def _is_expendable(path: Path, kind: Output) -> bool:
     return bool(written) and written == _state(path, kind)
 
 
-def _note(path: Path) -> str:
-    return f"written-v1/{hashlib.sha256(bytes(path.resolve())).hexdigest()}"
+def _note(path: Path) -> Path:
+    return note_on("written-v1", str(path.resolve()))
 
 
 def _state(path: Path, kind: Output) -> str:

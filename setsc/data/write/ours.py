@@ -17,7 +17,7 @@ from setsc.data.table import (
     is_our_output,
     is_predictions_column,
 )
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 
 _START = 4096  # bytes
 _LABELLED = {"id", "labels", "probabilities"}

@@ -23,7 +23,7 @@ from setsc.data.write.writers import (
     open_writer,
     text_writer,
 )
-from setsc.errors import UsageError
+from setsc.messages import UsageError
 
 _OCCASIONAL_KEYS = ("truncated", "passages", "error")
 

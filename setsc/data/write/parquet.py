@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from setsc.data.read.arrow import Unconverted
 from setsc.data.table import Columns, as_text
-from setsc.wording import encodable
+from setsc.messages import encodable
 
 _BYTES_A_GROUP = 16_000_000
 _TYPES: dict[frozenset[Any], Any] = {

@@ -1,6 +1,5 @@
 """`--keep-format`: the input written back as it was laid out, with columns added."""
 
-import logging
 import re
 from array import array
 from collections import Counter, deque
@@ -18,11 +17,8 @@ from setsc.data.read.header import RawRow
 from setsc.data.table import Layout, Put
 from setsc.data.write.guard import replacing
 from setsc.data.write.writers import DelimitedWriter
-from setsc.errors import UsageError
+from setsc.messages import UsageError, counted, log, some
 from setsc.storage import Spool
-from setsc.wording import counted, some
-
-log = logging.getLogger(__name__)
 
 _LINES_THAT_SHOW_THE_DECIMAL_SIGN = 1000
 

@@ -1,6 +1,5 @@
 """Writing Excel workbooks: a new one or, for `--keep-format`, the user's with columns added."""
 
-import logging
 import re
 import warnings
 import zipfile
@@ -25,10 +24,8 @@ from openpyxl.worksheet.table import TableColumn
 
 from setsc.data.read.header import RawRow
 from setsc.data.table import Columns, Guide, Layout, Looks, Put, as_text, values_of
-from setsc.errors import SetscError, UsageError
+from setsc.messages import SetscError, UsageError, log
 from setsc.storage import Spool
-
-log = logging.getLogger(__name__)
 
 MAX_ROWS = 1_048_576
 MAX_COLUMNS = 16_384

@@ -1,7 +1,6 @@
 """Records to a file. The extension decides the format."""
 
 import json
-import logging
 import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,10 +15,7 @@ import numpy as np
 
 from setsc.data.table import FORMULA, Columns, Looks, as_cell, as_text, values_of
 from setsc.data.write.guard import replacing
-from setsc.errors import UsageError
-from setsc.wording import counted
-
-log = logging.getLogger(__name__)
+from setsc.messages import UsageError, counted, log
 
 JSON_FORMATS = (".jsonl", ".ndjson", ".json")
 TABLE_FORMATS = (".csv", ".tsv", ".xlsx", ".parquet")

@@ -12,7 +12,7 @@ from setsc.data.labels import Label
 from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import read_labels
 from setsc.data.table import ReadOptions
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from tests.support import CASES, read_csv
 
 CAFE = read_labels(CASES / "cafe.txt")

@@ -13,7 +13,7 @@ import pytest
 
 from setsc.data.read.documents import Corpus
 from setsc.data.table import MAX_ROW_CHARACTERS, ReadOptions
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 
 ROWS = [("007", "NA"), ("1.10", 'Café, “quoted”; and "more"\nsecond line'), ("007", "null")]
 RECORDS = [{"id": name, "text": text} for name, text in ROWS]

@@ -8,7 +8,7 @@ from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import read_labels
 from setsc.data.sampling import seeded_sample
 from setsc.data.table import ReadOptions
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 
 NAMES = ["billing", "bugs, crashes", "账户"]
 LABELS = tuple(Label(name, name) for name in NAMES)

@@ -6,7 +6,7 @@ import pytest
 
 from setsc.data.read.documents import Corpus
 from setsc.data.table import ReadOptions
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from tests.support import CASES, read_csv
 
 

@@ -20,7 +20,7 @@ from setsc.data.sheets.labelling import Session
 from setsc.data.sheets.store import DelimitedEditor, SheetStore
 from setsc.data.sheets.workbook import WorkbookEditor
 from setsc.data.table import ReadOptions
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from tests.support import CASES
 
 

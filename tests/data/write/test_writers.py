@@ -16,7 +16,7 @@ from setsc.data.table import ReadOptions
 from setsc.data.write.guard import check_writable, replacing
 from setsc.data.write.outputs import Extras, prediction_file
 from setsc.data.write.writers import write_table
-from setsc.errors import SetscError
+from setsc.messages import SetscError
 from tests.support import read_csv, write_csv
 
 FORMULAS = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", " =HYPERLINK(1)", "\t=1"]
