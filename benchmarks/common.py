@@ -22,12 +22,12 @@ import psutil
 from setsc.data.dataset import Dataset
 from setsc.data.read.documents import Corpus
 from setsc.data.table import ReadOptions
+from setsc.fit.runtime import Runtime
 from setsc.fit.specs import make_specs
 from setsc.heads.trust import micro_macro
 from setsc.report.benchmarks import benchmarks
 from setsc.report.pages import markdown_table
 from setsc.report.sections import points
-from setsc.runtime import Runtime
 from setsc.scoring.prompts import Prompt
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings

@@ -34,7 +34,7 @@ def main() -> None:
             spread = " / ".join(f"{100 * low:.1f}–{100 * high:.1f}" for low, high in intervals)
             rows.append([name, flags.replace("--model ", ""), *scores, spread])
         for paper in benchmarks()[name].published:
-            rows.append([name, f"The paper: {paper.system}", "", f1(vars(paper)), "", "", ""])
+            rows.append([name, f"The paper: {paper['system']}", "", f1(paper), "", "", ""])
     zero_shot = [f"{method} (zero-shot)" for method in ("Uncalibrated", "Temperature", "Pooled")]
     print_table(["Benchmark", "Model", *zero_shot, "Few-shot", "Its 95% intervals"], rows, 2)
 

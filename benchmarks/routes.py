@@ -9,12 +9,12 @@ import matplotlib.pyplot as plt
 from benchmarks.common import corpus_texts, parser, points_of, print_table, split, timed
 from benchmarks.speed_nli import typical
 from benchmarks.static_accuracy import distillation
+from setsc.fit.runtime import Runtime
 from setsc.fit.specs import embedder_named
+from setsc.fit.students import distill
 from setsc.profile import Profile, Student
-from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows.calibrate import calibrate
-from setsc.workflows.distill import distill
 
 PICTURE = Path(__file__).parent.parent / "docs/routes.svg"
 LARGE = Settings(["deberta"], prompt=["feeling"], few_shot=True)

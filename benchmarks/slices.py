@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks import common
 from setsc.data.dataset import DEV_ROWS
+from setsc.fit.runtime import Runtime
 from setsc.fit.training import Fitted, Trainer
 from setsc.report.benchmarks import benchmarks
-from setsc.runtime import Runtime
 from setsc.settings import Settings
 
 
@@ -36,9 +36,7 @@ class Slice:
 
     def fitted(self, rows: np.ndarray) -> Fitted:
         runtime = self.runtime
-        return Trainer(runtime.runner, runtime.settings, self.recipe, self.train.take(rows)).fit(
-            self.recipe
-        )
+        return Trainer(runtime, self.recipe, self.train.take(rows)).fit(self.recipe)
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import expit
 
 from benchmarks.common import Timed, matrix_peak, parser, print_table, spec_of, split, timed
+from setsc.fit.runtime import Runtime
 from setsc.models.hub import fetch_weights
-from setsc.runtime import Runtime
 from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from benchmarks.common import corpus_texts, parser, points_of, print_table, split
 from setsc.data.dataset import Dataset
+from setsc.fit.runtime import Runtime
 from setsc.fit.specs import embedder_for_table
 from setsc.fit.students import Distillation
 from setsc.fit.training import Trainer
 from setsc.profile import Profile, Student
-from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows.calibrate import calibrate
 
@@ -36,9 +36,9 @@ def distillation(
     """As `distill --student static --dev` sets it up."""
     settings = runtime.settings
     embedder = embedder_for_table(teacher.recipe.specs, settings, runtime.hardware)
-    trainer = Trainer(runtime.runner, settings, teacher.recipe, dev)
+    trainer = Trainer(runtime, teacher.recipe, dev)
     student = Student(embedder, True, len(texts))
-    return Distillation(runtime.runner, settings, teacher, student, texts, trainer)
+    return Distillation(runtime, teacher, student, texts, trainer)
 
 
 def row_of(data_dir: Path, name: str, title: str, settings: Settings, seeds: int) -> list[str]:

@@ -17,8 +17,8 @@ from setsc.data.read.label_files import read_labels
 from setsc.data.sampling import CorpusSample
 from setsc.data.write import ours
 from setsc.data.write.guard import claim, guarded
+from setsc.fit.runtime import Runtime, save_profile
 from setsc.fit.specs import is_default_embedder
-from setsc.fit.start import save_profile
 from setsc.heads.evidence import logit
 from setsc.heads.thresholds import Method, Objective
 from setsc.heads.trust import micro_macro
@@ -26,7 +26,6 @@ from setsc.messages import SetscError, UsageError
 from setsc.models.devices import Dtype
 from setsc.profile import Profile
 from setsc.profile.format import load_profile
-from setsc.runtime import Runtime
 from setsc.scoring.prompts import Prompt, name_of
 from setsc.scoring.spec import Long, Mode
 from setsc.settings import Settings
@@ -254,25 +253,20 @@ def _columns_of(given: Any) -> Sequence[Any] | None:
 
 
 def _parameters_of(profile: Profile) -> dict[str, Any]:
-    plain = all(label == Label(label.name, label.description) for label in profile.labels)
-    described = {label.name: label.description for label in profile.labels}
-    settings = settings_of(profile)
-    first, *others = prompts = settings["prompt"]
-    labels = described if plain else list(map(asdict, profile.labels))
-    return settings | {"labels": labels, "prompt": prompts if others else first}
-
-
-def settings_of(profile: Profile) -> dict[str, Any]:
-    """By name, the settings that fit this profile's recipe again."""
+    """By name, those that fit this profile's recipe again."""
     recipe = profile.recipe
     scorers = recipe.scorers
     first = next((spec for spec in scorers if spec.joint), scorers[0])
     # An embedder that is no scorer is named only where a cascade would otherwise take another.
     has_own = recipe.cascade and recipe.embedder and not is_default_embedder(recipe.embedder)
     reading = ("max_tokens", "mode", "long", "int8", "seed")
+    prompts = list(dict.fromkeys(name_of(spec.prompt) for spec in scorers))
+    described = {label.name: label.description for label in recipe.labels}
+    are_plain = all(label == Label(label.name, label.description) for label in recipe.labels)
     return {
+        "labels": described if are_plain else list(map(asdict, recipe.labels)),
         "model": [spec.model for spec in (recipe.specs if has_own else scorers)],
-        "prompt": list(dict.fromkeys(name_of(spec.prompt) for spec in scorers)),
+        "prompt": prompts if len(prompts) > 1 else prompts[0],
         **{name: getattr(first, name) for name in reading},
         "dtype": next((spec for spec in scorers if spec.dtype == "float8"), first).dtype,
         "read_once": any(spec.read_once for spec in scorers),

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
 
 log = logging.getLogger("setsc")
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -133,15 +132,3 @@ def visible(text: str) -> str:
 def encodable(text: str) -> str:
     """With ? for half of an emoji, which JSON can hold and UTF-8 cannot."""
     return text.encode(errors="replace").decode()
-
-
-@dataclass(frozen=True)
-class Flag:
-    """Marks a parameter or a field as an option of the command line."""
-
-    panel: Literal["Input", "Labels", "Model", "Output", "Advanced", "Decision", "Calibration"]
-    metavar: str | None
-    help: str
-    least: int | None = None
-    most: int | None = None
-    names: str = ""  # unless it is called as its parameter is

@@ -26,6 +26,7 @@ from setsc.fit.questions import WORTH_ASKING, expected_gain, is_part, on_dev_row
 from setsc.heads.trust import Trust
 from setsc.messages import SetscError, UsageError, counted, explained, some
 from setsc.profile import Profile, Recipe
+from setsc.profile.format import load_profile
 
 TABLE = "project"
 OWN_KEYS = {"documents": [], "labels": "labels.csv", "sheets": [], "profile": "profile.json"}
@@ -164,8 +165,6 @@ class Project:
 
     @cached_property
     def profile(self) -> Profile | None:
-        from setsc.profile.format import load_profile
-
         return load_profile(self.profile_file) if self.profile_file.exists() else None
 
     @property

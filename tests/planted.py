@@ -81,7 +81,7 @@ class Model:
         store.add(block)
         constraints = self.profile.recipe.constraints
         outcome = outcome_of(summary, shares, constraints) if asked.outcome else None
-        return Classified(self.profile, summary, shares, outcome, store, [], None, 0, 0)
+        return Classified(self.profile, summary, shares, outcome, store, [], None)
 
     def by(self, column, rates, size=500, **more):
         """The first label has these rates in the groups, and the others keep to their usual."""

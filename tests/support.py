@@ -10,12 +10,12 @@ import pytest
 from benchmarks.common import spec_of
 from setsc.data.labels import Label
 from setsc.fit.observing import Observer, observe
+from setsc.fit.runtime import Runtime
 from setsc.messages import SetscError
 from setsc.models import hub, loading
 from setsc.models.devices import Precision, detect
 from setsc.models.loading import loader_for
 from setsc.profile import Recipe
-from setsc.runtime import Runtime
 from setsc.settings import Settings
 
 ROOT = Path(__file__).parent.parent

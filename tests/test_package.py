@@ -68,7 +68,7 @@ def test_the_wheel_runs_outside_the_checkout(tiny, tmp_path):
 
 
 def test_calibration_and_evaluation_need_no_torch():
-    modules = "setsc.heads.head, setsc.profile.format, setsc.runtime, setsc.report.pages"
+    modules = "setsc.heads.head, setsc.profile.format, setsc.fit.runtime, setsc.report.pages"
     subprocess.run(
         [sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"],
         check=True,
@@ -81,7 +81,6 @@ LAYERS = [
     ["web", "api"],
     ["workflows"],
     ["project"],
-    ["runtime"],
     ["fit"],
     ["report"],
     ["settings"],

@@ -105,7 +105,9 @@ _COMMANDS: dict[str, list[tuple[Callable[..., None], str]]] = {
 for _panel, _members in _COMMANDS.items():
     for _function, _usual in _members:
         _name = "eval" if _function is evaluate else _function.__name__
-        app.command(_name, cls=_Command, rich_help_panel=_panel)(command(_function, _usual.split()))
+        app.command(_name, cls=_Command, rich_help_panel=_panel)(
+            command(_function, _name, _usual.split())
+        )
 
 
 def _show_version(asked: bool) -> None:

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from setsc.cli import inputs, options, reports
+from setsc.cli import inputs, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE, Invocation
-from setsc.cli.inputs import name_models, say_next, started
-from setsc.cli.options import FITTING, SCORING, CorpusFile, Labelling, Reading
+from setsc.cli.flags import FITTING, SCORING
+from setsc.cli.inputs import CorpusFile, Labelling, Reading, name_models, say_next, started
 from setsc.cli.terminal import hide_routine, next_step, out, say, show, table
 from setsc.data.digests import row_keys
 from setsc.data.gold.finding import GoldOptions
@@ -22,10 +22,10 @@ from setsc.data.sheets.store import spreadsheet_mark
 from setsc.data.write import ours
 from setsc.data.write.guard import claim, current_guard, replacing
 from setsc.data.write.writers import to_json
-from setsc.fit.start import save_profile
+from setsc.fit.runtime import save_profile
 from setsc.fit.timing import affordable_rows
 from setsc.heads.constraints import Decision
-from setsc.messages import Flag, SetscError, UsageError, log
+from setsc.messages import SetscError, UsageError, log
 from setsc.profile import DevSource, Profile
 from setsc.project import Project
 from setsc.report.ratings import Calibrated, calibration_json
@@ -45,39 +45,18 @@ from setsc.workflows import calibrate as workflow
 def calibrate(
     *,
     call: Invocation,
-    sources: options.Sources = None,
+    sources: inputs.Sources = None,
     reading: Reading,
-    gold_columns: options.GoldColumns = None,
-    limit: Annotated[
-        int | None,
-        options.limit_option("Use a seeded sample of N rows, and not all that time allows."),
-    ] = None,
-    is_random: Annotated[
-        bool,
-        Flag(
-            "Input",
-            None,
-            "Your own rows are a random sample, so estimate shares.",
-            names="--random",
-        ),
-    ] = False,
+    gold_columns: list[str] | None = None,
+    limit: int | None = None,
+    is_random: bool = False,
     labelling: Labelling,
-    output: Annotated[
-        Path | None, options.output_option("Where the profile goes (profile.json).")
-    ] = None,
-    report: options.Report = None,
-    as_json: options.AsJson = False,
-    verbose: Annotated[
-        bool, Flag("Output", None, "Also show each prompt, method and route tried.")
-    ] = False,
-    examples: Annotated[
-        list[str] | None,
-        Flag("Calibration", "FILE", "Labelled rows that you sought out. They only teach."),
-    ] = None,
-    compare: Annotated[
-        Path | None,
-        Flag("Calibration", "OLD", "Show each label beside this profile's."),
-    ] = None,
+    output: Path | None = None,
+    report: Path | None = None,
+    as_json: bool = False,
+    verbose: bool = False,
+    examples: list[str] | None = None,
+    compare: Path | None = None,
     unlabelled: CorpusFile,
     settings: Annotated[Settings, (*SCORING, *FITTING, "within", "otherwise")],
 ) -> None:
@@ -152,7 +131,7 @@ def calibrate(
     else:
         server = ["--endpoint", settings.endpoint] if settings.endpoint else []
         next_step("classify", unlabelled.corpus or "FILES", "--profile", output, *server)
-    if dev.unreadable or runtime.runner.progress.unscored:
+    if dev.unreadable or runtime.progress.unscored:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
 

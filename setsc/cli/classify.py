@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from setsc.cli import inputs, options, reports
+from setsc.cli import inputs, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE, Invocation
-from setsc.cli.inputs import say_next, started
-from setsc.cli.options import DECIDING, SCORING, Labelling, Reading
+from setsc.cli.flags import DECIDING, SCORING
+from setsc.cli.inputs import Labelling, Reading, say_next, started
 from setsc.cli.printing import printed, show_counts, show_forecast
 from setsc.cli.reports import REPORT_FILES, Summarising
 from setsc.cli.terminal import say
@@ -23,11 +23,11 @@ from setsc.data.write.guard import claim
 from setsc.data.write.outputs import Extras, Write, prediction_file
 from setsc.data.write.same_format import KeptFormat, check_spelling, kept_format
 from setsc.data.write.writers import format_of
-from setsc.fit.predicting import judge_of_tone
+from setsc.fit.observing import judge_of_tone
+from setsc.fit.runtime import Runtime
 from setsc.fit.timing import forecast
-from setsc.messages import Flag, SetscError, UsageError
+from setsc.messages import SetscError, UsageError
 from setsc.profile import Profile
-from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows import classify as workflow
 
@@ -36,26 +36,13 @@ from setsc.workflows import classify as workflow
 class Writing:
     """Where each document's result goes, and what it holds."""
 
-    output: Annotated[
-        Path | None, options.output_option("A .csv, .tsv, .xlsx, .parquet, .jsonl or .json file.")
-    ] = None
-    output_format: Annotated[
-        Piped,
-        Flag("Output", "F", "Print csv, tsv or jsonl, with all columns."),
-    ] = None
-    keep_format: Annotated[
-        bool, Flag("Output", None, "Write the input back as it was, with columns added.")
-    ] = False
-    risk: Annotated[bool, Flag("Output", None, "Add each row's expected number of mistakes.")] = (
-        False
-    )
-    scores: Annotated[bool, Flag("Output", None, "Add the raw scores.")] = False
-    one_hot: Annotated[
-        bool, Flag("Output", None, "Add a column of 0 or 1 for each label to a table.")
-    ] = False
-    tone: Annotated[
-        bool, Flag("Output", None, "Say if the writer is positive or negative about each label.")
-    ] = False
+    output: Path | None = None
+    output_format: Piped = None
+    keep_format: bool = False
+    risk: bool = False
+    scores: bool = False
+    one_hot: bool = False
+    tone: bool = False
 
     def __post_init__(self) -> None:
         if self.output and self.output_format:
@@ -84,27 +71,24 @@ class Writing:
             check_spelling(kept.layout, recipe.output_names)
         if self.output:
             return prediction_file(self.output, job.survey, recipe.names, extras, kept)
-        progress = runtime.runner.progress
+        progress = runtime.progress
         return printed(self.output_format, job.survey, recipe.names, extras, progress, must_finish)
 
 
 def classify(
     *,
     call: Invocation,
-    sources: options.Sources = None,
-    texts: options.Texts = None,
+    sources: inputs.Sources = None,
+    texts: list[str] | None = None,
     reading: Reading,
-    unique: options.Unique = None,
-    limit: Annotated[int | None, options.limit_option("Label only the first N documents.")] = None,
-    corrections: Annotated[
-        list[str] | None,
-        Flag("Input", "FILE", "A sheet whose labels replace the model's. Repeatable."),
-    ] = None,
+    unique: bool | None = None,
+    limit: int | None = None,
+    corrections: list[str] | None = None,
     labelling: Labelling,
-    profile_file: options.ProfileFile = None,
+    profile_file: Path | None = None,
     writing: Writing,
     summarising: Summarising,
-    dry_run: options.DryRun = False,
+    dry_run: bool = False,
     settings: Annotated[Settings, (*DECIDING, *SCORING, "otherwise")],
 ) -> None:
     """Label documents, and report how common each label is."""
@@ -161,7 +145,7 @@ def classify(
             result = workflow.classify(runtime, profile, job, write)
         written = summarising.write(corpus.name, result)
 
-    show_counts(result, estimating=summarising.has_files)
+    show_counts(result, runtime.progress, estimating=summarising.has_files)
     for path in filter(None, [writing.output, *written]):
         say(f"Wrote {path}")
     if project:

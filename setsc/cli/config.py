@@ -2,13 +2,18 @@
 
 import json
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from setsc.cli.options import FITTING
-from setsc.messages import UsageError, suggestion
+from setsc.cli.flags import FITTING, settings_in
+from setsc.cli.terminal import say
+from setsc.data.write.writers import to_json
+from setsc.messages import Faults, SetscError, UsageError, suggestion
 from setsc.project import OWN_KEYS, TABLE, read_toml
 
 USUAL_FILE = Path("setsc.toml")
@@ -18,28 +23,9 @@ _PERHAPS_FILES = ("model", "prompt", "student", "corpus")  # or else a name on t
 # Flags that say one thing in two ways. Either, if it is typed, sets aside the file's other.
 _RIVALS = [{"label", "labels"}, {"output", "output-format"}, {"dev", "profile"}]  # last: `eval`
 # One sentence has no columns, and must not replace the month's files.
-_ONLY_FOR_FILES = (
-    "unique",
-    "by",
-    "outcome",
-    "weight",
-    "output",
-    "keep-format",
-    "summary",
-    "report",
-)
+_FOR_FILES = {"unique", "by", "outcome", "weight", "output", "keep-format", "summary", "report"}
 # `calibrate` may choose another route than these ask for, and the profile then supplies them.
-_IN_THE_PROFILE = (
-    "model",
-    "prompt",
-    "max-tokens",
-    "long",
-    "read-once",
-    "clean",
-    "mode",
-    "shortlist",
-    "int8",
-)
+_IN_THE_PROFILE = {*settings_in("Model"), "mode", "shortlist", "int8"}
 _ONLY_WITH_DEV = {name.replace("_", "-") for name in (*FITTING, "corpus", "corpus_split")}
 
 
@@ -55,7 +41,7 @@ def flags_of(command: Any) -> dict[str, Any]:
 
 
 def defaults_in(path: Path, context: typer.Context, of_project: bool = False) -> dict[str, Any]:
-    """Click's `default_map` for this command. The other commands' keys are checked too.
+    """This command's, by parameter. The other commands' keys are checked too.
 
     The flags that a project keeps serve only the commands that are given no file.
     """
@@ -72,9 +58,10 @@ def defaults_in(path: Path, context: typer.Context, of_project: bool = False) ->
         for key, value in entries.items():
             place = f"{path}: {key}" + (f" under [{table}]" if table else "")
             for name in _commands_served(key, table, commands, place):
-                if of_project and key in _IN_THE_PROFILE and name not in ("calibrate", "init"):
-                    continue
                 option = commands[name][key]
+                is_fitted = option.name in _IN_THE_PROFILE
+                if of_project and is_fitted and name not in ("calibrate", "init"):
+                    continue
                 items = value if option.multiple and isinstance(value, list) else [value]
                 texts = [_as_typed(item, key, option, path.parent, place) for item in items]
                 try:
@@ -88,16 +75,45 @@ def defaults_in(path: Path, context: typer.Context, of_project: bool = False) ->
     return defaults[context.info_name or ""]
 
 
-def set_aside(command: str, typed: set[str], in_file: set[str]) -> set[str]:
-    """The file's keys that do not serve a run in which these are typed."""
-    aside = set(typed)
-    for rivals in _RIVALS if command == "eval" else _RIVALS[:-1]:
-        aside |= rivals if rivals & typed else set()
-    if command == "classify" and "text" in typed:
-        aside.update(_ONLY_FOR_FILES)
-    if command == "eval" and "dev" not in (in_file - aside) | typed:
-        aside |= _ONLY_WITH_DEV
-    return aside
+def fill_from(
+    path: Path | None, context: typer.Context, given: dict[str, Any], in_project: bool
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """`given` gains the file's flags that serve this run. Returns the typed ones, and those."""
+    flags = flags_of(context.command)
+    names = {key: each.name for key, each in flags.items() if f"--{key}" in each.opts}
+    sources = {key: context.get_parameter_source(name) for key, name in names.items()}
+    typed = {key for key, source in sources.items() if source and source.name == "COMMANDLINE"}
+    of_file = defaults_in(path, context) if path else {}
+    defaults = defaults_in(path, context, of_project=True) if path and in_project else {}
+    chosen = given | of_file | {names[key]: given[names[key]] for key in typed}
+    if chosen.get("few_shot") is False or chosen.get("method") == "temperature":
+        defaults.pop("within", None)
+    defaults |= of_file
+    in_file = {key for key, name in names.items() if name in defaults} - typed
+    for rivals in _RIVALS if context.info_name == "eval" else _RIVALS[:-1]:
+        in_file -= rivals if rivals & typed else set()
+    if context.info_name == "classify" and "text" in typed:
+        in_file -= _FOR_FILES
+    if context.info_name == "eval" and "dev" not in in_file | typed:
+        in_file -= _ONLY_WITH_DEV
+    taken = {key: defaults[name] for key, name in names.items() if key in in_file}
+    given |= {names[key]: value for key, value in taken.items()}
+    return {key: given[name] for key, name in names.items() if key in typed}, taken
+
+
+@contextmanager
+def naming_the_file(path: Path, taken: dict[str, Any]) -> Iterator[None]:
+    """Say what came from it, and again after an error about any of that."""
+    lines = {key: f"{key} = {to_json(value)}" for key, value in taken.items()}
+    if lines:
+        say(f"From {path}: {'; '.join(lines.values())}")
+    try:
+        yield
+    except SetscError as error:
+        meant = [lines[key] for key, value in taken.items() if _speaks_of(str(error), key, value)]
+        if meant and not isinstance(error, Faults):
+            error.add_note(f"{path} has {'; '.join(meant)}. Mend it, or give --no-config.")
+        raise
 
 
 def _commands_served(
@@ -133,3 +149,9 @@ def _as_typed(value: Any, key: str, option: Any, folder: Path, place: str) -> st
         is_a_name = key in _PERHAPS_FILES and (len(text) > 200 or not path.exists())
         text = text if is_a_name or path == Path(text) else str(path)
     return text
+
+
+def _speaks_of(message: str, key: str, value: Any) -> bool:
+    values = value if isinstance(value, list | tuple) else [value]
+    words = [f"--{key}", *(str(each) for each in values if isinstance(each, str | Path))]
+    return any(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", message) for word in words)

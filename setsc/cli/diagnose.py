@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any
 
-from setsc.cli import inputs, options
-from setsc.cli.inputs import started
-from setsc.cli.options import SCORING, Labelling, Reading
+from setsc.cli import inputs
+from setsc.cli.flags import SCORING
+from setsc.cli.inputs import Labelling, Reading, started
 from setsc.cli.terminal import bar, out, say, show
 from setsc.data.sampling import seeded_sample
 from setsc.data.write.writers import to_json
@@ -20,13 +21,13 @@ from setsc.workflows.diagnose import Diagnosis
 
 def diagnose(
     *,
-    sources: options.Sources = None,
-    texts: options.Texts = None,
+    sources: inputs.Sources = None,
+    texts: list[str] | None = None,
     reading: Reading,
-    limit: Annotated[int, options.limit_option("Check a seeded sample of N documents (50).")] = 50,
+    limit: int = 50,
     labelling: Labelling,
-    profile_file: options.ProfileFile = None,
-    as_json: options.AsJson = False,
+    profile_file: Path | None = None,
+    as_json: bool = False,
     settings: Annotated[Settings, SCORING],
 ) -> None:
     """Check a model, prompt and label list on a sample, before a long run."""

@@ -8,17 +8,16 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from setsc.cli import inputs, options
-from setsc.cli.options import Reading
+from setsc.cli import inputs
+from setsc.cli.inputs import Reading
 from setsc.cli.terminal import TerminalProgress, next_step, out, say
 from setsc.data.read.documents import Corpus
 from setsc.data.write import ours
 from setsc.data.write.guard import claim
 from setsc.data.write.writers import to_json, write_table
-from setsc.fit.start import for_this_run
-from setsc.messages import Flag, UsageError, visible
+from setsc.fit.runtime import Runtime, for_this_run
+from setsc.messages import UsageError, visible
 from setsc.models import hub
-from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows import discover as workflow
 from setsc.workflows.discover import Theme
@@ -31,15 +30,10 @@ def discover(
     *,
     source: Annotated[str, typer.Argument(metavar="FILE", help="The documents.")],
     reading: Reading,
-    since: Annotated[
-        str | None,
-        Flag("Input", "OLD", "Put first what has grown since this file."),
-    ] = None,
-    profile_file: Annotated[
-        Path | None, Flag("Labels", "FILE", "Put first what its labels miss.", names="--profile")
-    ] = None,
-    output: Annotated[Path | None, options.output_option("Draft a table of labels here.")] = None,
-    as_json: options.AsJson = False,
+    since: str | None = None,
+    profile_file: Path | None = None,
+    output: Path | None = None,
+    as_json: bool = False,
     settings: Annotated[Settings, ("model", "clean", "device", "dtype", "no_cache", "seed")],
 ) -> None:
     """Show a corpus's themes, to draft a label list or to see what is new."""

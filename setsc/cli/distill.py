@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from setsc.cli import inputs, options, reports
-from setsc.cli.inputs import started
-from setsc.cli.options import SCORING, Labelling, Reading
+from setsc.cli import inputs, reports
+from setsc.cli.flags import SCORING
+from setsc.cli.inputs import Labelling, Reading, started
 from setsc.cli.terminal import next_step, out, say, show
 from setsc.data.gold.finding import GoldOptions
 from setsc.data.labels import Label
@@ -17,14 +17,14 @@ from setsc.data.sheets.loading import load_dataset
 from setsc.data.write import ours
 from setsc.data.write.guard import claim, replacing, write_text
 from setsc.data.write.writers import to_json
+from setsc.fit import students as workflow
+from setsc.fit.runtime import save_profile
 from setsc.fit.specs import DEFAULT_EMBEDDER, embedder_for_table, embedder_named
-from setsc.fit.start import save_profile
-from setsc.messages import Flag, SetscError, UsageError
+from setsc.messages import SetscError, UsageError
 from setsc.models.static import as_onnx
 from setsc.profile import Profile, Student
 from setsc.report.sections import shortcut_section
 from setsc.settings import Settings
-from setsc.workflows import distill as workflow
 
 _OF_A_LABEL = ("parent", "one_of", "at_most_one_of")
 _FILES = {"model.onnx": ours.ONNX, "tokenizer.json": ours.TOKENIZER, "labels.json": ours.THRESHOLDS}
@@ -32,31 +32,18 @@ _FILES = {"model.onnx": ours.ONNX, "tokenizer.json": ours.TOKENIZER, "labels.jso
 
 def distill(
     *,
-    sources: options.Sources = None,
+    sources: inputs.Sources = None,
     reading: Reading,
-    unique: options.Unique = None,
-    limit: Annotated[
-        int | None,
-        options.limit_option(
-            "The teacher labels a seeded sample of N (1000; for static, three minutes' worth)."
-        ),
-    ] = None,
-    dev_files: Annotated[
-        list[str] | None,
-        Flag("Input", "FILE", "A labelled file, to rate the student. Repeatable.", names="--dev"),
-    ] = None,
-    dev_split: Annotated[str | None, Flag("Input", "NAME", "That file's split or sheet.")] = None,
-    gold_columns: options.GoldColumns = None,
+    unique: bool | None = None,
+    limit: int | None = None,
+    dev_files: list[str] | None = None,
+    dev_split: str | None = None,
+    gold_columns: list[str] | None = None,
     labelling: Labelling,
-    profile_file: options.ProfileFile = None,
-    output: Annotated[
-        Path, options.output_option("Where the student's profile goes (student.json).")
-    ] = Path("student.json"),
-    as_json: options.AsJson = False,
-    student: Annotated[
-        str,
-        Flag("Model", "NAME", "An embedding model (minilm), static, or static:MODEL."),
-    ] = DEFAULT_EMBEDDER,
+    profile_file: Path | None = None,
+    output: Path = Path("student.json"),
+    as_json: bool = False,
+    student: str = DEFAULT_EMBEDDER,
     settings: Annotated[Settings, SCORING],
 ) -> None:
     """Teach a fast student what a slow --profile or --model says of unlabelled text."""
@@ -97,9 +84,7 @@ def export(
     profile_file: Annotated[
         Path, typer.Argument(metavar="PROFILE", help="A static student's.", show_default=False)
     ],
-    folder: Annotated[
-        Path, Flag("Output", "DIR", "The folder to write (exported).", names="-o --output")
-    ] = Path("exported"),
+    folder: Path = Path("exported"),
 ) -> None:
     """Write a static student as ONNX, to run without setsc."""
     profile = inputs.saved_profile(profile_file)

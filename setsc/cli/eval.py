@@ -8,18 +8,20 @@ from typing import Annotated, Any
 
 import typer
 
-from setsc.cli import inputs, options, reports
+from setsc.cli import inputs, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE
-from setsc.cli.inputs import name_models, started
-from setsc.cli.options import DECIDING, FITTING, SCORING, CorpusFile, Labelling, Reading
+from setsc.cli.flags import DECIDING, FITTING, SCORING
+from setsc.cli.inputs import CorpusFile, Labelling, Reading, name_models, started
 from setsc.cli.printing import show_forecast
 from setsc.cli.terminal import TerminalProgress, out, say, show
-from setsc.data.dataset import DEV_ROWS, Dataset
 from setsc.data.gold.finding import GoldOptions
+from setsc.data.read.documents import Survey
 from setsc.data.sheets.loading import load_dataset
+from setsc.data.write.outputs import Extras, prediction_file
 from setsc.data.write.writers import to_json
+from setsc.fit.runtime import Runtime
 from setsc.fit.timing import Forecast, affordable_rows
-from setsc.messages import Flag, SetscError, UsageError, duration, log, size_text, suggestion
+from setsc.messages import SetscError, UsageError, duration, log, size_text, suggestion
 from setsc.report.benchmarks import OFFLINE, Benchmark, benchmarks
 from setsc.report.ratings import Evaluated, evaluation_json, table_json
 from setsc.report.sections import (
@@ -30,11 +32,10 @@ from setsc.report.sections import (
     lead,
     table_section,
 )
-from setsc.runtime import Runtime
 from setsc.settings import Settings
 from setsc.workflows import eval as workflow
+from setsc.workflows.eval import Splits
 
-Slices = tuple[Benchmark, Dataset, Dataset]  # with its dev and test
 _MOST_LABELS_SHOWN = 30
 
 
@@ -48,31 +49,17 @@ def evaluate(
         ),
     ],
     reading: Reading,
-    gold_columns: options.GoldColumns = None,
-    data_dir: Annotated[
-        Path | None,
-        Flag("Input", "DIR", "Read the benchmark from here, not the hub."),
-    ] = None,
-    limit: Annotated[
-        int | None, options.limit_option("Use only the first N test documents.")
-    ] = None,
+    gold_columns: list[str] | None = None,
+    data_dir: Path | None = None,
+    limit: int | None = None,
     labelling: Labelling,
-    profile_file: options.ProfileFile = None,
-    report: options.Report = None,
-    as_json: options.AsJson = False,
-    dry_run: options.DryRun = False,
-    dev_file: Annotated[
-        str | None,
-        Flag("Calibration", "FILE", "Calibrate on this labelled file first.", names="--dev"),
-    ] = None,
-    dev_split: Annotated[
-        str | None,
-        Flag("Calibration", "NAME", "Dev's split or sheet, in --dev or in FILE."),
-    ] = None,
-    dev_limit: Annotated[
-        int | None,
-        Flag("Calibration", "N", "Use a seeded sample of N dev rows.", 1),
-    ] = None,
+    profile_file: Path | None = None,
+    report: Path | None = None,
+    as_json: bool = False,
+    dry_run: bool = False,
+    dev_file: str | None = None,
+    dev_split: str | None = None,
+    dev_limit: int | None = None,
     unlabelled: CorpusFile,
     settings: Annotated[Settings, (*FITTING, *DECIDING, *SCORING, "otherwise")],
 ) -> None:
@@ -80,12 +67,17 @@ def evaluate(
     if source.lower() == "all" and not Path(source).is_file():
         if any([*vars(labelling).values(), profile_file, dev_file, report, unlabelled.corpus]):
             raise UsageError("Labels, --profile, --dev, --corpus and --report suit one benchmark.")
-        slices = _every_benchmark(data_dir, limit, dev_limit, settings.seed)
-        return _evaluate_all(slices, settings.for_benchmark(), as_json, dry_run)
+        every = _every_benchmark(data_dir)
+        every = {n: each.prepared(None, limit, dev_limit, settings) for n, each in every.items()}
+        return _evaluate_all(every, settings.for_benchmark(), as_json, dry_run)
     benchmark = _benchmark_named(source, data_dir)
     if dev_split and not dev_file and not benchmark:
         dev_file = source
-    _check_fitting(settings, unlabelled, profile_file, dev_file, benchmark)
+    if profile_file and dev_file:
+        raise UsageError("--profile is already calibrated. Give either it or --dev.")
+    has_options = any(getattr(settings, name) != getattr(Settings, name) for name in FITTING)
+    if (has_options or unlabelled.corpus) and (profile_file or not (dev_file or benchmark)):
+        raise UsageError("The calibration options need --dev FILE, and no --profile.")
     if benchmark and not profile_file:
         settings = settings.for_benchmark()
     given = inputs.labels(labelling, reading, settings)
@@ -105,57 +97,47 @@ def evaluate(
     if sheet:
         dev, _ = load_dataset([sheet], labels, replace(gold, new_labels=settings.new_label))
     assert test
-    in_play = workflow.labels_in_play(labels, test, dev, benchmark)
-    test = test.relabelled(in_play).settled().take(slice(limit))
-    if dev and not saved:
-        whole = dev.relabelled(in_play).settled(settings.new_label)
-        dev = whole.sampled(dev_limit or (DEV_ROWS if benchmark else None), settings.seed)
-        settings = inputs.with_new_labels(settings, dev)
-    else:
-        dev = None
-    if benchmark and (len(test.documents) < benchmark.test_rows or dev_file or dev_limit):
+    if benchmark and dev_file:
         benchmark = benchmark.in_part()
+    splits = Splits(test, None if saved else dev, benchmark)
+    splits = splits.prepared(labels, limit, dev_limit, settings)
+    test, dev = splits.test, splits.dev
+    if dev:
+        settings = inputs.with_new_labels(settings, dev)
     sample = inputs.corpus_sample(corpus, settings.seed)
 
     has_prompt = not dev and len(settings.prompt) < 2
-    asked = given if saved else in_play
+    asked = given if saved else test.labels
     texts = [] if benchmark else (dev or test).texts
     with started(settings, asked, saved, None, has_prompt, dry_run, texts) as (runtime, start):
         if dry_run:
-            every = [*(dev.texts if dev else ()), *test.texts]
-            found = workflow.forecast_of(runtime, start, every, benchmark)
+            found = workflow.forecast_of(runtime, start, splits)
             if as_json:
                 return print(to_json(_cost(found)))
             return show_forecast(found, start, runtime.hardware_for(start))
         if dev and not dev_limit:
             dev = dev.sampled(affordable_rows(runtime.runner, settings, start, dev), settings.seed)
-        result = workflow.evaluate(runtime, start, test, dev, sample, benchmark)
+        result = workflow.evaluate(runtime, start, replace(splits, dev=dev), sample)
         name_models(runtime, result.profile)
     _present(result, as_json, report, f"setsc on {source}")
-    if test.unreadable or (dev and dev.unreadable) or runtime.runner.progress.unscored:
+    if test.unreadable or (dev and dev.unreadable) or runtime.progress.unscored:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
 
-def _every_benchmark(
-    data_dir: Path | None, limit: int | None, dev_limit: int | None, seed: int
-) -> list[Slices]:
+def _every_benchmark(data_dir: Path | None) -> dict[str, Splits]:
     """One that cannot be had is left out, but a damaged folder is an error."""
-    found = []
+    found = {}
     for name, benchmark in benchmarks().items():
         if data_dir and not benchmark.is_in(data_dir):
             log.warning("%s is left out, since %s has no folder of that name.", name, data_dir)
             continue
         try:
             dev, test = benchmark.load(data_dir)
+            found[name] = Splits(test, dev, benchmark)
         except SetscError as error:
             if data_dir:
                 raise
             log.warning("%s is left out. %s", name, str(error).removesuffix(OFFLINE).strip())
-            continue
-        test = test.settled().take(slice(limit))
-        is_part = len(test.documents) < benchmark.test_rows or dev_limit
-        dev = dev.relabelled(test.labels).settled().sampled(dev_limit or DEV_ROWS, seed)
-        found.append((benchmark.in_part() if is_part else benchmark, dev, test))
     if not found:
         raise SetscError(
             "No benchmark can be had. Give --data-dir a folder in which each has its own, such as "
@@ -164,22 +146,23 @@ def _every_benchmark(
     return found
 
 
-def _evaluate_all(slices: list[Slices], settings: Settings, as_json: bool, is_dry: bool) -> None:
+def _evaluate_all(
+    every: dict[str, Splits], settings: Settings, as_json: bool, is_dry: bool
+) -> None:
     """A model at a time, so that each is loaded once. The cache lets a second run resume."""
     with ExitStack() as stack:
-        runs = []
+        runs = {}
         for name, model in _by_short_name(settings.model or ["auto"]).items():
-            runtime = stack.enter_context(
-                Runtime(replace(settings, model=[model]), TerminalProgress())
-            )
-            for benchmark, dev, test in slices:
-                start = runtime.start(test.labels, is_dry=is_dry)
+            runtime = Runtime(replace(settings, model=[model]), TerminalProgress())
+            stack.enter_context(runtime)
+            for benchmark, splits in every.items():
+                start = runtime.start(splits.test.labels, is_dry=is_dry)
                 shown = PurePath(start.recipe.scorers[0].model).name if model == "auto" else name
-                runs.append(workflow.BenchmarkRun(shown, runtime, start, benchmark, dev, test))
+                runs[shown, benchmark] = runtime, start, splits
         if is_dry:
             costs = [
-                {"model": r.model, "benchmark": r.benchmark.name} | _cost(r.forecast())
-                for r in runs
+                {"model": model, "benchmark": benchmark} | _cost(workflow.forecast_of(*run))
+                for (model, benchmark), run in runs.items()
             ]
             return print(to_json({"runs": costs})) if as_json else _show_costs(costs)
         results = workflow.evaluate_all(runs)
@@ -187,7 +170,7 @@ def _evaluate_all(slices: list[Slices], settings: Settings, as_json: bool, is_dr
         print(to_json({"benchmarks": table_json(results)}))
     else:
         show(table_section(results))
-    if any(run.runtime.runner.progress.unscored for run in runs):
+    if any(runtime.progress.unscored for runtime, *_ in runs.values()):
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
 
@@ -211,15 +194,13 @@ def _show_costs(costs: list[dict[str, Any]]) -> None:
     rows = []
     for each in costs:
         time = duration(each["seconds"]) if each["seconds"] else "unknown"
-        rows.append(
-            [each["model"], each["benchmark"], f"{each['pairs']:,}", f"{each['tokens']:,}", time]
-        )
+        sizes = f"{each['pairs']:,}", f"{each['tokens']:,}"
+        rows.append([each["model"], each["benchmark"], *sizes, time])
     seconds = [each["seconds"] for each in costs]
-    time = (
-        f"about {duration(sum(seconds))}" if all(seconds) else "unknown until the weights are here"
-    )
+    total = f"about {duration(sum(seconds))}" if all(seconds) else ""
     download = sum({each["model"]: each["download"] for each in costs}.values())
-    note = f"With nothing cached, the time is {time}. To download: {size_text(download)}."
+    note = f"With nothing cached, the time is {total or 'unknown until the weights are here'}."
+    note += f" To download: {size_text(download)}."
     header = ["Model", "Benchmark", "Pairs", "Tokens", "Time"]
     show(Section("What the run would take", header, rows, note, 2))
 
@@ -231,21 +212,6 @@ def _benchmark_named(source: str, data_dir: Path | None) -> Benchmark | None:
     if data_dir and not benchmark:
         raise UsageError(f"--data-dir goes with a benchmark's name: {', '.join(benchmarks())}.")
     return benchmark
-
-
-def _check_fitting(
-    settings: Settings,
-    unlabelled: CorpusFile,
-    profile_file: Path | None,
-    dev_file: str | None,
-    benchmark: Benchmark | None,
-) -> None:
-    if profile_file and dev_file:
-        raise UsageError("--profile is already calibrated. Give either it or --dev.")
-    has_options = any(getattr(settings, name) != getattr(Settings, name) for name in FITTING)
-    will_fit = (dev_file or benchmark) and not profile_file
-    if (has_options or unlabelled.corpus) and not will_fit:
-        raise UsageError("The calibration options need --dev FILE, and no --profile.")
 
 
 def _present(result: Evaluated, as_json: bool, report: Path | None, title: str) -> None:
@@ -264,6 +230,8 @@ def _present(result: Evaluated, as_json: bool, report: Path | None, title: str) 
         if len(result.trust) <= _MOST_LABELS_SHOWN:
             show(each_label)
     if report:
-        reports.write_predictions(report, result)
+        path = report / reports.PREDICTIONS
+        with prediction_file(path, Survey(), result.profile.names, Extras()) as write:
+            write(result.rows.documents, result.decisions)
         record = evaluation_json(result)
         reports.write_measured(report, title, result, record, [*sections, each_label])

@@ -2,20 +2,21 @@
 
 from dataclasses import asdict
 from itertools import islice
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 from rich.padding import Padding
 from rich.text import Text
 
-from setsc.cli import inputs, options
+from setsc.cli import inputs
 from setsc.cli.command import SOME_ROWS_UNREADABLE
-from setsc.cli.inputs import started
-from setsc.cli.options import DECIDING, SCORING, Labelling, Reading
+from setsc.cli.flags import DECIDING, SCORING
+from setsc.cli.inputs import Labelling, Reading, started
 from setsc.cli.terminal import out, say
 from setsc.data.write.writers import to_json
 from setsc.fit.observing import as_read
-from setsc.messages import Flag, excerpt, log, visible
+from setsc.messages import excerpt, log, visible
 from setsc.settings import Settings
 from setsc.workflows import explain as workflow
 from setsc.workflows.explain import Explanation
@@ -26,26 +27,14 @@ _PARTS_LISTED = 3
 
 def explain(
     *,
-    sources: options.Sources = None,
-    texts: options.Texts = None,
+    sources: inputs.Sources = None,
+    texts: list[str] | None = None,
     reading: Reading,
-    limit: Annotated[
-        int | None, options.limit_option("Explain the first N documents (10).")
-    ] = None,
+    limit: int | None = None,
     labelling: Labelling,
-    profile_file: options.ProfileFile = None,
-    unit: Annotated[
-        Literal["auto", "sentence", "word"],
-        Flag(
-            "Output",
-            "UNIT",
-            "Hide each sentence or word. auto: words if one sentence.",
-            names="--by",
-        ),
-    ] = "auto",
-    as_json: Annotated[
-        bool, Flag("Output", None, "Print a JSON object for each document.", names="--json")
-    ] = False,
+    profile_file: Path | None = None,
+    unit: Literal["auto", "sentence", "word"] = "auto",
+    as_json: bool = False,
     settings: Annotated[Settings, (*DECIDING, *SCORING)],
 ) -> None:
     """Show which sentences or words carry each label of a document."""
@@ -78,7 +67,7 @@ def explain(
                 _show(as_read(profile.recipe, [document.text])[0], explanation)
     if not limit and next(documents, None):
         say(f"Explained the first {_USUAL_LIMIT} documents; --limit N explains more.")
-    if unreadable or runtime.runner.progress.unscored:
+    if unreadable or runtime.progress.unscored:
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
 

@@ -1,11 +1,13 @@
-"""From the shared options to the files that they name, and to the run's runtime and profile."""
+"""The options that commands share, and the files, runtime and profile that they lead to."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Annotated
 
-from setsc.cli.options import CorpusFile, Labelling
+import typer
+
 from setsc.cli.terminal import TerminalProgress, hide_notices, next_step
 from setsc.data.dataset import Dataset
 from setsc.data.labels import (
@@ -13,7 +15,7 @@ from setsc.data.labels import (
     catch_all,
     is_otherwise,
     make_labels,
-    places_of_new,
+    places_of,
     without_otherwise,
 )
 from setsc.data.read.documents import Corpus
@@ -21,12 +23,39 @@ from setsc.data.read.label_files import read_labels
 from setsc.data.sampling import CorpusSample
 from setsc.data.table import ReadOptions
 from setsc.data.write.ours import is_our_file
+from setsc.fit.runtime import Runtime
 from setsc.messages import SetscError, UsageError, counted, log, some
 from setsc.profile import Profile
+from setsc.profile.format import load_profile
 from setsc.project import Plan, Project
-from setsc.runtime import Runtime
 from setsc.scoring.kinds import LocalSpec
 from setsc.settings import Settings
+
+Sources = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="FILES",
+        help="Text, CSV, TSV, xlsx, Parquet or JSON files, folders, a data set, or - for "
+        "standard input.",
+        show_default=False,
+    ),
+]
+
+
+_NO_FLAGS = ("unique", "is_in_order", "other_columns", "borrowed")
+Reading = Annotated[ReadOptions, [f.name for f in fields(ReadOptions) if f.name not in _NO_FLAGS]]
+
+
+@dataclass(frozen=True)
+class Labelling:
+    label: list[str] | None = None
+    labels: Path | None = None
+
+
+@dataclass(frozen=True)
+class CorpusFile:
+    corpus: str | None = None
+    corpus_split: str | None = None
 
 
 def corpus(
@@ -111,8 +140,6 @@ def labels(
 def saved_profile(path: Path | None) -> Profile | None:
     if not path:
         return None
-    from setsc.profile.format import load_profile
-
     return load_profile(path)
 
 
@@ -140,7 +167,7 @@ def files_read(
 
 def with_new_labels(settings: Settings, dev: Dataset) -> Settings:
     """A label of which dev says nothing came after it."""
-    named = {dev.labels[place].name for place in places_of_new(dev.labels, settings.new_label)}
+    named = {dev.labels[place].name for place in places_of(dev.labels, settings.new_label)}
     otherwise = settings.otherwise or catch_all(dev.labels)
     unknown = (
         label.name for label, known in zip(dev.labels, dev.labels_known, strict=True) if not known

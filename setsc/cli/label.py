@@ -9,10 +9,9 @@ from typing import Annotated
 
 import typer
 
-from setsc.cli import inputs, options
+from setsc.cli import inputs
 from setsc.cli.command import Invocation
-from setsc.cli.inputs import say_next
-from setsc.cli.options import Labelling, Reading
+from setsc.cli.inputs import Labelling, Reading, say_next
 from setsc.cli.sample import draw_next
 from setsc.cli.terminal import out, say, show
 from setsc.data.digests import row_keys
@@ -26,7 +25,7 @@ from setsc.data.sheets.settling import Settling, overlap
 from setsc.data.sheets.store import EDITABLE, SheetStore, layout_to_edit, sole_labeller
 from setsc.data.write.guard import check_writable, current_guard
 from setsc.data.write.same_format import check_spelling
-from setsc.messages import Flag, SetscError, UsageError, counted
+from setsc.messages import SetscError, UsageError, counted
 from setsc.project import Project
 from setsc.report.sections import overlap_section
 from setsc.settings import Settings
@@ -45,11 +44,9 @@ def label(
     ] = None,
     reading: Reading,
     labelling: Labelling,
-    output: Annotated[
-        Path | None, options.output_option("For two sheets: the settled one (settled.xlsx).")
-    ] = None,
-    port: Annotated[int, options.port_option("Any that is free, by default.")] = 0,
-    no_browser: Annotated[bool, Flag("Output", None, "Only print the address.")] = False,
+    output: Path | None = None,
+    port: int = 0,
+    no_browser: bool = False,
     settings: Annotated[Settings, ("endpoint", "device", "dtype", "no_cache", "seed")],
 ) -> None:
     """Label a sheet in your browser, or settle the rows on which two people differ."""
@@ -82,11 +79,10 @@ def label(
             session = Quiz(SheetStore(files[0]), given or ())
         else:
             labels = _labels([] if labelling.labels or project else files, given)
-            session = (
-                _settling(files, labels, output, reading)
-                if output
-                else _labelling(files[0], labels)
-            )
+            if output:
+                session = _settling(files, labels, output, reading)
+            else:
+                session = _labelling(files[0], labels)
         if session.walk:
             _serve(session, port, not no_browser)
 
@@ -149,7 +145,7 @@ def _settling(
 
 def _serve(session: Session | Quiz, port: int, opens_browser: bool) -> None:
     from setsc.web import listening
-    from setsc.web.label_page import answering_routes, labelling_routes, page_app
+    from setsc.web.label_page import page_app
 
     listener = listening.bound(listening.LOOPBACK, port)
     secret = secrets.token_urlsafe(16)
@@ -161,8 +157,4 @@ def _serve(session: Session | Quiz, port: int, opens_browser: bool) -> None:
         if opens_browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-    if isinstance(session, Quiz):
-        app = page_app("questions.html", answering_routes(session), secret)
-    else:
-        app = page_app("index.html", labelling_routes(session), secret)
-    listening.run(app, listener, announce)
+    listening.run(page_app(session, secret), listener, announce)

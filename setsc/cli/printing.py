@@ -12,7 +12,7 @@ from rich.text import Text
 
 from setsc.cli.command import silence_output
 from setsc.cli.terminal import FASTER_ROUTES, LONG_RUN_SECONDS, err, out, say, table
-from setsc.data.predictions import FIELDS, Predictions
+from setsc.data.predictions import Predictions
 from setsc.data.read.documents import Survey
 from setsc.data.table import Document
 from setsc.data.write.outputs import Extras, Write, as_objects, prediction_stream
@@ -76,12 +76,11 @@ class _Printer:
         self.id_width = 0
 
     def __call__(self, documents: Sequence[Document], predictions: Predictions) -> None:
-        if sys.stdout.isatty():
-            fields = {key: field(predictions) for key, field in FIELDS.items()}
-            for row, document in enumerate(documents):
-                self._show(document, {key: values[row] for key, values in fields.items()})
-        else:
-            JsonWriter(sys.stdout).write_objects(as_objects(documents, predictions, self.extras))
+        records = as_objects(documents, predictions, self.extras)
+        if not sys.stdout.isatty():
+            return JsonWriter(sys.stdout).write_objects(records)
+        for document, record in zip(documents, records, strict=True):
+            self._show(document, record)
 
     def _show(self, document: Document, fields: dict[str, Any]) -> None:
         """Fixed widths, so that rows can be printed as they arrive."""
@@ -92,7 +91,7 @@ class _Printer:
             self._row(Text("Id", "bold"), Text("Text", "bold"), Text("Labels", "bold"))
         p = fields["probabilities"]
         likeliest = sorted(p, key=lambda name: -p[name])
-        tones = {name: f" ({tone})" for name, tone in fields["tones"].items()}
+        tones = {name: f" ({tone})" for name, tone in fields.get("tones", {}).items()}
         given = ", ".join(
             f"{n} {p[n]:.2f}{tones.get(n, '')}" if n in p else n for n in fields["labels"]
         )
@@ -102,7 +101,7 @@ class _Printer:
         elif not given:
             nearest = "".join(f" ({n} {p[n]:.2f})" for n in likeliest[:1])
             labels = Text(visible(f"none{nearest}"), "dim")
-        if fields["corrected"]:
+        if fields.get("corrected"):
             labels.append(" (corrected)", "dim")
         if self.extras.risk and not document.error:
             labels.append(f" (risk {fields['risk']:.2f})", "dim")
@@ -122,7 +121,7 @@ class _Printer:
         out.print(row)
 
 
-def show_counts(result: Classified, estimating: bool) -> None:
+def show_counts(result: Classified, progress: Progress, estimating: bool) -> None:
     summary = result.summary
     shares = result.shares
     if summary.total.documents > 1:
@@ -130,7 +129,7 @@ def show_counts(result: Classified, estimating: bool) -> None:
     cut = f"{summary.cut:,} cut"
     if summary.cut and result.profile.is_fitted:
         cut += " (as the profile was made to)"
-    work = f"{counted(result.pairs_scored, 'pair')} scored, {result.pairs_reused:,} from the cache"
+    work = f"{counted(progress.scored, 'pair')} scored, {progress.reused:,} from the cache"
     say(f"{counted(summary.total.documents, 'document')}, {cut}; {work}.")
     for sentence, _ in result.answers:
         say(str(sentence))
@@ -200,11 +199,8 @@ def show_forecast(forecast: Forecast, profile: Profile, hardware: Hardware) -> N
         time = f"about {duration(seconds)} in all with nothing cached, from a short timed sample"
     for each in forecast.models:
         too_big = " (it does not fit)" if each.memory > hardware.memory else ""
-        download = (
-            size_text(each.download)
-            if each.download
-            else "nothing, but the folder lacks its weights"
-        )
+        download = each.download and size_text(each.download)
+        download = download or "nothing, but the folder lacks its weights"
         facts = {
             "Model": f"{each.spec.model} ({each.spec.precision})",
             "Download": "nothing; the weights are here" if each.has_weights else download,
@@ -223,9 +219,7 @@ def show_forecast(forecast: Forecast, profile: Profile, hardware: Hardware) -> N
             facts |= {"Requests": f"{each.work.requests:,}", "Prompt": ""}
         if each.is_for_tone:
             facts["Model"] += ", for tone"
-            facts["Pairs"] = (
-                f"about {each.work.pairs:,}: two for each label that is likely to be given"
-            )
+            facts["Pairs"] = f"about {facts['Pairs']}: two for each label likely to be given"
             del facts["Documents"], facts["Time"]
         out.print()
         for name, fact in facts.items():

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
-from setsc.cli import inputs, options
+from setsc.cli import inputs
 from setsc.cli.classify import Writing
 from setsc.cli.command import Invocation
 from setsc.cli.discover import draft_labels
-from setsc.cli.inputs import say_next
-from setsc.cli.options import FITTING, SCORING, Labelling, Reading
+from setsc.cli.flags import FITTING, SCORING
+from setsc.cli.inputs import Labelling, Reading, say_next
 from setsc.cli.reports import Summarising
 from setsc.cli.sample import draw_next
 from setsc.cli.terminal import hide_notices, out, say, table
@@ -50,8 +50,8 @@ def init(
     exports: Exports,
     labelling: Labelling,
     reading: Reading,
-    unique: options.Unique = None,
-    limit: Annotated[int | None, options.limit_option("The rows of the first sheet (200).")] = None,
+    unique: bool | None = None,
+    limit: int | None = None,
     summarising: Splitting,
     writing: Annotated[Writing, ("keep_format", "risk", "one_hot", "tone")],
     settings: Annotated[Settings, _KEPT_SETTINGS],
@@ -87,7 +87,7 @@ def add(
     call: Invocation,
     exports: Exports,
     reading: Reading,
-    unique: options.Unique = None,
+    unique: bool | None = None,
     summarising: Splitting,
 ) -> None:
     """Add newer exports to the project."""
@@ -157,7 +157,7 @@ def _remember(
     return Project(call.path, reading)
 
 
-def status(*, call: Invocation, reading: Reading, as_json: options.AsJson = False) -> None:
+def status(*, call: Invocation, reading: Reading, as_json: bool = False) -> None:
     """Show the project's files and verdicts, what is out of date, and the next command."""
     project = _project(call)
     plan = Plan(project)

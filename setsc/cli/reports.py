@@ -3,23 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
 
-from setsc.cli import options
 from setsc.cli.terminal import say
 from setsc.data.read.documents import Corpus, Survey, Watcher
 from setsc.data.write import ours
 from setsc.data.write.guard import claim, unused, write_text
-from setsc.data.write.outputs import Extras, prediction_file
 from setsc.data.write.same_format import KeptFormat
 from setsc.data.write.writers import to_json
-from setsc.messages import Flag, UsageError, explained, log
+from setsc.messages import UsageError, explained, log
 from setsc.report import pages
 from setsc.report.figures import write_summary
 from setsc.report.findings import Classified
 from setsc.report.groups import trial_of
 from setsc.report.numbers import NumberColumn, NumberTrial
-from setsc.report.ratings import Evaluated, Json, Rating
+from setsc.report.ratings import Json, Rating
 from setsc.report.sections import Section, mistake_sections
 from setsc.report.summary import Breakdown, RepeatTrial
 
@@ -43,11 +40,6 @@ def prepare(
         folder.mkdir(parents=True, exist_ok=True)
     for name, kind in files.items():
         claim(folder / name, kind, inputs)
-
-
-def write_predictions(folder: Path, result: Evaluated) -> None:
-    with prediction_file(folder / PREDICTIONS, Survey(), result.profile.names, Extras()) as write:
-        write(result.rows.documents, result.predictions)
 
 
 def write_measured(
@@ -76,30 +68,11 @@ def write_page(path: Path, page: str) -> None:
 
 @dataclass(frozen=True)
 class Summarising:
-    summary: Annotated[
-        Path | None, Flag("Output", "FILE", "Save each label's count and share.")
-    ] = None
-    report: options.Report = None
-    by: Annotated[
-        list[str] | None,
-        Flag(
-            "Output",
-            "COLUMN",
-            "Split the summary by a column, or by two. For dates: COLUMN:month, or :day, "
-            ":week, :quarter or :year.",
-        ),
-    ] = None
-    outcome: Annotated[
-        str | None,
-        Flag(
-            "Output",
-            "COLUMN",
-            "Show how each label goes with this number. COLUMN:1..5 gives its scale.",
-        ),
-    ] = None
-    weight: Annotated[str | None, Flag("Output", "COLUMN", "Weight the rows by this column.")] = (
-        None
-    )
+    summary: Path | None = None
+    report: Path | None = None
+    by: list[str] | None = None
+    outcome: str | None = None
+    weight: str | None = None
 
     def __post_init__(self) -> None:
         if len(set(self.by or ())) > 2:

@@ -6,15 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from setsc.cli import inputs, options
+from setsc.cli import inputs
 from setsc.cli.command import Invocation
-from setsc.cli.inputs import say_next, started
-from setsc.cli.options import Labelling, Reading
+from setsc.cli.inputs import Labelling, Reading, say_next, started
 from setsc.cli.terminal import next_step, say
 from setsc.data.dataset import DEV_ROWS, Dataset
 from setsc.data.digests import sheet_key
 from setsc.data.gold.finding import GoldOptions
-from setsc.data.labels import Label, LabelNames
+from setsc.data.labels import Label, places_of
 from setsc.data.read.documents import Corpus
 from setsc.data.sheets.loading import load_dataset
 from setsc.data.sheets.questions import HOW_TO_ANSWER, Question, write_questions
@@ -24,53 +23,28 @@ from setsc.data.table import SHEET_GOLD
 from setsc.data.write import ours
 from setsc.data.write.guard import claim
 from setsc.data.write.writers import format_of
-from setsc.messages import Flag, SetscError, UsageError, counted, suggestion
+from setsc.messages import SetscError, UsageError, counted
 from setsc.profile import Profile
 from setsc.project import ON_ONE_LABEL, Need, Plan, Project
 from setsc.settings import Settings
-from setsc.workflows.sample import at_random, draw_questions, most_instructive
+from setsc.workflows.sample import Questioner, at_random, most_instructive
 
 _SECOND_ROUND = 100
-_MOST_QUESTIONS = 8000
 
 
 def sample(
     *,
     call: Invocation,
-    sources: options.Sources = None,
+    sources: inputs.Sources = None,
     reading: Reading,
-    unique: options.Unique = None,
-    limit: Annotated[
-        int | None, options.limit_option("How many rows (200; with --profile, 100).")
-    ] = None,
-    skip: Annotated[
-        list[str] | None,
-        Flag("Input", "FILE", "Leave out this sheet's rows. Repeatable."),
-    ] = None,
+    unique: bool | None = None,
+    limit: int | None = None,
+    skip: list[str] | None = None,
     labelling: Labelling,
-    profile_file: Annotated[
-        Path | None,
-        Flag(
-            "Labels", "FILE", "Pick the rows that would teach this profile most.", names="--profile"
-        ),
-    ] = None,
-    questions: Annotated[
-        int | None,
-        Flag(
-            "Labels",
-            "N",
-            "With --profile: about N yes/no questions, which both teach and measure.",
-            1,
-            most=_MOST_QUESTIONS,
-        ),
-    ] = None,
-    about: Annotated[
-        list[str] | None,
-        Flag("Labels", "LABEL", "Ask only about this label. Repeatable."),
-    ] = None,
-    output: Annotated[
-        Path | None, options.output_option("The sheet to fill in, such as dev.xlsx.")
-    ] = None,
+    profile_file: Path | None = None,
+    questions: int | None = None,
+    about: list[str] | None = None,
+    output: Path | None = None,
     settings: Annotated[Settings, ("model", "endpoint", "device", "dtype", "no_cache", "seed")],
 ) -> None:
     """Draw the next sheet: rows to label, or yes/no questions."""
@@ -109,7 +83,7 @@ def sample(
         places = _places(about, saved.labels)
         dev, asked = _labelled_so_far(skipped, saved)
         with started(settings, labels, saved) as (runtime, profile):
-            found = draw_questions(runtime, profile.recipe, corpus, dev, asked, questions, places)
+            found = Questioner(runtime, profile.recipe, corpus, dev, asked).draw(questions, places)
         write_questions(output, found, profile.labels)
         _announce(output, found)
     else:
@@ -162,7 +136,7 @@ def draw_next(
         new = tuple(label.name for n, label in enumerate(dev.labels) if not dev.labels_known[n])
         with started(settings, None, project.profile) as (runtime, profile):
             recipe = replace(profile.recipe, labels=dev.labels, new_labels=new)
-            found = draw_questions(runtime, recipe, corpus, dev, earlier, need.count, need.about)
+            found = Questioner(runtime, recipe, corpus, dev, earlier).draw(need.count, need.about)
         with project.new_sheet("questions") as path:
             write_questions(path, found, dev.labels)
         _announce(path, found)
@@ -178,16 +152,7 @@ def draw_next(
 
 
 def _places(about: Sequence[str] | None, labels: Sequence[Label]) -> list[int]:
-    names = LabelNames(labels)
-    places = set()
-    for name in about or [label.name for label in labels]:
-        if (place := names.find(name)) is None:
-            raise UsageError(
-                f"--about {name!r} is not one of the labels.{suggestion(name, names.exact)} To add "
-                "a label, put it in the list, and run `setsc calibrate`."
-            )
-        places.add(place)
-    return sorted(places)
+    return sorted(set(places_of(labels, about, "--about") if about else range(len(labels))))
 
 
 def _labelled_so_far(files: Sequence[Corpus], profile: Profile) -> tuple[Dataset, list[Question]]:

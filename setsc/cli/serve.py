@@ -1,16 +1,17 @@
 """`setsc serve`"""
 
 import os
+from pathlib import Path
 from typing import Annotated
 
-from setsc.cli import inputs, options
-from setsc.cli.inputs import name_models
-from setsc.cli.options import DECIDING, SCORING, Labelling
+from setsc.cli import inputs
+from setsc.cli.flags import DECIDING, SCORING
+from setsc.cli.inputs import Labelling, name_models
 from setsc.cli.terminal import out, say
 from setsc.data.table import ReadOptions
-from setsc.messages import Flag, UsageError
+from setsc.fit.runtime import Runtime
+from setsc.messages import UsageError
 from setsc.models.devices import share_one_heap
-from setsc.runtime import Runtime
 from setsc.scoring.cache import NoCache
 from setsc.scoring.connection import is_loopback
 from setsc.settings import Settings
@@ -24,13 +25,9 @@ _STAND_INS = ["a question", "a complaint"]
 def serve(
     *,
     labelling: Labelling,
-    profile_file: options.ProfileFile = None,
-    host: Annotated[
-        str, Flag("Output", "ADDRESS", f"127.0.0.1 by default. Others need {_KEY}.")
-    ] = "127.0.0.1",
-    port: Annotated[
-        int, options.port_option("8000 by default, and 0 for any that is free.")
-    ] = 8000,
+    profile_file: Path | None = None,
+    host: str = "127.0.0.1",
+    port: int = 8000,
     settings: Annotated[Settings, (*DECIDING, *SCORING, "otherwise")],
 ) -> None:
     """Label texts over HTTP, with the model kept loaded."""

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from setsc.data.labels import Label, groups_of, lineages, places_of_new
+from setsc.data.labels import Label, groups_of, lineages, places_of
 from setsc.data.sampling import seeded_sample
 from setsc.data.table import Document
 from setsc.messages import Faults
@@ -189,7 +189,7 @@ class Dataset:
         if not may_break and (faults := self.broken_groups(new_labels)):
             raise Faults(faults)
         targets = self._with_parents(new_labels)
-        new = places_of_new(self.labels, new_labels)
+        new = places_of(self.labels, new_labels)
         for members in groups_of(self.labels).values():
             if set(members).isdisjoint(new):  # A yes to one member is then a no to the others.
                 block = np.ix_((targets[:, members] == 1).sum(axis=1) == 1, members)
@@ -219,7 +219,7 @@ class Dataset:
     def _with_parents(self, new_labels: Sequence[str]) -> np.ndarray:
         """The targets, with each child's parents, and with a new label's absence unknown."""
         targets = self.targets.copy()
-        for column in places_of_new(self.labels, new_labels):
+        for column in places_of(self.labels, new_labels):
             targets[targets[:, column] == 0, column] = np.nan
         for child, *parents in lineages(self.labels):
             targets[np.ix_(targets[:, child] == 1, parents)] = 1

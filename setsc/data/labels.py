@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from numbers import Integral
 
 from setsc.messages import SetscError, UsageError, suggestion
@@ -109,19 +110,18 @@ def without_otherwise(labels: Sequence[Label], otherwise: str | None) -> tuple[L
     return tuple(label for label in labels if label not in named)
 
 
-def places_of_new(labels: Sequence[Label], new_labels: Sequence[str]) -> list[int]:
-    """Where the labels of `--new-label` stand in the list."""
+def places_of(
+    labels: Sequence[Label], given: Sequence[str], flag: str = "--new-label"
+) -> list[int]:
+    """Where the labels that a flag names stand in the list."""
     names = LabelNames(labels)
-    places = []
-    for name in new_labels:
-        place = names.find(name)
-        if place is None:
-            raise UsageError(
-                f"--new-label {name!r} is not one of the labels.{suggestion(name, names.exact)} "
-                "Add it to the list too."
-            )
-        places.append(place)
-    return places
+    for name in filterfalse(names.knows, given):
+        near = suggestion(name, names.exact)
+        raise UsageError(
+            f"{flag} {name!r} is not one of the labels.{near} To add a label, put it in the list, "
+            "and run `setsc calibrate`."
+        )
+    return [place for place in map(names.find, given) if place is not None]
 
 
 def lineages(labels: Sequence[Label]) -> list[list[int]]:

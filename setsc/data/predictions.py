@@ -1,6 +1,6 @@
 """What was said of some documents. It stays arrays until outputs.py writes it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -104,16 +104,15 @@ class Predictions(Decisions):
 
     def passages_of(self, row: int) -> dict[str, str]:
         """For each label that a split document got, its best window."""
-        if row not in self.passages:
-            return {}
-        by_name = dict(zip(self.names, self.passages[row], strict=False))
-        return {name: by_name[name] for name in self.labels[row] if name in by_name}
+        return self._of_given(row, self.passages.get(row, ()))
 
     def tones_of(self, row: int) -> dict[str, str]:
-        if self.tones is None:
-            return {}
-        by_name = dict(zip(self.names, self.tones[row].tolist(), strict=True))
-        return {name: _TONES[by_name[name]] for name in self.labels[row] if name in by_name}
+        tones = () if self.tones is None else self.tones[row].tolist()
+        return self._of_given(row, [_TONES[tone] for tone in tones])
+
+    def _of_given(self, row: int, values: Sequence[str]) -> dict[str, str]:
+        by_name = dict(zip(self.names, values, strict=False))
+        return {name: by_name[name] for name in self.labels[row] if name in by_name}
 
     def by_name(self, matrix: np.ndarray) -> list[dict[str, float | None]]:
         values = matrix.astype(float).round(DECIMALS).astype(object)
@@ -127,16 +126,3 @@ class Predictions(Decisions):
         return replace(
             self, chosen=np.where(corrected, targets == 1, self.chosen), corrected=corrected
         )
-
-
-# By its key, each thing that an output may say, for every document.
-FIELDS: dict[str, Callable[[Predictions], list[Any]]] = {
-    "labels": lambda found: found.labels,
-    "probabilities": lambda found: found.by_name(found.probabilities),
-    "scores": lambda found: found.by_name(found.scores),
-    "risk": lambda found: [round(risk, DECIMALS) for risk in found.risks.tolist()],
-    "corrected": lambda found: np.any(found.corrected, axis=1).tolist(),
-    "tones": lambda found: list(map(found.tones_of, range(len(found.cut)))),
-    "truncated": lambda found: found.cut.tolist(),
-    "passages": lambda found: list(map(found.passages_of, range(len(found.cut)))),
-}

@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
-from typing import IO, Annotated, Any, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 
 from setsc.data.labels import fold
-from setsc.messages import Flag
 
 Put = Callable[[Any, Sequence[Any]], None]  # takes each record, and any values to add to it
 MAX_ROW_CHARACTERS = 10_000_000
@@ -51,6 +50,8 @@ Columns = Sequence[Sequence[Any] | np.ndarray]
 # A cell that already has such an apostrophe gets another, so that reading back takes off only ours.
 FORMULA = re.compile(r"'*([\t\r]|\s*[=+\-@])")
 _NUMBER = re.compile(r"\s*[+-]?(\d[\d.,]*|\.\d+)([eE][+-]?\d+)?%?\s*|[+-]")
+MAX_ROWS = 1_048_576  # of a workbook's sheet
+MAX_COLUMNS = 16_384
 
 
 @dataclass(frozen=True)
@@ -74,30 +75,14 @@ def values_of(column: Sequence[Any] | np.ndarray) -> Sequence[Any]:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    text_columns: Annotated[
-        Sequence[str],
-        Flag(
-            "Input",
-            "NAME",
-            "The column to read, or a path such as a.b. Several are joined.",
-            names="--text-column",
-        ),
-    ] = ()
-    id_column: Annotated[str | None, Flag("Input", "NAME", "The column of ids.")] = None
-    lines: Annotated[bool, Flag("Input", None, "Each line of a text file is a document.")] = False
-    split: Annotated[
-        str | None, Flag("Input", "NAME", "A split, or a sheet.", names="--split --sheet")
-    ] = None
-    header_row: Annotated[
-        int | None, Flag("Input", "N", "The header's row. 0: none; columns are 1, 2…", 0)
-    ] = None
-    encoding: Annotated[str | None, Flag("Input", "NAME", "A text file's, such as cp1250.")] = None
-    join: Annotated[
-        str | None, Flag("Input", "COLUMN", "Rows with the same value there are one document.")
-    ] = None
-    input_format: Annotated[
-        Piped, Flag("Input", "F", "Standard input holds csv, tsv or jsonl.")
-    ] = None
+    text_columns: Sequence[str] = ()
+    id_column: str | None = None
+    lines: bool = False
+    split: str | None = None
+    header_row: int | None = None
+    encoding: str | None = None
+    join: str | None = None
+    input_format: Piped = None
     unique: bool | None = None  # by default, only an id that comes again with its text
     is_in_order: bool = False  # A later file is known to be newer, as in a project.
     other_columns: Sequence[str] = ()  # that flags name, and that may be paths too
@@ -169,6 +154,12 @@ class Table:
     holder: str | None = None  # the key whose fields were lifted into each row
     wrapper: str | None = None  # the key of the list that holds the rows
     is_stream: bool = False  # it can be read only once
+    # columns.py chooses these.
+    text_columns: Sequence[str] = ("text",)
+    id_column: str | None = None
+    join_column: str | None = None
+    has_header: bool = True
+    doubts: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

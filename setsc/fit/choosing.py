@@ -10,13 +10,13 @@ import numpy as np
 
 from setsc.data.dataset import Dataset
 from setsc.data.predictions import Decisions
-from setsc.fit import hints
+from setsc.fit.hints import advise
 from setsc.fit.observing import as_read
 from setsc.fit.prompt_search import PromptSearch
 from setsc.fit.routes import as_asked, cascaded, routes_for
 from setsc.fit.students import taught
 from setsc.fit.timing import Budget, seconds_for
-from setsc.fit.training import Fitted, Trainer
+from setsc.fit.training import Fitted, Trainer, warn_of_thin_evidence
 from setsc.heads.texts import check_example_count
 from setsc.heads.thresholds import Goal
 from setsc.heads.trust import micro_macro
@@ -49,12 +49,12 @@ def choose(trainer: Trainer, plain: Recipe, usual_prompt: str | None = None) -> 
         )
     if settings.learns_from_texts:
         check_example_count(len(trainer.dev.targets))
-    hints.advise(plain, trainer.corpus.texts if trainer.corpus else trainer.dev.texts)
+    advise(plain, trainer.corpus.texts if trainer.corpus else trainer.dev.texts)
     found = _chosen(trainer, plain, search)
     if uncleaned := _uncleaned_if_better(found):
         log.info("HTML and quoted replies are kept, which is better on dev. --clean removes them.")
         found = _chosen(uncleaned, replace(plain, clean=False), search)
-    hints.warn_of_thin_evidence(found.chosen.profile, found.trainer.dev)
+    warn_of_thin_evidence(found.chosen.profile, found.trainer.dev)
     if found.recipe.embedder and found.recipe.method == "few-shot":
         found.trainer.check_against_corpus(found.recipe.embedder, found.recipe)
     return found
@@ -70,7 +70,7 @@ def refit(trainer: Trainer, plain: Recipe, route: Recipe) -> Selection:
         return best_method(trainer, as_asked(trainer, kept))
 
     found = _chosen(trainer, plain, same_route)
-    hints.warn_of_thin_evidence(found.chosen.profile, trainer.dev)
+    warn_of_thin_evidence(found.chosen.profile, trainer.dev)
     return found
 
 
@@ -81,7 +81,7 @@ def _uncleaned_if_better(found: Selection) -> Trainer | None:
     changed = sum(map(operator.ne, as_read(raw, trainer.dev.texts), trainer.observer.texts))
     if trainer.settings.clean or changed < _FEWEST_CLEANED:
         return None
-    other = Trainer(trainer.runner, trainer.settings, raw, trainer.dev, trainer.corpus)
+    other = Trainer(trainer.runtime, raw, trainer.dev, trainer.corpus)
     ours, theirs = other.fit(raw).held_out, trainer.fit(found.recipe).held_out
     return other if predicts_better(trainer.dev, ours, theirs) else None
 
@@ -104,7 +104,7 @@ def _chosen(
     rows = np.flatnonzero(~dev.asked | dev.known[:, places].any(axis=1))
     kept = dev.take(rows).relabelled(labels)
     earlier = replace(plain, labels=labels, new_labels=())
-    without_new = Trainer(trainer.runner, trainer.settings, earlier, kept, trainer.corpus)
+    without_new = Trainer(trainer.runtime, earlier, kept, trainer.corpus)
     before = search(without_new, earlier)
     if before.chosen.profile.record.is_student:
         return search(trainer, plain)

@@ -1,23 +1,26 @@
-"""What a look at the labels, the documents or dev suggests."""
+"""What a look at the labels and the documents shows: their language, and what may go wrong."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import cache
+from typing import Any
 
-import numpy as np
-
-from setsc.data.dataset import Dataset
 from setsc.data.labels import CATCH_ALL
-from setsc.data.predictions import Decisions
-from setsc.data.read.cleaning import needs_cleaning
-from setsc.fit.specs import foreign_share, spread_sample
-from setsc.heads.residuals import Probabilities, residuals_of
-from setsc.heads.thresholds import FEW_POSITIVES
-from setsc.messages import log, some
+from setsc.data.read.cleaning import cleaned, in_plain_letters, needs_cleaning
+from setsc.messages import log
 from setsc.models.hub import is_english_only
-from setsc.profile import Profile, Recipe
+from setsc.models.tokenizer import Tokenizer
+from setsc.profile import Recipe
 
 _SHARE_OF_MARKUP = 0.05
 _SHARE_FOREIGN = 0.05
+_SAMPLE = 200
+_GOOD_PART = 0.1
+_SURELY_NOT_ENGLISH = 0.001
+_LIKELY = 0.9
+_FEW = 0.05  # Under this share, a more exact figure would change nothing.
+_ENGLISH = re.compile(r"\b(the|and|it|my|you|not|with|this|that|have|are|when|please)\b", re.I)
+_WORD = re.compile(r"[^\W\d_]{2,}")
 
 
 def advise(recipe: Recipe, texts: Sequence[str]) -> None:
@@ -49,36 +52,44 @@ def hints(recipe: Recipe, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
         )
 
 
-def warn_of_thin_evidence(profile: Profile, dev: Dataset) -> None:
-    names = profile.names
-    positives = dev.truth[~dev.sought].sum(axis=0)
-    support = {names[column]: positives[column] for column in dev.labels_known.nonzero()[0]}
-    if not dev.random[dev.typical].all():
-        log.warning("Dev has too few random rows, so its figures need not hold for the corpus.")
-    if absent := [name for name, count in support.items() if not count]:
-        log.info(
-            "Hint: no dev row has %s. For any that came after dev was labelled, add --new-label.",
-            some(absent),
-        )
-    if rare := [f"{name} ({count})" for name, count in support.items() if count < FEW_POSITIVES]:
-        log.warning("Too few positives in dev to trust the figures for: %s.", some(rare))
-    if unsupported := profile.head.unsupported:
-        log.warning(
-            "The dev data cannot support the precision or recall target for: %s. Lower the "
-            "target, or label more examples.",
-            some([f"{names[label]} ({why})" for label, why in unsupported.items()]),
-        )
+def spread_sample(texts: Sequence[str]) -> list[str]:
+    return [text for text in texts[:: max(len(texts) // _SAMPLE, 1)] if text.strip()]
 
 
-def warn_if_unlike(dev: Dataset, held_out: Decisions, on_corpus: np.ndarray) -> None:
-    on_dev = residuals_of(
-        replace(dev, weights=None).take(dev.random), held_out.probabilities[dev.random]
-    )
-    each = zip(dev.labels, on_dev, map(Probabilities.of, on_corpus.T), strict=True)
-    if unlike := [label.name for label, ours, theirs in each if ours and ours.is_unlike(theirs)]:
-        log.warning(
-            "Dev is too unlike the corpus to be a random sample of it, in: %s. Shares and figures "
-            "may be off. Label a random sample of any newer documents, and give rows that you "
-            "sought out to --examples.",
-            some(unlike, 8),
-        )
+def are_foreign(texts: Sequence[str]) -> bool:
+    return foreign_share(texts) >= _GOOD_PART
+
+
+def foreign_share(texts: Sequence[str]) -> float:
+    """The share that is surely in another language than English."""
+    starts = [in_plain_letters(cleaned(text[:5000])[:500]) for text in spread_sample(texts)]
+    # Most corpora are settled by their common words, which spares loading the identifier.
+    unsure = [text for text in starts if not _ENGLISH.search(text) and _tells_its_language(text)]
+    if len(unsure) < max(_FEW * len(starts), 1):
+        return 0.0
+    return sum(map(_is_surely_foreign, unsure)) / len(starts)
+
+
+def are_foreign_labels(phrases: Sequence[str], english: Tokenizer) -> bool:
+    """A few words mislead the identifier, so most must also be new to an English vocabulary."""
+    words = [word.lower() for phrase in phrases[:_SAMPLE] for word in _WORD.findall(phrase)]
+    strange = [word for word in words if len(english.encode(word)) > 1]
+    if not 2 * len(strange) >= len(words) > 0:
+        return False
+    language, chance = _identifier().classify(" ".join(words))
+    return (language != "en" and chance > _LIKELY) or _is_surely_foreign(" ".join(words))
+
+
+def _is_surely_foreign(text: str) -> bool:
+    return bool(dict(_identifier().rank(text.lower()))["en"] < _SURELY_NOT_ENGLISH)
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+def _tells_its_language(text: str) -> bool:
+    return len(text.split()) >= 4 or any(sign.isalpha() and not sign.isascii() for sign in text)

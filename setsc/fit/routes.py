@@ -17,19 +17,15 @@ def as_asked(trainer: Trainer, plain: Recipe) -> Recipe:
     """With the method and the embedder that the settings call for."""
     if not trainer.settings.learns_from_texts:
         return plain.pooled()
-    return replace(plain, embedder=_partner(trainer, plain), method="few-shot", features=FEW_SHOT)
+    embedder = trainer.runtime.embedder_for(plain, trainer.observer.texts)
+    return replace(plain, embedder=embedder, method="few-shot", features=FEW_SHOT)
 
 
 def cascaded(trainer: Trainer, recipe: Recipe) -> Recipe:
     share = trainer.settings.cascade or _USUAL_CASCADE
     features = replace(recipe.features, words=True, whole=True)
-    return replace(recipe, embedder=_partner(trainer, recipe), features=features, cascade=share)
-
-
-def _partner(trainer: Trainer, recipe: Recipe) -> EmbedderSpec:
-    return recipe.embedder or specs.embedder_for(
-        recipe.scorers, trainer.settings, trainer.runner.host.hardware, trainer.observer.texts
-    )
+    embedder = trainer.runtime.embedder_for(recipe, trainer.observer.texts)
+    return replace(recipe, embedder=embedder, features=features, cascade=share)
 
 
 def routes_for(budget: Budget, recipe: Recipe) -> list[Route]:
@@ -58,10 +54,8 @@ def routes_for(budget: Budget, recipe: Recipe) -> list[Route]:
         routes.append(Route(name, recipe.in_one_pass(larger)))
         # With another shortlist, the large model would have to score dev again.
         for route in () if recipe.shortlist else large:
-            routes.append(
-                Route(f"{route.name} with {name}", replace(route.recipe, embedder=larger))
-            )
-
+            with_larger = replace(route.recipe, embedder=larger)
+            routes.append(Route(f"{route.name} with {name}", with_larger))
     teacher = min(direct, key=budget.to_fit).recipe
     texts = budget.texts_for_student(Route("", teacher, Student(embedder, False, 0)), embedding)
     if texts <= len(trainer.others.texts):
@@ -73,7 +67,7 @@ def _larger(trainer: Trainer) -> EmbedderSpec | None:
     """None if it cannot be had."""
     name = specs.LARGER_EMBEDDER
     try:
-        spec = specs.embedder_named(name, trainer.settings, trainer.runner.host.hardware)
+        spec = specs.embedder_named(name, trainer.settings, trainer.runtime.hardware)
         backend = trainer.runner.backend(spec)
         if not backend.is_ready:
             size = size_text(backend.download_size())
@@ -88,7 +82,7 @@ def _larger(trainer: Trainer) -> EmbedderSpec | None:
 def _direct_routes(budget: Budget, recipe: Recipe) -> list[Route]:
     """The large model as it was given, then with each shortcut that is faster here."""
     large = recipe.pair_scorers
-    hardware = budget.trainer.runner.host.hardware
+    hardware = budget.trainer.runtime.hardware
     routes = [Route("read-once" if large[0].read_once else "exact", recipe)]
 
     def add(name: str, change: Callable[[ScorerSpec], ScorerSpec]) -> None:

@@ -1,17 +1,15 @@
-"""From the settings to scorer specs that suit this machine, and the texts' languages."""
+"""From the settings to scorer specs that suit this machine and these texts."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any
 
-from setsc.data.read.cleaning import cleaned, in_plain_letters
+from setsc.fit.hints import are_foreign, are_foreign_labels
 from setsc.messages import UsageError, log
 from setsc.models import hub
 from setsc.models.checkpoint import Checkpoint, is_reranker
 from setsc.models.devices import Dtype, Hardware
-from setsc.models.tokenizer import Tokenizer, load_tokenizer
+from setsc.models.tokenizer import load_tokenizer
 from setsc.scoring.connection import is_system_one
 from setsc.scoring.endpoint import Endpoint
 from setsc.scoring.kinds import LOCAL_KINDS, Causal, MaskSlotModel
@@ -27,13 +25,6 @@ _MULTILINGUAL = re.compile("multilingual|xlm|mdeberta|xnli", re.IGNORECASE)
 # LLaDA's weights and a batch: 15 GB in half precision, 8 GB with 8-bit weights.
 _LLADA_NEEDS = 18e9
 _LLADA_NEEDS_IN_8_BITS = 11e9
-_SAMPLE = 200
-_GOOD_PART = 0.1
-_SURELY_NOT_ENGLISH = 0.001
-_LIKELY = 0.9
-_FEW = 0.05  # Under this share, a more exact figure would change nothing.
-_ENGLISH = re.compile(r"\b(the|and|it|my|you|not|with|this|that|have|are|when|please)\b", re.I)
-_WORD = re.compile(r"[^\W\d_]{2,}")
 
 
 def choose_model(name: str, settings: Settings, hardware: Hardware) -> str:
@@ -231,46 +222,3 @@ def _dtype(kind: type[ScorerSpec], settings: Settings, hardware: Hardware) -> Dt
     if settings.int8 and hardware.native_bfloat16:
         return "bfloat16"  # Its sums of 8-bit weights need not be scaled first.
     return "bfloat16" if kind.overflows_float16 and hardware.native_bfloat16 else hardware.dtype
-
-
-def spread_sample(texts: Sequence[str]) -> list[str]:
-    return [text for text in texts[:: max(len(texts) // _SAMPLE, 1)] if text.strip()]
-
-
-def are_foreign(texts: Sequence[str]) -> bool:
-    return foreign_share(texts) >= _GOOD_PART
-
-
-def foreign_share(texts: Sequence[str]) -> float:
-    """The share that is surely in another language than English."""
-    starts = [in_plain_letters(cleaned(text[:5000])[:500]) for text in spread_sample(texts)]
-    # Most corpora are settled by their common words, which spares loading the identifier.
-    unsure = [text for text in starts if not _ENGLISH.search(text) and _tells_its_language(text)]
-    if len(unsure) < max(_FEW * len(starts), 1):
-        return 0.0
-    return sum(map(_is_surely_foreign, unsure)) / len(starts)
-
-
-def are_foreign_labels(phrases: Sequence[str], english: Tokenizer) -> bool:
-    """A few words mislead the identifier, so most must also be new to an English vocabulary."""
-    words = [word.lower() for phrase in phrases[:_SAMPLE] for word in _WORD.findall(phrase)]
-    strange = [word for word in words if len(english.encode(word)) > 1]
-    if not 2 * len(strange) >= len(words) > 0:
-        return False
-    language, chance = _identifier().classify(" ".join(words))
-    return (language != "en" and chance > _LIKELY) or _is_surely_foreign(" ".join(words))
-
-
-def _is_surely_foreign(text: str) -> bool:
-    return bool(dict(_identifier().rank(text.lower()))["en"] < _SURELY_NOT_ENGLISH)
-
-
-@cache
-def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-
-
-def _tells_its_language(text: str) -> bool:
-    return len(text.split()) >= 4 or any(sign.isalpha() and not sign.isascii() for sign in text)

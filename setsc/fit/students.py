@@ -2,31 +2,38 @@
 
 import math
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from setsc.data.dataset import Dataset
+from setsc.data.dataset import FOLDS, Dataset, Origin
+from setsc.data.digests import text_digest
 from setsc.data.predictions import Decisions
-from setsc.data.sampling import USUAL_LESSONS
+from setsc.data.sampling import LESSON_CHARACTERS, USUAL_LESSONS, seeded_sample, shuffled
 from setsc.data.table import MAX_ROW_CHARACTERS
 from setsc.fit.observing import Observer, as_read, embedded, observe, scoring_task
-from setsc.fit.training import Fitted, Trainer, besides
+from setsc.fit.runtime import Runtime
+from setsc.fit.timing import speed_up
+from setsc.fit.training import Fitted, Trainer, audited, besides
 from setsc.heads.evidence import Evidence
 from setsc.heads.head import Fold, Head, cross_validate, out_of_fold
 from setsc.heads.temperature import uncalibrated
+from setsc.heads.texts import MAX_EXAMPLES, check_example_count
+from setsc.messages import SetscError, UsageError, counted, log
 from setsc.profile import Profile, Recipe, Route, Student, narrowed
-from setsc.report.metrics import Agreement, agreement
+from setsc.report.metrics import Agreement, ShortcutCost, agreement, f1_change
 from setsc.scoring.kinds import Embedding, Static
-from setsc.scoring.runner import Runner
-from setsc.settings import Settings
 
 _HELD_OUT = 0.2
 _MOST_HELD_OUT = 2000
 _WINDOWS = 8  # A static student reads this much further if its teacher reads in windows.
+_FEWEST_LESSONS = 10
+_FEW_FOR_A_TABLE = 1500
+_MOST_FOR_A_TABLE = 50_000  # unless --limit asks for more
+_SECONDS = 180
 
 
 def taught(trainer: Trainer, route: Route) -> Fitted:
@@ -38,36 +45,32 @@ def taught(trainer: Trainer, route: Route) -> Fitted:
         read = as_read(route.recipe, besides(trainer.corpus.lessons, trainer.dev.texts))
         texts = list(filter(str.strip, read))
     texts = texts[: route.student.texts]
-    made = Distillation(trainer.runner, trainer.settings, teacher, route.student, texts, trainer)
+    made = Distillation(trainer.runtime, teacher, route.student, texts, trainer)
     fitted = trainer.recorded(made.profile.recipe, made.profile.head, made.on_dev())
     return replace(fitted, profile=fitted.profile.with_record(is_student=True))
 
 
+@dataclass
 class Distillation:
-    def __init__(
-        self,
-        runner: Runner,
-        settings: Settings,
-        teacher: Profile,
-        student: Student,
-        texts: Sequence[str],
-        trainer: Trainer | None = None,
-        seconds: float = math.inf,
-    ) -> None:
-        """The `trainer` has what the teacher was fitted on. `seconds` is its time for the texts."""
-        self.runner = runner
+    runtime: Runtime
+    teacher: Profile
+    student: Student
+    texts: Sequence[str]
+    trainer: Trainer | None = None  # with what the teacher was fitted on
+    seconds: float = math.inf  # for the teacher to label the texts
+
+    def __post_init__(self) -> None:
+        teacher, trainer, settings = self.teacher, self.trainer, self.runtime.settings
+        self.runner = self.runtime.runner
         self.seed = settings.seed
-        self.teacher = teacher
-        self.student = student
-        self.trainer = trainer
         self.folds: list[Fold] = []  # the teacher as it would have been without some rows of dev
         if trainer:
             head = teacher.recipe.head(teacher.record.goal or settings.goal)
             evidence = trainer.evidence(teacher.recipe)
             self.folds = cross_validate(head, evidence, trainer.dev, self.seed)
-        self.answers, *self._by_fold = self._labelled(texts, time.monotonic() + seconds)
+        self.answers, *self._by_fold = self._labelled(self.texts, time.monotonic() + self.seconds)
         self.rows = np.arange(len(self.answers.chosen))
-        self.observer = Observer(runner, texts[: len(self.rows)])
+        self.observer = Observer(self.runner, self.texts[: len(self.rows)])
         self.held_out = min(round(len(self.rows) * _HELD_OUT), _MOST_HELD_OUT)
 
     def _labelled(self, texts: Sequence[str], deadline: float) -> list[Decisions]:
@@ -164,3 +167,85 @@ class Distillation:
         if any(spec.long == "whole" for spec in specs):
             return MAX_ROW_CHARACTERS
         return max(spec.max_tokens * (_WINDOWS if spec.long == "max" else 1) for spec in specs)
+
+
+def distill(
+    runtime: Runtime,
+    teacher: Profile,
+    student: Student,
+    texts: Sequence[str],
+    dev: Dataset | None,
+    is_limited: bool,
+) -> tuple[Profile, ShortcutCost]:
+    """Unless the user has limited the texts, a static student gets those that there is time for."""
+    log.info("Student: %s%s", "a table from " * student.is_static, student.embedder.model)
+    lessons = _lessons(teacher, texts, dev)
+    trainer = fresh = None
+    if dev:  # Rows from which the teacher estimates shares are known to be random.
+        is_its_dev = set(map(text_digest, dev.texts)) <= set(teacher.record.dev_digests)
+        if is_its_dev and teacher.record.residuals:
+            dev = replace(dev, origins=np.where(dev.random, Origin.RANDOM, dev.origins))
+        trainer = Trainer(runtime, teacher.recipe, dev)
+        fresh = _new_to(teacher, trainer.dev)
+    seconds = _SECONDS if student.is_static and not is_limited else math.inf
+    made = Distillation(runtime, teacher, student, lessons, None if fresh else trainer, seconds)
+    taught = len(made.rows)
+    log.debug("The student is learning from %s.", counted(taught, "text"))
+    if student.is_static and taught < _FEW_FOR_A_TABLE:
+        log.warning(
+            "A static student of only %s may fall several points short of its teacher. Give it "
+            "more documents, or a higher --limit.",
+            counted(taught, "text"),
+        )
+    profile = made.profile
+    faster = speed_up(runtime.runner, teacher, profile, lessons)
+    cost = ShortcutCost(faster, made.agreement(), lessons=taught, held_out=made.held_out)
+    if trainer:
+        ours, theirs = (
+            [runtime.predict(each, fresh.texts, "Scoring dev") for each in (profile, teacher)]
+            if fresh
+            else (made.on_dev(), out_of_fold(made.folds))
+        )
+        cost = replace(cost, f1=f1_change(fresh or trainer.dev, ours, theirs))
+        profile = audited(profile, ours, fresh or trainer.dev)
+    return profile.with_record(shortcuts={"distillation": cost.record()}), cost
+
+
+def lessons_from(texts: Iterable[str], is_static: bool, limit: int | None, seed: int) -> list[str]:
+    if is_static:  # Time may run out, so any start of them must be a sample too.
+        starts = (text[:LESSON_CHARACTERS] for text in texts if text.strip())
+        return shuffled(seeded_sample(starts, limit or _MOST_FOR_A_TABLE, seed), seed)
+    found = seeded_sample(
+        filter(str.strip, texts), min(limit or USUAL_LESSONS, MAX_EXAMPLES + 1), seed
+    )
+    check_example_count(len(found))
+    return found
+
+
+def _lessons(teacher: Profile, texts: Sequence[str], labelled: Dataset | None) -> list[str]:
+    """The different texts, as the models read them, without those in dev unless all are."""
+    texts = besides(texts, labelled.texts if labelled else ()) or texts
+    lessons = list(dict.fromkeys(text for text in as_read(teacher.recipe, texts) if text.strip()))
+    if len(lessons) < _FEWEST_LESSONS:
+        raise SetscError(
+            f"A student learns from at least {_FEWEST_LESSONS} different texts that are not in "
+            f"dev, and there are {len(lessons)}. Give it about 1,000."
+        )
+    return lessons
+
+
+def _new_to(teacher: Profile, dev: Dataset) -> Dataset | None:
+    """The rows that the teacher has not learned, if those are most of them."""
+    learned = set(teacher.record.dev_digests)
+    fresh = [row for row, text in enumerate(dev.texts) if text_digest(text) not in learned]
+    if len(fresh) >= max(FOLDS, len(dev.texts) / 2):
+        if seen := len(dev.texts) - len(fresh):
+            log.info("Left out %s that the teacher was fitted on.", counted(seen, "dev row"))
+        return dev.take(fresh)
+    if teacher.recipe.is_lookup:
+        raise UsageError(
+            "This teacher is a static student that has learned the --dev rows. Give other rows, "
+            "or teach from its own teacher."
+        )
+    log.info("The teacher was fitted on these dev rows, so the two are compared out of fold.")
+    return None

@@ -10,8 +10,7 @@ import numpy as np
 
 from setsc.data.dataset import Dataset
 from setsc.data.sampling import USUAL_LESSONS, CorpusSample
-from setsc.fit.observing import as_read
-from setsc.fit.predicting import labels_a_document, phrases_of_tone
+from setsc.fit.observing import as_read, labels_a_document, phrases_of_tone
 from setsc.fit.training import Trainer
 from setsc.heads.evidence import Evidence
 from setsc.heads.texts import TextModel, count_grams

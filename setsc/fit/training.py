@@ -9,18 +9,17 @@ from setsc.data.dataset import FOLDS, Dataset
 from setsc.data.digests import sheet_key, text_digest
 from setsc.data.predictions import Decisions
 from setsc.data.sampling import CorpusSample
-from setsc.fit.hints import warn_if_unlike
 from setsc.fit.observing import Observer, as_read, observe, scoring_task
+from setsc.fit.runtime import Runtime
 from setsc.heads.evidence import Evidence
 from setsc.heads.head import Head, cross_validate, out_of_fold
-from setsc.heads.residuals import residuals_of
+from setsc.heads.residuals import Probabilities, residuals_of
 from setsc.heads.texts import alike, first_places
+from setsc.heads.thresholds import FEW_POSITIVES
 from setsc.messages import SetscError, counted, log, some
 from setsc.profile import Profile, Recipe, Record, narrowed
 from setsc.report.ratings import advised
-from setsc.scoring.runner import Runner
 from setsc.scoring.spec import EmbedderSpec
-from setsc.settings import Settings
 
 _FEWEST_UNLABELLED = 20
 
@@ -35,16 +34,12 @@ class Trainer:
     """Fits recipes on one data set. A model reads each text once, and a recipe is fitted once."""
 
     def __init__(
-        self,
-        runner: Runner,
-        settings: Settings,
-        plain: Recipe,
-        dev: Dataset,
-        corpus: CorpusSample | None = None,
+        self, runtime: Runtime, plain: Recipe, dev: Dataset, corpus: CorpusSample | None = None
     ) -> None:
         """`plain` says what the labels are, and how texts are cleaned."""
-        self.runner = runner
-        self.settings = settings
+        self.runtime = runtime
+        self.runner = runner = runtime.runner
+        self.settings = runtime.settings
         self.dev, texts = _ready(dev, plain)
         sought = [texts[row] for row in np.flatnonzero(self.dev.sought)]
         self.observer = Observer(runner, texts, sought, keeps_states=True)
@@ -173,3 +168,38 @@ def _report_duplicates(dev: Dataset) -> None:
         )
     if conflicts:
         log.warning("Duplicate texts have conflicting labels. Check %s.", some(conflicts, 10))
+
+
+def warn_of_thin_evidence(profile: Profile, dev: Dataset) -> None:
+    names = profile.names
+    positives = dev.truth[~dev.sought].sum(axis=0)
+    support = {names[column]: positives[column] for column in dev.labels_known.nonzero()[0]}
+    if not dev.random[dev.typical].all():
+        log.warning("Dev has too few random rows, so its figures need not hold for the corpus.")
+    if absent := [name for name, count in support.items() if not count]:
+        log.info(
+            "Hint: no dev row has %s. For any that came after dev was labelled, add --new-label.",
+            some(absent),
+        )
+    if rare := [f"{name} ({count})" for name, count in support.items() if count < FEW_POSITIVES]:
+        log.warning("Too few positives in dev to trust the figures for: %s.", some(rare))
+    if unsupported := profile.head.unsupported:
+        log.warning(
+            "The dev data cannot support the precision or recall target for: %s. Lower the "
+            "target, or label more examples.",
+            some([f"{names[label]} ({why})" for label, why in unsupported.items()]),
+        )
+
+
+def warn_if_unlike(dev: Dataset, held_out: Decisions, on_corpus: np.ndarray) -> None:
+    on_dev = residuals_of(
+        replace(dev, weights=None).take(dev.random), held_out.probabilities[dev.random]
+    )
+    each = zip(dev.labels, on_dev, map(Probabilities.of, on_corpus.T), strict=True)
+    if unlike := [label.name for label, ours, theirs in each if ours and ours.is_unlike(theirs)]:
+        log.warning(
+            "Dev is too unlike the corpus to be a random sample of it, in: %s. Shares and figures "
+            "may be off. Label a random sample of any newer documents, and give rows that you "
+            "sought out to --examples.",
+            some(unlike, 8),
+        )

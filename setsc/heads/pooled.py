@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
+import scipy
 
 from setsc.data.dataset import Dataset
 from setsc.heads.evidence import Evidence, Features, logit, sigmoid
@@ -43,8 +44,6 @@ def regress(
     `learned` counts the features that come from examples and not from scores.
     scikit-learn's regression takes neither soft targets nor a penalty for each weight.
     """
-    from scipy.optimize import minimize
-
     used = ~np.isnan(targets)
     count = len(features)
     labels = targets.shape[1]
@@ -72,7 +71,9 @@ def regress(
 
     start = np.zeros(len(penalty))
     start[0] = np.log((targets.sum() + 1) / ((1 - targets).sum() + 1))
-    best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-9}).x
+    best = scipy.optimize.minimize(
+        loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-9}
+    ).x
     intercept, slopes, biases = np.split(best, [1, 1 + count])
     slopes = slopes / scale
     named = dict(zip(features, slopes.tolist(), strict=True))

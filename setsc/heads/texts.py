@@ -12,6 +12,7 @@ from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
+import scipy
 
 from setsc.data.dataset import Dataset
 from setsc.heads.evidence import Evidence, Features
@@ -32,15 +33,13 @@ def count_grams(texts: Sequence[str]) -> Any:
 
     Stored profiles hold its hashes. Here they are remembered for each word, which is faster.
     """
-    from scipy import sparse
-
     rows = []
     for text in texts:
         words = text[:_MOST_CHARACTERS].encode(errors="replace").decode().lower().split()
         rows.append(b"".join([(_remembered if len(w) < _LONG_WORD else _hashes)(w) for w in words]))
     grams = np.frombuffer(bytearray().join(rows), np.int32)
     starts = np.cumsum([0, *map(len, rows)]) // grams.itemsize
-    counts = sparse.csr_matrix((np.ones(len(grams)), grams, starts), (len(texts), _HASHES))
+    counts = scipy.sparse.csr_matrix((np.ones(len(grams)), grams, starts), (len(texts), _HASHES))
     counts.sum_duplicates()
     return counts
 
@@ -63,12 +62,13 @@ def vocabulary(counts: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def tfidf(counts: Any, grams: np.ndarray, idf: np.ndarray) -> Any:
-    from scipy import sparse
     from sklearn.preprocessing import normalize
 
     places = np.searchsorted(grams, counts.indices) % len(grams)
     values = (1 + np.log(counts.data)) * idf[places] * (grams[places] == counts.indices)
-    rows = sparse.csr_matrix((values, places, counts.indptr.copy()), (counts.shape[0], len(grams)))
+    rows = scipy.sparse.csr_matrix(
+        (values, places, counts.indptr.copy()), (counts.shape[0], len(grams))
+    )
     rows.eliminate_zeros()
     return normalize(rows)
 
@@ -84,7 +84,6 @@ def alike(texts: Sequence[str]) -> np.ndarray:
 
     Case, punctuation and numbers make no difference, and nor does wording that many texts share.
     """
-    from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
     plain = [" ".join(re.findall(r"[^\W\d]+", text.casefold())) or text or "." for text in texts]
@@ -99,9 +98,9 @@ def alike(texts: Sequence[str]) -> np.ndarray:
     rows = tfidf(counts, grams, idf * rare)
     # A text made only of common wording and one rare word is not thereby like another.
     rare_share = np.asarray(tfidf(counts, grams, idf).power(2) @ rare)
-    rows = sparse.diags((rare_share > 0.5).astype(float)) @ rows
+    rows = scipy.sparse.diags((rare_share > 0.5).astype(float)) @ rows
     columns = rows.T.tocsr()
-    links = sparse.vstack(
+    links = scipy.sparse.vstack(
         [rows[at : at + 500] @ columns >= _ALIKE for at in range(0, len(distinct), 500)]
     )
     return first_places(connected_components(links, directed=False)[1][exact].tolist())
@@ -141,10 +140,8 @@ class TextModel:
 
     @cached_property
     def _columns(self) -> Any:
-        from scipy import sparse
-
         shape = (len(self.starts) - 1, len(self.grams))
-        rows = sparse.csr_matrix((self.values, self.indices, self.starts), shape, dtype=float)
+        rows = scipy.sparse.csr_matrix((self.values, self.indices, self.starts), shape, dtype=float)
         rows.check_format()
         return rows.T.tocsr()
 
@@ -167,10 +164,8 @@ def fit_texts(
     evidence: Evidence, gold: Dataset, phrases: Sequence[str]
 ) -> tuple[TextModel, Features]:
     """The model, and the examples' own features, each computed as if its group were unseen."""
-    from scipy import sparse
-
     assert evidence.vectors is not None
-    counts = sparse.vstack([evidence.grams, count_grams(phrases)], "csr")
+    counts = scipy.sparse.vstack([evidence.grams, count_grams(phrases)], "csr")
     grams, idf = vocabulary(counts)
     both = tfidf(counts, grams, idf)
     rows, named = both[: -len(phrases)], both[-len(phrases) :]

@@ -10,6 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+import psutil
+
 from setsc.messages import SetscError, UsageError, first_line, is_out_of_memory, size_text
 
 Dtype = Literal["float32", "float16", "bfloat16", "float8"]
@@ -106,13 +108,10 @@ def check_device(device: str) -> None:
 
 
 def plain_cpu() -> Hardware:
-    import psutil
-
     return Hardware("cpu", psutil.virtual_memory().total, native_bfloat16=False)
 
 
 def detect(device: str = "auto") -> Hardware:
-    import psutil
     import torch
 
     fault = None

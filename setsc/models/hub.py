@@ -8,6 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
+
 from setsc.messages import SetscError, first_line, log, size_text, suggestion
 from setsc.models.checkpoint import (
     ADAPTER,
@@ -108,9 +110,7 @@ def _in_folder(folder: Path) -> Checkpoint:
 
 @cache
 def _on_hub(hub_id: str, revision: str | None) -> Checkpoint:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    cached = try_to_load_from_cache(hub_id, "config.json", revision=revision)
+    cached = huggingface_hub.try_to_load_from_cache(hub_id, "config.json", revision=revision)
     here = _snapshot(hub_id, cached) if isinstance(cached, str) and revision != "main" else None
     usable = here and here.has_weights and here.has_tokenizer
     # Another tool may have fetched an embedding model without the file that marks it as one.
@@ -127,11 +127,13 @@ def _on_hub(hub_id: str, revision: str | None) -> Checkpoint:
                 )
             if "config.json" not in files:
                 raise SetscError(f"{hub_id} has no config.json, so it is no model for setsc.")
-            found = _snapshot(hub_id, hf_hub_download(hub_id, "config.json", revision=revision))
+            found = _snapshot(
+                hub_id, huggingface_hub.hf_hub_download(hub_id, "config.json", revision=revision)
+            )
             if "modules.json" not in files:
                 _ = found.kind
             for file in filter(_SMALL_FILE.fullmatch, files):
-                hf_hub_download(hub_id, file, revision=found.revision)
+                huggingface_hub.hf_hub_download(hub_id, file, revision=found.revision)
     except SetscError:
         if here and usable:
             return here
@@ -156,9 +158,7 @@ def _snapshot(hub_id: str, config: str) -> Checkpoint:
 
 @cache
 def _listing(hub_id: str, revision: str | None) -> dict[str, int | None]:
-    from huggingface_hub import model_info
-
-    info = model_info(hub_id, revision=revision, files_metadata=True, timeout=20)
+    info = huggingface_hub.model_info(hub_id, revision=revision, files_metadata=True, timeout=20)
     return {file.rfilename: file.size for file in info.siblings or ()}
 
 
@@ -168,8 +168,6 @@ def missing_weights(checkpoint: Checkpoint) -> dict[str, int]:
         return missing_weights(checkpoint.base)
     if checkpoint.has_weights or checkpoint.is_local:
         return {}
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
     name = checkpoint.name
     revision = checkpoint.revision
     with _explained(name):
@@ -180,7 +178,9 @@ def missing_weights(checkpoint: Checkpoint) -> dict[str, int]:
         shards = checkpoint.json(first).get("weight_map", {}).values() if ".index" in first else []
         return {
             file: sizes.get(file)
-            or get_hf_file_metadata(hf_hub_url(name, file, revision=revision)).size
+            or huggingface_hub.get_hf_file_metadata(
+                huggingface_hub.hf_hub_url(name, file, revision=revision)
+            ).size
             or 0
             for file in sorted(set(shards)) or [first]
             if not (checkpoint.folder / file).is_file()
@@ -188,15 +188,13 @@ def missing_weights(checkpoint: Checkpoint) -> dict[str, int]:
 
 
 def fetch_weights(checkpoint: Checkpoint) -> None:
-    from huggingface_hub import hf_hub_download
-
     if checkpoint.base:
         fetch_weights(checkpoint.base)
     if missing := missing_weights(checkpoint):
         log.info("Downloading %s (%s), once.", checkpoint.name, size_text(sum(missing.values())))
         with _explained(checkpoint.name):
             for file in missing:
-                hf_hub_download(checkpoint.name, file, revision=checkpoint.revision)
+                huggingface_hub.hf_hub_download(checkpoint.name, file, revision=checkpoint.revision)
     if not checkpoint.has_weights:
         absent = [file.name for file in weight_files(checkpoint.folder) if not file.is_file()]
         raise SetscError(
@@ -207,13 +205,11 @@ def fetch_weights(checkpoint: Checkpoint) -> None:
 
 @contextmanager
 def _explained(hub_id: str) -> Iterator[None]:
-    from huggingface_hub.errors import GatedRepoError
-
     try:
         yield
     except SetscError:
         raise
-    except GatedRepoError:
+    except huggingface_hub.errors.GatedRepoError:
         raise SetscError(
             f"{hub_id} is gated. Accept its terms on huggingface.co, then run `hf auth login`."
         ) from None

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
+import psutil
 import torch
 
 from setsc.messages import SetscError, is_out_of_memory, log, size_text
@@ -109,8 +110,6 @@ class LoadedModels:
         sizes = [each.size for key, each in self._models.items() if key.device == hardware.device]
         room = hardware.memory - sum(sizes)
         if hardware.is_cpu:
-            import psutil
-
             return min(room, psutil.virtual_memory().available)
         return room
 

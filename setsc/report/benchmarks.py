@@ -32,13 +32,6 @@ OFFLINE = (
 
 
 @dataclass(frozen=True)
-class Published:
-    system: str
-    micro_f1: float
-    macro_f1: float
-
-
-@dataclass(frozen=True)
 class Benchmark:
     name: str
     test_rows: int
@@ -52,12 +45,12 @@ class Benchmark:
     labelled_only: bool = False  # leave out rows that have none of the labels
     characters: int | None = None
     phrases: dict[str, str] = field(default_factory=dict)
-    published: list[Published] = field(default_factory=list)
+    published: list[dict[str, Any]] = field(default_factory=list)  # system, micro_f1 and macro_f1
 
     def in_part(self) -> "Benchmark":
         """For a run that leaves out test rows, or has its own dev."""
-        note = "This run does not use the whole slice as it stands."
-        return replace(self, comparable=f"{self.comparable} {note}")
+        note = " This run does not use the whole slice as it stands."
+        return replace(self, comparable=self.comparable.removesuffix(note) + note)
 
     @property
     def caveats(self) -> str:
@@ -149,8 +142,4 @@ def _labelled(rows: list[tuple[Document, list[bool]]], labels: tuple[Label, ...]
 @cache
 def benchmarks() -> dict[str, Benchmark]:
     entries = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
-    found = {}
-    for name, entry in entries.items():
-        published = [Published(**row) for row in entry.pop("published", ())]
-        found[name] = Benchmark(name, **entry, published=published)
-    return found
+    return {name: Benchmark(name, **entry) for name, entry in entries.items()}

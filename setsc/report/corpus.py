@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 
 import numpy as np
+import scipy
 
 from setsc.data.labels import lineages
 from setsc.messages import Sentence, counted
@@ -223,8 +224,6 @@ def reasons_for(result: Classified, findings: Sequence[Finding]) -> list[Reasons
 
 def _where(result: Classified, finding: Finding) -> Sentence | None:
     """Whether one group of the other split holds most of the difference, beyond its size."""
-    from scipy.special import ndtr
-
     if len(result.splits) < 2 or len(result.splits[1 - finding.split].groups) < 2:
         return None
     other = result.splits[1 - finding.split]
@@ -248,7 +247,7 @@ def _where(result: Classified, finding: Finding) -> Sentence | None:
             * np.sign(gaps[top])
             / np.sqrt(variances[top] + rest**2 @ np.delete(variances, top))
         )
-    if not (parts[top] >= _MOSTLY and ndtr(-z) < LEVEL / len(weights)):
+    if not (parts[top] >= _MOSTLY and scipy.special.ndtr(-z) < LEVEL / len(weights)):
         return Sentence("By {0}, no one group clearly holds most of it.", [other.column])
     part = "nearly all" if parts[top] > 0.9 else f"about {round(parts[top], 1):.0%}"
     size = f"{weights[top] / weights.sum():.0%}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
+import scipy
 
 LEVEL = 0.05
 POWERS = 4  # from the zeroth to the third
@@ -88,8 +89,6 @@ def difference(first: Sums, second: Sums, more_variance: np.ndarray | float = 0.
     higher. So the p-value is the larger of the normal one and that of a gamma distribution with
     the same skew. `more_variance` is any other uncertainty in the gap.
     """
-    from scipy.special import gammaincc, ndtr
-
     is_rare = mean_of(first + second) < 0.5
     ours, theirs = (_on_one_scale(side, is_rare) for side in (first, second))
     mean = mean_of(ours + theirs)
@@ -113,7 +112,9 @@ def difference(first: Sums, second: Sums, more_variance: np.ndarray | float = 0.
     z = np.where(can_differ, np.abs(lead) / np.sqrt(variance), 0)
     skew = np.fmax(np.sign(gap) * third / variance**1.5, 1e-3)
     shape = 4 / skew**2
-    tail = np.maximum(ndtr(-z), gammaincc(shape, shape + z * np.sqrt(shape)))
+    tail = np.maximum(
+        scipy.special.ndtr(-z), scipy.special.gammaincc(shape, shape + z * np.sqrt(shape))
+    )
     return Difference(gap, z, np.minimum(2 * tail, 1))
 
 

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from setsc.messages import encodable
 from setsc.report.groups import Grouping
@@ -43,8 +44,6 @@ class DocumentStore:
         self._groups = [array("i") for _ in splits]
 
     def add(self, block: Block) -> None:
-        from scipy.sparse import csr_array
-
         column = self._date_column
         for row, document in enumerate(block.documents):
             date = document.typed(column)[:40] if column else ""
@@ -56,7 +55,7 @@ class DocumentStore:
         marks = np.column_stack([block.given, ~block.has_text]).astype(np.int8) * 2
         if block.tones is not None:
             marks[:, :-1] += block.tones
-        self._given.append(csr_array(marks))
+        self._given.append(scipy.sparse.csr_array(marks))
         for split, (numbers, groups) in enumerate(zip(self._numbers, self._groups, strict=True)):
             groups.extend(numbers.setdefault(own[split], len(numbers)) for own in block.memberships)
 
@@ -99,9 +98,7 @@ class DocumentStore:
 
     @cached_property
     def _by_place(self) -> Any:
-        from scipy.sparse import vstack
-
-        return vstack(self._given, "csr")[self._rows]
+        return scipy.sparse.vstack(self._given, "csr")[self._rows]
 
     @cached_property
     def _by_label(self) -> Any:

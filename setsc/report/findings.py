@@ -14,7 +14,7 @@ from setsc.report.difference import LEVEL, Kind, Side, among_groups, over_time
 from setsc.report.documents import DocumentStore
 from setsc.report.groups import day_number
 from setsc.report.outcome import Effect, Outcome
-from setsc.report.shares import Share, Shares, outdated_warning
+from setsc.report.shares import Share, Shares
 from setsc.report.summary import BLANK, Burst, Summary, Tally, merged
 from setsc.report.surges import Candidate, without_side_effects
 
@@ -200,8 +200,6 @@ class Classified:
     store: DocumentStore | None  # for a report
     outdated: list[str]  # the labels whose stored verdicts do not apply to this run
     limit: int | None
-    pairs_scored: int
-    pairs_reused: int
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -247,4 +245,9 @@ class Classified:
                 f"Never checked, and so only a guess from the description: {some(unchecked, 8)}. "
                 "Yes/no questions teach and rate such a label."
             )
-        return [*said, *filter(None, [outdated_warning(self.outdated)])]
+        if self.outdated:
+            said.append(
+                f"The stored verdicts do not apply to: {some(self.outdated, 8)}. They were "
+                "measured at other thresholds or limits. `setsc eval` measures these."
+            )
+        return said

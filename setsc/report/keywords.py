@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 import regex
+import scipy
 
 from setsc.report.difference import LEVEL
 
@@ -64,8 +65,6 @@ def keywords(
     inside: WordCounts, others: Sequence[WordCounts], only_sure: bool = False
 ) -> list[str]:
     """The most telling first. If `only_sure`, chance gives any at all to 5% of sets at most."""
-    from scipy.stats import hypergeom
-
     words = sorted(inside.counts)
     others = [each for each in others if each.texts]
     ours = np.array([inside.counts[word] for word in words], int)
@@ -77,7 +76,9 @@ def keywords(
     is_telling = ours / inside.texts >= _TIMES_AS_COMMON * theirs / sizes.sum()
     if len(others) > 1:  # Such words are the grammar of the language, or of the export.
         is_telling &= np.quantile(each / sizes[:, None], 0.5, axis=0, method="higher") < _WIDESPREAD
-    chances = hypergeom.sf(ours - 1, inside.texts + sizes.sum(), ours + theirs, inside.texts)
+    chances = scipy.stats.hypergeom.sf(
+        ours - 1, inside.texts + sizes.sum(), ours + theirs, inside.texts
+    )
     if only_sure:
         is_telling &= chances < LEVEL / (ours + theirs > 2).sum().clip(1)
     return [words[n] for n in np.argsort(chances, kind="stable") if is_telling[n]][:_MOST]

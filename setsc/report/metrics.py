@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 import numpy as np
+import scipy
 
 from setsc.data.dataset import Dataset
 from setsc.data.predictions import Decisions
@@ -315,13 +316,11 @@ def drift_of(stored: Mapping[str, Trust], now: Mapping[str, Trust]) -> dict[str,
 
 def _chance_of_fall(before: Trust, after: Trust, figure: str) -> float | None:
     """Fisher's test, by mid-p. None where either side has no such figure."""
-    from scipy.stats import hypergeom
-
     old, new = _counts(before, figure), _counts(after, figure)
     if not old or not new:
         return None
     hits, size = new
-    every = hypergeom(size + old[1], hits + old[0], size)
+    every = scipy.stats.hypergeom(size + old[1], hits + old[0], size)
     return float(every.cdf(hits) - every.pmf(hits) / 2)
 
 

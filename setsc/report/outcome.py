@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
 from setsc.heads.constraints import Constraints
 from setsc.messages import Sentence
@@ -137,8 +138,6 @@ class _RatedRows:
         return kept, weights[kept], np.c_[chances * self.is_learned, block.outcomes][kept]
 
     def effects(self, groups: Sequence[list[int]]) -> list[Effect]:
-        from scipy.special import ndtri
-
         covariances = self.covariances
         inverse = np.linalg.pinv(covariances[:-1, :-1], 1e-9, hermitian=True)
         slopes = inverse @ covariances[:-1, -1]
@@ -162,7 +161,7 @@ class _RatedRows:
         given = np.diag(self.together)[self.labels]
         is_known = (np.minimum(given, self.rows - given) >= _FEWEST) & ~np.isnan(stretch)
         is_known &= (np.diag(covariances)[:-1] > 1e-9) & (self.rows > 2 * len(slopes))
-        surely = -ndtri(LEVEL / 2 / max(is_known.sum(), 1))
+        surely = -scipy.special.ndtri(LEVEL / 2 / max(is_known.sum(), 1))
         is_clear = np.abs(sizes) > np.maximum(surely * np.sqrt(of_the_rows.clip(0)), inward)
         terms = [*((label, None) for label in range(self.shares.scored)), *self.tones]
         figures = zip(sizes.tolist(), lows.tolist(), highs.tolist(), is_clear.tolist(), strict=True)

@@ -23,7 +23,6 @@ from setsc.report.metrics import (
     Measures,
     ShortcutCost,
     drift_of,
-    f1_change,
     reliability,
 )
 
@@ -149,11 +148,10 @@ class Baseline:
 class Evaluated(Rating):
     """Its rows are the test documents."""
 
-    predictions: Predictions
+    decisions: Predictions
     profiles: dict[str, Profile]  # by method
     decided: Mapping[str, Decisions]  # by method
     against_temperature: dict[str, F1Change]  # by method
-    truncated: int
     seen_in_dev: int
     shortlist: Ceilings | None
     prompts: dict[str, Variant]
@@ -161,6 +159,7 @@ class Evaluated(Rating):
     benchmark: Benchmark | None
     baseline: Baseline
     stored: dict[str, Trust] = field(default_factory=dict)  # of a saved profile, where they apply
+    against_first: F1Change | None = None  # of several models, each under the paper's method
 
     @cached_property
     def drift(self) -> dict[str, Drift]:
@@ -277,8 +276,10 @@ def evaluation_json(result: Evaluated) -> Json:
         "labels": baseline.labels,
         "beaten": baseline.is_beaten_by(result.profile.method),
     }
-    record["truncated"] = result.truncated
+    record["truncated"] = int(result.decisions.cut.sum())
     record["seen_in_dev"] = result.seen_in_dev
+    if result.against_first:
+        record["against_first"] = _change(result.against_first)
     if result.shortlist:
         record["shortlist"] = _ceilings(result.shortlist, result.profile.names)
     if result.prompts:
@@ -287,7 +288,7 @@ def evaluation_json(result: Evaluated) -> Json:
         record["members"] = {name: _variant(each) for name, each in result.members.items()}
     if benchmark := result.benchmark:
         record["benchmark"] = benchmark.name
-        record["published"] = [asdict(row) for row in benchmark.published]
+        record["published"] = benchmark.published
         record["comparable"] = benchmark.caveats
     return record
 
@@ -297,21 +298,10 @@ def table_json(results: Results) -> Json:
     table = {}
     for name, by_model in results.items():
         models = {model: evaluation_json(result) for model, result in by_model.items()}
-        for model, change in against_first(by_model).items():
-            models[model]["against_first"] = _change(change)
         first = next(iter(models.values()))
         table[name] = {key: first[key] for key in ("baseline", "published", "comparable")}
         table[name]["models"] = models
     return table
-
-
-def against_first(by_model: Mapping[str, Evaluated]) -> dict[str, F1Change]:
-    """Each under the paper's method."""
-    (_, first), *others = by_model.items()
-    theirs = first.decided["temperature"]
-    return {
-        name: f1_change(each.rows, each.decided["temperature"], theirs) for name, each in others
-    }
 
 
 def _rating(result: Rating) -> Json:
@@ -328,12 +318,8 @@ def _rating(result: Rating) -> Json:
 
 
 def _change(change: F1Change) -> Json:
-    return {
-        "micro_f1": change.micro_f1,
-        "micro_f1_interval": change.micro_f1_interval,
-        "macro_f1": change.macro_f1,
-        "macro_f1_interval": change.macro_f1_interval,
-    }
+    keys = "micro_f1", "micro_f1_interval", "macro_f1", "macro_f1_interval"
+    return {key: getattr(change, key) for key in keys}
 
 
 def _label_change(name: str, change: LabelChange) -> Json:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from pathlib import PurePath
 
 import numpy as np
@@ -27,7 +28,6 @@ from setsc.report.ratings import (
     RouteRating,
     Trial,
     Variant,
-    against_first,
 )
 
 _F1_COLUMNS = ("Micro-F1", "Macro-F1")
@@ -200,7 +200,7 @@ def table_section(results: Results) -> Section:
     for name, by_model in results.items():
         own = []
         (first_name, first), *_ = by_model.items()
-        changes = against_first(by_model)
+        changes = {m: each.against_first for m, each in by_model.items() if each.against_first}
         for model, result in by_model.items():
             for method in dict.fromkeys(["temperature", result.profile.method]):
                 mark = " †" * (not result.baseline.is_beaten_by(method))
@@ -367,7 +367,8 @@ def _variants(title: str, heading: str, variants: Mapping[str, Variant]) -> Sect
 
 
 def _published(benchmark: Benchmark) -> Section:
-    rows = [[row.system, points(row.micro_f1), points(row.macro_f1)] for row in benchmark.published]
+    published = map(itemgetter("system", "micro_f1", "macro_f1"), benchmark.published)
+    rows = [[system, points(micro), points(macro)] for system, micro, macro in published]
     title = f"Published on {benchmark.name}"
     return Section(title, ["System", *_F1_COLUMNS], rows, benchmark.caveats)
 

@@ -1,6 +1,5 @@
 """How common each label truly is, and whether that differs between groups."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -176,12 +175,3 @@ class Shares:
             if residuals and rows.open_weight(label)
             if residuals.is_unlike(of_all(label))
         ]
-
-
-def outdated_warning(labels: Sequence[str]) -> str | None:
-    if not labels:
-        return None
-    return (
-        f"The stored verdicts do not apply to: {some(labels, 8)}. They were measured at other "
-        "thresholds or limits. `setsc eval` measures these."
-    )

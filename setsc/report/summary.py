@@ -9,6 +9,7 @@ from itertools import product
 from typing import TypeVar
 
 import numpy as np
+import scipy
 
 from setsc.data.predictions import Predictions
 from setsc.data.table import Document
@@ -33,19 +34,6 @@ BLANK = "(blank)"
 Key = TypeVar("Key")
 
 
-@dataclass(frozen=True)
-class Repeated:
-    places: Mapping[int, int] = field(default_factory=dict)  # by a text's hash
-
-    def __len__(self) -> int:
-        return len(self.places)
-
-    def places_of(self, documents: Sequence[Document]) -> np.ndarray:
-        if not self.places:
-            return np.full(len(documents), -1)
-        return np.array([self.places.get(_hash(each), -1) for each in documents], int)
-
-
 class RepeatTrial:
     """It keeps eight bytes of each text."""
 
@@ -56,23 +44,24 @@ class RepeatTrial:
         if document.text:
             self._hashes.append(_hash(document))
 
-    def verdict(self) -> Repeated:
+    def verdict(self) -> dict[int, int]:
+        """By its hash, a place for each text that is repeated often."""
         hashes, firsts, counts = np.unique(self._hashes, return_index=True, return_counts=True)
         commonest = np.lexsort((firsts, -counts))[:_TEXTS_FOLLOWED]
         followed = hashes[commonest[counts[commonest] >= _MANY]].tolist()
-        return Repeated({key: place for place, key in enumerate(followed)})
+        return {key: place for place, key in enumerate(followed)}
 
 
 def bursts(copies: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """For each group and text, whether the group has far more copies than groups usually do."""
-    from scipy.special import bdtrc
-
     sizes = np.maximum(sizes, 1)[:, None]
     usual = np.quantile(copies / sizes, 0.5, axis=0, method="lower")
     found = (copies >= _MANY) & (copies > _TIMES_THE_USUAL * usual * sizes)
     groups, texts = np.nonzero(found)
     in_all = copies.sum(axis=0).astype(int)[texts]
-    found[found] = bdtrc(copies[found] - 1, in_all, sizes[groups, 0] / sizes.sum()) < _CHANCE
+    found[found] = (
+        scipy.special.bdtrc(copies[found] - 1, in_all, sizes[groups, 0] / sizes.sum()) < _CHANCE
+    )
     return found & (copies >= _PART_OF_ALL_BURSTS * (copies * found).sum(axis=1, keepdims=True))
 
 
@@ -87,7 +76,7 @@ class Breakdown:
     splits: Sequence[Grouping] = ()
     weight: NumberColumn | None = None
     outcome: NumberColumn | None = None
-    repeated: Repeated = Repeated()
+    repeated: Mapping[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -113,6 +102,8 @@ class Block:
         if len(rows) < len(documents):
             documents = [documents[row] for row in rows.tolist()]
 
+        texts = [asked.repeated.get(_hash(each), -1) for each in documents if asked.repeated]
+
         def widened(matrix: np.ndarray, last: np.ndarray | None = None) -> np.ndarray:
             last = np.zeros(len(matrix), matrix.dtype) if last is None else last
             return np.column_stack([matrix, last])[rows]
@@ -127,7 +118,7 @@ class Block:
             tones=None if predictions.tones is None else widened(predictions.tones),
             weights=asked.weight.of(documents) if asked.weight else None,
             outcomes=asked.outcome.of(documents) if asked.outcome else None,
-            texts=asked.repeated.places_of(documents),
+            texts=np.array(texts or [-1] * len(documents), int),
         )
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import psutil
 
 from setsc.data.digests import digest
 from setsc.messages import SetscError, first_line, log
@@ -287,8 +288,6 @@ class NoCache(ScoreCache):
 
 
 def _is_networked(path: Path) -> bool:
-    import psutil
-
     place = path.resolve()
     mounts = [m for m in psutil.disk_partitions(all=True) if place.is_relative_to(m.mountpoint)]
     nearest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)

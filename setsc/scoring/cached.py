@@ -34,23 +34,21 @@ _FEWEST_TO_GIVE_UP = 3  # documents
 _TEXTS_AT_ONCE = 16
 
 
+@dataclass
 class PairBlock:
-    def __init__(
-        self,
-        cache: ScoreCache,
-        spec: PairSpec,
-        texts: Sequence[str],
-        labels: Sequence[str],
-        wanted: np.ndarray,
-        with_states: bool,
-    ) -> None:
-        self.cache = cache
-        self.spec = spec
-        self.texts = texts
-        self.labels = labels
-        self.wanted = wanted
-        self.with_states = with_states and spec.has_states and not spec.joint
-        self.keys = [self._key(text, row) for text, row in zip(texts, wanted, strict=True)]
+    cache: ScoreCache
+    spec: PairSpec
+    texts: Sequence[str]
+    labels: Sequence[str]
+    wanted: np.ndarray
+    with_states: bool
+
+    def __post_init__(self) -> None:
+        cache, spec, labels = self.cache, self.spec, self.labels
+        self.with_states &= spec.has_states and not spec.joint
+        self.keys = [
+            self._key(text, row) for text, row in zip(self.texts, self.wanted, strict=True)
+        ]
         # In a joint prompt a label's place matters, so equal texts are not one label there.
         self.names = _numbered(labels) if spec.joint else list(map(spec.label_key, labels))
         # Copies of a document or a label are scored once, in the place of the first.

@@ -12,8 +12,9 @@ from setsc.data.read.documents import Corpus, Survey
 from setsc.data.sheets.loading import Corrections
 from setsc.data.table import Document
 from setsc.data.write.outputs import Write
-from setsc.fit import hints
-from setsc.fit.predicting import predict, with_tones
+from setsc.fit.hints import advise
+from setsc.fit.observing import predict, with_tones
+from setsc.fit.runtime import Runtime
 from setsc.messages import log
 from setsc.profile import Profile
 from setsc.report.documents import DocumentStore
@@ -21,7 +22,6 @@ from setsc.report.findings import Classified
 from setsc.report.outcome import outcome_of
 from setsc.report.shares import Shares
 from setsc.report.summary import Breakdown, Summary
-from setsc.runtime import Runtime
 from setsc.scoring.spec import ScorerSpec
 
 _COMPLAINTS_SHOWN = 5
@@ -68,8 +68,6 @@ def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Clas
         store,
         outdated=profile.outdated_verdicts(runtime.settings.decision),
         limit=job.limit,
-        pairs_scored=runtime.runner.progress.scored,
-        pairs_reused=runtime.runner.progress.reused,
     )
 
 
@@ -78,7 +76,7 @@ def _results(
 ) -> Iterator[tuple[list[Document], Predictions]]:
     runner = runtime.runner
     documents = job.corpus.with_pauses(job.limit)
-    hints.advise(profile.recipe, job.survey.sample)
+    advise(profile.recipe, job.survey.sample)
     corrections = job.corrections
     passes = len(profile.recipe.slowest) + bool(job.judge_of_tone)
     with runner.progress.task("Labelling", job.survey.documents, passes):

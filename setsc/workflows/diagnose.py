@@ -10,9 +10,9 @@ import numpy as np
 from setsc.data.predictions import Predictions
 from setsc.fit.hints import hints
 from setsc.fit.observing import as_read
+from setsc.fit.runtime import Runtime
 from setsc.messages import SetscError
 from setsc.profile import Profile
-from setsc.runtime import Runtime
 from setsc.scoring import hosts
 from setsc.scoring.hosts import Host
 from setsc.scoring.kinds import LanguageModel, MaskSlotModel

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
 from setsc.data.digests import first_of_each
 from setsc.data.read.cleaning import readable
 from setsc.data.read.documents import Corpus
 from setsc.data.sampling import seeded_sample, shuffled
-from setsc.fit.predicting import predict
+from setsc.fit.observing import predict
+from setsc.fit.runtime import Runtime
 from setsc.fit.specs import LARGER_EMBEDDER, embedder_named, small_embedder
 from setsc.heads.ridge import unit
 from setsc.messages import SetscError, excerpt
@@ -19,7 +21,6 @@ from setsc.models import hub
 from setsc.profile import Profile, Recipe
 from setsc.report.difference import LEVEL
 from setsc.report.keywords import WordCounts, keywords, without_links, words_in
-from setsc.runtime import Runtime
 from setsc.scoring.spec import EmbedderSpec
 
 THEMES = 30
@@ -88,7 +89,7 @@ def discover(
     texts = _starts(documents, room, clean)
     old_texts = _starts(earlier, room, clean)
     embedder = _embedder(runtime, profile, texts)
-    with runtime.runner.progress.task("Reading", len(texts) + len(old_texts)):
+    with runtime.progress.task("Reading", len(texts) + len(old_texts)):
         is_missed = _missed(runtime, profile, embedder, texts) if profile else None
         every = runtime.runner.vectors(embedder, [*texts, *old_texts], counted=True)
     is_new = np.arange(len(every)) < len(texts)
@@ -162,10 +163,8 @@ def _groups(
 
 def _has_grown(group: np.ndarray, is_new: np.ndarray) -> bool:
     """Any text could have been a spot's centre, with any size, so the test allows for them all."""
-    from scipy.special import bdtrc
-
     around = is_new[group[1:]]
-    chance = bdtrc(around.sum() - 1, len(around), is_new.mean())
+    chance = scipy.special.bdtrc(around.sum() - 1, len(around), is_new.mean())
     return bool(chance < LEVEL / (is_new.sum() * _SIZES_TRIED))
 
 

@@ -6,70 +6,83 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from setsc.data.dataset import Dataset, Origin
+from setsc.data.dataset import DEV_ROWS, Dataset, Origin
 from setsc.data.digests import is_among
 from setsc.data.labels import Label
 from setsc.data.predictions import Decisions
 from setsc.data.sampling import CorpusSample
-from setsc.fit import hints
 from setsc.fit.choosing import best_method, choose
-from setsc.fit.observing import as_read
-from setsc.fit.predicting import predict_each
+from setsc.fit.hints import advise
+from setsc.fit.observing import as_read, predict_each
 from setsc.fit.prompt_search import candidates
 from setsc.fit.routes import as_asked
+from setsc.fit.runtime import Runtime
 from setsc.fit.timing import Forecast, forecast
 from setsc.fit.training import Trainer, with_duplicates
-from setsc.heads.constraints import Decision
-from setsc.heads.trust import Trust
 from setsc.messages import SetscError, UsageError, counted, log
 from setsc.profile import Profile, Recipe
 from setsc.report.benchmarks import Benchmark
 from setsc.report.metrics import commonest, f1_change, measure, shortlist_ceilings
 from setsc.report.ratings import Baseline, Evaluated, Results, Variant
-from setsc.runtime import Runtime
 from setsc.scoring.prompts import load_prompt
+from setsc.settings import Settings
 
 
-def labels_in_play(
-    given: Sequence[Label] | None, test: Dataset, dev: Dataset | None, benchmark: Benchmark | None
-) -> Sequence[Label]:
-    """Those given, or else those in the data. A benchmark's may be reworded or narrowed down."""
-    if not benchmark:
-        in_data = {*test.labels, *(dev.labels if dev else ())}
-        return given or sorted(in_data, key=lambda label: label.name)
-    if unknown := {label.name for label in given or ()} - {label.name for label in test.labels}:
-        raise UsageError(
-            f"{benchmark.name} has no label {min(unknown)!r}. Use the benchmark's own names."
-        )
-    return given or test.labels
+@dataclass(frozen=True)
+class Splits:
+    test: Dataset
+    dev: Dataset | None  # on which the profile is fitted first
+    benchmark: Benchmark | None
+
+    def prepared(
+        self,
+        labels: Sequence[Label] | None,
+        limit: int | None,
+        dev_limit: int | None,
+        settings: Settings,
+    ) -> "Splits":
+        """For the labels given, or else those in the data. A benchmark's may be narrowed down."""
+        test, dev, benchmark = self.test, self.dev, self.benchmark
+        unknown = {label.name for label in labels or ()} - {label.name for label in test.labels}
+        if benchmark and unknown:
+            raise UsageError(f"{benchmark.name} has no label {min(unknown)!r}. Use its own names.")
+        in_data = sorted({*test.labels, *(dev or test).labels}, key=lambda label: label.name)
+        labels = labels or (test.labels if benchmark else in_data)
+        test = test.relabelled(labels).settled().take(slice(limit))
+        if dev:
+            dev = dev.relabelled(labels).settled(settings.new_label)
+            dev = dev.sampled(dev_limit or (DEV_ROWS if benchmark else None), settings.seed)
+        if benchmark and (len(test.documents) < benchmark.test_rows or dev_limit):
+            benchmark = benchmark.in_part()
+        return Splits(test, dev, benchmark)
 
 
 def evaluate(
-    runtime: Runtime,
-    start: Profile,
-    test: Dataset,
-    dev: Dataset | None = None,
-    corpus: CorpusSample | None = None,
-    benchmark: Benchmark | None = None,
+    runtime: Runtime, start: Profile, splits: Splits, corpus: CorpusSample | None = None
 ) -> Evaluated:
-    """With `dev`, the profile is fitted first."""
     settings = runtime.settings
+    test, dev, benchmark = splits.test, splits.dev, splits.benchmark
     test = test.relabelled(start.labels)
     trainer = None
     if dev:
-        trainer = Trainer(runtime.runner, settings, start.recipe, dev, corpus)
+        trainer = Trainer(runtime, start.recipe, dev, corpus)
         chosen = choose(trainer, start.recipe, benchmark.prompt if benchmark else None)
         trainer, profile = chosen.trainer, chosen.chosen.profile
         methods = {name: fitted.profile for name, fitted in chosen.by_method.items()}
     else:
-        hints.advise(start.recipe, test.texts)
+        advise(start.recipe, test.texts)
         profile = start
         methods = _beside_uncalibrated(start)
-    by_prompt = _each_prompt(replace(start.recipe, clean=profile.recipe.clean), settings.prompt)
-    prompts = {name: _variant(trainer, each) for name, each in by_prompt.items()}
-    papers_way = "temperature" if benchmark else None
-    alone = _each_member(profile)
-    members = {name: _variant(trainer, each, papers_way) for name, each in alone.items()}
+    plain = replace(start.recipe, clean=profile.recipe.clean)
+    prompts = {}
+    for name in settings.prompt if len(settings.prompt) > 1 else ():
+        worded = [spec.asked_with(load_prompt(name)) for spec in plain.scorers]
+        prompts[name] = _variant(trainer, plain.uncalibrated(worded))
+    members = {}
+    for spec in profile.recipe.scorers if len(profile.recipe.scorers) > 1 else ():
+        alone = profile.recipe.uncalibrated([spec])
+        members[spec.model] = _variant(trainer, alone, "temperature" if benchmark else None)
+
     learned = set(profile.record.dev_digests)
     unseen = [row for row, each in enumerate(test.documents) if not is_among(each, learned)]
     seen_in_dev = len(test.documents) - len(unseen)
@@ -80,7 +93,7 @@ def evaluate(
     gold = with_duplicates(test, as_read(profile.recipe, test.texts)).with_origin(Origin.UNKNOWN)
     every = [*methods.values(), *prompts.values(), *members.values()]
     passes = len({spec for each in every for spec in each.recipe.slowest})
-    with runtime.runner.progress.task("Scoring test", len(test.documents), passes):
+    with runtime.progress.task("Scoring test", len(test.documents), passes):
         found = iter(predict_each(runtime.runner, every, test.texts, settings.decision))
     by_method = {name: next(found) for name in methods}
 
@@ -100,12 +113,12 @@ def evaluate(
         log.warning("%s: %s.", test.documents[row].place, error)
     kept = ~np.isnan(predictions.masked)
     papers = by_method.get("temperature")
+    stored, outdated = profile.record.trust, profile.outdated_verdicts(settings.decision)
     return Evaluated(
         profile=profile,
         rows=gold,
         decisions=predictions,
         methods={name: measure(gold, each, settings.seed) for name, each in by_method.items()},
-        predictions=predictions,
         profiles=methods,
         decided=by_method,
         baseline=_baseline(gold, dev, profile, by_method, settings.seed),
@@ -114,19 +127,13 @@ def evaluate(
             for name, each in by_method.items()
             if papers and each is not papers
         },
-        truncated=int(predictions.cut.sum()),
         seen_in_dev=seen_in_dev,
         shortlist=shortlist_ceilings(gold, kept) if profile.recipe.shortlist else None,
         prompts=rated(prompts),
         members=rated(members),
         benchmark=benchmark,
-        stored={} if trainer else _stored_figures(profile, settings.decision),
+        stored={} if trainer else {n: t for n, t in stored.items() if n not in outdated},
     )
-
-
-def _stored_figures(profile: Profile, decision: Decision) -> dict[str, Trust]:
-    outdated = profile.outdated_verdicts(decision)
-    return {name: each for name, each in profile.record.trust.items() if name not in outdated}
 
 
 def _beside_uncalibrated(profile: Profile) -> dict[str, Profile]:
@@ -135,18 +142,6 @@ def _beside_uncalibrated(profile: Profile) -> dict[str, Profile]:
     if profile.recipe.cascade or plain.is_lookup:
         return {profile.method: profile}
     return {"uncalibrated": Profile.of(plain), profile.method: profile}
-
-
-def _each_prompt(recipe: Recipe, names: Sequence[str]) -> dict[str, Recipe]:
-    return {
-        name: recipe.uncalibrated([s.asked_with(load_prompt(name)) for s in recipe.scorers])
-        for name in (names if len(names) > 1 else ())
-    }
-
-
-def _each_member(profile: Profile) -> dict[str, Recipe]:
-    scorers = profile.recipe.scorers
-    return {spec.model: profile.recipe.uncalibrated([spec]) for spec in scorers if len(scorers) > 1}
 
 
 def _variant(trainer: Trainer | None, plain: Recipe, method: str | None = None) -> Profile:
@@ -195,40 +190,27 @@ def _without_learned(test: Dataset, unseen: Sequence[int]) -> Dataset:
     return test.take(unseen)
 
 
-def forecast_of(
-    runtime: Runtime, start: Profile, texts: Sequence[str], benchmark: Benchmark | None
-) -> Forecast:
+def forecast_of(runtime: Runtime, start: Profile, splits: Splits) -> Forecast:
     """With the prompt that a benchmark would give the model."""
     given = runtime.settings.prompt
-    if benchmark and not start.is_fitted:
+    if (benchmark := splits.benchmark) and not start.is_fitted:
         start = start.with_specs(lambda spec: candidates(spec, given, benchmark.prompt)[-1])
+    texts = [*(splits.dev.texts if splits.dev else ()), *splits.test.texts]
     return forecast(runtime.runner, start, texts, runtime.hardware_for(start).memory)
 
 
-@dataclass(frozen=True)
-class BenchmarkRun:
-    """One model on one benchmark."""
-
-    model: str  # as the table names it
-    runtime: Runtime
-    start: Profile
-    benchmark: Benchmark
-    dev: Dataset
-    test: Dataset
-
-    def forecast(self) -> Forecast:
-        texts = [*self.dev.texts, *self.test.texts]
-        return forecast_of(self.runtime, self.start, texts, self.benchmark)
-
-
-def evaluate_all(runs: Sequence[BenchmarkRun]) -> Results:
-    """Every model is checked before any is scored."""
-    for run in runs:
-        for spec in run.start.recipe.specs:
-            run.runtime.runner.backend(spec).check(run.start.recipe.phrases, run.runtime.hardware)
+def evaluate_all(runs: Mapping[tuple[str, str], tuple[Runtime, Profile, Splits]]) -> Results:
+    """The runs go by model and benchmark. Every model is checked before any is scored."""
+    for runtime, start, _ in runs.values():
+        for spec in start.recipe.specs:
+            runtime.runner.backend(spec).check(start.recipe.phrases, runtime.hardware)
     results: Results = defaultdict(dict)
-    for run in runs:
-        log.info("%s on %s.", run.model, run.benchmark.name)
-        found = evaluate(run.runtime, run.start, run.test, run.dev, None, run.benchmark)
-        results[run.benchmark.name][run.model] = found
+    for (model, benchmark), (runtime, start, splits) in runs.items():
+        log.info("%s on %s.", model, benchmark)
+        found = evaluate(runtime, start, splits)
+        if first := next(iter(results[benchmark].values()), None):
+            ours, theirs = (each.decided["temperature"] for each in (found, first))
+            change = f1_change(found.rows, ours, theirs, runtime.settings.seed)
+            found = replace(found, against_first=change)
+        results[benchmark][model] = found
     return results

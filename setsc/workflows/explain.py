@@ -7,12 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from setsc.fit.observing import Observer, as_read, embedded, let_through, scoring_task
-from setsc.fit.predicting import predict
+from setsc.fit.observing import Observer, as_read, embedded, let_through, predict, scoring_task
+from setsc.fit.runtime import Runtime
 from setsc.heads.evidence import logit
 from setsc.messages import excerpt, log
 from setsc.profile import Profile
-from setsc.runtime import Runtime
 from setsc.scoring.kinds import MaskSlotModel
 from setsc.scoring.runner import Runner
 from setsc.scoring.spec import redact

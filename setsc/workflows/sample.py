@@ -17,15 +17,13 @@ from setsc.data.sampling import CORPUS_SAMPLE, seeded_sample, shuffled
 from setsc.data.sheets.answers import marks_of, with_answers
 from setsc.data.sheets.questions import Draw, Question
 from setsc.data.table import Document
-from setsc.fit.hints import warn_if_unlike
-from setsc.fit.observing import as_read, scoring_task
-from setsc.fit.predicting import predict
+from setsc.fit.observing import as_read, predict, scoring_task
 from setsc.fit.questions import Candidates, Drawer, allotted, is_part, on_dev_rows
-from setsc.fit.specs import embedder_for, embedder_named
-from setsc.fit.training import Fitted, Trainer
+from setsc.fit.runtime import Runtime
+from setsc.fit.specs import embedder_named
+from setsc.fit.training import Fitted, Trainer, warn_if_unlike
 from setsc.messages import SetscError, counted, log, some
 from setsc.profile import Profile, Recipe
-from setsc.runtime import Runtime
 
 _SAME = 0.01  # Within this cosine distance of a labelled text, there is nothing new.
 _SECONDS = 120
@@ -73,9 +71,7 @@ def pick(
     """The labels take turns, rarest first. Each takes the row that is most doubtful and new."""
     p = runtime.predict(profile, pool, "Scoring candidates").probabilities
     doubt = p * (1 - p) + 1e-12
-    embedder = profile.recipe.embedder or embedder_for(
-        profile.recipe.scorers, runtime.settings, runtime.hardware
-    )
+    embedder = runtime.embedder_for(profile.recipe)
     embedded = runtime.runner.vectors(embedder, as_read(profile.recipe, [*pool, *labelled]))
     vectors, done = np.split(embedded, [len(pool)])
     distance = 1 - (vectors @ done.T).max(axis=1, initial=0)
@@ -131,64 +127,56 @@ class TextCounts:
         return self.counts[places] * (self.keys[places] == wanted)
 
 
-def _from_the_corpus(
-    runtime: Runtime,
-    recipe: Recipe,
-    corpus: Iterable[Document],
-    dev: Dataset,
-    earlier: Sequence[Question],
-    count: int,
-    about: Sequence[int],
-) -> list[Question]:
-    marks = sorted(marks_of(dev, earlier))
-    salt = short_digest(repr([runtime.settings.seed, marks, count, about]))
-    text_counts = TextCounts.of(corpus, salt)
-    if not text_counts.documents:
-        raise SetscError("There are no documents with text to ask about. Check --text-column.")
-    about = _ready(about, earlier, recipe.names)
-    labelled, fitted = _fitted_again(runtime, recipe, with_answers(dev, earlier))
-    texts = _scored(runtime, fitted, labelled, text_counts, earlier)
-    on_corpus = np.repeat(texts.p[: texts.scored], texts.copies[: texts.scored], axis=0)
-    warn_if_unlike(labelled, fitted.held_out, on_corpus)
+@dataclass(frozen=True)
+class Questioner:
+    runtime: Runtime
+    recipe: Recipe
+    corpus: Iterable[Document]
+    dev: Dataset
+    earlier: Sequence[Question]
 
-    latest = max((question.record.round for question in earlier), default=0)
-    name = short_digest(repr([salt, text_counts.digest, texts.p.sum().round(6)]))
-    draw = Draw(
-        name, latest + 1, text_counts.digest, text_counts.documents, texts.scored, "+".join(marks)
-    )
-    drawer = Drawer(draw, texts, labelled, earlier)
-    trust = list(fitted.profile.record.trust.values())
-    counts = allotted(count, {label: trust[label] for label in about})
-    return [each for label, own in counts.items() for each in drawer.on(label, own)]
+    def draw(self, count: int, about: Sequence[int]) -> list[Question]:
+        """The questions in their turn, and then the earlier pairs whose chances they need.
 
+        Dev's own rows are asked about the parts of a split or, with a `count` of 0, about all.
+        """
+        dev, earlier = self.dev, self.earlier
+        of_dev = {n: on_dev_rows(dev, earlier, n) for n in about if is_part(dev, n) or not count}
+        found = list(chain.from_iterable(of_dev.values()))
+        if others := [label for label in about if not of_dev.get(label)]:
+            found += self._from_the_corpus(count, others)
+        asked = [question for question in found if question.record.turn]
+        if not asked:
+            raise SetscError("Every pair that could be asked about has been. Give more documents.")
+        pairs = [(question.document.text, question.label) for question in asked]
+        passages = likeliest_passages(self.runtime, self.recipe, pairs)
+        in_turn = [
+            replace(each, record=replace(each.record, turn=turn, start=start, end=end))
+            for turn, (each, (start, end)) in enumerate(zip(asked, passages, strict=True), 1)
+        ]
+        return in_turn + [question for question in found if not question.record.turn]
 
-def draw_questions(
-    runtime: Runtime,
-    recipe: Recipe,
-    corpus: Iterable[Document],
-    dev: Dataset,
-    earlier: Sequence[Question],
-    count: int,
-    about: Sequence[int],
-) -> list[Question]:
-    """The questions in their turn, and then the earlier pairs whose chances they need.
+    def _from_the_corpus(self, count: int, about: Sequence[int]) -> list[Question]:
+        runtime, dev, earlier = self.runtime, self.dev, self.earlier
+        marks = sorted(marks_of(dev, earlier))
+        salt = short_digest(repr([runtime.settings.seed, marks, count, about]))
+        text_counts = TextCounts.of(self.corpus, salt)
+        if not text_counts.documents:
+            raise SetscError("There are no documents with text to ask about. Check --text-column.")
+        about = _ready(about, earlier, self.recipe.names)
+        labelled, fitted = _fitted_again(runtime, self.recipe, with_answers(dev, earlier))
+        texts = _scored(runtime, fitted, labelled, text_counts, earlier)
+        on_corpus = np.repeat(texts.p[: texts.scored], texts.copies[: texts.scored], axis=0)
+        warn_if_unlike(labelled, fitted.held_out, on_corpus)
 
-    Dev's own rows are asked about the parts of a split or, with a `count` of 0, about all.
-    """
-    of_dev = {n: on_dev_rows(dev, earlier, n) for n in about if is_part(dev, n) or not count}
-    found = list(chain.from_iterable(of_dev.values()))
-    if others := [label for label in about if not of_dev.get(label)]:
-        found += _from_the_corpus(runtime, recipe, corpus, dev, earlier, count, others)
-    asked = [question for question in found if question.record.turn]
-    if not asked:
-        raise SetscError("Every pair that could be asked about has been. Give more documents.")
-    pairs = [(question.document.text, question.label) for question in asked]
-    passages = likeliest_passages(runtime, recipe, pairs)
-    in_turn = [
-        replace(question, record=replace(question.record, turn=turn, start=start, end=end))
-        for turn, (question, (start, end)) in enumerate(zip(asked, passages, strict=True), 1)
-    ]
-    return in_turn + [question for question in found if not question.record.turn]
+        latest = max((question.record.round for question in earlier), default=0)
+        name = short_digest(repr([salt, text_counts.digest, texts.p.sum().round(6)]))
+        sizes = text_counts.documents, texts.scored
+        draw = Draw(name, latest + 1, text_counts.digest, *sizes, "+".join(marks))
+        drawer = Drawer(draw, texts, labelled, earlier)
+        trust = list(fitted.profile.record.trust.values())
+        counts = allotted(count, {label: trust[label] for label in about})
+        return [each for label, own in counts.items() for each in drawer.on(label, own)]
 
 
 def _ready(about: Sequence[int], earlier: Sequence[Question], names: Sequence[str]) -> list[int]:
@@ -212,12 +200,11 @@ def _ready(about: Sequence[int], earlier: Sequence[Question], names: Sequence[st
 def _fitted_again(runtime: Runtime, recipe: Recipe, labelled: Dataset) -> tuple[Dataset, Fitted]:
     """A labelled pair's chance must not depend on its own answer, so it needs a held-out p."""
     if recipe.is_lookup:  # It cannot be fitted again, so the embedder behind its table stands in.
-        recipe = recipe.in_one_pass(
-            embedder_named(recipe.scorers[0].model, runtime.settings, runtime.hardware)
-        )
+        source = embedder_named(recipe.scorers[0].model, runtime.settings, runtime.hardware)
+        recipe = recipe.in_one_pass(source)
     if recipe.method in ("uncalibrated", "temperature"):
         recipe = recipe.pooled()
-    trainer = Trainer(runtime.runner, runtime.settings, recipe, labelled)
+    trainer = Trainer(runtime, recipe, labelled)
     return trainer.dev, trainer.fit(recipe)
 
 
@@ -232,9 +219,7 @@ def _scored(
 
     def score(documents: Sequence[Document]) -> None:
         fresh = {key: each.text for each in documents if (key := sheet_key(each)) not in p}
-        runtime.runner.progress.advance(
-            (len(documents) - len(fresh)) * runtime.runner.progress.passes, 0
-        )
+        runtime.progress.advance((len(documents) - len(fresh)) * runtime.progress.passes, 0)
         found = predict(runtime.runner, fitted.profile, list(fresh.values()))
         p.update(zip(fresh, found.probabilities, strict=True))
 
@@ -274,9 +259,9 @@ def likeliest_passages(
     spans = [_passages(text) for text, _ in pairs]
     if not any(spans):
         return [(0, 0)] * len(pairs)
-    embedder = recipe.embedder or embedder_for(recipe.scorers, runtime.settings, runtime.hardware)
+    embedder = runtime.embedder_for(recipe)
     parts = [text[a:b] for (text, _), own in zip(pairs, spans, strict=True) for a, b in own]
-    with runtime.runner.progress.task("Finding passages", len(parts)):
+    with runtime.progress.task("Finding passages", len(parts)):
         vectors = runtime.runner.vectors(embedder, [*recipe.phrases, *parts], True)
     of_labels, *of_texts = np.split(vectors, np.cumsum([len(recipe.labels), *map(len, spans[:-1])]))
     return [

@@ -16,9 +16,9 @@ import numpy as np
 
 from setsc.data.labels import Label
 from setsc.data.predictions import Predictions
+from setsc.fit.runtime import Runtime
 from setsc.messages import SetscError
 from setsc.profile import Profile, Recipe
-from setsc.runtime import Runtime
 from setsc.scoring.connection import ServerError
 from setsc.scoring.endpoint import Endpoint
 from setsc.scoring.prompts import Prompt

@@ -25,7 +25,7 @@ def passes(monkeypatch):
         counts.update((spec.key, text) for text in texts if text[0].isdigit())
         return real_embed(host, spec, texts, *more, **options)
 
-    monkeypatch.setattr("setsc.runtime.ScoreCache", lambda path: NoCache())
+    monkeypatch.setattr("setsc.fit.runtime.ScoreCache", lambda path: NoCache())
     monkeypatch.setattr("setsc.fit.timing.tokens_a_second", lambda *_: 1e4)
     monkeypatch.setattr(Host, "score", score)
     monkeypatch.setattr(Host, "embed", embed)

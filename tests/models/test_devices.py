@@ -10,7 +10,7 @@ import torch.nn.functional as F
 
 from setsc.cli import expanded
 from setsc.data.labels import Label
-from setsc.fit.start import for_this_run, plain_recipe
+from setsc.fit.runtime import for_this_run, plain_recipe
 from setsc.messages import SetscError, is_out_of_memory
 from setsc.models import devices, loading, packing, pretrained, steps
 from setsc.models.devices import Hardware, Precision, detect

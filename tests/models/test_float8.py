@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from setsc.data.labels import Label
-from setsc.fit.start import for_this_run, plain_recipe
+from setsc.fit.runtime import for_this_run, plain_recipe
 from setsc.messages import SetscError
 from setsc.models.devices import Hardware, detect
 from setsc.models.linear import FLOAT8, Float8Linear

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from setsc.data.labels import Label
+from setsc.fit.runtime import Runtime
 from setsc.messages import SetscError
-from setsc.runtime import Runtime
 from setsc.scoring.prompts import built_in, load_prompt
 from setsc.settings import Settings
 from tests.support import LABELS, TEXTS, edit_json, spec_for

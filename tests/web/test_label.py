@@ -11,7 +11,7 @@ from setsc.data.sheets.labelling import Session
 from setsc.data.sheets.store import SheetStore, sole_labeller
 from setsc.data.table import ReadOptions
 from setsc.messages import SetscError
-from setsc.web.label_page import labelling_routes, page_app
+from setsc.web.label_page import page_app
 from tests.support import write_csv
 
 LABELS = """name,description,parent,at_most_one_of
@@ -42,7 +42,7 @@ def store_of(name):
 @pytest.fixture
 def client(sheet):
     session = Session(store_of("dev.xlsx"), read_labels(Path("labels.csv")))
-    app = page_app("index.html", labelling_routes(session), "key")
+    app = page_app(session, "key")
     return TestClient(app, base_url="http://127.0.0.1:5")
 
 

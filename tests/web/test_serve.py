@@ -18,8 +18,8 @@ from typesafe_sdk import TypeSafeClient
 
 from setsc import Classifier
 from setsc.data.labels import Label
+from setsc.fit.runtime import Runtime
 from setsc.messages import SetscError
-from setsc.runtime import Runtime
 from setsc.scoring.cache import NoCache
 from setsc.settings import Settings
 from setsc.web.schemas import MOST_BYTES

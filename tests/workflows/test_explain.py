@@ -1,7 +1,7 @@
 import pytest
 
 from setsc.data.labels import Label
-from setsc.runtime import Runtime
+from setsc.fit.runtime import Runtime
 from setsc.scoring.spec import redact
 from setsc.settings import Settings
 from setsc.workflows.explain import explain, spans_of
@@ -60,6 +60,6 @@ def test_explaining_a_long_document_scores_only_the_windows_that_change(tiny):
         ) as runtime:
             (found,) = explain(runtime, runtime.start([Label("a", "a")]), text, "sentence")
             assert len(found.parts) == sentences
-            return runtime.runner.progress.scored
+            return runtime.progress.scored
 
     assert pairs_scored(80) < 4.5 * pairs_scored(20)

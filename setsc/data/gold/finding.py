@@ -36,46 +36,31 @@ class GoldOptions:
 
 
 @dataclass(frozen=True)
-class ListColumns:
-    """Columns whose cells name the labels that apply."""
+class GoldColumns:
+    """Their cells name the labels that apply, or else each says yes or no to one label."""
 
     columns: list[str]
+    label_of: dict[str, str] | None = None
 
 
-@dataclass(frozen=True)
-class FlagColumns:
-    """Columns that each say yes or no to one label."""
-
-    label_of: dict[str, str]
-
-    @property
-    def columns(self) -> list[str]:
-        return list(self.label_of)
-
-
+@dataclass
 class ColumnFinder:
-    """Without `labels`, the label set is whatever the columns hold."""
+    corpus: Corpus
+    documents: Sequence[Document]
+    labels: Sequence[Label]  # Without any, the label set is whatever the columns hold.
+    options: GoldOptions
 
-    def __init__(
-        self,
-        corpus: Corpus,
-        documents: Sequence[Document],
-        labels: Sequence[Label] | None,
-        options: GoldOptions,
-    ) -> None:
-        self.corpus = corpus
-        self.documents = documents
-        self.labels = labels or ()
+    def __post_init__(self) -> None:
+        corpus, documents = self.corpus, self.documents
         self.names = LabelNames(self.labels)
-        self.options = options
         in_rows = (column for document in documents for column in document.cells)
         self.every = list(dict.fromkeys([*corpus.columns, *in_rows]))
         taken = corpus.text_columns + corpus.id_columns
         self.candidates = [column for column in self.every if column not in taken]
 
-    def find(self) -> ListColumns | FlagColumns:
+    def find(self) -> GoldColumns:
         found = self._as_asked() if self._is_asked() else self._by_header()
-        if isinstance(found, ListColumns):
+        if not found.label_of:
             found = self._with_continuations(found.columns)
             self._warn_of_unread_names(found.columns)
         if self.options.are_corrections:
@@ -88,7 +73,7 @@ class ColumnFinder:
         is_for_others = self.corpus.is_sheet and asked.isdisjoint(map(fold, self.every))
         return bool(asked) and not is_for_others
 
-    def _as_asked(self) -> ListColumns | FlagColumns:
+    def _as_asked(self) -> GoldColumns:
         source = self.corpus.name
         chosen = [
             named_column(source, self.every, c, "--gold-column") for c in self.options.columns
@@ -96,20 +81,20 @@ class ColumnFinder:
         are_flags = all(map(self._holds_flags, chosen))
         if not self.labels:
             if are_flags and len(chosen) > 1:
-                return FlagColumns({column: column for column in chosen})
-            return ListColumns(chosen)
+                return GoldColumns(chosen, {column: column for column in chosen})
+            return GoldColumns(chosen)
         label_of = self._flag_columns(chosen)
         if len(label_of) == len(chosen) and not self._is_place_of_two(label_of):
             if missing := self._missing(label_of):
                 self._say_unknown(missing)
-            return FlagColumns(label_of)
+            return GoldColumns(list(label_of), label_of)
         if are_flags and len(chosen) > 1 and not self._share_of_names(chosen[0], self.names):
             unmatched = next(column for column in chosen if column not in label_of)
             raise UsageError(
                 f"{source}: {unmatched!r} holds a yes or no, but its name does not end in a label. "
                 f"Rename it to the one that it stands for.{suggestion(unmatched, self.names.exact)}"
             )
-        return ListColumns(chosen)
+        return GoldColumns(chosen)
 
     def _is_place_of_two(self, label_of: dict[str, str]) -> bool:
         """With two labels, a lone 0/1 column such as `is_positive` also gives the first at 0."""
@@ -118,7 +103,7 @@ class ColumnFinder:
         (column,) = label_of
         return not self.names.knows(column) and self._values(column) <= {"0", "1", ""}
 
-    def _by_header(self) -> ListColumns | FlagColumns:
+    def _by_header(self) -> GoldColumns:
         if self.labels:
             # A label may be called `gold` or `topic`, as a column of names often is.
             usual = {name for group in GOLD_NAMES for name in group}
@@ -136,7 +121,7 @@ class ColumnFinder:
         # A flag for every label outranks a column that is only called `tags` or the like.
         has_every_flag = bool(self.labels and label_of) and not missing
         if named and (not has_every_flag or fold(named) in GOLD_NAMES[0] + GOLD_NAMES[1]):
-            return ListColumns([named])
+            return GoldColumns([named])
         if not label_of:
             raise self._no_column()
         for name in missing:
@@ -147,7 +132,7 @@ class ColumnFinder:
                 )
         if missing:
             self._say_unknown(missing)
-        return FlagColumns(label_of)
+        return GoldColumns(list(label_of), label_of)
 
     def _say_unknown(self, missing: Sequence[str]) -> None:
         log.info("%s has no column for %s, so that is unknown.", self.corpus.name, some(missing))
@@ -187,7 +172,7 @@ class ColumnFinder:
         labels = (label for place, label in enumerate(self.labels) if place not in new)
         return [label.name for label in labels if label.name not in covered]
 
-    def _with_continuations(self, chosen: list[str]) -> ListColumns:
+    def _with_continuations(self, chosen: list[str]) -> GoldColumns:
         """A row's labels may go on in more columns: repeated, numbered, or with no header."""
         names = self._names_in(chosen)
         firsts = set(map(fold, chosen))
@@ -214,7 +199,7 @@ class ColumnFinder:
                 self.corpus.name,
                 some(list(map(repr, more))),
             )
-        return ListColumns([*chosen, *repeated, *more])
+        return GoldColumns([*chosen, *repeated, *more])
 
     def _warn_of_unread_names(self, chosen: list[str]) -> None:
         names = self._names_in(chosen)
@@ -233,7 +218,7 @@ class ColumnFinder:
                     chosen[0],
                 )
 
-    def _announce_corrections(self, found: ListColumns | FlagColumns) -> None:
+    def _announce_corrections(self, found: GoldColumns) -> None:
         is_output = any(map(is_predictions_column, self.every))
         if is_output and not self.corpus.is_sheet:  # Any other column is the export's own.
             raise self._no_column()

@@ -180,7 +180,7 @@ def with_names(
         return values
     sizes = {len(row) for row in rows if row}
     is_multi_hot = seen <= {0, 1} and len(sizes) == 1 and min(sizes) > 1
-    stored_names = corpus.parts[0].table.classes.get(column)
+    stored_names = corpus.tables[0].classes.get(column)
     codes = _codes(labels or ())
 
     if not stored_names and not is_multi_hot:

@@ -7,7 +7,7 @@ import numpy as np
 
 from setsc.data.dataset import Dataset
 from setsc.data.gold import parsing
-from setsc.data.gold.finding import ColumnFinder, FlagColumns, GoldOptions, ListColumns
+from setsc.data.gold.finding import ColumnFinder, GoldColumns, GoldOptions
 from setsc.data.gold.rows import Export, GoldCell, RowReader, majority, offered_choices
 from setsc.data.labels import Label, LabelNames, is_otherwise, make_labels
 from setsc.data.read.documents import Corpus
@@ -24,10 +24,10 @@ def read_labelled(
     """Without `labels`, the label set is the one in the data."""
     options = options or GoldOptions()
     documents, unreadable = _readable(corpus)
-    finder = ColumnFinder(corpus, documents, labels, options)
+    finder = ColumnFinder(corpus, documents, labels or (), options)
     gold = finder.find()
     export = Export(finder.every)
-    if isinstance(gold, FlagColumns):
+    if gold.label_of:
         labels = labels or _labels_named(gold.columns, corpus, gold, options)
         reader = RowReader(labels, options.otherwise, export)
         targets = np.array([reader.flags(document, gold.label_of) for document in documents])
@@ -49,7 +49,7 @@ def read_labelled(
             )
         raise Faults(faults)
 
-    documents, targets = joined(corpus, export, documents, targets, isinstance(gold, FlagColumns))
+    documents, targets = joined(corpus, export, documents, targets, bool(gold.label_of))
     records = records_of(corpus, documents)
     targets = with_unknowns(targets, records, labels)
     done = np.flatnonzero(~np.isnan(targets).all(axis=1))
@@ -65,7 +65,7 @@ def read_labelled(
         origins=np.array(list(map(origin_of, documents, records))),
         unreadable=unreadable,
         is_sheet=corpus.is_sheet,
-        others=np.nan if isinstance(gold, FlagColumns) else 0,
+        others=np.nan if gold.label_of else 0,
     )
     return found.take(done).settled(options.new_labels, options.are_corrections)
 
@@ -107,12 +107,12 @@ def _answers(
 
 
 def _names_in(corpus: Corpus, by_column: list[list[GoldCell]]) -> Sequence[str]:
-    stored = corpus.parts[0].table.classes.get(by_column[0][0].column)
+    stored = corpus.tables[0].classes.get(by_column[0][0].column)
     return stored or parsing.names_in(a.value for answers in by_column for a in answers)
 
 
 def _labels_named(
-    names: Sequence[str], corpus: Corpus, gold: ListColumns | FlagColumns, options: GoldOptions
+    names: Sequence[str], corpus: Corpus, gold: GoldColumns, options: GoldOptions
 ) -> tuple[Label, ...]:
     scored = [name for name in names if not is_otherwise(name, options.otherwise)]
     if not scored:
@@ -120,7 +120,7 @@ def _labels_named(
     return make_labels((corpus.name, name) for name in scored)
 
 
-def _nothing_labelled(corpus: Corpus, gold: ListColumns | FlagColumns) -> SetscError:
+def _nothing_labelled(corpus: Corpus, gold: GoldColumns) -> SetscError:
     return SetscError(
         f"{corpus.name}: no row is labelled yet. In {gold.columns[0]!r}, type each row's labels "
         "with ; between them, or none."

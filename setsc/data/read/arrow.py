@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -95,18 +96,13 @@ def _class_names(schema: Any) -> dict[str, list[str]]:
     return found
 
 
-def is_saved_dataset(folder: Path) -> bool:
-    marks = (("dataset_dict.json",), ("state.json", "dataset_info.json"))
-    return any(all((folder / name).is_file() for name in mark) for mark in marks)
-
-
 def load_split(source: str, split: str | None) -> Any:
     """A split of a saved folder, or of a hub data set given as owner/name or owner/name:config."""
     import datasets
 
     datasets.disable_progress_bars()
     with explained(f"Could not load the data set {source}", ""):
-        if is_saved_dataset(Path(source)):
+        if Path(source).is_dir():
             data = datasets.load_from_disk(source)
         else:
             name, _, config = source.partition(":")
@@ -123,12 +119,11 @@ def _check_reachable(name: str) -> None:
     """Fail at once where `datasets` would retry for minutes, unless it has a copy to use."""
     import datasets
     from datasets.naming import camelcase_to_snakecase
-    from huggingface_hub import dataset_info
 
     *owner, own_name = name.split("/")
     folder = "___".join([*owner, camelcase_to_snakecase(own_name)])
     if not (Path(datasets.config.HF_DATASETS_CACHE) / folder).exists():
-        dataset_info(name, timeout=10)
+        huggingface_hub.dataset_info(name, timeout=10)
 
 
 def dataset_table(name: str, data: Any) -> Table:

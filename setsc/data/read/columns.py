@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count, islice, takewhile
 from typing import Any
 
@@ -29,24 +29,9 @@ _LIKE_AN_ID = re.compile(r"(?i:[ _-]id$)|[a-z]I[dD]$")
 _PATHS_OFFERED = 5
 
 
-@dataclass(frozen=True)
-class Part:
-    table: Table
-    columns: Sequence[str]
-    text_columns: Sequence[str]
-    id_column: str | None
-    notes: Sequence[str] = ()
-    doubts: Sequence[str] = ()
-    join_column: str | None = None
-
-
-def plain_part(table: Table) -> Part:
-    return Part(table, table.columns, ["text"], "id" if table.unit == "file" else None)
-
-
-def part_of(table: Table, options: ReadOptions) -> Part:
+def with_columns(table: Table, options: ReadOptions) -> Table:
     if table.unit == "file":
-        return plain_part(table)
+        return replace(table, id_column="id")
     if table.wrapper:
         options = _within(options, table.wrapper)
     asked = [*options.text_columns, options.id_column, options.join, *options.other_columns]
@@ -58,7 +43,7 @@ def part_of(table: Table, options: ReadOptions) -> Part:
     if not columns and top and top[0].error:
         raise SetscError(f"{table.name}, line {top[0].line}: {top[0].error}.")
     if not columns:
-        return Part(table, [], [], None)
+        return replace(table, text_columns=())
     present = set(map(fold, columns))  # A column that really has the name wins.
     if paths := [n for n in dotted if fold(n) not in present and leads_somewhere(n, top)]:
         table = with_paths(table, paths)
@@ -88,8 +73,10 @@ def part_of(table: Table, options: ReadOptions) -> Part:
     if not id_column and (like_ids := list(filter(_LIKE_AN_ID.search, columns))):
         doubts.append(f"rows are numbered from 1. --id-column may name {_listing(like_ids)}.")
     had_a_choice = len(columns) > 1 or len(table.notes) > 1
-    notes = [f"text from {_listing(texts)} (--text-column)"] if had_a_choice else []
-    return Part(table, columns, texts, id_column, notes, doubts, join)
+    if had_a_choice:
+        table = replace(table, notes=[*table.notes, f"text from {_listing(texts)} (--text-column)"])
+    table = replace(table, columns=columns, has_header=bool(table.columns), doubts=doubts)
+    return replace(table, text_columns=texts, id_column=id_column, join_column=join)
 
 
 def _within(options: ReadOptions, wrapper: str) -> ReadOptions:
@@ -123,12 +110,12 @@ def _check_not_nested(source: str, text_columns: Sequence[str], rows: Sequence[R
             )
 
 
-def text_of(part: Part, cells: dict[str, Any]) -> tuple[str, str | None]:
+def text_of(table: Table, cells: dict[str, Any]) -> tuple[str, str | None]:
     """A row's, or else why it has none."""
-    names = part.text_columns
+    names = table.text_columns
     if len(names) == 1 and type(text := cells.get(names[0])) is str:  # as nearly always
         return ("" if text.isspace() else text), None
-    if cells and not part.table.columns and set(map(fold, cells)).isdisjoint(map(fold, names)):
+    if cells and not table.has_header and set(map(fold, cells)).isdisjoint(map(fold, names)):
         return "", f"it has no {' or '.join(map(repr, names))} field; add one"
     pieces = [piece for name in names for piece in _pieces(cell(cells, name))]
     if any(map(_is_nested, pieces)):
@@ -296,12 +283,12 @@ def _less_the_holder(cells: dict[str, Any], path: str) -> str:
 
 def _step(record: dict[str, Any], path: str) -> tuple[str, str] | None:
     """The longest key with which the path starts, since a key may hold dots, and the rest."""
-    parts = path.split(".")
-    for size in range(len(parts), 0, -1):
-        start = ".".join(parts[:size])
+    tables = path.split(".")
+    for size in range(len(tables), 0, -1):
+        start = ".".join(tables[:size])
         alike = (key for key in record if fold(str(key)) == fold(start))
         if (key := start if start in record else next(alike, None)) is not None:
-            return key, ".".join(parts[size:])
+            return key, ".".join(tables[size:])
     return None
 
 

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 from setsc.data.labels import fold
 from setsc.data.read import sources
-from setsc.data.read.columns import Part, part_of, plain_part, text_of
+from setsc.data.read.columns import text_of, with_columns
 from setsc.data.read.lines import hint_at_lines
 from setsc.data.read.merging import IdCheck, Merged, check_for_unique
 from setsc.data.sampling import Reservoir
@@ -70,22 +70,22 @@ class Corpus:
         self.name = ", ".join(getattr(name, "name", str(name)) for name in names) or "--text"
         self.options = options
         self.files: list[Path] = []
-        self.parts = [plain_part(sources.given_texts(texts))] if texts else []
+        self.tables = [sources.given_texts(texts)] if texts else []
         self._states: dict[Path, object] = {}
         for name in names:
             if isinstance(name, Table):
-                self.parts.append(part_of(name, options))
+                self.tables.append(with_columns(name, options))
             elif name != "-" and len(name) < 255 and sources.is_plain_folder(Path(name)):
                 self._add_folder(Path(name), options)
             else:
                 self._states[Path(name)] = _state(Path(name))
                 table = sources.open_source(name, options)
-                self.parts.append(part_of(table, options))
+                self.tables.append(with_columns(table, options))
                 self.files.append(Path(name))
                 if len(names) == 1:
                     hint_at_lines(table)
         if options.unique:
-            check_for_unique(self.parts, self.files)
+            check_for_unique(self.tables, self.files)
 
     @classmethod
     def beside(cls, name: str, options: ReadOptions, split: str | None = None) -> "Corpus":
@@ -104,7 +104,7 @@ class Corpus:
         return cls([name], options)
 
     def _add_folder(self, folder: Path, options: ReadOptions) -> None:
-        before = len(self.parts)
+        before = len(self.tables)
         paths = sources.files_in(folder)
         has_exports = not all(map(is_our_file, paths))
         for path in paths:
@@ -114,25 +114,25 @@ class Corpus:
                 if has_exports and is_ours(table):
                     log.info("Passed over %s, which setsc wrote.", path)
                     continue
-                self.parts.append(part_of(table, options))
+                self.tables.append(with_columns(table, options))
             except SetscError as error:
                 log.warning("Skipped a file: %s", error)
             self.files.append(path)
             self._states[path] = _state(path)
-        if len(self.parts) == before:
+        if len(self.tables) == before:
             raise SetscError(f"{folder} holds no readable documents. Check the folder.")
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for part in self.parts for name in part.columns))
+        return list(dict.fromkeys(name for table in self.tables for name in table.columns))
 
     @property
     def text_columns(self) -> list[str]:
-        return list(dict.fromkeys(name for part in self.parts for name in part.text_columns))
+        return list(dict.fromkeys(name for table in self.tables for name in table.text_columns))
 
     @property
     def id_columns(self) -> list[str]:
-        return [part.id_column for part in self.parts if part.id_column]
+        return [table.id_column for table in self.tables if table.id_column]
 
     @property
     def has_named_text(self) -> bool:
@@ -150,24 +150,23 @@ class Corpus:
 
     @property
     def layout(self) -> Layout | None:
-        return self.parts[0].table.layout if len(self.parts) == 1 else None
+        return self.tables[0].layout if len(self.tables) == 1 else None
 
     def through(self, records: Iterator[Any]) -> "Corpus":
         """The same file, for one pass over records that the caller is reading too."""
-        (part,) = self.parts
+        (table,) = self.tables
         layout = self.layout
         assert layout
         shared = copy(self)
-        shared.parts = [replace(part, table=replace(part.table, rows=lambda: layout.rows(records)))]
+        shared.tables = [replace(table, rows=lambda: layout.rows(records))]
         return shared
 
     def announce(self) -> None:
         """Say what was guessed. Of many files, only the first few and any that are not Unicode."""
-        for index, part in enumerate(self.parts):
-            notes = [*part.table.notes, *part.notes]
-            if notes and (index < _FILES_ANNOUNCED or "not UTF-8" in notes[0]):
-                log.info("Reading %s: %s.", part.table.name, "; ".join(notes))
-            for doubt in part.doubts if index < _FILES_ANNOUNCED else ():
+        for index, table in enumerate(self.tables):
+            if (notes := table.notes) and (index < _FILES_ANNOUNCED or "not UTF-8" in notes[0]):
+                log.info("Reading %s: %s.", table.name, "; ".join(notes))
+            for doubt in table.doubts if index < _FILES_ANNOUNCED else ():
                 log.info("Hint: %s", doubt)
 
     def __iter__(self) -> Iterator[Document]:
@@ -181,12 +180,12 @@ class Corpus:
         self.check_unchanged()
         count = 0
         with_attachments = 0
-        for part, row in self._merged if self.is_merged else self._rows():
+        for table, row in self._merged if self.is_merged else self._rows():
             if row.pause:
                 yield None
                 continue
             count += 1
-            document = _document(self.parts[part], row, count)
+            document = _document(self.tables[table], row, count)
             with_attachments += document.unit == "message" and bool(row.cells.get("attachments"))
             yield document
             if count == limit:
@@ -199,17 +198,17 @@ class Corpus:
     @property
     def is_merged(self) -> bool:
         """A sheet of questions has a ticket once for each label."""
-        joins = any(part.join_column for part in self.parts) and not self.has_questions
-        with_ids = [part for part in self.parts if part.id_column and part.table.unit != "file"]
+        joins = any(table.join_column for table in self.tables) and not self.has_questions
+        with_ids = [table for table in self.tables if table.id_column and table.unit != "file"]
         may_overlap = len(with_ids) > 1 and self.options.unique is None
         return joins or may_overlap or bool(self.options.unique)
 
     def _rows(self) -> Iterator[tuple[int, Row]]:
-        return ((n, row) for n, part in enumerate(self.parts) for row in _rows_of(part.table))
+        return ((n, row) for n, table in enumerate(self.tables) for row in _rows_of(table))
 
     @cached_property
     def _merged(self) -> Merged:
-        return Merged(self.parts, self._rows(), self.options)
+        return Merged(self.tables, self._rows(), self.options)
 
     def check_unchanged(self) -> None:
         for path, state in self._states.items():
@@ -222,12 +221,12 @@ class Corpus:
     def survey(self, limit: int | None = None, watchers: Sequence[Watcher] = ()) -> Survey:
         """The `watchers` see each readable document on the way, and so need no pass themselves."""
         survey = Survey(0, {name: set() for name in self.columns}, self.text_columns)
-        if any(part.table.is_stream for part in self.parts):
+        if any(table.is_stream for table in self.tables):
             return replace(survey, documents=None, sample=self._first_of_the_stream())
 
         sample = Reservoir[str](SURVEY_SAMPLE, seed=0)
         types = survey.types
-        ids = IdCheck(() if self.is_merged else self.parts, self.options.unique)
+        ids = IdCheck(() if self.is_merged else self.tables, self.options.unique)
         for document in self.first(limit):
             for name, value in document.cells.items():
                 seen = types[name] if name in types else types.setdefault(name, set())
@@ -239,18 +238,18 @@ class Corpus:
         ids.report()
         survey.documents = sample.seen
         survey.sample = sample.items
-        hidden = {name for part in self.parts for name in part.table.hidden}
+        hidden = {name for table in self.tables for name in table.hidden}
         needed = {*self.text_columns, *self.id_columns}
         survey.hidden = [name for name in types if name in hidden - needed]
-        schemas = [part.table.schema for part in self.parts]
+        schemas = [table.schema for table in self.tables]
         if schemas[0] is not None and all(schema == schemas[0] for schema in schemas):
             survey.types |= {column.name: column.type for column in schemas[0]}
         return survey
 
     def _first_of_the_stream(self) -> list[str]:
         """Its texts up to the first pause after one. They are kept, to be read again."""
-        index, part = next((n, part) for n, part in enumerate(self.parts) if part.table.is_stream)
-        rows = part.table.rows()
+        index, table = next((n, table) for n, table in enumerate(self.tables) if table.is_stream)
+        rows = table.rows()
         arrived: list[Row] = []
         texts: list[str] = []
         for row in rows:
@@ -258,8 +257,7 @@ class Corpus:
             texts += filter(None, [row.cells.get("text", "")[:_SAMPLED_CHARACTERS]])
             if texts and (row.pause or len(texts) == SURVEY_SAMPLE):
                 break
-        table = replace(part.table, rows=lambda: chain(arrived, rows))
-        self.parts[index] = replace(part, table=table)
+        self.tables[index] = replace(table, rows=lambda: chain(arrived, rows))
         return texts
 
 
@@ -313,13 +311,12 @@ def _kind(value: Any) -> Any:
     return str if is_too_large or isinstance(value, str) else type(value)
 
 
-def _document(part: Part, row: Row, number: int) -> Document:
-    table = part.table
-    text, error = ("", row.error) if row.error else text_of(part, row.cells)
+def _document(table: Table, row: Row, number: int) -> Document:
+    text, error = ("", row.error) if row.error else text_of(table, row.cells)
     if "\r" in text:
         text = re.sub(r"\r\n?", "\n", text)
     text = text.replace("\xa0", " ")
-    given = as_text(cell(row.cells, part.id_column)).strip() if part.id_column else ""
+    given = as_text(cell(row.cells, table.id_column)).strip() if table.id_column else ""
     unit = table.unit if table.unit in ("row", "message") else "line"
     return Document(
         given or str(number), text, row.cells, table.name, row.line, unit, error, row.more_lines

@@ -56,7 +56,7 @@ def _entries(path: Path, options: ReadOptions) -> Entries:
 
 def listed_in(sheet: Corpus) -> tuple[Label, ...] | None:
     """The labels of a workbook from `setsc sample`."""
-    return read_labels(sheet.files[0]) if _has_guide(sheet.parts[0].table) else None
+    return read_labels(sheet.files[0]) if _has_guide(sheet.tables[0]) else None
 
 
 def _has_guide(table: Table) -> bool:

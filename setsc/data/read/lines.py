@@ -109,11 +109,9 @@ def _text_row(line: int, text: str) -> Row:
 
 
 def read_standard_input(options: ReadOptions) -> Table:
-    return _table(options) if options.input_format else _lines(options)
-
-
-def _table(options: ReadOptions) -> Table:
-    """It waits in a file, since every row is checked before any is scored."""
+    """A table waits in a file, since every row is checked before any is scored."""
+    if not options.input_format:
+        return _lines(options)
     folder = Path(tempfile.mkdtemp(prefix="setsc-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     path = folder / f"input.{options.input_format}"

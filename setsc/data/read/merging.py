@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from setsc.data.labels import fold
-from setsc.data.read.columns import Part, text_of
+from setsc.data.read.columns import text_of
 from setsc.data.table import (
     BETWEEN_TEXTS,
     MAX_ROW_CHARACTERS,
@@ -20,6 +20,7 @@ from setsc.data.table import (
     Document,
     ReadOptions,
     Row,
+    Table,
     as_text,
     cell,
     is_empty,
@@ -35,26 +36,26 @@ _COMMONPLACE = 20  # Rows with no more characters than this may be alike by chan
 
 class Merged:
     def __init__(
-        self, parts: Sequence[Part], rows: Iterable[tuple[int, Row]], options: ReadOptions
+        self, tables: Sequence[Table], rows: Iterable[tuple[int, Row]], options: ReadOptions
     ) -> None:
-        """Each row comes with the number of its part."""
-        self._parts = parts
-        self._joins = any(part.join_column for part in parts)
+        """Each row comes with the number of its table."""
+        self._tables = tables
+        self._joins = any(table.join_column for table in tables)
         self._answer_columns = {
-            part.table.name: [name for name in part.columns if fold(name) == fold(SHEET_GOLD)]
-            for part in parts
+            table.name: [name for name in table.columns if fold(name) == fold(SHEET_GOLD)]
+            for table in tables
         }
         self._rows = Spool()
         facts = array("q")
         for index, row in rows:
             facts.extend(self._facts(index, row))
             self._rows.append((index, row.line, row.cells, row.error))
-        # For each row: its part, and hashes of its key, and of its key with its text.
+        # For each row: its table, and hashes of its key, and of its key with its text.
         self._places, self._keys, self._versions = np.reshape(facts, (-1, 3)).T
         self._kept = np.arange(len(self._rows))
         if options.unique:
             self._keep_the_last()
-        elif options.unique is None and len(parts) > 1:
+        elif options.unique is None and len(tables) > 1:
             self._count_overlap_once(options.is_in_order)
 
     def __iter__(self) -> Iterator[tuple[int, Row]]:
@@ -63,19 +64,19 @@ class Merged:
         in_order = np.lexsort((kept, firsts))
         for _, places in groupby(in_order, key=firsts.__getitem__):
             rows = (self._row(kept[place]) for place in places)
-            part, first = next(rows)
-            yield part, self._joined(self._parts[part], first, rows)
+            table, first = next(rows)
+            yield table, self._joined(self._tables[table], first, rows)
 
     def _row(self, number: int) -> tuple[int, Row]:
         index, *fields = self._rows[number]
         return index, Row(*fields)
 
     def _key(self, index: int, row: Row) -> str:
-        column = self._parts[index].join_column if self._joins else self._parts[index].id_column
+        column = self._tables[index].join_column if self._joins else self._tables[index].id_column
         return as_text(cell(row.cells, column)).strip() if column else ""
 
     def _facts(self, index: int, row: Row) -> tuple[int, int, int]:
-        text, error = text_of(self._parts[index], row.cells)
+        text, error = text_of(self._tables[index], row.cells)
         # A row with no key stands alone. So does an unreadable one, whose cells may have slipped.
         key = hash((not (row.error or error) and self._key(index, row)) or len(self._rows))
         return index, key, hash((key, " ".join(text.split())))
@@ -107,7 +108,7 @@ class Merged:
             self._kept = np.delete(kept, clashes)
             return
         index, row = self._row(kept[clashes[0]])
-        earlier, later = (self._parts[n].table.name for n in (index, lasts[clashes[0]]))
+        earlier, later = (self._tables[n].name for n in (index, lasts[clashes[0]]))
         raise UsageError(
             f"The id {self._key(index, row)[:40]!r} has one text in {earlier} and another in "
             f"{later}. If the later file is newer, add --unique to keep its row. If each file "
@@ -115,17 +116,17 @@ class Merged:
             "a ticket, use --join."
         )
 
-    def _joined(self, part: Part, first: Row, others: Iterator[tuple[int, Row]]) -> Row:
+    def _joined(self, table: Table, first: Row, others: Iterator[tuple[int, Row]]) -> Row:
         """The later texts follow the first row's last, so that a sheet gives the same document."""
         texts = []
         size = 0
         lines = []
         cells = first.cells
-        answers = self._answer_columns[part.table.name]
+        answers = self._answer_columns[table.name]
         for index, row in others:
             lines.append(row.line)
             if size <= MAX_ROW_CHARACTERS:
-                texts.append(text_of(self._parts[index], row.cells)[0])
+                texts.append(text_of(self._tables[index], row.cells)[0])
                 size += len(texts[-1])
             for name in answers:  # It may be typed beside any message.
                 cells[name] = cell(row.cells, name) if is_empty(cells.get(name)) else cells[name]
@@ -133,8 +134,8 @@ class Merged:
             return first
         if size > MAX_ROW_CHARACTERS:
             return replace(first, error=_TOO_LONG, more_lines=lines)
-        last = part.text_columns[-1]
-        own, _ = text_of(replace(part, text_columns=[last]), cells)
+        last = table.text_columns[-1]
+        own, _ = text_of(replace(table, text_columns=[last]), cells)
         cells[last] = BETWEEN_TEXTS.join(filter(None, [own, *texts]))
         return replace(first, more_lines=lines)
 
@@ -147,11 +148,11 @@ def _highest(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return highest[groups]
 
 
-def check_for_unique(parts: Sequence[Part], files: Sequence[Path]) -> None:
-    for part in parts:
-        if part.columns and not part.id_column:
+def check_for_unique(tables: Sequence[Table], files: Sequence[Path]) -> None:
+    for table in tables:
+        if table.columns and not table.id_column:
             raise UsageError(
-                f"{part.table.name} has no column of ids, by which --unique knows a row again. "
+                f"{table.name} has no column of ids, by which --unique knows a row again. "
                 "Name one with --id-column."
             )
     for earlier, later in pairwise(filter(Path.is_file, files)):
@@ -166,20 +167,22 @@ def check_for_unique(parts: Sequence[Part], files: Sequence[Path]) -> None:
 class IdCheck:
     """It keeps eight bytes of each row."""
 
-    def __init__(self, parts: Sequence[Part], unique: bool | None) -> None:
-        self._parts = {part.table.name: part for part in parts}
-        self._may_overlap = len(self._parts) > 1 and unique is None
-        self._ids = {name: array("q") for name in self._parts}
-        self._rows = {name: array("q") for name in self._parts}
+    def __init__(self, tables: Sequence[Table], unique: bool | None) -> None:
+        self._tables = {table.name: table for table in tables}
+        self._may_overlap = len(self._tables) > 1 and unique is None
+        self._ids = {name: array("q") for name in self._tables}
+        self._rows = {name: array("q") for name in self._tables}
 
     def add(self, document: Document) -> None:
-        if not (part := self._parts.get(document.source)):
+        if not (table := self._tables.get(document.source)):
             return
-        if part.id_column and (value := document.typed(part.id_column)):
+        if table.id_column and (value := document.typed(table.id_column)):
             self._ids[document.source].append(hash(value))
         # Two tickets may well have one text, so a text alone shows no overlap.
-        has_more = len(part.columns) > len(part.text_columns) and len(document.text) > _COMMONPLACE
-        if self._may_overlap and has_more and not part.id_column:
+        has_more = (
+            len(table.columns) > len(table.text_columns) and len(document.text) > _COMMONPLACE
+        )
+        if self._may_overlap and has_more and not table.id_column:
             cells = frozenset((name, document.typed(name)) for name in document.cells)
             self._rows[document.source].append(hash(cells))
 
@@ -191,7 +194,7 @@ class IdCheck:
                     "are of rows. --join makes one of each id's rows, and `classify --unique` "
                     "keeps the last.",
                     *(name, counted(len(hashes), "row"), counted(distinct, "id")),
-                    self._parts[name].id_column,
+                    self._tables[name].id_column,
                 )
         if not self._may_overlap:
             return

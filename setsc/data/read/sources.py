@@ -22,13 +22,9 @@ _QUERY = '"SELECT id, text FROM tickets"'
 
 
 def is_plain_folder(path: Path) -> bool:
-    if not path.is_dir():
-        return False
-    if not any((path / name).exists() for name in ("state.json", "dataset_dict.json")):
-        return True
-    from setsc.data.read.arrow import is_saved_dataset
-
-    return not is_saved_dataset(path)
+    """Not one that `datasets` saved."""
+    marks = (("dataset_dict.json",), ("state.json", "dataset_info.json"))
+    return path.is_dir() and not any(all((path / n).is_file() for n in mark) for mark in marks)
 
 
 def files_in(folder: Path) -> list[Path]:

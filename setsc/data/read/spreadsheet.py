@@ -19,7 +19,7 @@ from openpyxl.xml.functions import fromstring
 
 from setsc.data.labels import fold
 from setsc.data.read.header import Header, RawRow, find_header, likely_header, top_of
-from setsc.data.table import Layout, ReadOptions, Row, Table, as_text, is_empty
+from setsc.data.table import MAX_COLUMNS, Layout, ReadOptions, Row, Table, as_text, is_empty
 from setsc.messages import SetscError, explained
 
 # XML cannot hold control characters, so the format writes them as _x001B_. Some programs write an
@@ -29,7 +29,6 @@ _ABOUT_THE_DATA = re.compile(r"code ?book|read ?me|instruction|dictionary|legend
 _REFERS_TO_CELLS = re.compile(r"\b[A-Z]{1,3}\$?\d+\b|\w\[|\[@")
 _COLUMN = re.compile(rb"<(?:\w+:)?col\s[^>]*>")
 _LONGEST_TAG = 512
-_MOST_COLUMNS = 16_384
 
 
 class Uncalculated(str):
@@ -179,7 +178,7 @@ def _hidden_by(column_tag: bytes) -> range:
     said = dict(re.findall(rb"""(\w+)=["']([^"']*)""", column_tag))
     is_hidden = said.get(b"hidden") in (b"1", b"true") or said.get(b"width") == b"0"
     first, last = (int(said.get(end, 0)) for end in (b"min", b"max"))
-    return range(max(first, 1), min(last, _MOST_COLUMNS) + 1) if is_hidden else range(0)
+    return range(max(first, 1), min(last, MAX_COLUMNS) + 1) if is_hidden else range(0)
 
 
 def _totals_rows(archive: zipfile.ZipFile, part: str) -> Iterator[int]:

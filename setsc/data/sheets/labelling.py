@@ -9,11 +9,11 @@ from setsc.data.gold import parsing
 from setsc.data.labels import Label, LabelNames, groups_of, lineages, name_key
 from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import listed_in
-from setsc.data.sheets.questions import DESCRIPTION, UNSURE, answer_of, record_of
+from setsc.data.sheets.questions import UNSURE, answer_of, record_of
 from setsc.data.sheets.rows import offered, record_for, records_of
 from setsc.data.sheets.settling import Opinions
 from setsc.data.sheets.store import SheetStore
-from setsc.data.table import SHEET_GUIDE
+from setsc.data.table import SHEET_GUIDE, Document
 from setsc.messages import Faults, SetscError, counted, log, some
 
 _A_SLIP = 0.8  # A name that is this like a label's is taken for its misspelling.
@@ -33,9 +33,26 @@ class Answer:
         return self.is_empty or bool(self.strays or self.fault)
 
 
-class Session:
-    """Rows go by their place in the walk, which may be only some of the sheet's."""
+class Walk:
+    """Rows go by their place in it, and it may take only some of the sheet's."""
 
+    def __init__(self, store: SheetStore, labels: Sequence[Label], walk: list[int]) -> None:
+        self.store = store
+        self.labels = labels
+        self.walk = walk
+        self.names = LabelNames(labels)
+
+    def document(self, place: int) -> Document:
+        return self.store.documents[self.walk[place]]
+
+    def cell(self, place: int) -> str:
+        return self.store.answers[self.walk[place]]
+
+    def save(self, place: int, cell: str, was: str) -> None:
+        self.store.save(self.walk[place], cell, was)
+
+
+class Session(Walk):
     def __init__(
         self,
         store: SheetStore,
@@ -43,25 +60,20 @@ class Session:
         disputes: Mapping[int, Opinions] | None = None,
     ) -> None:
         """`disputes` has the rows to settle, by line."""
-        self.store = store
-        self.labels = labels
+        lines = enumerate(document.line for document in store.documents)
+        walk = [row for row, line in lines if disputes is None or line in disputes]
+        super().__init__(store, labels, walk)
         self.disputes = disputes or {}
-        self.names = LabelNames(labels)
-        self._lineages = lineages(labels)
+        self.lineages = lineages(labels)
         self._groups = groups_of(labels)
         self._answers = list(map(self._parsed, store.answers))
         self._refuse_texts_that_ran_over()
         self._records = records_of(store.sheet, store.documents)
         stale = {each for each in set(self._records) if not offered(each, labels).all()}
         self._outdated = {row for row, record in enumerate(self._records) if record in stale}
-        lines = (document.line for document in store.documents)
-        self.walk = [row for row, line in enumerate(lines) if disputes is None or line in disputes]
 
     def answer(self, place: int) -> Answer:
         return self._answers[self.walk[place]]
-
-    def cell(self, place: int) -> str:
-        return self.store.answers[self.walk[place]]
 
     @property
     def open_places(self) -> list[int]:
@@ -95,7 +107,7 @@ class Session:
 
     def save(self, place: int, cell: str, was: str) -> None:
         row = self.walk[place]
-        self.store.save(row, cell, was)
+        super().save(place, cell, was)
         self._answers[row] = self._parsed(cell)
         if cell and row in self._outdated:
             self._renew([row])
@@ -119,7 +131,7 @@ class Session:
         self._outdated.difference_update(rows)
 
     def _with_parents(self, labels: Sequence[int]) -> list[int]:
-        return sorted({implied for label in labels for implied in self._lineages[label]})
+        return sorted({implied for label in labels for implied in self.lineages[label]})
 
     def _broken_group(self, chosen: Sequence[int]) -> str | None:
         for group, members in self._groups.items():
@@ -169,50 +181,17 @@ def keep_new_labels(sheet: Corpus, labels: Sequence[Label]) -> bool:
     return True
 
 
-@dataclass(frozen=True)
-class QuestionView:
-    row: int  # in the store
-    label: str
-    description: str
-    parts: tuple[str, str, str]  # the text before, in and after the passage to open at
-    number: int  # among the label's questions, from 1
-    count: int
-
-
-class Quiz:
+class Quiz(Walk):
     """The questions come in the random order of their draw, however the sheet has been sorted."""
 
     def __init__(self, store: SheetStore, labels: Sequence[Label] = ()) -> None:
-        """The descriptions of any `labels` take the place of the sheet's."""
-        self.store = store
-        records = list(map(record_of, store.documents))
-        rows = sorted((record.turn, row) for row, record in enumerate(records) if record.turn)
-        counts = Counter(records[row].label for _, row in rows)
-        reached: Counter[str] = Counter()
-        names = LabelNames(labels)
-        self.walk = []
-        for _, row in rows:
-            document = store.documents[row]
-            record = records[row]
-            text = document.text
-            name = document.typed("label")
-            place = names.find(name)
-            about = document.typed(DESCRIPTION) if place is None else labels[place].description
-            parts = text[: record.start], text[record.start : record.end], text[record.end :]
-            reached[record.label] += 1
-            self.walk.append(
-                QuestionView(row, name, about, parts, reached[record.label], counts[record.label])
-            )
-        if not self.walk:
+        self.records = list(map(record_of, store.documents))
+        turns = sorted((record.turn, row) for row, record in enumerate(self.records) if record.turn)
+        if not turns:
             raise SetscError(f"{store.path} has no questions left in it. Draw some anew.")
-
-    def cell(self, place: int) -> str:
-        return self.store.answers[self.walk[place].row]
+        super().__init__(store, labels, [row for _, row in turns])
 
     @property
     def open_places(self) -> list[int]:
         """Those with no answer, or a mistyped one."""
         return [place for place in range(len(self.walk)) if not answer_of(self.cell(place))]
-
-    def save(self, place: int, cell: str, was: str) -> None:
-        self.store.save(self.walk[place].row, cell, was)

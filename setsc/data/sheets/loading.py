@@ -10,7 +10,7 @@ from setsc.data.dataset import Dataset
 from setsc.data.digests import sheet_key
 from setsc.data.gold.finding import GoldOptions
 from setsc.data.gold.reading import read_labelled
-from setsc.data.labels import Label, lineages, places_of_new
+from setsc.data.labels import Label, lineages, places_of
 from setsc.data.read.documents import Corpus
 from setsc.data.sheets.answers import answered_pairs, with_later_labels
 from setsc.data.sheets.questions import Question, read_questions
@@ -88,7 +88,7 @@ def _one_labelled(
         )
     part = read_labelled(sheet, labels, options)
     # A later sheet that uses the new label was labelled with it in mind.
-    places = places_of_new(part.labels, options.new_labels)
+    places = places_of(part.labels, options.new_labels)
     new_labels = zip(options.new_labels, places, strict=True)
     unused = [name for name, place in new_labels if not part.truth[:, place].any()]
     if len(unused) < len(places) and (has_others or options.are_corrections):

@@ -127,7 +127,7 @@ class Settling:
             lines = (earlier[key].line if key in earlier else None for key in changes)
             set_cells(found, [*zip(lines, changes.values(), strict=True), *emptied])
         else:
-            hidden = [name for file in self.files for name in file.parts[0].table.hidden]
+            hidden = [name for file in self.files for name in file.tables[0].hidden]
             looks = Looks(self.files[0].text_columns, hidden, guide_of(self.labels))
             write_table(path, types, records.values(), looks)
 

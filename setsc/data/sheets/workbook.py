@@ -149,12 +149,12 @@ def lengthen_list(sheet: Corpus, listed: Sequence[Label], added: Sequence[Label]
         with scratch_copy(path, content) as copy:
             after = Corpus([str(copy)], sheet.options)
             names = [label.name for label in listed_in(after) or ()]
-            rows = list(after.parts[0].table.rows())
+            rows = list(after.tables[0].rows())
     except SetscError:
         return False
     if names != [label.name for label in (*listed, *added)]:
         return False
-    if rows != list(sheet.parts[0].table.rows()):
+    if rows != list(sheet.tables[0].rows()):
         return False
     with replacing(path) as draft:
         draft.write_bytes(content)

@@ -1,7 +1,7 @@
 """Predictions as JSON objects, or as columns added to the documents' own."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -11,9 +11,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from setsc.data.predictions import DECIMALS, FIELDS, Predictions
+from setsc.data.predictions import DECIMALS, Predictions
 from setsc.data.read.documents import Survey
-from setsc.data.table import Columns, Document, Looks, as_text, values_of
+from setsc.data.table import MAX_COLUMNS, MAX_ROWS, Document, Looks, as_text, values_of
 from setsc.data.write.same_format import KeptFormat
 from setsc.data.write.writers import (
     JSON_FORMATS,
@@ -43,22 +43,68 @@ class Extras:
 
 
 def as_objects(
-    documents: Sequence[Document], predictions: Predictions, extras: Extras
+    documents: Sequence[Document], found: Predictions, extras: Extras
 ) -> Iterator[dict[str, Any]]:
-    keys = [key for key in ("scores", "risk", "corrected", "tones") if getattr(extras, key)]
-    usual = {key: FIELDS[key](predictions) for key in ("labels", "probabilities", *keys)}
-    occasional = {key: FIELDS[key](predictions) for key in ("truncated", "passages")}
-    occasional["error"] = _errors(documents, predictions)
-    for row, document in enumerate(documents):
-        record: dict[str, Any] = {"id": document.id}
-        for key, values in usual.items():
-            record[key] = values[row]
-        if document.problem and extras.risk:
-            record["risk"] = None
-        for key, values in occasional.items():
-            if values[row]:
-                record[key] = values[row]
-        yield record
+    probabilities = found.by_name(found.probabilities)
+    scores = found.by_name(found.scores) if extras.scores else []
+    risks = _risks(documents, found) if extras.risk else []
+    for row, (document, error) in enumerate(zip(documents, _errors(documents, found), strict=True)):
+        record: dict[str, Any] = {"id": document.id, "labels": found.labels[row]}
+        record["probabilities"] = probabilities[row]
+        if extras.scores:
+            record["scores"] = scores[row]
+        if extras.risk:
+            record["risk"] = risks[row]
+        if extras.corrected:
+            record["corrected"] = bool(found.corrected[row].any())
+        if extras.tones:
+            record["tones"] = found.tones_of(row)
+        if found.cut[row]:
+            record["truncated"] = True
+        if row in found.passages and (passages := found.passages_of(row)):
+            record["passages"] = passages
+        yield record | {"error": error} if error else record
+
+
+def as_columns(
+    documents: Sequence[Document], found: Predictions, extras: Extras, has_lists: bool
+) -> Iterator[tuple[str, Any, Any]]:
+    """Each column's header, type and values."""
+    rows = range(len(documents))
+
+    def by_label(prefix: str, kind: type, columns: Iterable[Any]) -> Iterator[tuple[str, Any, Any]]:
+        return ((prefix + name, kind, own) for name, own in zip(found.names, columns, strict=True))
+
+    def spread(records: list[dict[str, str]]) -> Iterator[list[str | None]]:
+        return ([record.get(name) for record in records] for name in found.names)
+
+    labels = found.labels if has_lists else list(map("; ".join, found.labels))
+    yield "predicted_labels", list[str], labels
+    p = np.where(found.has_text[:, None], found.probabilities, np.nan)
+    yield from by_label("p_", float, p.round(DECIMALS).T)
+    if extras.one_hot:
+        given = np.column_stack([found.chosen, found.gets_no_label]).astype(int).astype(object)
+        given[[row for row in rows if documents[row].problem]] = None
+        for name, own in zip(extras.one_hot, given.T.tolist(), strict=False):
+            yield f"has_{name}", int, own
+    if extras.tones:
+        yield from by_label("tone_", str, spread(list(map(found.tones_of, rows))))
+    if extras.scores:
+        scores = found.scores.astype(float).round(DECIMALS)
+        yield from by_label("score_", float, map(values_of, scores.T))
+    if extras.passages:
+        yield from by_label("passage_", str, spread(list(map(found.passages_of, rows))))
+    if extras.risk:
+        yield "risk", float, _risks(documents, found)
+    if extras.corrected:
+        yield "corrected", bool, found.corrected.any(axis=1).tolist()
+    yield "truncated", bool, found.cut.tolist()
+    yield "error", str, _errors(documents, found)
+
+
+def _risks(documents: Sequence[Document], found: Predictions) -> list[float | None]:
+    risks = zip(documents, found.risks.tolist(), strict=True)
+    return [None if document.problem else round(risk, DECIMALS) for document, risk in risks]
 
 
 def _errors(documents: Sequence[Document], predictions: Predictions) -> list[str | None]:
@@ -74,60 +120,20 @@ class AddedColumns:
     def __init__(self, survey: Survey, names: Sequence[str], extras: Extras) -> None:
         self.theirs = list(survey.types)
         self.extras = extras
-        added: dict[str, Any] = {"predicted_labels": {list[str]}}
-        added |= {f"p_{name}": {float} for name in names}
-        added |= {f"has_{name}": {int} for name in extras.one_hot}
-        added |= {f"tone_{name}": {str} for name in names if extras.tones}
-        added |= {f"score_{name}": {float} for name in names if extras.scores}
-        added |= {f"passage_{name}": {str} for name in names if extras.passages}
-        added |= {"risk": {float}} if extras.risk else {}
-        added |= {"corrected": {bool}} if extras.corrected else {}
-        added |= {"truncated": {bool}, "error": {str}}
-        self.headers = list(map(self._beside_theirs, added))
-        self.types = survey.types | dict(zip(self.headers, added.values(), strict=True))
-
-    def of(
-        self, documents: Sequence[Document], predictions: Predictions, has_lists: bool = False
-    ) -> Columns:
-        """In the order of the headers."""
-        extras = self.extras
-        labels = predictions.labels
-        p = np.where(predictions.has_text[:, None], predictions.probabilities, np.nan)
-        columns: list[Any] = [labels if has_lists else list(map("; ".join, labels))]
-        columns += list(p.round(DECIMALS).T)
-        if extras.one_hot:
-            given = np.column_stack([predictions.chosen, predictions.gets_no_label]).astype(int)
-            is_known = np.array([not document.problem for document in documents])
-            cells = given.astype(object)
-            cells[~is_known] = None
-            columns += cells.T[: len(extras.one_hot)].tolist()
-        if extras.tones:
-            tones = list(map(predictions.tones_of, range(len(documents))))
-            columns += ([own.get(name) for own in tones] for name in predictions.names)
-        if extras.scores:
-            columns += map(values_of, predictions.scores.astype(float).round(DECIMALS).T)
-        if extras.passages:
-            passages = list(map(predictions.passages_of, range(len(documents))))
-            columns += ([own.get(name) for own in passages] for name in predictions.names)
-        if extras.risk:
-            risks = zip(documents, predictions.risks.tolist(), strict=True)
-            columns.append([None if each.problem else round(r, DECIMALS) for each, r in risks])
-        if extras.corrected:
-            columns.append(predictions.corrected.any(axis=1).tolist())
-        return [*columns, predictions.cut.tolist(), _errors(documents, predictions)]
+        self.types = dict(survey.types)
+        taken = {name.casefold() for name in self.theirs}
+        for header, kind, _ in as_columns([], Predictions.blank(names, None, 0), extras, False):
+            while header.casefold() in taken:
+                header = f"setsc_{header}"
+            self.types[header] = {kind}
 
     def after_theirs(self, writer: Writer, has_lists: bool = False) -> Write:
         def write(documents: Sequence[Document], predictions: Predictions) -> None:
             theirs = [[each.cells.get(name) for each in documents] for name in self.theirs]
-            writer.write([*theirs, *self.of(documents, predictions, has_lists)])
+            ours = as_columns(documents, predictions, self.extras, has_lists)
+            writer.write([*theirs, *(values for *_, values in ours)])
 
         return write
-
-    def _beside_theirs(self, header: str) -> str:
-        taken = {name.casefold() for name in self.theirs}
-        while header.casefold() in taken:
-            header = f"setsc_{header}"
-        return header
 
 
 @contextmanager
@@ -173,39 +179,29 @@ def prediction_file(
     """In a `kept` format, the output is the input with our columns added."""
     kind = format_of(path)
     if kind in JSON_FORMATS:
-        with open_writer(path, {}) as writer:
-            assert isinstance(writer, JsonWriter)
-            objects = writer
-            yield lambda documents, found: objects.write_objects(
-                as_objects(documents, found, extras)
-            )
+        with open_writer(path, {}) as objects:
+            assert isinstance(objects, JsonWriter)
+            yield lambda rows, found: objects.write_objects(as_objects(rows, found, extras))
         return
-
     can_hide = kind == ".xlsx"
     added = AddedColumns(survey if can_hide else survey.without_hidden(), names, extras)
-    if kind == ".xlsx":
-        _check_room(path, survey.documents or 0, len(added.types))
+    if can_hide and ((survey.documents or 0) >= MAX_ROWS or len(added.types) > MAX_COLUMNS):
+        raise UsageError(
+            f"{path}: a sheet holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns, and this "
+            "job has more. Write .csv or .parquet."
+        )
     if not kept:
         with open_writer(path, added.types, Looks(survey.text_columns, survey.hidden)) as writer:
             yield added.after_theirs(writer, has_lists=kind == ".parquet")
         return
 
-    with kept.extended(path, added.headers) as add:
+    with kept.extended(path, list(added.types)[len(added.theirs) :]) as add:
 
         def write(documents: Sequence[Document], predictions: Predictions) -> None:
-            rows = zip(*map(values_of, added.of(documents, predictions)), strict=True)
+            ours = as_columns(documents, predictions, extras, has_lists=False)
+            rows = zip(*(values_of(values) for *_, values in ours), strict=True)
             for document, values in zip(documents, rows, strict=True):
                 for line in (document.line, *document.more_lines):
                     add(line, values)
 
         yield write
-
-
-def _check_room(path: Path, rows: int, columns: int) -> None:
-    from setsc.data.write.workbooks import MAX_COLUMNS, MAX_ROWS
-
-    if rows >= MAX_ROWS or columns > MAX_COLUMNS:
-        raise UsageError(
-            f"{path}: a sheet holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns, and this "
-            "job has more. Write .csv or .parquet."
-        )

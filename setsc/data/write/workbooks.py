@@ -23,12 +23,20 @@ from openpyxl.worksheet.dimensions import ColumnDimension
 from openpyxl.worksheet.table import TableColumn
 
 from setsc.data.read.header import RawRow
-from setsc.data.table import Columns, Guide, Layout, Looks, Put, as_text, values_of
+from setsc.data.table import (
+    MAX_COLUMNS,
+    MAX_ROWS,
+    Columns,
+    Guide,
+    Layout,
+    Looks,
+    Put,
+    as_text,
+    values_of,
+)
 from setsc.messages import SetscError, UsageError, log
 from setsc.storage import Spool
 
-MAX_ROWS = 1_048_576
-MAX_COLUMNS = 16_384
 _MAX_CELL = 32_767
 _WIDEST = 40
 _WIDEST_TEXT = 70

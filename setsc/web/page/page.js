@@ -14,7 +14,7 @@ let row;
 let draft; // its answer so far: the labels, the stray names to drop, or else "none" or "unsure"
 let matches = []; // the labels that the search finds
 let highlighted = 0; // which of them Enter takes
-const changes = new Changes("document", (where, restore, was) => put(where, { restore, was }));
+const changes = new Changes("document", (where, cell, was) => put(where, { cell, was }));
 
 function savedAnswer() {
   const saysNone = !row.is_empty && !row.labels.length && !row.strays.length;

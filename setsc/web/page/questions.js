@@ -41,8 +41,8 @@ function propose(given) {
   element("confirm").hidden = !given;
 }
 
-async function put(where, answer, was) {
-  Object.assign(sheet, await ask(`rows/${where}`, { answer, was }));
+async function put(where, cell, was) {
+  Object.assign(sheet, await ask(`rows/${where}`, { cell, was }));
 }
 
 async function answer(given) {

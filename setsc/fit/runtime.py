@@ -1,11 +1,21 @@
-"""The profile that a run starts from: an uncalibrated one, or a saved one set to this machine."""
+"""What a run starts from: its settings, hardware, cache and runner, and its profile.
 
-from collections.abc import Sequence
+A command holds a runtime for one run, a `Classifier` for its life, and a server for weeks.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
-from setsc.data.labels import Label, catch_all, is_otherwise, places_of_new, tidy, without_otherwise
+from setsc.data.labels import Label, catch_all, is_otherwise, places_of, tidy, without_otherwise
+from setsc.data.predictions import Predictions
 from setsc.data.write.guard import write_text
+from setsc.fit import observing
+from setsc.fit.hints import spread_sample
+from setsc.fit.observing import scoring_task
 from setsc.fit.specs import (
     check_precision,
     embedder_for,
@@ -16,12 +26,103 @@ from setsc.fit.specs import (
 from setsc.messages import UsageError, log
 from setsc.models import hub
 from setsc.models.checkpoint import fingerprint
-from setsc.models.devices import Dtype, Hardware
+from setsc.models.devices import Dtype, Hardware, plain_cpu
 from setsc.profile import Profile, Recipe
+from setsc.profile.format import profile_json
+from setsc.scoring.cache import ScoreCache, default_path
+from setsc.scoring.cluster import ClusterHost
 from setsc.scoring.endpoint import Endpoint, identified
+from setsc.scoring.hosts import Host
+from setsc.scoring.matrix import Progress
 from setsc.scoring.prompts import Prompt, load_prompt
-from setsc.scoring.spec import ScorerSpec
+from setsc.scoring.runner import Runner
+from setsc.scoring.spec import EmbedderSpec, ScorerSpec
 from setsc.settings import Settings
+
+
+class Runtime:
+    def __init__(
+        self, settings: Settings, progress: Progress | None = None, cache: ScoreCache | None = None
+    ) -> None:
+        self.settings = settings
+        cache = cache or ScoreCache(None if settings.no_cache else default_path())
+        host = Host(settings.device, settings.batch_tokens)
+        if settings.workers or settings.scheduler:
+            host = ClusterHost(settings.workers, settings.scheduler, host.device, host.batch_tokens)
+        self.runner = Runner(cache, host, progress)
+        self.progress = self.runner.progress
+        self._sample: Sequence[str] = ()
+        self._turn = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.runner.close()
+
+    @property
+    def hardware(self) -> Hardware:
+        return self.runner.host.hardware
+
+    def hardware_for(self, profile: Profile | None) -> Hardware:
+        """Finding a GPU imports torch, and a static student has no use for either."""
+        return plain_cpu() if profile and profile.recipe.is_lookup else self.hardware
+
+    @contextmanager
+    def job(self) -> Iterator[Self]:
+        """One piece of work for a runtime that outlives it. Threads take turns.
+
+        Between jobs no database is open, so the process may fork, and a temporary cache is gone.
+        """
+        with self._turn:
+            try:
+                yield self
+            finally:
+                self.runner.cache.close()
+
+    def check(self, saved: Profile | None) -> None:
+        """Find the mistakes that need not wait for torch to start, and a missing GPU."""
+        if not saved and not self.settings.endpoint:
+            for name in self.settings.model:
+                if name != "auto":
+                    hub.find(name)
+        if self.settings.device not in ("auto", "cpu"):
+            self.hardware_for(saved)
+
+    def start(
+        self,
+        labels: Sequence[Label] | None,
+        saved: Profile | None = None,
+        is_dry: bool = False,
+        texts: Sequence[str] = (),
+    ) -> Profile:
+        """The saved profile, set to this machine, or else an uncalibrated one.
+
+        A server is asked which model it has, unless the run `is_dry`. The first `texts` that
+        are given choose the default model's languages for the runtime's life.
+        """
+        hardware = self.hardware_for(saved)
+        if fault := hardware.gpu_fault:
+            log.warning("The GPU is not used. %s", fault)
+        if saved:
+            profile = for_this_run(saved, labels, self.settings, hardware)
+        elif labels:
+            self._sample = self._sample or spread_sample(texts)
+            profile = Profile.of(plain_recipe(labels, self.settings, hardware, self._sample))
+        else:
+            raise UsageError("Give the Classifier its labels, or call fit first.")
+        profile.recipe.constraints.check(self.settings.decision)
+        return profile if is_dry else profile.with_specs(identified)
+
+    def embedder_for(self, recipe: Recipe, texts: Sequence[str] = ()) -> EmbedderSpec:
+        return recipe.embedder or embedder_for(recipe.scorers, self.settings, self.hardware, texts)
+
+    def predict(
+        self, profile: Profile, texts: Sequence[str], title: str = "Labelling"
+    ) -> Predictions:
+        profile.recipe.constraints.check(self.settings.decision)
+        with scoring_task(self.runner, profile.recipe, title, len(texts)):
+            return observing.predict(self.runner, profile, texts, self.settings.decision)
 
 
 def plain_recipe(
@@ -33,7 +134,7 @@ def plain_recipe(
     if not otherwise and (otherwise := catch_all(labels)):
         log.info("%r goes to the documents that get no other label.", otherwise)
     labels = without_otherwise(labels, otherwise)
-    new = tuple(labels[place].name for place in places_of_new(labels, settings.new_label))
+    new = tuple(labels[place].name for place in places_of(labels, settings.new_label))
     recipe = Recipe(
         labels, scorers, clean=settings.clean is not False, otherwise=otherwise, new_labels=new
     )
@@ -54,8 +155,6 @@ def _shortlist(settings: Settings, labels: Sequence[Label]) -> int | None:
 
 
 def save_profile(profile: Profile, path: Path) -> None:
-    from setsc.profile.format import profile_json
-
     known = dict(profile.record.fingerprints)
     for spec in profile.recipe.specs:
         if spec.revision not in known and (found := spec.backend().fingerprint()):
@@ -94,14 +193,14 @@ def for_this_run(
     return replace(profile, recipe=replace(recipe.with_specs(placed), otherwise=otherwise))
 
 
-def on_this_machine(profile: Profile, settings: Settings, hardware: Hardware) -> Profile:
+def on_this_machine(profile: Profile, runtime: Runtime) -> Profile:
     """For a profile other than the one that the settings describe."""
+    settings = runtime.settings
     endpoint = settings.endpoint if profile.recipe.is_remote else None
-    folders = [hub.find(name) for name in settings.model if Path(name).is_dir()]
-    moved = {each.revision: each.name for each in folders}
-    profile = profile.with_specs(lambda s: replace(s, model=moved.get(s.revision, s.model)))
-    here = Settings(dtype=settings.dtype, endpoint=endpoint)
-    return for_this_run(profile, None, here, hardware).with_specs(identified)
+    revisions = {spec.revision for spec in profile.recipe.specs}
+    moved = [n for n in settings.model if Path(n).is_dir() and hub.find(n).revision in revisions]
+    here = Settings(model=moved, dtype=settings.dtype, endpoint=endpoint)
+    return for_this_run(profile, None, here, runtime.hardware).with_specs(identified)
 
 
 def _are_other_labels(given: Sequence[Label], ours: Sequence[Label], otherwise: str | None) -> bool:
@@ -157,7 +256,7 @@ def _same_weights(profile: Profile, name: str) -> dict[ScorerSpec, ScorerSpec]:
     known = profile.record.fingerprints
     if named := [spec for spec in recipe.specs if spec.model in (name, hub.full_name(name))]:
         return {spec: spec for spec in named}  # At the profile's revision, not the latest.
-    if recipe.is_remote or recipe.is_lookup:
+    if (recipe.is_remote or recipe.is_lookup) and not Path(name).is_dir():
         raise _conflict([f"--model {recipe.scorers[0].model}"])
     found = hub.find(name)
     hub.fetch_weights(found)
