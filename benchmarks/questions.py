@@ -22,7 +22,7 @@ from setsc.data.predictions import Decisions
 from setsc.data.read.documents import Corpus
 from setsc.data.sampling import shuffled
 from setsc.data.sheets.answers import marks_of, with_answers, with_later_labels
-from setsc.data.sheets.questions import NO, YES, Draw, Question
+from setsc.data.sheets.formats import NO, YES, Draw, Question
 from setsc.data.table import ReadOptions
 from setsc.fit.observing import Observer, observe
 from setsc.fit.questions import Candidates, Drawer, allotted, expected_gain, on_dev_rows

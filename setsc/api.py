@@ -15,12 +15,12 @@ from setsc.data.labels import Label, catch_all, make_labels, without_otherwise
 from setsc.data.predictions import Predictions
 from setsc.data.read.label_files import read_labels
 from setsc.data.sampling import CorpusSample
-from setsc.data.write import ours
+from setsc.data.write import guard
 from setsc.data.write.guard import claim, guarded
 from setsc.fit.runtime import Runtime, save_profile
 from setsc.fit.specs import is_default_embedder
+from setsc.heads.decisions import Method, Objective
 from setsc.heads.evidence import logit
-from setsc.heads.thresholds import Method, Objective
 from setsc.heads.trust import micro_macro
 from setsc.messages import SetscError, UsageError
 from setsc.models.devices import Dtype
@@ -164,7 +164,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the profile that `setsc classify --profile` and `load` read."""
         with guarded(), self._job(self._settings(fitted=bool(self._fitted))) as runtime:
-            claim(Path(path), ours.PROFILE)
+            claim(Path(path), guard.PROFILE)
             save_profile(self._fitted or runtime.start(self._given_labels()), Path(path))
 
     @classmethod

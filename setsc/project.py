@@ -13,13 +13,14 @@ from typing import Any
 from setsc.data.dataset import DEV_ROWS, Dataset
 from setsc.data.digests import sheet_key, text_digest
 from setsc.data.gold.finding import GoldOptions
+from setsc.data.gold.reading import load_dataset
+from setsc.data.headers import SHEET_ANSWER, SHEET_GOLD
 from setsc.data.labels import CATCH_ALL, Label, LabelNames, catch_all, without_otherwise
 from setsc.data.read.decoding import file_encoding, open_text, read_whole
 from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import listed_in, read_labels
-from setsc.data.sheets.loading import load_dataset
-from setsc.data.sheets.questions import DESCRIPTION, Question, record_of
-from setsc.data.table import SHEET_ANSWER, SHEET_GOLD, ReadOptions
+from setsc.data.sheets.formats import DESCRIPTION, Question, record_of
+from setsc.data.table import ReadOptions
 from setsc.data.write.guard import current_guard, write_text
 from setsc.data.write.writers import JSON_FORMATS, TABLE_FORMATS
 from setsc.fit.questions import WORTH_ASKING, expected_gain, is_part, on_dev_rows

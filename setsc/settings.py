@@ -9,8 +9,7 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, Literal, get_args, get_origin
 
-from setsc.heads.constraints import Decision
-from setsc.heads.thresholds import Goal, Method, Objective
+from setsc.heads.decisions import Decision, Goal, Method, Objective
 from setsc.messages import UsageError
 from setsc.models.devices import check_device
 from setsc.scoring.connection import check_url

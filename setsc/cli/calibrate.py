@@ -13,18 +13,18 @@ from setsc.cli.inputs import CorpusFile, Labelling, Reading, name_models, say_ne
 from setsc.cli.terminal import hide_routine, next_step, out, say, show, table
 from setsc.data.digests import row_keys
 from setsc.data.gold.finding import GoldOptions
+from setsc.data.gold.reading import load_dataset
 from setsc.data.labels import LabelNames, without_otherwise
 from setsc.data.read.documents import Corpus
 from setsc.data.sheets.answers import with_answers
-from setsc.data.sheets.loading import load_dataset
 from setsc.data.sheets.settling import overlap
 from setsc.data.sheets.store import spreadsheet_mark
-from setsc.data.write import ours
+from setsc.data.write import guard
 from setsc.data.write.guard import claim, current_guard, replacing
 from setsc.data.write.writers import to_json
 from setsc.fit.runtime import save_profile
 from setsc.fit.timing import affordable_rows
-from setsc.heads.constraints import Decision
+from setsc.heads.decisions import Decision
 from setsc.messages import SetscError, UsageError, log
 from setsc.profile import DevSource, Profile
 from setsc.project import Project
@@ -83,7 +83,7 @@ def calibrate(
     taken = inputs.files_read(labelling, settings, *files, *sought, corpus)
     replaces_former = bool(project and project.profile and output == project.profile_file)
     if not replaces_former:
-        claim(output, ours.PROFILE, taken)
+        claim(output, guard.PROFILE, taken)
     reports.prepare(report, reports.MEASURED, [*taken, compare])
 
     gold = GoldOptions(gold_columns or (), settings.new_label, settings.otherwise)

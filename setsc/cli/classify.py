@@ -15,10 +15,10 @@ from setsc.cli.printing import printed, show_counts, show_forecast
 from setsc.cli.reports import REPORT_FILES, Summarising
 from setsc.cli.terminal import say
 from setsc.data.gold.finding import GoldOptions
+from setsc.data.gold.reading import load_corrections
 from setsc.data.read.documents import Corpus
-from setsc.data.sheets.loading import load_corrections
 from setsc.data.table import Piped
-from setsc.data.write import ours
+from setsc.data.write import guard
 from setsc.data.write.guard import claim
 from setsc.data.write.outputs import Extras, Write, prediction_file
 from setsc.data.write.same_format import KeptFormat, check_spelling, kept_format
@@ -157,7 +157,7 @@ def classify(
 def _claim_outputs(
     output: Path | None, summary: Path | None, report: Path | None, taken: list[Path | None]
 ) -> None:
-    for path, kind in ((output, ours.PREDICTIONS), (summary, ours.SUMMARY)):
+    for path, kind in ((output, guard.PREDICTIONS), (summary, guard.SUMMARY)):
         if path:
             format_of(path)
             claim(path, kind, taken)

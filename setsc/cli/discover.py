@@ -12,7 +12,7 @@ from setsc.cli import inputs
 from setsc.cli.inputs import Reading
 from setsc.cli.terminal import TerminalProgress, next_step, out, say
 from setsc.data.read.documents import Corpus
-from setsc.data.write import ours
+from setsc.data.write import guard
 from setsc.data.write.guard import claim
 from setsc.data.write.writers import to_json, write_table
 from setsc.fit.runtime import Runtime, for_this_run
@@ -79,7 +79,7 @@ def draft_labels(corpus: Corpus, settings: Settings, path: Path) -> None:
 def _claim_draft(path: Path, read: Sequence[Path | None]) -> None:
     if path.suffix.lower() not in _TABLES:
         raise UsageError(f"{path}: a table of labels must end in {', '.join(_TABLES)}.")
-    claim(path, ours.DRAFT, read)
+    claim(path, guard.DRAFT, read)
 
 
 def _record(theme: Theme) -> dict[str, object]:

@@ -11,10 +11,10 @@ from setsc.cli.flags import SCORING
 from setsc.cli.inputs import Labelling, Reading, started
 from setsc.cli.terminal import next_step, out, say, show
 from setsc.data.gold.finding import GoldOptions
+from setsc.data.gold.reading import load_dataset
 from setsc.data.labels import Label
 from setsc.data.sheets.answers import with_answers
-from setsc.data.sheets.loading import load_dataset
-from setsc.data.write import ours
+from setsc.data.write import guard
 from setsc.data.write.guard import claim, replacing, write_text
 from setsc.data.write.writers import to_json
 from setsc.fit import students as workflow
@@ -27,7 +27,11 @@ from setsc.report.sections import shortcut_section
 from setsc.settings import Settings
 
 _OF_A_LABEL = ("parent", "one_of", "at_most_one_of")
-_FILES = {"model.onnx": ours.ONNX, "tokenizer.json": ours.TOKENIZER, "labels.json": ours.THRESHOLDS}
+_FILES = {
+    "model.onnx": guard.ONNX,
+    "tokenizer.json": guard.TOKENIZER,
+    "labels.json": guard.THRESHOLDS,
+}
 
 
 def distill(
@@ -51,7 +55,7 @@ def distill(
     corpus = inputs.corpus(sources, reading, unique=unique)
     sheets = [inputs.beside(name, reading, corpus, dev_split) for name in dev_files or ()]
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
-    claim(output, ours.PROFILE, taken)
+    claim(output, guard.PROFILE, taken)
     kind, _, embedder_name = student.partition(":")
     is_static = kind == "static"
     texts = workflow.lessons_from((each.text for each in corpus), is_static, limit, settings.seed)

@@ -15,8 +15,8 @@ from setsc.cli.inputs import CorpusFile, Labelling, Reading, name_models, starte
 from setsc.cli.printing import show_forecast
 from setsc.cli.terminal import TerminalProgress, out, say, show
 from setsc.data.gold.finding import GoldOptions
+from setsc.data.gold.reading import load_dataset
 from setsc.data.read.documents import Survey
-from setsc.data.sheets.loading import load_dataset
 from setsc.data.write.outputs import Extras, prediction_file
 from setsc.data.write.writers import to_json
 from setsc.fit.runtime import Runtime

@@ -22,7 +22,7 @@ from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import read_labels
 from setsc.data.sampling import CorpusSample
 from setsc.data.table import ReadOptions
-from setsc.data.write.ours import is_our_file
+from setsc.data.write.guard import is_our_file
 from setsc.fit.runtime import Runtime
 from setsc.messages import SetscError, UsageError, counted, log, some
 from setsc.profile import Profile

@@ -16,11 +16,11 @@ from setsc.cli.sample import draw_next
 from setsc.cli.terminal import out, say, show
 from setsc.data.digests import row_keys
 from setsc.data.gold.finding import GoldOptions
+from setsc.data.gold.reading import load_dataset
 from setsc.data.labels import Label, LabelNames, make_labels
 from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import listed_in
 from setsc.data.sheets.labelling import Quiz, Session, keep_new_labels
-from setsc.data.sheets.loading import load_dataset
 from setsc.data.sheets.settling import Settling, overlap
 from setsc.data.sheets.store import EDITABLE, SheetStore, layout_to_edit, sole_labeller
 from setsc.data.write.guard import check_writable, current_guard

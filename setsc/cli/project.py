@@ -20,9 +20,8 @@ from setsc.cli.terminal import hide_notices, out, say, table
 from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import read_labels
 from setsc.data.table import ReadOptions
-from setsc.data.write import ours
-from setsc.data.write.guard import claim
-from setsc.data.write.ours import is_our_file
+from setsc.data.write import guard
+from setsc.data.write.guard import claim, is_our_file
 from setsc.data.write.writers import to_json, write_table
 from setsc.messages import SetscError, UsageError, counted
 from setsc.project import Plan, Project, editing
@@ -74,7 +73,7 @@ def init(
     if is_drafted:
         draft_labels(corpus, settings, usual)
     elif labelling.label and labels and not (usual.exists() and read_labels(usual) == labels):
-        claim(usual, ours.DRAFT)
+        claim(usual, guard.DRAFT)
         write_table(usual, {"name": {str}}, ({"name": label.name} for label in labels))
     project = _remember(call, paths, kept, reading)
     if not is_drafted and not project.sheets:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from setsc.cli.terminal import say
 from setsc.data.read.documents import Corpus, Survey, Watcher
-from setsc.data.write import ours
+from setsc.data.write import guard
 from setsc.data.write.guard import claim, unused, write_text
 from setsc.data.write.same_format import KeptFormat
 from setsc.data.write.writers import to_json
@@ -22,17 +22,17 @@ from setsc.report.summary import Breakdown, RepeatTrial
 
 PAGE = "report.html"
 PREDICTIONS = "predictions.jsonl"
-MEASURED = {"report.json": ours.METRICS, "report.md": ours.MARKDOWN, PAGE: ours.PAGE}
-EVALUATED = {PREDICTIONS: ours.PREDICTIONS} | MEASURED
+MEASURED = {"report.json": guard.METRICS, "report.md": guard.MARKDOWN, PAGE: guard.PAGE}
+EVALUATED = {PREDICTIONS: guard.PREDICTIONS} | MEASURED
 REPORT_FILES = {
-    PAGE: ours.PAGE,
-    "findings.json": ours.FINDINGS,
-    "figures.csv": ours.FIGURES,
+    PAGE: guard.PAGE,
+    "findings.json": guard.FINDINGS,
+    "figures.csv": guard.FIGURES,
 }
 
 
 def prepare(
-    folder: Path | None, files: Mapping[str, ours.Output], inputs: Sequence[Path | None]
+    folder: Path | None, files: Mapping[str, guard.Output], inputs: Sequence[Path | None]
 ) -> None:
     if not folder:
         return
@@ -56,7 +56,7 @@ def write_measured(
 
 def write_page(path: Path, page: str) -> None:
     """A corpus's page and a rating's have one name, so one of the other kind is moved aside."""
-    is_ours = path.exists() and ours.PAGE.looks_like(path)
+    is_ours = path.exists() and guard.PAGE.looks_like(path)
     former = path.read_text("utf-8", "replace") if is_ours else page
     if pages.is_rating_page(former) != pages.is_rating_page(page):
         kind = "accuracy" if pages.is_rating_page(former) else "corpus"

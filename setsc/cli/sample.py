@@ -13,14 +13,19 @@ from setsc.cli.terminal import next_step, say
 from setsc.data.dataset import DEV_ROWS, Dataset
 from setsc.data.digests import sheet_key
 from setsc.data.gold.finding import GoldOptions
+from setsc.data.gold.reading import load_dataset
+from setsc.data.headers import SHEET_GOLD
 from setsc.data.labels import Label, places_of
 from setsc.data.read.documents import Corpus
-from setsc.data.sheets.loading import load_dataset
-from setsc.data.sheets.questions import HOW_TO_ANSWER, Question, write_questions
-from setsc.data.sheets.rows import how_to_label, write_sheet
+from setsc.data.sheets.formats import (
+    HOW_TO_ANSWER,
+    Question,
+    how_to_label,
+    write_questions,
+    write_sheet,
+)
 from setsc.data.sheets.store import EDITABLE
-from setsc.data.table import SHEET_GOLD
-from setsc.data.write import ours
+from setsc.data.write import guard
 from setsc.data.write.guard import claim
 from setsc.data.write.writers import format_of
 from setsc.messages import SetscError, UsageError, counted
@@ -74,7 +79,7 @@ def sample(
     skipped = [inputs.beside(name, reading, corpus) for name in names]
     format_of(output)
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *skipped)
-    claim(output, ours.SHEET, taken)
+    claim(output, guard.SHEET, taken)
     if corpus.is_sheet:
         raise SetscError(f"{corpus.name} already has a column {SHEET_GOLD}. Rename it.")
     corpus.announce()

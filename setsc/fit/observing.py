@@ -13,7 +13,7 @@ from setsc.data.labels import Label, opposites
 from setsc.data.predictions import Predictions
 from setsc.data.read.cleaning import cleaned, readable
 from setsc.fit.specs import entailment_model_for
-from setsc.heads.constraints import Decision
+from setsc.heads.decisions import Decision
 from setsc.heads.evidence import AnchorPool, Evidence, Words, scorer_name
 from setsc.heads.head import Head
 from setsc.heads.texts import count_grams

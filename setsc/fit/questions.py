@@ -9,8 +9,7 @@ import numpy as np
 from setsc.data.dataset import Dataset
 from setsc.data.digests import sheet_key, short_digest
 from setsc.data.sheets.answers import Pair, pair_of
-from setsc.data.sheets.questions import NO, UNSURE, YES, Draw, PairRecord, Question
-from setsc.data.sheets.rows import label_digest
+from setsc.data.sheets.formats import NO, UNSURE, YES, Draw, PairRecord, Question, label_digest
 from setsc.data.table import Document
 from setsc.heads.trust import Trust
 

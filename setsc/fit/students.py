@@ -19,8 +19,7 @@ from setsc.fit.runtime import Runtime
 from setsc.fit.timing import speed_up
 from setsc.fit.training import Fitted, Trainer, audited, besides
 from setsc.heads.evidence import Evidence
-from setsc.heads.head import Fold, Head, cross_validate, out_of_fold
-from setsc.heads.temperature import uncalibrated
+from setsc.heads.head import Fold, Head, cross_validate, out_of_fold, uncalibrated
 from setsc.heads.texts import MAX_EXAMPLES, check_example_count
 from setsc.messages import SetscError, UsageError, counted, log
 from setsc.profile import Profile, Recipe, Route, Student, narrowed

@@ -11,11 +11,11 @@ from setsc.data.predictions import Decisions
 from setsc.data.sampling import CorpusSample
 from setsc.fit.observing import Observer, as_read, observe, scoring_task
 from setsc.fit.runtime import Runtime
+from setsc.heads.decisions import FEW_POSITIVES
 from setsc.heads.evidence import Evidence
 from setsc.heads.head import Head, cross_validate, out_of_fold
 from setsc.heads.residuals import Probabilities, residuals_of
 from setsc.heads.texts import alike, first_places
-from setsc.heads.thresholds import FEW_POSITIVES
 from setsc.messages import SetscError, counted, log, some
 from setsc.profile import Profile, Recipe, Record, narrowed
 from setsc.report.ratings import advised

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from setsc.data.dataset import Dataset
-from setsc.heads.thresholds import FEW_POSITIVES
+from setsc.heads.decisions import FEW_POSITIVES
 
 _Z = 1.96
 _ONE_SIDED_Z = 1.645

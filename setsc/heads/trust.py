@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from setsc.data.dataset import Dataset
-from setsc.heads.thresholds import FEW_POSITIVES
+from setsc.heads.decisions import FEW_POSITIVES
 
 Verdict = Literal["good", "fair", "poor", "unknown"]
 _Z = 1.96

@@ -7,12 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from setsc.data.labels import Label
-from setsc.heads.constraints import Constraints, Decision
+from setsc.heads.decisions import Constraints, Decision, Goal
 from setsc.heads.evidence import WORD_SCORES
 from setsc.heads.head import FitMethod, Head
 from setsc.heads.probe import Probe
 from setsc.heads.residuals import Residuals
-from setsc.heads.thresholds import Goal
 from setsc.heads.trust import Trust
 from setsc.scoring.kinds import Static
 from setsc.scoring.spec import EmbedderSpec, PairSpec, Phrase, ScorerSpec

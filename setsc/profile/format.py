@@ -16,9 +16,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from setsc.data.labels import Label, make_labels
+from setsc.heads.decisions import Goal
 from setsc.heads.head import Calibrator, Cascade, FitMethod
 from setsc.heads.residuals import Residuals
-from setsc.heads.thresholds import Goal
 from setsc.heads.trust import Trust
 from setsc.messages import SetscError, first_line
 from setsc.models.static import StaticTable

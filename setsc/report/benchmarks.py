@@ -81,7 +81,7 @@ class Benchmark:
         return read_labelled(corpus, read_labels(folder / "labels.json"))
 
     def _from_hub(self) -> tuple[Dataset, Dataset]:
-        from setsc.data.read.arrow import dataset_table, load_split
+        from setsc.data.arrow import dataset_table, load_split
 
         if not self.hub:
             raise SetscError(

@@ -11,12 +11,12 @@ import numpy as np
 from setsc.messages import Sentence, counted, excerpt, percentages, some
 from setsc.profile import Profile
 from setsc.report.difference import LEVEL, Kind, Side, among_groups, over_time
-from setsc.report.documents import DocumentStore
 from setsc.report.groups import day_number
 from setsc.report.outcome import Effect, Outcome
 from setsc.report.shares import Share, Shares
 from setsc.report.summary import BLANK, Burst, Summary, Tally, merged
 from setsc.report.surges import Candidate, without_side_effects
+from setsc.report.views import DocumentStore
 
 TINY = 30  # A group with fewer documents says little.
 _HEADLINES = 5  # for each split

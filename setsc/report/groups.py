@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import combinations
 
+from setsc.data.cells import as_text, cell
 from setsc.data.gold.parsing import parsed
 from setsc.data.read.columns import column_for
 from setsc.data.read.documents import Corpus
-from setsc.data.table import Document, as_text, cell
+from setsc.data.table import Document
 from setsc.messages import SetscError, UsageError, counted, log
 
 MOST_GROUPS = 1000

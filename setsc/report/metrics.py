@@ -10,7 +10,7 @@ import scipy
 
 from setsc.data.dataset import Dataset
 from setsc.data.predictions import Decisions
-from setsc.heads.thresholds import Goal
+from setsc.heads.decisions import Goal
 from setsc.heads.trust import Trust, micro_macro, resampled_f1, trust_in_labels
 from setsc.report.difference import LEVEL
 

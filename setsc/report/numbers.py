@@ -8,8 +8,9 @@ from decimal import Decimal
 
 import numpy as np
 
+from setsc.data.cells import cell
 from setsc.data.read.columns import column_for
-from setsc.data.table import Document, cell
+from setsc.data.table import Document
 from setsc.messages import SetscError, UsageError, counted, log
 
 _LARGEST = 1e30  # Its cube must still be a number.

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from setsc.heads.constraints import Constraints
+from setsc.heads.decisions import Constraints
 from setsc.messages import Sentence
 from setsc.report.difference import LEVEL
 from setsc.report.shares import Shares

@@ -11,9 +11,9 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
+from setsc.data.sheets.formats import DESCRIPTION, UNSURE, answer_of
 from setsc.data.sheets.labelling import Quiz, Session
-from setsc.data.sheets.questions import DESCRIPTION, UNSURE, answer_of
-from setsc.heads.thresholds import FEW_POSITIVES
+from setsc.heads.decisions import FEW_POSITIVES
 from setsc.messages import SetscError, encodable, excerpt
 from setsc.web.listening import is_from_this_machine
 

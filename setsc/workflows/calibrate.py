@@ -18,7 +18,7 @@ from setsc.fit.runtime import Runtime, on_this_machine
 from setsc.fit.specs import without_eight_bits
 from setsc.fit.timing import speed_up
 from setsc.fit.training import Trainer
-from setsc.heads.constraints import Decision
+from setsc.heads.decisions import Decision
 from setsc.heads.head import cross_validate, out_of_fold
 from setsc.messages import SetscError, UsageError, log, some
 from setsc.profile import Profile, Recipe

@@ -7,9 +7,9 @@ from itertools import groupby
 
 from threadpoolctl import threadpool_limits
 
+from setsc.data.gold.reading import Corrections
 from setsc.data.predictions import Predictions
 from setsc.data.read.documents import Corpus, Survey
-from setsc.data.sheets.loading import Corrections
 from setsc.data.table import Document
 from setsc.data.write.outputs import Write
 from setsc.fit.hints import advise
@@ -17,11 +17,11 @@ from setsc.fit.observing import predict, with_tones
 from setsc.fit.runtime import Runtime
 from setsc.messages import log
 from setsc.profile import Profile
-from setsc.report.documents import DocumentStore
 from setsc.report.findings import Classified
 from setsc.report.outcome import outcome_of
 from setsc.report.shares import Shares
 from setsc.report.summary import Breakdown, Summary
+from setsc.report.views import DocumentStore
 from setsc.scoring.spec import ScorerSpec
 
 _COMPLAINTS_SHOWN = 5

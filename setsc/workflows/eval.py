@@ -11,10 +11,9 @@ from setsc.data.digests import is_among
 from setsc.data.labels import Label
 from setsc.data.predictions import Decisions
 from setsc.data.sampling import CorpusSample
-from setsc.fit.choosing import best_method, choose
+from setsc.fit.choosing import best_method, candidates, choose
 from setsc.fit.hints import advise
 from setsc.fit.observing import as_read, predict_each
-from setsc.fit.prompt_search import candidates
 from setsc.fit.routes import as_asked
 from setsc.fit.runtime import Runtime
 from setsc.fit.timing import Forecast, forecast

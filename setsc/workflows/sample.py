@@ -15,7 +15,7 @@ from setsc.data.digests import COMPARED_CHARACTERS, digest, is_among, sheet_key,
 from setsc.data.read.documents import Corpus
 from setsc.data.sampling import CORPUS_SAMPLE, seeded_sample, shuffled
 from setsc.data.sheets.answers import marks_of, with_answers
-from setsc.data.sheets.questions import Draw, Question
+from setsc.data.sheets.formats import Draw, Question
 from setsc.data.table import Document
 from setsc.fit.observing import as_read, predict, scoring_task
 from setsc.fit.questions import Candidates, Drawer, allotted, is_part, on_dev_rows

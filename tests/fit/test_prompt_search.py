@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from setsc.data.dataset import Dataset
-from setsc.fit.prompt_search import search
+from setsc.fit.choosing import search
 from setsc.scoring.matrix import Progress
 from tests.support import spec_for
 

@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from setsc.data.labels import Label
-from setsc.heads.constraints import Constraints, Decision
-from setsc.heads.thresholds import decide
+from setsc.heads.decisions import Constraints, Decision, decide
 from setsc.messages import UsageError
 
 LABELS = [

@@ -7,7 +7,7 @@ import pytest
 
 from setsc.data.dataset import Dataset, Origin
 from setsc.data.labels import Label
-from setsc.heads.constraints import Constraints, Decision
+from setsc.heads.decisions import Constraints, Decision
 from setsc.heads.evidence import Evidence
 from setsc.heads.head import Head, cross_validate, out_of_fold
 from setsc.heads.trust import micro_macro

@@ -9,12 +9,12 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from setsc.data.dataset import Dataset
 from setsc.fit.choosing import zero_shot_method
+from setsc.heads.decisions import Goal
 from setsc.heads.evidence import Evidence, sigmoid
 from setsc.heads.head import Head, cross_validate, out_of_fold
 from setsc.heads.pooled import fit_pooled, regress
 from setsc.heads.ridge import ridge
 from setsc.heads.texts import alike, count_grams
-from setsc.heads.thresholds import Goal
 from setsc.heads.trust import micro_macro
 from setsc.report.metrics import calibration_error
 

@@ -5,7 +5,7 @@ from sklearn.metrics import f1_score
 
 from setsc.data.dataset import Dataset
 from setsc.heads.evidence import Evidence
-from setsc.heads.temperature import best_rule, fit_temperature
+from setsc.heads.head import best_rule, fit_temperature
 
 GRID = [tau / 10 for tau in range(1, 10)]
 

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from setsc.data.dataset import Dataset
-from setsc.heads.constraints import Decision
-from setsc.heads.thresholds import Goal, decide, expected_f1_thresholds, meet_targets
+from setsc.heads.decisions import Decision, Goal, decide, expected_f1_thresholds, meet_targets
 
 P = np.array([[0.9, 0.6, 0.2], [0.1, 0.3, 0.2], [np.nan] * 3])
 costs = st.floats(0.1, 10)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from setsc import Classifier
-from setsc.heads.constraints import Decision
+from setsc.heads.decisions import Decision
 from setsc.messages import SetscError
 from setsc.profile.format import load_profile, profile_json
 from tests.support import ROOT

@@ -7,8 +7,7 @@ from playwright.sync_api import expect
 
 from setsc.data.labels import Label
 from setsc.data.read.documents import Corpus
-from setsc.data.sheets.questions import PairRecord, Question, write_questions
-from setsc.data.sheets.rows import label_digest
+from setsc.data.sheets.formats import PairRecord, Question, label_digest, write_questions
 from setsc.data.table import Document, ReadOptions
 from tests.browser import assert_readable_on_a_phone, browser_page, look
 from tests.servers import running

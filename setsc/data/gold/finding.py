@@ -4,22 +4,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from setsc.data.cells import as_text, cell, is_empty
 from setsc.data.gold import parsing
 from setsc.data.gold.parsing import FLAGS
 from setsc.data.gold.rows import answer_columns
+from setsc.data.headers import GOLD_NAMES, SHEET_GOLD, is_predictions_column, stem
 from setsc.data.labels import Label, LabelNames, fold, name_key
 from setsc.data.read.columns import named_column, obvious_column
 from setsc.data.read.documents import Corpus
-from setsc.data.table import (
-    GOLD_NAMES,
-    SHEET_GOLD,
-    Document,
-    as_text,
-    cell,
-    is_empty,
-    is_predictions_column,
-    stem,
-)
+from setsc.data.table import Document
 from setsc.messages import SetscError, UsageError, counted, log, some, suggestion
 
 _NEGATION = re.compile(r"\b(not?|non|without)\W*$")

@@ -10,9 +10,10 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
+from setsc.data.cells import as_text, is_empty
 from setsc.data.labels import NO_LABEL, Label, LabelNames, name_key, tidy
 from setsc.data.read.documents import Corpus
-from setsc.data.table import Document, as_text, is_empty
+from setsc.data.table import Document
 from setsc.messages import Faults, UsageError, log
 
 FLAGS: dict[str, bool | None] = {

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from setsc.data.cells import as_text, cell, is_empty
 from setsc.data.gold import parsing
 from setsc.data.gold.parsing import FLAGS, parsed
+from setsc.data.headers import SHEET_GOLD
 from setsc.data.labels import Label, LabelNames, fold, is_otherwise
-from setsc.data.table import SHEET_GOLD, Document, as_text, cell, is_empty
+from setsc.data.table import Document
 from setsc.messages import Faults, some, suggestion
 
 _LABELLERS = ("annotator id", "annotator", "labeller", "labeler", "coder", "rater")

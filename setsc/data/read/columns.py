@@ -7,21 +7,10 @@ from dataclasses import replace
 from itertools import count, islice, takewhile
 from typing import Any
 
+from setsc.data.cells import BETWEEN_TEXTS, as_text, cell, is_empty
+from setsc.data.headers import HOLDERS_OF_TEXT, ID_NAMES, SHEET_GOLD, TEXT_NAMES, stem
 from setsc.data.labels import fold
-from setsc.data.table import (
-    BETWEEN_TEXTS,
-    HOLDERS_OF_TEXT,
-    ID_NAMES,
-    SHEET_GOLD,
-    TEXT_NAMES,
-    ReadOptions,
-    Row,
-    Table,
-    as_text,
-    cell,
-    is_empty,
-    stem,
-)
+from setsc.data.table import ReadOptions, Row, Table
 from setsc.messages import SetscError, UsageError, log, suggestion
 
 _ROWS_THAT_SHOW_THE_COLUMNS = 1000

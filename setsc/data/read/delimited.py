@@ -10,20 +10,11 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
+from setsc.data.cells import by_column, from_cell
+from setsc.data.headers import column_names, is_our_output
 from setsc.data.read.decoding import encoding_note, file_encoding, flaw, lines_of, open_text
 from setsc.data.read.header import RawRow, check_not_a_title, find_header, likely_header, top_of
-from setsc.data.table import (
-    MAX_ROW_CHARACTERS,
-    TOO_LARGE,
-    Layout,
-    ReadOptions,
-    Row,
-    Table,
-    by_column,
-    column_names,
-    from_cell,
-    is_our_output,
-)
+from setsc.data.table import MAX_ROW_CHARACTERS, TOO_LARGE, Layout, ReadOptions, Row, Table
 from setsc.messages import log
 
 _SAMPLE_LINES = 2000

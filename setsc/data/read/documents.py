@@ -11,26 +11,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
+from setsc.data.cells import as_text, cell
+from setsc.data.headers import SHEET_ANSWER, SHEET_GOLD, stem
 from setsc.data.labels import fold
 from setsc.data.read import sources
 from setsc.data.read.columns import text_of, with_columns
-from setsc.data.read.lines import hint_at_lines
 from setsc.data.read.merging import IdCheck, Merged, check_for_unique
+from setsc.data.read.sources import hint_at_lines
 from setsc.data.sampling import Reservoir
-from setsc.data.table import (
-    BLANK,
-    SHEET_ANSWER,
-    SHEET_GOLD,
-    Document,
-    Layout,
-    ReadOptions,
-    Row,
-    Table,
-    as_text,
-    cell,
-    stem,
-)
-from setsc.data.write.ours import is_our_file, is_ours
+from setsc.data.table import BLANK, Document, Layout, ReadOptions, Row, Table
+from setsc.data.write.guard import is_our_file, is_ours
 from setsc.messages import SetscError, UsageError, counted, log, some
 
 SURVEY_SAMPLE = 200

@@ -7,19 +7,10 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
+from setsc.data.cells import as_text, by_column, is_empty
+from setsc.data.headers import ID_NAMES, SHEET_ANSWER, SHEET_GOLD, column_names
 from setsc.data.labels import fold
-from setsc.data.table import (
-    BLANK,
-    ID_NAMES,
-    SHEET_ANSWER,
-    SHEET_GOLD,
-    ReadOptions,
-    Row,
-    as_text,
-    by_column,
-    column_names,
-    is_empty,
-)
+from setsc.data.table import BLANK, ReadOptions, Row
 from setsc.messages import SetscError, UsageError
 
 TOP_ROWS = 50

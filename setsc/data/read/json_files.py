@@ -9,17 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+from setsc.data.headers import HOLDERS_OF_TEXT
 from setsc.data.labels import fold
 from setsc.data.read.decoding import encoding_note, file_encoding, flaw, lines_of, open_text
-from setsc.data.table import (
-    HOLDERS_OF_TEXT,
-    MAX_NESTING,
-    MAX_ROW_CHARACTERS,
-    TOO_LARGE,
-    ReadOptions,
-    Row,
-    Table,
-)
+from setsc.data.table import MAX_NESTING, MAX_ROW_CHARACTERS, TOO_LARGE, ReadOptions, Row, Table
 from setsc.messages import SetscError
 
 # Decimal keeps an id such as 1.10 as it was typed.

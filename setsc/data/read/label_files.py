@@ -5,12 +5,14 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from setsc.data.cells import as_text
+from setsc.data.headers import GUIDE_NONE, SHEET_GUIDE
 from setsc.data.labels import Label, fold, make_labels
 from setsc.data.read.decoding import extension, file_encoding, flaw, open_text, read_whole
 from setsc.data.read.delimited import read_delimited
 from setsc.data.read.documents import Corpus
 from setsc.data.read.sources import open_file
-from setsc.data.table import GUIDE_NONE, SHEET_GUIDE, ReadOptions, Table, as_text
+from setsc.data.table import ReadOptions, Table
 from setsc.messages import SetscError, log, suggestion
 
 Entries = list[tuple[str, object]]  # each label's place in the file, and what is said of it

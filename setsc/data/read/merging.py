@@ -11,20 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
+from setsc.data.cells import BETWEEN_TEXTS, as_text, cell, is_empty
+from setsc.data.headers import SHEET_GOLD
 from setsc.data.labels import fold
 from setsc.data.read.columns import text_of
-from setsc.data.table import (
-    BETWEEN_TEXTS,
-    MAX_ROW_CHARACTERS,
-    SHEET_GOLD,
-    Document,
-    ReadOptions,
-    Row,
-    Table,
-    as_text,
-    cell,
-    is_empty,
-)
+from setsc.data.table import MAX_ROW_CHARACTERS, Document, ReadOptions, Row, Table
 from setsc.messages import UsageError, counted, log
 from setsc.storage import Spool
 

@@ -17,9 +17,10 @@ from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.table import Table as ExcelTable
 from openpyxl.xml.functions import fromstring
 
+from setsc.data.cells import as_text, is_empty
 from setsc.data.labels import fold
 from setsc.data.read.header import Header, RawRow, find_header, likely_header, top_of
-from setsc.data.table import MAX_COLUMNS, Layout, ReadOptions, Row, Table, as_text, is_empty
+from setsc.data.table import MAX_COLUMNS, Layout, ReadOptions, Row, Table
 from setsc.messages import SetscError, explained
 
 # XML cannot hold control characters, so the format writes them as _x001B_. Some programs write an

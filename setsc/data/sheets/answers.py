@@ -14,7 +14,7 @@ import numpy as np
 from setsc.data.dataset import Dataset, Origin
 from setsc.data.digests import sheet_key
 from setsc.data.labels import Label
-from setsc.data.sheets.questions import UNSURE, YES, Question
+from setsc.data.sheets.formats import UNSURE, YES, Question
 from setsc.messages import Faults, SetscError, counted, log, some
 
 _OFTEN_UNSURE = 0.1

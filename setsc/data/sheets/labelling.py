@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from setsc.data.gold import parsing
+from setsc.data.headers import SHEET_GUIDE
 from setsc.data.labels import Label, LabelNames, groups_of, lineages, name_key
 from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import listed_in
-from setsc.data.sheets.questions import UNSURE, answer_of, record_of
-from setsc.data.sheets.rows import offered, record_for, records_of
+from setsc.data.sheets.formats import UNSURE, answer_of, offered, record_for, record_of, records_of
 from setsc.data.sheets.settling import Opinions
 from setsc.data.sheets.store import SheetStore
-from setsc.data.table import SHEET_GUIDE, Document
+from setsc.data.table import Document
 from setsc.messages import Faults, SetscError, counted, log, some
 
 _A_SLIP = 0.8  # A name that is this like a label's is taken for its misspelling.

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from setsc.data.cells import as_text, cell
 from setsc.data.dataset import Dataset
 from setsc.data.digests import row_keys, text_digest
+from setsc.data.headers import SHEET_GOLD, SHEET_RECORD
 from setsc.data.labels import LabelNames, fold
 from setsc.data.read.documents import Corpus
-from setsc.data.sheets.rows import guide_of
+from setsc.data.sheets.formats import guide_of
 from setsc.data.sheets.store import check_free
-from setsc.data.table import SHEET_GOLD, SHEET_RECORD, Document, Looks, as_text, cell
+from setsc.data.table import Document, Looks
 from setsc.data.write.guard import name_for_former
 from setsc.data.write.writers import write_table
 from setsc.messages import UsageError, counted, log

@@ -7,18 +7,12 @@ from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from setsc.data.cells import as_cell, as_text
+from setsc.data.headers import SHEET_ANSWER, SHEET_GOLD, SHEET_RECORD
 from setsc.data.labels import fold
 from setsc.data.read.documents import Corpus
 from setsc.data.read.sources import open_file
-from setsc.data.table import (
-    SHEET_ANSWER,
-    SHEET_GOLD,
-    SHEET_RECORD,
-    Document,
-    Layout,
-    as_cell,
-    as_text,
-)
+from setsc.data.table import Document, Layout
 from setsc.data.write.guard import check_writable, replacing, scratch_copy
 from setsc.data.write.writers import quoted
 from setsc.messages import Faults, SetscError, UsageError

@@ -17,12 +17,13 @@ import openpyxl
 from openpyxl.utils import column_index_from_string, get_column_letter
 from openpyxl.worksheet.cell_range import CellRange
 
+from setsc.data.headers import SHEET_GUIDE
 from setsc.data.labels import Label, fold
 from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import listed_in
 from setsc.data.read.spreadsheet import open_workbook, records_in, sheet_records
-from setsc.data.sheets.rows import guide_of
-from setsc.data.table import SHEET_GUIDE, Layout
+from setsc.data.sheets.formats import guide_of
+from setsc.data.table import Layout
 from setsc.data.write.guard import name_for_former, replacing, scratch_copy
 from setsc.data.write.workbooks import CannotKeep, Cells, escaped, load_whole
 from setsc.messages import SetscError, log

@@ -11,9 +11,10 @@ from typing import IO, Any
 
 import numpy as np
 
+from setsc.data.cells import as_text, values_of
 from setsc.data.predictions import DECIMALS, Predictions
 from setsc.data.read.documents import Survey
-from setsc.data.table import MAX_COLUMNS, MAX_ROWS, Document, Looks, as_text, values_of
+from setsc.data.table import MAX_COLUMNS, MAX_ROWS, Document, Looks
 from setsc.data.write.same_format import KeptFormat
 from setsc.data.write.writers import (
     JSON_FORMATS,

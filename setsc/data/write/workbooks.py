@@ -22,18 +22,9 @@ from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.dimensions import ColumnDimension
 from openpyxl.worksheet.table import TableColumn
 
+from setsc.data.cells import as_text, values_of
 from setsc.data.read.header import RawRow
-from setsc.data.table import (
-    MAX_COLUMNS,
-    MAX_ROWS,
-    Columns,
-    Guide,
-    Layout,
-    Looks,
-    Put,
-    as_text,
-    values_of,
-)
+from setsc.data.table import MAX_COLUMNS, MAX_ROWS, Columns, Guide, Layout, Looks, Put
 from setsc.messages import SetscError, UsageError, log
 from setsc.storage import Spool
 

@@ -13,7 +13,8 @@ from typing import IO, Any, Protocol
 
 import numpy as np
 
-from setsc.data.table import FORMULA, Columns, Looks, as_cell, as_text, values_of
+from setsc.data.cells import FORMULA, as_cell, as_text, values_of
+from setsc.data.table import Columns, Looks
 from setsc.data.write.guard import replacing
 from setsc.messages import UsageError, counted, log
 
@@ -104,7 +105,7 @@ def open_writer(
 
             writer = WorkbookWriter(draft, columns, looks or Looks())
         elif kind == ".parquet":
-            from setsc.data.write.parquet import ParquetWriter
+            from setsc.data.arrow import ParquetWriter
 
             writer = ParquetWriter(draft, columns, types)
         else:
