@@ -141,7 +141,7 @@ def _answered_in(project: Project) -> list[Corpus]:
     for file in project.answered:
         if spreadsheet_mark(Path(file.name)):
             log.warning(
-                "%s is open in a spreadsheet. Only the answers saved there count.", file.name
+                f"{file.name} is open in a spreadsheet. Only the answers saved there count."
             )
     return project.answered
 

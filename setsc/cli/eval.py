@@ -129,7 +129,7 @@ def _every_benchmark(data_dir: Path | None) -> dict[str, Splits]:
     found = {}
     for name, benchmark in benchmarks().items():
         if data_dir and not benchmark.is_in(data_dir):
-            log.warning("%s is left out, since %s has no folder of that name.", name, data_dir)
+            log.warning(f"{name} is left out, since {data_dir} has no folder of that name.")
             continue
         try:
             dev, test = benchmark.load(data_dir)
@@ -137,7 +137,7 @@ def _every_benchmark(data_dir: Path | None) -> dict[str, Splits]:
         except SetscError as error:
             if data_dir:
                 raise
-            log.warning("%s is left out. %s", name, str(error).removesuffix(OFFLINE).strip())
+            log.warning(f"{name} is left out. {str(error).removesuffix(OFFLINE).strip()}")
     if not found:
         raise SetscError(
             "No benchmark can be had. Give --data-dir a folder in which each has its own, such as "

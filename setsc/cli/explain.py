@@ -49,7 +49,7 @@ def explain(
     ):
         for document in shown:
             if document.error:
-                log.warning("%s", document.complaint)
+                log.warning(document.complaint)
                 unreadable = True
             found = workflow.explain(runtime, profile, document.text, unit)
             if as_json:

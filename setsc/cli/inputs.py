@@ -83,7 +83,7 @@ def exports_among(names: Sequence[str] | None, *named: Path | None) -> list[str]
     others = list(filter(is_own, names)) if len(names) > 1 else []
     if not others or len(others) == len(names):
         return list(names)
-    log.warning("Passed over setsc's own files: %s. Name one alone to read it.", some(others, 8))
+    log.warning(f"Passed over setsc's own files: {some(others, 8)}. Name one alone to read it.")
     return [name for name in names if name not in others]
 
 
@@ -129,7 +129,7 @@ def labels(
     typed = labelling.label or []
     if len(typed) == 1 and "," in typed[0] and not labelling.labels:
         log.info(
-            "%r is taken as one label. For several, repeat -l, as in: -l billing -l bug", typed[0]
+            f"{typed[0]!r} is taken as one label. For several, repeat -l, as in: -l billing -l bug"
         )
     listed = read_labels(labelling.labels, reading.encoding) if labelling.labels else ()
     entries: list[tuple[str, object]] = [(str(labelling.labels), vars(label)) for label in listed]
@@ -174,7 +174,7 @@ def with_new_labels(settings: Settings, dev: Dataset) -> Settings:
     )
     new = [n for n in unknown if n not in named and not is_otherwise(n, otherwise)]
     if new:
-        log.info("Dev was labelled without %s, so its rows count as unknown there.", some(new, 8))
+        log.info(f"Dev was labelled without {some(new, 8)}, so its rows count as unknown there.")
     return replace(settings, new_label=[*settings.new_label, *new]) if new else settings
 
 
@@ -194,7 +194,7 @@ def started(
         if corpus:
             corpus.announce()
         count = len(saved.labels if saved else labels or ())
-        log.debug("Starting, with %s.", counted(count, "label"))
+        log.debug(f"Starting, with {counted(count, 'label')}.")
         profile = runtime.start(labels, saved, is_dry, texts)
         name_models(runtime, profile, prompts)
         yield runtime, profile
@@ -209,10 +209,10 @@ def name_models(runtime: Runtime, profile: Profile, prompts: bool = True) -> Non
             details.append(spec.mode)
         if spec.read_once:
             details.append("read once")
-        log.debug("Model: %s (%s)", spec.model, ", ".join(details))
+        log.debug(f"Model: {spec.model} ({', '.join(details)})")
         if prompts and spec in profile.recipe.scorers:
             wording = "one list of all the labels" if spec.only_lists_labels else spec.wording
-            log.debug("Prompt: %s", wording)
+            log.debug(f"Prompt: {wording}")
 
 
 def say_next(project: Project) -> None:

@@ -167,10 +167,10 @@ def _qualify(result: Classified, estimating: bool) -> None:
     """What the reader of the figures has to know."""
     summary = result.summary
     if summary.total.blank:
-        log.info("%s", summary.about_blanks)
+        log.info(summary.about_blanks)
     if summary.unreadable:
         rows = counted(summary.unreadable, "row")
-        log.warning("%s could not be read or scored; see `error` in the output.", rows)
+        log.warning(f"{rows} could not be read or scored; see `error` in the output.")
     if not result.profile.record.calibrated:
         say("The probabilities are uncalibrated. `setsc calibrate` fits them to your examples.")
     elif estimating and not result.shares.are_estimated:
@@ -180,12 +180,12 @@ def _qualify(result: Classified, estimating: bool) -> None:
             "a random sample."
         )
     if estimating and result.shares.about_unseen:
-        log.warning("%s", result.shares.about_unseen)
+        log.warning(result.shares.about_unseen)
     if result.outcome and result.outcome.left_out:
         rows = counted(result.outcome.left_out, "row")
         say(f"The effects on {result.outcome.column} leave out {rows} with no number or no text.")
     for warning in result.warnings:
-        log.warning("%s", warning)
+        log.warning(warning)
     if summary.corrected:
         say(f"{counted(summary.corrected, 'document')} got your own labels.")
 

@@ -62,7 +62,7 @@ def write_page(path: Path, page: str) -> None:
         kind = "accuracy" if pages.is_rating_page(former) else "corpus"
         kept = unused(path.with_stem(f"report-{kind}"))
         path.rename(kept)
-        log.warning("%s was another command's report, which is now %s.", path, kept)
+        log.warning(f"{path} was another command's report, which is now {kept}.")
     write_text(path, page)
 
 

@@ -183,13 +183,11 @@ class TerminalProgress(Progress):
             and self.seconds_left > LONG_RUN_SECONDS
             and not self.warned
         ):
-            log.warning(
-                "This run will take about %s. %s", duration(self.seconds_left), FASTER_ROUTES
-            )
+            log.warning(f"This run will take about {duration(self.seconds_left)}. {FASTER_ROUTES}")
             self.warned = True
         self._draw(self.title, state)
         if not err.is_terminal and self.elapsed - self.last_line > _LINE_EVERY_SECONDS:
-            log.debug("%s: %s", self.title, state)
+            log.debug(f"{self.title}: {state}")
             self.last_line = self.elapsed
 
     def _draw(self, title: str, state: str) -> None:

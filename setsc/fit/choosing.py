@@ -203,7 +203,7 @@ def _best_route(budget: Budget, offered: list[Route], too_slow: list[Route]) -> 
     ratings = {each: RouteRating(each.name, round(budget.to_label(each), 1)) for each in too_slow}
     for route in offered:
         if fits and not budget.has_time_left(route):
-            log.info("There is no time left to rate %s.", route.name)
+            log.info(f"There is no time left to rate {route.name}.")
             continue
         started = time.monotonic()
         fits[route] = fitted = (
@@ -229,9 +229,9 @@ def _winner(budget: Budget, fits: dict[Route, Fitted], ratings: dict[Route, Rout
     if not in_time:
         fastest = ratings[fastest_first[0]]
         log.warning(
-            "No route fits %s. The fastest, %s, is saved: it takes about %s, or %s too long.",
-            *(duration(budget.allowed), fastest.name, duration(fastest.seconds)),
-            duration(fastest.seconds - budget.allowed),
+            f"No route fits {duration(budget.allowed)}. The fastest, {fastest.name}, is saved: it "
+            f"takes about {duration(fastest.seconds)}, or "
+            f"{duration(fastest.seconds - budget.allowed)} too long."
         )
         return fastest_first[0]
 

@@ -25,7 +25,7 @@ _WORD = re.compile(r"[^\W\d_]{2,}")
 
 def advise(recipe: Recipe, texts: Sequence[str]) -> None:
     for found, remedy in hints(recipe, texts):
-        log.warning("%s %s", found, remedy)
+        log.warning(f"{found} {remedy}")
 
 
 def hints(recipe: Recipe, texts: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -350,9 +350,9 @@ def judge_of_tone(runner: Runner, recipe: Recipe, settings: Settings) -> ScorerS
     spec = able[0] if able else entailment_model_for(recipe.specs, settings, runner.host.hardware)
     if not able:
         log.warning(
-            "The profile's model cannot judge tone, so %s does. That takes two passes of it for "
-            "each label given, and far longer than the labels. --dry-run estimates the time.",
-            spec.model,
+            f"The profile's model cannot judge tone, so {spec.model} does. That takes two passes "
+            "of it for each label given, and far longer than the labels. --dry-run estimates the "
+            "time."
         )
     prompt = replace(
         spec.prompt, question="Is the writer {label}?", hypothesis="The writer is {label}."
@@ -377,7 +377,7 @@ def with_tones(
     read = as_read(recipe, texts)
     answers = runner.scores(judge, read, phrases_of_tone(recipe), wanted)
     for failure in answers.failures.values():
-        log.warning("Some tones are left unclear, since they got no score: %s.", failure.reason)
+        log.warning(f"Some tones are left unclear, since they got no score: {failure.reason}.")
     positive, negative = np.hsplit(answers.scores, 2)
     lead = np.nan_to_num(positive - negative)
     return replace(found, tones=(np.sign(lead) * (np.abs(lead) >= _TOO_CLOSE)).astype(np.int8))

@@ -71,10 +71,10 @@ def _larger(trainer: Trainer) -> EmbedderSpec | None:
         backend = trainer.runner.backend(spec)
         if not backend.is_ready:
             size = size_text(backend.download_size())
-            log.info("There is time for %s, so it is downloaded (%s) to compare.", name, size)
+            log.info(f"There is time for {name}, so it is downloaded ({size}) to compare.")
             backend.download()
     except SetscError as error:
-        log.info("%s is left out of the comparison. %s", name, error)
+        log.info(f"{name} is left out of the comparison. {error}")
         return None
     return spec
 

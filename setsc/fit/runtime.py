@@ -103,7 +103,7 @@ class Runtime:
         """
         hardware = self.hardware_for(saved)
         if fault := hardware.gpu_fault:
-            log.warning("The GPU is not used. %s", fault)
+            log.warning(f"The GPU is not used. {fault}")
         if saved:
             profile = for_this_run(saved, labels, self.settings, hardware)
         elif labels:
@@ -132,7 +132,7 @@ def plain_recipe(
     scorers = make_specs(settings, hardware, texts, [label.description for label in labels])
     otherwise = _otherwise(settings)
     if not otherwise and (otherwise := catch_all(labels)):
-        log.info("%r goes to the documents that get no other label.", otherwise)
+        log.info(f"{otherwise!r} goes to the documents that get no other label.")
     labels = without_otherwise(labels, otherwise)
     new = tuple(labels[place].name for place in places_of(labels, settings.new_label))
     recipe = Recipe(

@@ -177,7 +177,7 @@ def distill(
     is_limited: bool,
 ) -> tuple[Profile, ShortcutCost]:
     """Unless the user has limited the texts, a static student gets those that there is time for."""
-    log.info("Student: %s%s", "a table from " * student.is_static, student.embedder.model)
+    log.info(f"Student: {'a table from ' * student.is_static}{student.embedder.model}")
     lessons = _lessons(teacher, texts, dev)
     trainer = fresh = None
     if dev:  # Rows from which the teacher estimates shares are known to be random.
@@ -189,12 +189,11 @@ def distill(
     seconds = _SECONDS if student.is_static and not is_limited else math.inf
     made = Distillation(runtime, teacher, student, lessons, None if fresh else trainer, seconds)
     taught = len(made.rows)
-    log.debug("The student is learning from %s.", counted(taught, "text"))
+    log.debug(f"The student is learning from {counted(taught, 'text')}.")
     if student.is_static and taught < _FEW_FOR_A_TABLE:
         log.warning(
-            "A static student of only %s may fall several points short of its teacher. Give it "
-            "more documents, or a higher --limit.",
-            counted(taught, "text"),
+            f"A static student of only {counted(taught, 'text')} may fall several points short of "
+            "its teacher. Give it more documents, or a higher --limit."
         )
     profile = made.profile
     faster = speed_up(runtime.runner, teacher, profile, lessons)
@@ -239,7 +238,7 @@ def _new_to(teacher: Profile, dev: Dataset) -> Dataset | None:
     fresh = [row for row, text in enumerate(dev.texts) if text_digest(text) not in learned]
     if len(fresh) >= max(FOLDS, len(dev.texts) / 2):
         if seen := len(dev.texts) - len(fresh):
-            log.info("Left out %s that the teacher was fitted on.", counted(seen, "dev row"))
+            log.info(f"Left out {counted(seen, 'dev row')} that the teacher was fitted on.")
         return dev.take(fresh)
     if teacher.recipe.is_lookup:
         raise UsageError(

@@ -226,7 +226,7 @@ def affordable_rows(runner: Runner, settings: Settings, plain: Profile, dev: Dat
         rows = _FEWEST_ROWS << max(int(math.log2(most / _FEWEST_ROWS)), 0)
     if rows == len(texts):
         return None
-    log.info("There is time for %s of the %s dev rows.", f"{rows:,}", f"{len(texts):,}")
+    log.info(f"There is time for {rows:,} of the {len(texts):,} dev rows.")
     return rows
 
 
@@ -317,14 +317,14 @@ class Budget:
                     seconds *= 2  # The search for the prompt is a second pass over dev.
             if spent + seconds > self.for_fits:
                 log.debug(
-                    "Leaving out %s, which would take %s to rate.", route.name, duration(seconds)
+                    f"Leaving out {route.name}, which would take {duration(seconds)} to rate."
                 )
                 continue
             taken.append(route)
             spent += seconds
             has_prompt = has_prompt or is_large
-        log.debug("Routes: %s.", ", ".join(route.name for route in taken))
-        log.info("Rating %s will take about %s.", counted(len(taken), "route"), duration(spent))
+        log.debug(f"Routes: {', '.join(route.name for route in taken)}.")
+        log.info(f"Rating {counted(len(taken), 'route')} will take about {duration(spent)}.")
         return taken
 
     def has_time_left(self, route: Route) -> bool:

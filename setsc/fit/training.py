@@ -53,7 +53,7 @@ class Trainer:
         with scoring_task(self.runner, recipe, "Scoring dev", len(self.observer.texts)):
             observed = observe(self.observer, recipe)
         for row, error in observed.errors.items():
-            log.warning("%s: %s.", self.dev.documents[row].place, error)
+            log.warning(f"{self.dev.documents[row].place}: {error}.")
         return observed.evidence
 
     def fit(self, recipe: Recipe) -> Fitted:
@@ -124,7 +124,7 @@ def _ready(dev: Dataset, recipe: Recipe) -> tuple[Dataset, list[str]]:
     texts = as_read(recipe, dev.texts)
     rows = [row for row, text in enumerate(texts) if text.strip()]
     if len(rows) < len(texts):
-        log.info("Left out %s with no text.", counted(len(texts) - len(rows), "dev row"))
+        log.info(f"Left out {counted(len(texts) - len(rows), 'dev row')} with no text.")
     dev = dev.relabelled(recipe.labels).take(rows)
     texts = [texts[row] for row in rows]
     rated = [texts[row] for row in np.flatnonzero(dev.whole)]
@@ -142,7 +142,7 @@ def _ready(dev: Dataset, recipe: Recipe) -> tuple[Dataset, list[str]]:
         if not (dev.targets == 0).any():
             raise SetscError("Dev has no pair that is known to be a no. Add rejected labels too.")
         names = some([recipe.names[column] for column in np.flatnonzero(one_sided)])
-        log.warning("Dev has no known no for %s, so its yeses are not used either.", names)
+        log.warning(f"Dev has no known no for {names}, so its yeses are not used either.")
         dev.targets[:, one_sided] = np.nan
     dev = with_duplicates(dev, texts)
     _report_duplicates(dev.take(~dev.asked))
@@ -163,11 +163,11 @@ def _report_duplicates(dev: Dataset) -> None:
             conflicts.append(f"{a.place} and {b.where if a.source == b.source else b.place}")
     if extra := len(dev.groups) - len(set(dev.groups)):
         log.info(
-            "Dev has %s, exact or near. Duplicates are held out together.",
-            counted(extra, "duplicate"),
+            f"Dev has {counted(extra, 'duplicate')}, exact or near. Duplicates are held out "
+            "together."
         )
     if conflicts:
-        log.warning("Duplicate texts have conflicting labels. Check %s.", some(conflicts, 10))
+        log.warning(f"Duplicate texts have conflicting labels. Check {some(conflicts, 10)}.")
 
 
 def warn_of_thin_evidence(profile: Profile, dev: Dataset) -> None:
@@ -178,11 +178,11 @@ def warn_of_thin_evidence(profile: Profile, dev: Dataset) -> None:
         log.warning("Dev has too few random rows, so its figures need not hold for the corpus.")
     if absent := [name for name, count in support.items() if not count]:
         log.info(
-            "Hint: no dev row has %s. For any that came after dev was labelled, add --new-label.",
-            some(absent),
+            f"Hint: no dev row has {some(absent)}. For any that came after dev was labelled, add "
+            "--new-label."
         )
     if rare := [f"{name} ({count})" for name, count in support.items() if count < FEW_POSITIVES]:
-        log.warning("Too few positives in dev to trust the figures for: %s.", some(rare))
+        log.warning(f"Too few positives in dev to trust the figures for: {some(rare)}.")
     if unsupported := profile.head.unsupported:
         log.warning(
             "The dev data cannot support the precision or recall target for: %s. Lower the "
@@ -198,8 +198,7 @@ def warn_if_unlike(dev: Dataset, held_out: Decisions, on_corpus: np.ndarray) -> 
     each = zip(dev.labels, on_dev, map(Probabilities.of, on_corpus.T), strict=True)
     if unlike := [label.name for label, ours, theirs in each if ours and ours.is_unlike(theirs)]:
         log.warning(
-            "Dev is too unlike the corpus to be a random sample of it, in: %s. Shares and figures "
-            "may be off. Label a random sample of any newer documents, and give rows that you "
-            "sought out to --examples.",
-            some(unlike, 8),
+            f"Dev is too unlike the corpus to be a random sample of it, in: {some(unlike, 8)}. "
+            "Shares and figures may be off. Label a random sample of any newer documents, and "
+            "give rows that you sought out to --examples."
         )

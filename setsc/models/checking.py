@@ -111,6 +111,6 @@ def _lengths(x: Tensor) -> Tensor:
 @cache
 def _say_once(cause: str) -> None:
     log.warning(
-        "The fused GPU kernels are not used (%s). The plain pass is slower, with the same scores.",
-        cause,
+        f"The fused GPU kernels are not used ({cause}). The plain pass is slower, with the same "
+        "scores."
     )

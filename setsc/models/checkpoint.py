@@ -378,7 +378,7 @@ def _digest(file: Path) -> str:
     console = Console(stderr=True)
     slow = stat.st_size >= _WORTH_A_BAR
     if slow:
-        log.info("Hashing %s (%s), once.", file.name, size_text(stat.st_size))
+        log.info(f"Hashing {file.name} ({size_text(stat.st_size)}), once.")
     hidden = not (slow and console.is_terminal and log.isEnabledFor(logging.INFO))
     with progress.open(file, "rb", console=console, transient=True, disable=hidden) as stream:
         digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]

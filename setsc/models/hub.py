@@ -191,7 +191,7 @@ def fetch_weights(checkpoint: Checkpoint) -> None:
     if checkpoint.base:
         fetch_weights(checkpoint.base)
     if missing := missing_weights(checkpoint):
-        log.info("Downloading %s (%s), once.", checkpoint.name, size_text(sum(missing.values())))
+        log.info(f"Downloading {checkpoint.name} ({size_text(sum(missing.values()))}), once.")
         with _explained(checkpoint.name):
             for file in missing:
                 huggingface_hub.hf_hub_download(checkpoint.name, file, revision=checkpoint.revision)

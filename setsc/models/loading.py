@@ -92,7 +92,7 @@ class LoadedModels:
         hardware.check_fit(key.checkpoint.name, size, key.precision.dtype)
         fetch_weights(key.checkpoint)
         if size >= _WORTH_A_NOTICE:
-            log.info("Loading %s (%s).", key.checkpoint.name, size_text(size))
+            log.info(f"Loading {key.checkpoint.name} ({size_text(size)}).")
         # A CPU would swap, and raise no error, so what can be foreseen is not left to one.
         while not is_small and size > self._room(hardware) and self._drop_oldest(key.device):
             pass
@@ -131,7 +131,7 @@ def _loaded_if_it_fits(loader: Loader[Model], key: _Key) -> Model | None:
     try:
         return loader(key.checkpoint, torch.device(key.device), key.precision)
     except BeyondFloat16 as name:
-        log.warning("%s does not fit in float16, so every pair is scored in bfloat16.", str(name))
+        log.warning(f"{name!s} does not fit in float16, so every pair is scored in bfloat16.")
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise

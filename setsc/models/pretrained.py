@@ -177,7 +177,7 @@ class CausalModel(Pretrained):
         self.shares = self.pads = False
         self._choose_way()
         if not self.shares:
-            log.info("%s has no cache to share, so each label reads the text.", checkpoint.name)
+            log.info(f"{checkpoint.name} has no cache to share, so each label reads the text.")
 
     def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> SlotLogits:
         """At the last token of each."""

@@ -95,7 +95,7 @@ def with_labels_as_fitted(profile: Profile, fitted: FitDigests, path: Path) -> P
         if rules != then.rules_digest:
             raise _refusal(path, f"the parent or group of {label.name!r} was changed")
     if places != sorted(places):
-        log.info("%s: the labels are given in the order in which they were fitted.", path)
+        log.info(f"{path}: the labels are given in the order in which they were fitted.")
     new_names = {then.name: label.name for then, label in zip(fitted.labels, labels, strict=True)}
     former = profile.record
     record = replace(

@@ -136,12 +136,10 @@ class _ValueTrial:
         commonest: dict[str, str] = {}
         usual = {each: commonest.setdefault(_plain(each), each) for each, _ in counts.most_common()}
         if rarer := next((value for value in usual if usual[value] != value), None):
-            log.info("%s: spellings such as %r and %r make one group.", source, usual[rarer], rarer)
+            log.info(f"{source}: spellings such as {usual[rarer]!r} and {rarer!r} make one group.")
         meanings = {whole: tuple(sorted({usual[v] for v in own})) for whole, own in values.items()}
         if any(len(groups) > 1 for groups in meanings.values()):
-            log.info(
-                "%s: a row with several values in %r counts for each.", source, grouping.column
-            )
+            log.info(f"{source}: a row with several values in {grouping.column!r} counts for each.")
         return replace(grouping, meanings=meanings)
 
     def _split(self, whole: str) -> list[str]:
@@ -246,10 +244,8 @@ class _OrderTrial:
             )
         if self.undated:
             log.info(
-                "%s: %r has no date in %s. Undated rows make a group of their own, with no name.",
-                source,
-                chosen.column,
-                counted(self.undated, "row"),
+                f"{source}: {chosen.column!r} has no date in {counted(self.undated, 'row')}. "
+                "Undated rows make a group of their own, with no name."
             )
         return chosen
 
@@ -345,5 +341,5 @@ def date_column(corpus: Corpus) -> str | None:
         try:
             return trial.verdict(corpus.name, list(corpus.survey(None, [trial]).types)).column
         except SetscError as error:
-            log.warning("The report is not split by %r. %s", column, error)
+            log.warning(f"The report is not split by {column!r}. {error}")
     return None

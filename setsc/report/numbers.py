@@ -121,9 +121,9 @@ class NumberTrial:
             self._refuse_codes()
         if example := self.first.get("word"):
             log.info(
-                "%s: %r has words in %s, such as %r in %s. They count as having no number.",
-                *(source, column.name, counted(self.words, "row")),
-                *(example.typed(self.column)[:40], example.where),
+                f"{source}: {column.name!r} has words in {counted(self.words, 'row')}, such as "
+                f"{example.typed(self.column)[:40]!r} in {example.where}. They count as having no "
+                "number."
             )
         return column
 

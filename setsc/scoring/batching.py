@@ -109,7 +109,7 @@ class Batcher:
                 "--max-tokens, close other programs, or use --int8 or a smaller model."
             )
         self.tokens = items // 2 * longest
-        log.warning("Out of memory: going on with batches of %d tokens.", self.tokens)
+        log.warning(f"Out of memory: going on with batches of {self.tokens} tokens.")
 
     @property
     def _mostly_overflows(self) -> bool:

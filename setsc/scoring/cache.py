@@ -265,9 +265,8 @@ class ScoreCache:
             if file.exists():
                 file.replace(f"{file}.damaged")
         log.warning(
-            "The score cache was damaged (%s). It is set aside as %s.damaged, and a new one begun.",
-            first_line(error),
-            self.path,
+            f"The score cache was damaged ({first_line(error)}). It is set aside as "
+            f"{self.path}.damaged, and a new one begun."
         )
 
 

@@ -95,8 +95,8 @@ class PairBlock:
                 "the documents are too long for it, lower --max-tokens."
             )
         log.warning(
-            "%r gave no score for some pairs. They get no label, and the next run asks again.",
-            self.spec.model,
+            f"{self.spec.model!r} gave no score for some pairs. They get no label, and the next "
+            "run asks again."
         )
 
     def _lacking(self) -> np.ndarray:

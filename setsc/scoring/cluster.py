@@ -96,7 +96,7 @@ class ClusterHost(Host):
         with explained(fault, "Check the address, and that the workers have started."):
             client = self._resources.enter_context(Client(target, timeout=15, set_as_default=False))
             if len(client.nthreads()) < self.asked:
-                log.info("Waiting for %d workers to join.", self.asked)
+                log.info(f"Waiting for {self.asked} workers to join.")
             client.wait_for_workers(self.asked, timeout=_WAIT_SECONDS)
         return client
 
@@ -184,7 +184,7 @@ class ClusterHost(Host):
             for notice in notices:
                 if notice not in self._said:
                     self._said.add(notice)
-                    log.warning("%s", notice)
+                    log.warning(notice)
             yield result
 
     def close(self) -> None:

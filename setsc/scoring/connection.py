@@ -154,7 +154,7 @@ class Connection:
                 trouble = f"asks for a wait of {duration(wait)}"
                 break
             if retry.attempts_made == _TRIES_IN_SILENCE:
-                log.warning("%s %s, so the run waits and tries again.", self.url, trouble)
+                log.warning(f"{self.url} {trouble}, so the run waits and tries again.")
             if given_up.wait(wait):
                 raise ServerError("The job has ended.")
         raise ServerError(f"{self.url} {trouble}. Check the server. {_RESUME}")

@@ -199,9 +199,9 @@ def identified(spec: ScorerSpec) -> ScorerSpec:
     now = _revision_now(spec)
     if spec.max_tokens > _TOKENS_SURE_TO_FIT and not is_system_one(spec.url or ""):
         log.warning(
-            "--max-tokens %d may be more than the server's context. Ollama then drops a prompt's "
-            "start, and says nothing. If that is your server, set OLLAMA_CONTEXT_LENGTH to %d.",
-            *(spec.max_tokens, 2 * spec.max_tokens),
+            f"--max-tokens {spec.max_tokens} may be more than the server's context. Ollama then "
+            "drops a prompt's start, and says nothing. If that is your server, set "
+            f"OLLAMA_CONTEXT_LENGTH to {2 * spec.max_tokens}."
         )
     if not spec.revision:
         return replace(spec, revision=_known_as(spec.model, now))
@@ -253,7 +253,7 @@ def _known_as(model: str, now: str) -> str:
                 return revision
     if seen:
         log.warning(
-            "%r now answers as another model would, so no earlier score of it is used.", model
+            f"{model!r} now answers as another model would, so no earlier score of it is used."
         )
     remember(note, "\n".join([*seen, now]))
     return now

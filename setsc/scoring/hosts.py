@@ -84,7 +84,7 @@ class Host:
         if remembered(spec) is None:
             with suppress(SetscError):  # If it matters, the job itself will meet it.
                 if (right := self._matched(spec)) < len(OBVIOUS):
-                    log.warning("%s %s", complaint(spec, right), ADVICE)
+                    log.warning(f"{complaint(spec, right)} {ADVICE}")
                 remember(_note(spec), str(right))
 
     def close(self) -> None:

@@ -115,7 +115,7 @@ class Asker:
         except SetscError as error:
             raise Refuse(422, f"{field}: {error}") from None
         except Exception as error:  # Its message might quote a text, so only its kind is logged.
-            log.warning("A request failed with %s. Please report it.", type(error).__name__)
+            log.warning(f"A request failed with {type(error).__name__}. Please report it.")
             raise Refuse(500, "setsc failed unexpectedly.") from None
         if profile is self.service.own:
             self.metrics.decided(found)

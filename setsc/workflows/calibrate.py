@@ -93,7 +93,7 @@ def changes_since(runtime: Runtime, old: Profile, new: Rating) -> dict[str, Labe
     now = list(shared)
     if edited := old.outdated_verdicts(Decision()):
         log.warning(
-            "The earlier profile is compared at the thresholds of its fit for: %s.", some(edited)
+            f"The earlier profile is compared at the thresholds of its fit for: {some(edited)}."
         )
     rows, before = _unseen_decisions(runtime, old, new.rows.texts)
     if not rows.any():
@@ -140,7 +140,7 @@ def shortcut_costs(found: Selection) -> dict[str, ShortcutCost]:
         try:
             costs[name] = _cost(trainer, small, small.with_specs(widened))
         except SetscError as error:
-            log.warning("8 bits could not be compared with full precision: %s", error)
+            log.warning(f"8 bits could not be compared with full precision: {error}")
     return costs
 
 
@@ -156,7 +156,7 @@ def _of_reading_once(trainer: Trainer, once: Recipe) -> ShortcutCost:
     rows = np.isin(groups, seeded_sample(sorted(set(groups)), _READ_BOTH_WAYS, settings.seed))
     sample = trainer.dev.take(rows)
     texts = list(compress(trainer.observer.texts, rows))
-    log.debug("Scoring %d dev documents exactly too, to compare.", len(texts))
+    log.debug(f"Scoring {len(texts)} dev documents exactly too, to compare.")
     exact = once.with_specs(lambda spec: replace(spec, read_once=False))
     with scoring_task(trainer.runner, exact, "Scoring dev exactly", len(texts)):
         exactly = observe(Observer(trainer.runner, texts), exact).evidence

@@ -49,7 +49,7 @@ def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Clas
             write(documents, predictions)
             complaints = [document.complaint for document in documents if document.problem]
             for complaint in complaints[: max(_COMPLAINTS_SHOWN - summary.unreadable, 0)]:
-                log.warning("%s", complaint)
+                log.warning(complaint)
             block = summary.add(documents, predictions)
             if store is not None:
                 store.add(block)

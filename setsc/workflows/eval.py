@@ -109,7 +109,7 @@ def evaluate(
 
     predictions = by_method[profile.method]
     for row, error in predictions.errors.items():
-        log.warning("%s: %s.", test.documents[row].place, error)
+        log.warning(f"{test.documents[row].place}: {error}.")
     kept = ~np.isnan(predictions.masked)
     papers = by_method.get("temperature")
     stored, outdated = profile.record.trust, profile.outdated_verdicts(settings.decision)
@@ -183,9 +183,9 @@ def _without_learned(test: Dataset, unseen: Sequence[int]) -> Dataset:
             "Give other rows. `setsc calibrate` prints held-out figures for these."
         )
     if seen := len(test.documents) - len(unseen):
-        log.info("Left out %s that the fit has learned.", counted(seen, "test document"))
+        log.info(f"Left out {counted(seen, 'test document')} that the fit has learned.")
     if blank := sum(not text.strip() for text in test.texts):
-        log.info("With no text, %s got no label.", counted(blank, "test document"))
+        log.info(f"With no text, {counted(blank, 'test document')} got no label.")
     return test.take(unseen)
 
 
@@ -205,7 +205,7 @@ def evaluate_all(runs: Mapping[tuple[str, str], tuple[Runtime, Profile, Splits]]
             runtime.runner.backend(spec).check(start.recipe.phrases, runtime.hardware)
     results: Results = defaultdict(dict)
     for (model, benchmark), (runtime, start, splits) in runs.items():
-        log.info("%s on %s.", model, benchmark)
+        log.info(f"{model} on {benchmark}.")
         found = evaluate(runtime, start, splits)
         if first := next(iter(results[benchmark].values()), None):
             ours, theirs = (each.decided["temperature"] for each in (found, first))

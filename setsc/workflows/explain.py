@@ -63,7 +63,7 @@ def explain(runtime: Runtime, profile: Profile, text: str, unit: Unit) -> list[E
     profile = replace(profile, recipe=replace(profile.recipe, clean=False, text_rules=1))
     outcome = predict(runner, profile, [text], runtime.settings.decision)
     if outcome.errors:
-        log.warning("%r cannot be explained, with %s.", excerpt(text, 40), outcome.errors[0])
+        log.warning(f"{excerpt(text, 40)!r} cannot be explained, with {outcome.errors[0]}.")
         return []
     probabilities = outcome.probabilities[0]
     chosen = outcome.chosen[0]

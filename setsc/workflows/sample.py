@@ -193,7 +193,7 @@ def _ready(about: Sequence[int], earlier: Sequence[Question], names: Sequence[st
         said = f"{next(iter(waiting.values()))} has no answer yet on: {unanswered}."
         if waiting.keys() == set(about):
             raise SetscError(f"{said} Answer its questions first, or leave it out.")
-        log.warning("%s Those labels get no new questions.", said)
+        log.warning(f"{said} Those labels get no new questions.")
     return [label for label in about if label not in waiting]
 
 
@@ -237,11 +237,7 @@ def _scored(
         asked_before = [question.document for question in earlier]
         score(asked_before)
     if done < len(text_counts.keys):
-        log.info(
-            "Drawing from a random %s of the %s.",
-            f"{done:,}",
-            counted(len(text_counts.keys), "text"),
-        )
+        log.info(f"Drawing from a random {done:,} of the {counted(len(text_counts.keys), 'text')}.")
 
     documents: dict[str, Document] = {}
     for document in (*candidates[:done], *dev.documents, *asked_before):

@@ -128,7 +128,7 @@ class ColumnFinder:
         return GoldColumns(list(label_of), label_of)
 
     def _say_unknown(self, missing: Sequence[str]) -> None:
-        log.info("%s has no column for %s, so that is unknown.", self.corpus.name, some(missing))
+        log.info(f"{self.corpus.name} has no column for {some(missing)}, so that is unknown.")
 
     def _flag_columns(self, columns: Sequence[str]) -> dict[str, str]:
         """Those that are named for a label, and those with flags whose names end in one."""
@@ -188,9 +188,8 @@ class ColumnFinder:
                 more.append(column)
         if more:
             log.info(
-                "%s: the labels go on in %s, which is read too.",
-                self.corpus.name,
-                some(list(map(repr, more))),
+                f"{self.corpus.name}: the labels go on in {some(list(map(repr, more)))}, which is "
+                "read too."
             )
         return GoldColumns([*chosen, *repeated, *more])
 
@@ -203,12 +202,9 @@ class ColumnFinder:
             words = [text for text in self._cells(column) if parsing.numbers(text) is None]
             if count := sum(parsing.holds_names(text, names) for text in words):
                 log.warning(
-                    "%s: the column %r has label names in %s, and is not read. The labels come "
-                    "from %r; move them there, or repeat --gold-column.",
-                    self.corpus.name,
-                    column,
-                    counted(count, "row"),
-                    chosen[0],
+                    f"{self.corpus.name}: the column {column!r} has label names in "
+                    f"{counted(count, 'row')}, and is not read. The labels come from "
+                    f"{chosen[0]!r}; move them there, or repeat --gold-column."
                 )
 
     def _announce_corrections(self, found: GoldColumns) -> None:
@@ -216,7 +212,7 @@ class ColumnFinder:
         if is_output and not self.corpus.is_sheet:  # Any other column is the export's own.
             raise self._no_column()
         columns = some(list(map(repr, found.columns)))
-        log.info("%s: the corrections come from %s.", self.corpus.name, columns)
+        log.info(f"{self.corpus.name}: the corrections come from {columns}.")
 
     def _no_column(self) -> UsageError:
         listing = f"The columns: {', '.join(map(repr, self.every))}."

@@ -201,7 +201,7 @@ def with_names(
     if len(names) == 1 and seen <= {0, 1}:
         return [names if any(row) else [] for row in rows]
     if is_multi_hot and sizes == {len(names)}:
-        log.info("%s: %r has a 0 or 1 for each label, in the list's order.", corpus.name, column)
+        log.info(f"{corpus.name}: {column!r} has a 0 or 1 for each label, in the list's order.")
         return [[name for name, on in zip(names, row, strict=False) if on] for row in rows]
 
     _check_places(rows, column, documents, len(names))
@@ -215,7 +215,7 @@ def with_names(
             f"{corpus.name}: no row of {column!r} has a 0, so its numbers could count from 0 or "
             "from 1. Make --labels a table with the columns code and name."
         )
-    log.info("%s: %r holds places in the label list, where 0 is %r.", corpus.name, column, names[0])
+    log.info(f"{corpus.name}: {column!r} holds places in the label list, where 0 is {names[0]!r}.")
     return [[names[number] for number in row] for row in rows]
 
 

@@ -128,10 +128,9 @@ class Corrections:
         documents = self._sheets.documents
         if places := [d.place for d in documents if sheet_key(d) not in self._matched]:
             log.warning(
-                "%s matched no document of this run: %s. A row must have its document's text, "
-                "which saving in another encoding can change.",
-                counted(len(places), "correction"),
-                some(places, 3),
+                f"{counted(len(places), 'correction')} matched no document of this run: "
+                f"{some(places, 3)}. A row must have its document's text, which saving in another "
+                "encoding can change."
             )
 
 
@@ -174,9 +173,7 @@ def read_labelled(
         raise _nothing_labelled(corpus, gold)
     if waiting := len(documents) - len(done):
         verb = "is" if waiting == 1 else "are"
-        log.info(
-            "%s: %s %s not yet labelled, and left out.", corpus.name, counted(waiting, "row"), verb
-        )
+        log.info(f"{corpus.name}: {counted(waiting, 'row')} {verb} not yet labelled, and left out.")
     found = replace(
         Dataset.of(targets, documents, labels),
         origins=np.array(list(map(origin_of, documents, records))),
@@ -193,7 +190,7 @@ def _readable(corpus: Corpus) -> tuple[list[Document], int]:
     unreadable = 0
     for document in corpus:
         if document.error:
-            log.warning("Left out an unreadable row: %s", document.complaint)
+            log.warning(f"Left out an unreadable row: {document.complaint}")
             unreadable += 1
         else:
             documents.append(document)
@@ -248,7 +245,7 @@ def _take_silence_for_no(corpus: Corpus, targets: np.ndarray) -> None:
     """In a file that only ever says yes, every label would be learned as always true."""
     partial = np.isnan(targets).any(axis=1) & (targets == 1).any(axis=1)
     if partial.any() and not (targets == 0).any():
-        log.info("%s never says no to a label, so leaving one out counts as a no.", corpus.name)
+        log.info(f"{corpus.name} never says no to a label, so leaving one out counts as a no.")
         targets[partial] = targets[partial] == 1
 
 
@@ -259,9 +256,9 @@ def joined(
     grouped = _rows_by_document(corpus, export, documents)
     may_have_a_row_a_label = not are_flags and not corpus.is_sheet
     if any(len(people) > 1 for people in grouped):
-        log.info("%s has a row for each person who answered, so the majority counts.", corpus.name)
+        log.info(f"{corpus.name} has a row for each person who answered, so the majority counts.")
     elif may_have_a_row_a_label and _has_a_row_a_label(corpus, export, documents, targets, grouped):
-        log.info("%s has a row for each label, so its rows are joined by document.", corpus.name)
+        log.info(f"{corpus.name} has a row for each label, so its rows are joined by document.")
     else:
         return documents, targets
     firsts = []

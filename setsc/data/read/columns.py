@@ -140,7 +140,7 @@ def _check_calculated(table: Table, used: Sequence[str | None]) -> None:
         )
         if fold(column) in map(fold, filter(None, used)):
             raise SetscError(fault)
-        log.warning("%s Until then, each is passed on as it was typed.", fault)
+        log.warning(f"{fault} Until then, each is passed on as it was typed.")
 
 
 def _copies_of(column: str, columns: Sequence[str]) -> list[str]:

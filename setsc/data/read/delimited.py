@@ -73,9 +73,9 @@ def read_delimited(path: Path, options: ReadOptions, usual: str, name: str) -> T
         ):
             warned.append(record.line)
             log.warning(
-                "%s: lines %d to %d look like rows, but quotation marks make them one. If they "
-                "are rows, write the mark in line %d twice, inside a quoted cell.",
-                *(name, record.line, record.line + more, record.line),
+                f"{name}: lines {record.line} to {record.line + more} look like rows, but "
+                "quotation marks make them one. If they are rows, write the mark in line "
+                f"{record.line} twice, inside a quoted cell."
             )
         return Row(record.line, by_column(columns, cells), error)
 

@@ -42,7 +42,7 @@ class Survey:
 
     def without_hidden(self) -> "Survey":
         if self.hidden:
-            log.info("Left out the hidden columns: %s.", some(list(map(repr, self.hidden))))
+            log.info(f"Left out the hidden columns: {some(list(map(repr, self.hidden)))}.")
         shown = {name: kind for name, kind in self.types.items() if name not in self.hidden}
         return replace(self, types=shown, hidden=())
 
@@ -102,11 +102,11 @@ class Corpus:
             try:
                 table = sources.open_file(path, shown, options)
                 if has_exports and is_ours(table):
-                    log.info("Passed over %s, which setsc wrote.", path)
+                    log.info(f"Passed over {path}, which setsc wrote.")
                     continue
                 self.tables.append(with_columns(table, options))
             except SetscError as error:
-                log.warning("Skipped a file: %s", error)
+                log.warning(f"Skipped a file: {error}")
             self.files.append(path)
             self._states[path] = _state(path)
         if len(self.tables) == before:
@@ -155,9 +155,9 @@ class Corpus:
         """Say what was guessed. Of many files, only the first few and any that are not Unicode."""
         for index, table in enumerate(self.tables):
             if (notes := table.notes) and (index < _FILES_ANNOUNCED or "not UTF-8" in notes[0]):
-                log.info("Reading %s: %s.", table.name, "; ".join(notes))
+                log.info(f"Reading {table.name}: {'; '.join(notes)}.")
             for doubt in table.doubts if index < _FILES_ANNOUNCED else ():
-                log.info("Hint: %s", doubt)
+                log.info(f"Hint: {doubt}")
 
     def __iter__(self) -> Iterator[Document]:
         return self.first(None)
@@ -182,7 +182,7 @@ class Corpus:
                 break
         if with_attachments:
             messages = counted(with_attachments, "message")
-            log.info("%s: the attachments of %s are named, but not read.", self.name, messages)
+            log.info(f"{self.name}: the attachments of {messages} are named, but not read.")
         self.check_unchanged()
 
     @property
@@ -275,14 +275,14 @@ def _rows_of(table: Table) -> Iterator[Row]:
     for what, count in passed.items():
         if count:
             rows = counted(count, f"{what} {'message' if table.unit == 'message' else 'row'}")
-            log.info("%s: passed over %s, which the output will not have.", table.name, rows)
+            log.info(f"{table.name}: passed over {rows}, which the output will not have.")
     if len(gaps) > _FEW_GAPS:  # Gaps are then the file's habit, and only its very end is in doubt.
         gaps = deque(gap for gap in [gaps[-1]] if 1 < documents - gap[0] <= _LONGEST_FOOTER)
     for above, line in gaps:
         log.warning(
-            "%s: after a gap, the table goes on at %s %d with %s. They are read as documents, so "
-            "delete any that are notes or totals.",
-            *(table.name, table.unit, line, counted(documents - above, "more row")),
+            f"{table.name}: after a gap, the table goes on at {table.unit} {line} with "
+            f"{counted(documents - above, 'more row')}. They are read as documents, so delete any "
+            "that are notes or totals."
         )
 
 

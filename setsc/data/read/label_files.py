@@ -124,7 +124,7 @@ def _table_entries(table: Table) -> Entries:
                 raise SetscError(
                     f"{table.name}: the column {column!r} is unknown.{near} Rename it."
                 )
-            log.warning("%s: the column %r is not used.%s", table.name, column, near)
+            log.warning(f"{table.name}: the column {column!r} is not used.{near}")
 
     names = {fold(record["name"]) for record in records}
     entries: Entries = []

@@ -77,14 +77,14 @@ class Merged:
         is_last = order == _highest(order, self._keys)
         self._kept = np.flatnonzero(is_last)
         if gone := int((~is_last).sum()):
-            log.info("Left out %s whose id comes again later (--unique).", counted(gone, "row"))
+            log.info(f"Left out {counted(gone, 'row')} whose id comes again later (--unique).")
         if differing := len(np.setdiff1d(self._versions, self._versions[is_last])):
-            log.info("%s of those had another text than the row that was kept.", f"{differing:,}")
+            log.info(f"{differing:,} of those had another text than the row that was kept.")
 
     def _count_overlap_once(self, is_in_order: bool) -> None:
         self._kept = kept = np.flatnonzero(self._places == _highest(self._places, self._versions))
         if gone := len(self._rows) - len(kept):
-            log.info("Left out %s that a later file has too.", counted(gone, "row"))
+            log.info(f"Left out {counted(gone, 'row')} that a later file has too.")
         lasts = _highest(self._places[kept], self._keys[kept])
         clashes = np.flatnonzero(self._places[kept] < lasts)
         if self._joins or not clashes.size:
@@ -95,7 +95,7 @@ class Merged:
             is_in_order
             and (np.bincount(lasts[clashes], minlength=len(room)) < _NEARLY_ALL * room).all()
         ):
-            log.info("Left out %s that a later file has edited.", counted(len(clashes), "row"))
+            log.info(f"Left out {counted(len(clashes), 'row')} that a later file has edited.")
             self._kept = np.delete(kept, clashes)
             return
         index, row = self._row(kept[clashes[0]])
@@ -149,8 +149,8 @@ def check_for_unique(tables: Sequence[Table], files: Sequence[Path]) -> None:
     for earlier, later in pairwise(filter(Path.is_file, files)):
         if earlier.stat().st_mtime > later.stat().st_mtime + _SAVED_TOGETHER:
             log.info(
-                "Hint: --unique prefers the rows of %s, though %s is newer. Name the newest last.",
-                *(later, earlier),
+                f"Hint: --unique prefers the rows of {later}, though {earlier} is newer. Name the "
+                "newest last."
             )
             break
 
@@ -181,11 +181,10 @@ class IdCheck:
         for name, hashes in self._ids.items():
             if (distinct := len(np.unique(hashes))) < len(hashes):
                 log.info(
-                    "%s: %s have %s in %r. Each row is a document of its own, so counts and shares "
-                    "are of rows. --join makes one of each id's rows, and `classify --unique` "
-                    "keeps the last.",
-                    *(name, counted(len(hashes), "row"), counted(distinct, "id")),
-                    self._tables[name].id_column,
+                    f"{name}: {counted(len(hashes), 'row')} have {counted(distinct, 'id')} in "
+                    f"{self._tables[name].id_column!r}. Each row is a document of its own, so "
+                    "counts and shares are of rows. --join makes one of each id's rows, and "
+                    "`classify --unique` keeps the last."
                 )
         if not self._may_overlap:
             return

@@ -160,9 +160,8 @@ def hint_at_lines(table: Table) -> None:
         text = next(table.rows()).cells["text"]
         if (count := sum(bool(line.strip()) for line in text.split("\n"))) >= _MANY_LINES:
             log.info(
-                "%s is read as one document. If each of its %d lines is one, add --lines.",
-                table.name,
-                count,
+                f"{table.name} is read as one document. If each of its {count} lines is one, add "
+                "--lines."
             )
 
 
@@ -181,7 +180,7 @@ def line_rows(stream: IO[str], source: str, is_asked: bool = True) -> Iterator[R
                     f"{source}, line {number} looks like {kind}. Add --input-format {form} to read "
                     "its fields, or --lines if each whole line is a text."
                 )
-            log.info("%s looks like %s, but --lines takes each line as a text.", source, kind)
+            log.info(f"{source} looks like {kind}, but --lines takes each line as a text.")
         is_first = False
         yield row
 
@@ -238,7 +237,7 @@ def _lines(options: ReadOptions) -> Table:
             peek: Callable[[int], bytes] = getattr(stream, "peek", lambda size: b"")
             encoding = encoding_of([peek(1 << 16)], NAME, options)
             if not encoding.startswith("utf"):
-                log.info("Reading %s: %s.", NAME, encoding_note(encoding, options))
+                log.info(f"Reading {NAME}: {encoding_note(encoding, options)}.")
             for row in line_rows(decoded(stream, encoding), NAME, options.lines):
                 arrived.put(row)
             arrived.put(None)

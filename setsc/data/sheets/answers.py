@@ -72,7 +72,7 @@ def with_later_labels(dev: Dataset, questions: Sequence[Question]) -> Dataset:
         counted_keys = list(takewhile(own.get, sorted(own)))
         if sum(map(bool, own.values())) > len(counted_keys):
             name = dev.labels[label].name
-            log.warning("Some answers on %s wait for the empty ones that come before them.", name)
+            log.warning(f"Some answers on {name} wait for the empty ones that come before them.")
         values = {key: own[key] == YES for key in counted_keys if own[key] != UNSURE}
         asked, spared = (
             np.flatnonzero(dev.lacking(label) & (dev.could_have(label) == could))
@@ -104,8 +104,8 @@ def with_answers(dev: Dataset, questions: Sequence[Question]) -> Dataset:
     columns = [weigher.weights(label, by_label[label]) for label in range(len(dev.labels))]
     for (source, damage), names in weigher.damaged.items():
         log.warning(
-            "%s %s. Its answers on %s only teach, and have no part in the figures.",
-            *(source, damage, some(names, 8)),
+            f"{source} {damage}. Its answers on {some(names, 8)} only teach, and have no part in "
+            "the figures."
         )
     return replace(both, weights=np.column_stack(columns))
 
@@ -147,8 +147,7 @@ def _answers(dev: Dataset, questions: Sequence[Question]) -> dict[Pair, Question
     if overruled:
         log.warning(
             "An answer that came filled in differs from the sheet that first gave it, which "
-            "counts: %s. To change it, edit that sheet.",
-            some(overruled, 3),
+            f"counts: {some(overruled, 3)}. To change it, edit that sheet."
         )
     return answers
 
@@ -158,15 +157,14 @@ def _warn(
 ) -> None:
     asked = {pair_of(question) for question in questions if question.record.turn}
     if waiting := len(asked - answers.keys()):
-        log.info("%s of %s got no yes or no.", f"{waiting:,}", counted(len(asked), "question"))
+        log.info(f"{waiting:,} of {counted(len(asked), 'question')} got no yes or no.")
     unsure = {pair_of(q) for q in questions if q.record.turn and q.answer == UNSURE}
     doubts = Counter(label for _, label in unsure - answers.keys())
     given = doubts + Counter(label for _, label in asked & answers.keys())
     if often := [labels[n].name for n in sorted(doubts) if doubts[n] > _OFTEN_UNSURE * given[n]]:
         log.warning(
-            "Over a tenth of the answers are ? for: %s. Those count as unanswered, so the figures "
-            "leave out the hardest cases. Decide them, or sharpen the description.",
-            some(often),
+            f"Over a tenth of the answers are ? for: {some(often)}. Those count as unanswered, so "
+            "the figures leave out the hardest cases. Decide them, or sharpen the description."
         )
 
 

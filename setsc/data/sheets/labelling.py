@@ -118,9 +118,8 @@ class Session(Walk):
             self._renew(rows)
         if self._outdated:
             log.info(
-                "%s has %s answered under other labels. A new label stays unknown there, unless "
-                "you answer the row again.",
-                *(self.store.path, counted(len(self._outdated), "row")),
+                f"{self.store.path} has {counted(len(self._outdated), 'row')} answered under other "
+                "labels. A new label stays unknown there, unless you answer the row again."
             )
 
     def _renew(self, rows: Sequence[int]) -> None:
@@ -176,7 +175,7 @@ def keep_new_labels(sheet: Corpus, labels: Sequence[Label]) -> bool:
         return False
     names = some([label.name for label in added])
     if not lengthen_list(sheet, listed, added):
-        log.warning("%s cannot keep %s in its list, so give --labels each time.", sheet.name, names)
+        log.warning(f"{sheet.name} cannot keep {names} in its list, so give --labels each time.")
         return False
     return True
 

@@ -201,9 +201,6 @@ def _set_aside_what_is_outdated(
     if outdated := [key for key, row in own.items() if row.answer not in ("", answers.get(key))]:
         kept = shutil.copy(path, name_for_former(path))
         log.warning(
-            "The sheets now say something else of %s that was settled in %s. Its former answers "
-            "are kept in %s.",
-            counted(len(outdated), "row"),
-            path,
-            kept,
+            f"The sheets now say something else of {counted(len(outdated), 'row')} that was "
+            f"settled in {path}. Its former answers are kept in {kept}."
         )

@@ -193,7 +193,7 @@ def set_cells(found: Corpus, rows: Sequence[tuple[int | None, Mapping[str, Any]]
         book = load_whole(layout.path)
     except CannotKeep:
         kept = shutil.copy(layout.path, name_for_former(layout.path))
-        log.warning("%s has parts that cannot be saved, so it is kept as %s.", layout.path, kept)
+        log.warning(f"{layout.path} has parts that cannot be saved, so it is kept as {kept}.")
         book = openpyxl.load_workbook(layout.path)
     sheet = book[layout.sheet]
     cells = Cells()

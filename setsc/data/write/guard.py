@@ -62,7 +62,7 @@ class Guard:
         kind = self._claims.get(target)
         if kind and not self.force and not _is_expendable(target, kind):
             kept = target.rename(name_for_former(target))
-            log.warning("%s may hold changes of yours, so it is kept as %s.", target.name, kept)
+            log.warning(f"{target.name} may hold changes of yours, so it is kept as {kept}.")
         draft.replace(target)
         if kind:
             remember(_note(target), _state(target, kind))

@@ -121,10 +121,9 @@ class KeptFormat:
                     put(record, [])
         if self._damaged:
             log.warning(
-                "%s: the output has %s changed or blank (line %s). Only the input has that whole.",
-                self.layout.path,
-                counted(len(self._damaged), "unreadable row"),
-                some(self._damaged, 5),
+                f"{self.layout.path}: the output has "
+                f"{counted(len(self._damaged), 'unreadable row')} changed or blank (line "
+                f"{some(self._damaged, 5)}). Only the input has that whole."
             )
 
     def _measured(self, record: RawRow) -> RawRow:

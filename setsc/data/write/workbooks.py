@@ -159,9 +159,8 @@ class Cells:
     def report(self) -> None:
         if self.shortened:
             log.warning(
-                "%d cells are cut to the %s characters that xlsx allows. CSV keeps them whole.",
-                self.shortened,
-                f"{_MAX_CELL:,}",
+                f"{self.shortened} cells are cut to the {_MAX_CELL:,} characters that xlsx allows. "
+                "CSV keeps them whole."
             )
 
 

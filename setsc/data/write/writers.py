@@ -149,9 +149,9 @@ class DelimitedWriter:
     def close(self) -> None:
         if self._guarded:
             log.warning(
-                "Put a ' before %s, since a spreadsheet runs one that starts with =, +, - or @ as "
-                "a formula. setsc reads them back without it, and xlsx output needs none.",
-                counted(self._guarded, "cell"),
+                f"Put a ' before {counted(self._guarded, 'cell')}, since a spreadsheet runs one "
+                "that starts with =, +, - or @ as a formula. setsc reads them back without it, "
+                "and xlsx output needs none."
             )
 
     def _as_text(self, values: Sequence[Any]) -> Sequence[str]:
