@@ -102,13 +102,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
             labels = self._given_labels() or dev.labels
             sought.append(labelled_from(*examples, labels, settings.otherwise))
         dev = dev.as_dev(random, sought)
-        sample = (
-            None if corpus is None else CorpusSample.of(texts_from(corpus, "corpus"), self.seed)
-        )
+        unlabelled = None if corpus is None else texts_from(corpus, "corpus")
+        sample = CorpusSample.of(unlabelled, self.seed) if unlabelled else None
         with self._job(settings) as runtime:
-            self._fitted = calibrate(
-                runtime, runtime.start(dev.labels, texts=dev.texts), dev, sample
-            ).profile
+            plain = runtime.start(dev.labels, texts=dev.texts)
+            self._fitted = calibrate(runtime, plain, dev, sample).profile
         return self
 
     @property
@@ -175,10 +173,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         with loaded._job(loaded._settings()) as runtime:
             profile = runtime.start(loaded._given_labels(), saved)
         # So that a clone, which is unfitted, is fitted in the same way.
-        loaded.set_params(
-            **_parameters_of(profile)
-            | {k: v for k, v in parameters.items() if k not in ("labels", "model")}
-        )
+        own = {name: value for name, value in parameters.items() if name not in ("labels", "model")}
+        loaded.set_params(**_parameters_of(profile) | own)
         loaded._fitted = profile
         return loaded
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 log = logging.getLogger("setsc")
+INTERVAL = re.compile(r"\([-+\d][^()]*\)")  # No line is broken within one.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 

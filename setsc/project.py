@@ -21,7 +21,7 @@ from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import listed_in, read_labels
 from setsc.data.sheets.formats import DESCRIPTION, Question, record_of
 from setsc.data.table import ReadOptions
-from setsc.data.write.guard import current_guard, write_text
+from setsc.data.write.guard import current_guard, write_file
 from setsc.data.write.writers import JSON_FORMATS, TABLE_FORMATS
 from setsc.fit.questions import WORTH_ASKING, expected_gain, is_part, on_dev_rows
 from setsc.heads.trust import Trust
@@ -62,7 +62,7 @@ def editing(path: Path) -> Iterator[Any]:
         table = content.setdefault(TABLE, {})
         table.update({key: value for key, value in OWN_KEYS.items() if key not in table})
         yield table
-        write_text(path, tomlkit.dumps(content))
+        write_file(path, tomlkit.dumps(content))
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,8 @@ class Project:
     def __init__(self, path: Path, reading: ReadOptions) -> None:
         self.path = path
         self.table = OWN_KEYS | read_toml(path)[TABLE]
-        self.reading = replace(reading, is_in_order=True, unique=self.table.get("unique"))
+        unique = self.table.get("unique") if reading.unique is None else reading.unique
+        self.reading = replace(reading, is_in_order=True, unique=unique)
         (self.labels_file,) = self.paths("labels")
         (self.profile_file,) = self.paths("profile")
 
@@ -142,9 +143,8 @@ class Project:
         with editing(self.path) as table:
             if table["sheets"] != self.table["sheets"]:
                 raise SetscError("Another command has just drawn a sheet. Open it: setsc label")
-            taken = [
-                re.match(r"\d+", path.name) for path in (*folder.iterdir(), *self.paths("sheets"))
-            ]
+            others = [*folder.iterdir(), *self.paths("sheets")]
+            taken = [re.match(r"\d+", other.name) for other in others]
             path = folder / f"{1 + max((int(n[0]) for n in taken if n), default=0)}-{kind}.xlsx"
             yield path
             if isinstance(table["sheets"], str):
@@ -202,9 +202,8 @@ class Project:
     def dropped(self) -> list[str]:
         """The labels that sheets have answers on, and the list no longer has."""
         names = LabelNames(self.labels)
-        earlier = (
-            name for each in self._earlier_lists for old in each for name in (old.name, *old.was)
-        )
+        labels = (label for each in self._earlier_lists for label in each)
+        earlier = (name for label in labels for name in (label.name, *label.was))
         return sorted({name for name in earlier if not names.knows(name)})
 
     def labels_for(self, recipe: Recipe) -> tuple[Label, ...]:
@@ -215,14 +214,11 @@ class Project:
         """Of the profile."""
         if not self.profile:
             return "There is no profile yet."
-        then, now = (
-            {replace(label, was=()) for label in labels}
-            for labels in (self.profile.labels, self.labels_for(self.profile.recipe))
-        )
+        then = {replace(label, was=()) for label in self.profile.labels}
+        now = {replace(label, was=()) for label in self.labels_for(self.profile.recipe)}
         changed = some(sorted({label.name for label in then ^ now}), 8)
-        return (
-            f"{self.labels_file} has changed since the profile, in: {changed}." if changed else None
-        )
+        said = f"{self.labels_file} has changed since the profile, in: {changed}."
+        return said if changed else None
 
 
 def with_former_names(labels: Sequence[Label], earlier: Sequence[Label]) -> tuple[Label, ...]:
@@ -231,11 +227,8 @@ def with_former_names(labels: Sequence[Label], earlier: Sequence[Label]) -> tupl
     _, new = differences(earlier, labels)
     for old in earlier:
         names = LabelNames(found)
-        alike = [
-            n
-            for n, each in enumerate(found)
-            if each.name in new and each.description == old.description
-        ]
+        fresh = (place for place, each in enumerate(found) if each.name in new)
+        alike = [place for place in fresh if found[place].description == old.description]
         place = names.find(old.name)
         if place is None and len(alike) == 1:
             place = alike[0]
@@ -312,9 +305,8 @@ class Plan:
         dev, earlier = self.labelled
         later = [label for label in range(len(dev.labels)) if on_dev_rows(dev, earlier, label)]
         taught = {question.label for question in earlier if question.answer}
-        new = [
-            n for n in later if n not in taught and not dev.labels_known[n] and not is_part(dev, n)
-        ]
+        untaught = (n for n in later if n not in taught and not dev.labels_known[n])
+        new = [label for label in untaught if not is_part(dev, label)]
         names = some([dev.labels[label].name for label in new or later], 8)
         if new:
             return Need(f"Questions teach what is new: {names}.", ON_ONE_LABEL * len(new), new)
@@ -342,19 +334,15 @@ class Plan:
         rate = len(labelled) / max(len(sampled), 1)
         count = min(round(rate * sum(map(len, newer.values()))), DEV_ROWS)
         why = f"Random rows check the profile on: {some([n for n in newer if newer[n]])}."
-        return (
-            Need(why, count, passed_over=sampled, may_wait=True)
-            if count >= _FEWEST_TO_CHECK
-            else None
-        )
+        need = Need(why, count, passed_over=sampled, may_wait=True)
+        return need if count >= _FEWEST_TO_CHECK else None
 
     @property
     def why_calibrate(self) -> str | None:
         project = self.project
         if project.profile and project.profile.record.dev.answers != project.answers_digest:
-            return (
-                project.why_unusable or "The sheets have answers that the profile has not learned."
-            )
+            unlearned = "The sheets have answers that the profile has not learned."
+            return project.why_unusable or unlearned
         return project.why_unusable
 
     @property
@@ -366,9 +354,8 @@ class Plan:
         if not output.exists():
             return "The documents have not been labelled yet."
         inputs = [project.path, project.profile_file, *project.paths("documents")]
-        newer = [
-            str(p) for p in inputs if p.exists() and p.stat().st_mtime > output.stat().st_mtime
-        ]
+        written = output.stat().st_mtime
+        newer = [str(path) for path in inputs if path.exists() and path.stat().st_mtime > written]
         return f"{output} is older than {some(newer)}." if newer else None
 
     @property

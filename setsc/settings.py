@@ -11,7 +11,6 @@ from typing import Any, Literal, get_args, get_origin
 
 from setsc.heads.decisions import Decision, Goal, Method, Objective
 from setsc.messages import UsageError
-from setsc.models.devices import check_device
 from setsc.scoring.connection import check_url
 from setsc.scoring.prompts import load_prompt
 from setsc.scoring.spec import Long, Mode
@@ -59,7 +58,8 @@ class Settings:
     def __post_init__(self) -> None:
         for field in fields(self):
             _check(field.name, getattr(self, field.name), field.type)
-        check_device(self.device)
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
+            raise UsageError(f"Unknown device {self.device!r}. Use auto, cpu, mps, cuda or cuda:N.")
         if self.endpoint is not None:
             check_url(self.endpoint)
             if self.workers or self.scheduler or self.int8 or self.read_once:
@@ -89,15 +89,13 @@ class Settings:
 
     def for_benchmark(self) -> "Settings":
         """The paper's protocol, wherever no flag says otherwise."""
-        return replace(
-            self, long=self.long or "cut", clean=bool(self.clean), few_shot=bool(self.few_shot)
-        )
+        as_read = replace(self, long=self.long or "cut", clean=bool(self.clean))
+        return replace(as_read, few_shot=bool(self.few_shot))
 
     @property
     def learns_from_texts(self) -> bool:
-        return bool(
-            self.few_shot or self.within or (self.few_shot is None and self.method == "auto")
-        )
+        by_default = self.few_shot is None and self.method == "auto"
+        return bool(self.few_shot or self.within or by_default)
 
     @property
     def goal(self) -> Goal:

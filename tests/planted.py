@@ -11,13 +11,13 @@ from setsc.data.predictions import Predictions
 from setsc.data.table import Document
 from setsc.heads.residuals import residuals_of
 from setsc.profile import Profile, Recipe
+from setsc.report.documents import DocumentStore
 from setsc.report.findings import Classified
 from setsc.report.groups import Grouping
 from setsc.report.numbers import NumberColumn
 from setsc.report.outcome import outcome_of
 from setsc.report.shares import Shares
 from setsc.report.summary import Breakdown, RepeatTrial, Summary
-from setsc.report.views import DocumentStore
 from setsc.scoring.kinds import Entailment
 from setsc.scoring.prompts import load_prompt
 

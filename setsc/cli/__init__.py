@@ -105,9 +105,8 @@ _COMMANDS: dict[str, list[tuple[Callable[..., None], str]]] = {
 for _panel, _members in _COMMANDS.items():
     for _function, _usual in _members:
         _name = "eval" if _function is evaluate else _function.__name__
-        app.command(_name, cls=_Command, rich_help_panel=_panel)(
-            command(_function, _name, _usual.split())
-        )
+        _wrapped = command(_function, _name, _usual.split())
+        app.command(_name, cls=_Command, rich_help_panel=_panel)(_wrapped)
 
 
 def _show_version(asked: bool) -> None:
@@ -146,9 +145,8 @@ def expanded(arguments: list[str]) -> list[str]:
         if before in ("--text", "-l", "--label", "--prompt", "--otherwise", "--new-label"):
             found.append(argument)
         else:
-            path = (
-                str(Path(argument).expanduser()) if re.match(r"~([/\\]|$)", argument) else argument
-            )
+            is_at_home = re.match(r"~([/\\]|$)", argument)
+            path = str(Path(argument).expanduser()) if is_at_home else argument
             found += sorted(glob.glob(path)) or [path]  # noqa: PTH207
     return found
 

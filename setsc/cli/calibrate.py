@@ -20,7 +20,7 @@ from setsc.data.sheets.answers import with_answers
 from setsc.data.sheets.settling import overlap
 from setsc.data.sheets.store import spreadsheet_mark
 from setsc.data.write import guard
-from setsc.data.write.guard import claim, current_guard, replacing
+from setsc.data.write.guard import claim, current_guard, write_file
 from setsc.data.write.writers import to_json
 from setsc.fit.runtime import save_profile
 from setsc.fit.timing import affordable_rows
@@ -28,16 +28,8 @@ from setsc.heads.decisions import Decision
 from setsc.messages import SetscError, UsageError, log
 from setsc.profile import DevSource, Profile
 from setsc.project import Project
+from setsc.report import sections
 from setsc.report.ratings import Calibrated, calibration_json
-from setsc.report.sections import (
-    calibration_sections,
-    change_section,
-    label_section,
-    lead,
-    overlap_in_short,
-    questions_section,
-    what_was_chosen,
-)
 from setsc.settings import Settings
 from setsc.workflows import calibrate as workflow
 
@@ -92,7 +84,7 @@ def calibrate(
     settings = inputs.with_new_labels(settings, rows)
     shared = overlap(rows.take(rows.whole), row_keys(sheets)) if len(sheets) > 1 else None
     if shared:
-        say(overlap_in_short(shared))
+        say(sections.overlap_in_short(shared))
         if shared.unsettled:
             say("Where people differ, no model can be right. Give both sheets to `setsc label`.")
     sample = inputs.corpus_sample(corpus, settings.seed)
@@ -106,9 +98,8 @@ def calibrate(
         result = workflow.calibrate(runtime, plain, dev, sample, earlier, keeps_route)
         name_models(runtime, result.profile)
     result = replace(result, overlap=shared)
-    source = DevSource(
-        tuple(f.name for f in files), tuple(gold.columns), limit, settings.seed, is_random
-    )
+    names = tuple(file.name for file in files)
+    source = DevSource(names, tuple(gold.columns), limit, settings.seed, is_random)
     source = replace(source, answers=project.answers_digest if project else "", search=search)
     profile = result.profile.with_record(dev=source, example_files=tuple(examples or ()))
     if project and replaces_former:
@@ -122,7 +113,7 @@ def calibrate(
     if report:
         title = f"setsc on {first.name}, out of fold"
         record = calibration_json(result)
-        reports.write_measured(report, title, result, record, calibration_sections(result))
+        reports.write_measured(report, title, result, record, sections.calibration_sections(result))
     say(f"Wrote {output}.")
     if not dev.is_random_sample:
         say("The profile estimates no shares. If the rows are a random sample, add --random.")
@@ -160,25 +151,24 @@ def _keep_the_former(project: Project, new: Profile) -> None:
     is_same = former and (former.recipe, former.record.dev) == (new.recipe, new.record.dev)
     if not is_same or (former and former.outdated_verdicts(Decision())):
         kept = path.with_stem(f"{path.stem}-before")
-        with replacing(kept) as draft:
-            draft.write_bytes(path.read_bytes())
+        write_file(kept, path.read_bytes())
         say(f"The former profile is now {kept}.")
 
 
 def _show(result: Calibrated, verbose: bool) -> None:
-    say(f"{lead(result.measures)} All figures are from held-out rows.", "bold", out)
+    say(f"{sections.lead(result.measures)} All figures are from held-out rows.", "bold", out)
     if verbose:
         out.print()
-        for section in calibration_sections(result):
+        for section in sections.calibration_sections(result):
             show(section)
         return
-    say(what_was_chosen(result), console=out)
-    verdicts = label_section(result.trust)
+    say(sections.what_was_chosen(result), console=out)
+    verdicts = sections.label_section(result.trust)
     if result.changes is not None:
-        verdicts = change_section(result.trust, result.changes)
+        verdicts = sections.change_section(result.trust, result.changes)
     table(verdicts.header, verdicts.rows, verdicts.text_columns)
     if verdicts.note:
         say(verdicts.note, "dim", out)
     if result.answers:
         out.print()
-        show(questions_section(result))
+        show(sections.questions_section(result))

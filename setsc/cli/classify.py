@@ -10,7 +10,7 @@ import typer
 from setsc.cli import inputs, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE, Invocation
 from setsc.cli.flags import DECIDING, SCORING
-from setsc.cli.inputs import Labelling, Reading, say_next, started
+from setsc.cli.inputs import Labelling, ReadingExports, say_next, started
 from setsc.cli.printing import printed, show_counts, show_forecast
 from setsc.cli.reports import REPORT_FILES, Summarising
 from setsc.cli.terminal import say
@@ -80,8 +80,7 @@ def classify(
     call: Invocation,
     sources: inputs.Sources = None,
     texts: list[str] | None = None,
-    reading: Reading,
-    unique: bool | None = None,
+    reading: ReadingExports,
     limit: int | None = None,
     corrections: list[str] | None = None,
     labelling: Labelling,
@@ -111,7 +110,7 @@ def classify(
     if len(names) > 1 and writing.keep_format and "keep-format" in call.from_file:
         say("There are several files, so the output is one plain table, despite keep-format.")
         writing = replace(writing, keep_format=False)
-    corpus = inputs.corpus(names, reading, texts, unique, summarising.columns)
+    corpus = Corpus(names, replace(reading, other_columns=summarising.columns), texts)
     sheets += [inputs.beside(name, reading, corpus) for name in corrections or ()]
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
     _claim_outputs(

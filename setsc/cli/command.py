@@ -154,12 +154,8 @@ def _as_said(error: Exception) -> list[str]:
 def flags_of(command: Any) -> dict[str, Any]:
     """Its options, by each of their long names."""
     options = (each for each in command.params if each.name not in ("config", "no_config"))
-    return {
-        flag[2:]: each
-        for each in options
-        for flag in each.opts + each.secondary_opts
-        if flag.startswith("--")
-    }
+    spellings = ((flag, each) for each in options for flag in each.opts + each.secondary_opts)
+    return {flag[2:]: each for flag, each in spellings if flag.startswith("--")}
 
 
 def defaults_in(path: Path, context: typer.Context, of_project: bool = False) -> dict[str, Any]:
@@ -250,9 +246,8 @@ def _commands_served(
     if table not in (None, *owners) or not owners:
         known = {flag for name in commands if table in (None, name) for flag in commands[name]}
         near = suggestion(key, sorted(known - set(_NEVER_FROM_A_FILE)), 0)
-        remedy = (
-            f" Move it under [{min(owners, key=lambda name: name == 'init')}]." if owners else near
-        )
+        owner = min(owners, key=lambda name: name == "init", default=None)
+        remedy = f" Move it under [{owner}]." if owner else near
         raise UsageError(f"{place} is unknown there.{remedy}")
     # `explain --by` is another flag than `classify --by`.
     return [table] if table else [name for name in owners if (name, key) != ("explain", "by")]

@@ -9,6 +9,7 @@ from setsc.cli import inputs
 from setsc.cli.flags import SCORING
 from setsc.cli.inputs import Labelling, Reading, started
 from setsc.cli.terminal import bar, out, say, show
+from setsc.data.read.documents import Corpus
 from setsc.data.sampling import seeded_sample
 from setsc.data.write.writers import to_json
 from setsc.messages import SetscError
@@ -31,7 +32,7 @@ def diagnose(
     settings: Annotated[Settings, SCORING],
 ) -> None:
     """Check a model, prompt and label list on a sample, before a long run."""
-    corpus = inputs.corpus(sources, reading, texts)
+    corpus = Corpus(sources, reading, texts)
     drawn = seeded_sample((d.text for d in corpus if d.text.strip()), limit, settings.seed)
     if not drawn:
         raise SetscError(f"{corpus.name} has no documents with text. Check --text-column.")
@@ -48,7 +49,7 @@ def _as_json(diagnosis: Diagnosis) -> dict[str, Any]:
     record = {key: value for key, value in asdict(diagnosis).items() if value is not None}
     if (matched := record.pop("obvious_texts_matched", None)) is not None:
         record["self_check"] = {"right": matched, "texts": len(OBVIOUS)}
-    record["findings"] = [{"found": each.found, "try": each.advice} for each in diagnosis.findings]
+    record["findings"] = [{"found": found, "try": advice} for found, advice in diagnosis.findings]
     return record
 
 
@@ -57,13 +58,12 @@ def _show(diagnosis: Diagnosis) -> None:
     for section in _sections(diagnosis):
         show(section)
     if (matched := diagnosis.obvious_texts_matched) is not None:
-        say(
-            f"Self-check: the model matches {matched} of {len(OBVIOUS)} obvious texts.", console=out
-        )
+        right = f"{matched} of {len(OBVIOUS)}"
+        say(f"Self-check: the model matches {right} obvious texts.", console=out)
     say("Findings" if diagnosis.findings else "No problems found.", "bold", out)
-    for finding in diagnosis.findings:
-        say(f"- {finding.found}", "yellow", out)
-        say(f"  {finding.advice}", console=out)
+    for found, advice in diagnosis.findings:
+        say(f"- {found}", "yellow", out)
+        say(f"  {advice}", console=out)
 
 
 def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
@@ -75,9 +75,7 @@ def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
         note = f"{' and '.join(map(repr, answers.words))} together get {answers.mass:.1%}."
         yield Section("What the model would say", ["Token", "Probability"], rows, note)
     if slots := diagnosis.slots:
-        rows = [
-            [str(each.slot), _plotted(each.all_masked), _plotted(each.per_label)] for each in slots
-        ]
+        rows = [[str(s.slot), _plotted(s.all_masked), _plotted(s.per_label)] for s in slots]
         header = ["Slot", "All-masked", "The same labels, per-label"]
         yield Section("Yes rate of each slot, over shuffled label orders", header, rows)
     if likelihood := diagnosis.pseudo_likelihood:

@@ -37,49 +37,42 @@ def discover(
     settings: Annotated[Settings, ("model", "clean", "device", "dtype", "no_cache", "seed")],
 ) -> None:
     """Show a corpus's themes, to draft a label list or to see what is new."""
-    corpus = inputs.corpus([source], reading)
+    corpus = Corpus([source], reading)
     old = inputs.beside(since, reading, corpus) if since else None
     saved = inputs.saved_profile(profile_file)
     if output:
-        _claim_draft(output, [*corpus.files, *(old.files if old else ()), profile_file])
+        if output.suffix.lower() not in _TABLES:
+            raise UsageError(f"{output}: a table of labels must end in {', '.join(_TABLES)}.")
+        claim(output, guard.DRAFT, [*corpus.files, *(old.files if old else ()), profile_file])
     for file in filter(None, (corpus, old)):
         file.announce()
     documents = workflow.sample_of(corpus, settings.seed)
     earlier = workflow.sample_of(old, settings.seed) if old else []
     with Runtime(settings, TerminalProgress()) as runtime:
-        profile = saved and for_this_run(
-            saved, None, Settings(dtype=settings.dtype), runtime.hardware
-        )
-        result = workflow.discover(runtime, documents, profile, earlier)
+        precision = Settings(dtype=settings.dtype)
+        profile = saved and for_this_run(saved, None, precision, runtime.hardware)
+        themes, size = workflow.discover(runtime, documents, profile, earlier)
 
     if as_json:
-        themes = list(map(_record, result.themes))
-        print(to_json({"documents": result.documents, "themes": themes}))
+        print(to_json({"documents": size, "themes": list(map(_record, themes))}))
     else:
-        for theme in result.themes[: _SHOWN_WHEN_RANKED if saved or old else None]:
+        for theme in themes[: _SHOWN_WHEN_RANKED if saved or old else None]:
             _show(theme)
-    say(f"Found {len(result.themes)} themes in a sample of {result.documents:,} documents.")
-    if old and not any(theme.grew for theme in result.themes):
+    say(f"Found {len(themes)} themes in a sample of {size:,} documents.")
+    if old and not any(theme.grew for theme in themes):
         say("None has grown by more than chance.")
     if output:
-        _write_draft(output, result.themes)
+        _write_draft(output, themes)
         next_step("init", source, "--labels", output)
 
 
 def draft_labels(corpus: Corpus, settings: Settings, path: Path) -> None:
     """By the usual embedder, unless the model that is asked for is one."""
-    embedders = [
-        name for name in settings.model if name != "auto" and hub.find(name).kind == "embedding"
-    ]
+    named = (name for name in settings.model if name != "auto")
+    embedders = [name for name in named if hub.find(name).kind == "embedding"]
     with Runtime(replace(settings, model=embedders[:1]), TerminalProgress()) as runtime:
-        result = workflow.discover(runtime, workflow.sample_of(corpus, settings.seed))
-    _write_draft(path, result.themes)
-
-
-def _claim_draft(path: Path, read: Sequence[Path | None]) -> None:
-    if path.suffix.lower() not in _TABLES:
-        raise UsageError(f"{path}: a table of labels must end in {', '.join(_TABLES)}.")
-    claim(path, guard.DRAFT, read)
+        themes, _ = workflow.discover(runtime, workflow.sample_of(corpus, settings.seed))
+    _write_draft(path, themes)
 
 
 def _record(theme: Theme) -> dict[str, object]:

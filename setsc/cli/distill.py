@@ -8,14 +8,15 @@ import typer
 
 from setsc.cli import inputs, reports
 from setsc.cli.flags import SCORING
-from setsc.cli.inputs import Labelling, Reading, started
+from setsc.cli.inputs import Labelling, ReadingExports, started
 from setsc.cli.terminal import next_step, out, say, show
 from setsc.data.gold.finding import GoldOptions
 from setsc.data.gold.reading import load_dataset
 from setsc.data.labels import Label
+from setsc.data.read.documents import Corpus
 from setsc.data.sheets.answers import with_answers
 from setsc.data.write import guard
-from setsc.data.write.guard import claim, replacing, write_text
+from setsc.data.write.guard import claim, write_file
 from setsc.data.write.writers import to_json
 from setsc.fit import students as workflow
 from setsc.fit.runtime import save_profile
@@ -37,8 +38,7 @@ _FILES = {
 def distill(
     *,
     sources: inputs.Sources = None,
-    reading: Reading,
-    unique: bool | None = None,
+    reading: ReadingExports,
     limit: int | None = None,
     dev_files: list[str] | None = None,
     dev_split: str | None = None,
@@ -52,7 +52,7 @@ def distill(
 ) -> None:
     """Teach a fast student what a slow --profile or --model says of unlabelled text."""
     sources = inputs.exports_among(sources, labelling.labels, *map(Path, dev_files or ()))
-    corpus = inputs.corpus(sources, reading, unique=unique)
+    corpus = Corpus(sources, reading)
     sheets = [inputs.beside(name, reading, corpus, dev_split) for name in dev_files or ()]
     taken = inputs.files_read(labelling, settings, profile_file, corpus, *sheets)
     claim(output, guard.PROFILE, taken)
@@ -105,10 +105,9 @@ def export(
     listed = _listed(profile)
     reports.prepare(folder, _FILES, [profile_file])
     model, tokenizer, labels = (folder / name for name in _FILES)
-    with replacing(model) as draft:
-        draft.write_bytes(as_onnx(static.table))
-    write_text(tokenizer, static.table.definition)
-    write_text(labels, to_json(listed, indent=1) + "\n")
+    write_file(model, as_onnx(static.table))
+    write_file(tokenizer, static.table.definition)
+    write_file(labels, to_json(listed, indent=1) + "\n")
     say(f"Wrote {model}, {tokenizer.name} and {labels.name}.")
     say("A label applies where its probability reaches its threshold.")
     if rules := sorted({key for entry in listed for key in entry} - {"name", "threshold"}):

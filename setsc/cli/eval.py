@@ -16,22 +16,16 @@ from setsc.cli.printing import show_forecast
 from setsc.cli.terminal import TerminalProgress, out, say, show
 from setsc.data.gold.finding import GoldOptions
 from setsc.data.gold.reading import load_dataset
-from setsc.data.read.documents import Survey
+from setsc.data.read.documents import Corpus, Survey
 from setsc.data.write.outputs import Extras, prediction_file
 from setsc.data.write.writers import to_json
 from setsc.fit.runtime import Runtime
 from setsc.fit.timing import Forecast, affordable_rows
 from setsc.messages import SetscError, UsageError, duration, log, size_text, suggestion
+from setsc.report import sections
 from setsc.report.benchmarks import OFFLINE, Benchmark, benchmarks
 from setsc.report.ratings import Evaluated, evaluation_json, table_json
-from setsc.report.sections import (
-    Section,
-    alerts,
-    evaluation_sections,
-    label_section,
-    lead,
-    table_section,
-)
+from setsc.report.sections import Section
 from setsc.settings import Settings
 from setsc.workflows import eval as workflow
 from setsc.workflows.eval import Splits
@@ -82,7 +76,7 @@ def evaluate(
         settings = settings.for_benchmark()
     given = inputs.labels(labelling, reading, settings)
     saved = inputs.saved_profile(profile_file)
-    main = None if benchmark else inputs.corpus([source], reading)
+    main = None if benchmark else Corpus([source], reading)
     sheet = inputs.beside(dev_file, reading, main, dev_split) if dev_file else None
     corpus = inputs.unlabelled(unlabelled, reading, main)
     taken = inputs.files_read(labelling, settings, profile_file, main, sheet, corpus)
@@ -169,7 +163,7 @@ def _evaluate_all(
     if as_json:
         print(to_json({"benchmarks": table_json(results)}))
     else:
-        show(table_section(results))
+        show(sections.table_section(results))
     if any(runtime.progress.unscored for runtime, *_ in runs.values()):
         raise typer.Exit(SOME_ROWS_UNREADABLE)
 
@@ -185,7 +179,7 @@ def _cost(found: Forecast) -> dict[str, Any]:
         "documents": found.documents,
         "pairs": sum(each.work.pairs for each in found.models),
         "tokens": sum(each.work.tokens for each in found.models),
-        "download": sum(each.download for each in found.models),
+        "download": sum(each.backend.download_size() for each in found.models),
         "seconds": found.seconds,
     }
 
@@ -215,17 +209,17 @@ def _benchmark_named(source: str, data_dir: Path | None) -> Benchmark | None:
 
 
 def _present(result: Evaluated, as_json: bool, report: Path | None, title: str) -> None:
-    sections = evaluation_sections(result)
-    each_label = label_section(result.trust)
+    tables = sections.evaluation_sections(result)
+    each_label = sections.label_section(result.trust)
     if as_json:
         print(to_json(evaluation_json(result)))
     else:
         out.print()
-        say(lead(result.measures), "bold", out)
-        for said in alerts(result):
+        say(sections.lead(result.measures), "bold", out)
+        for said in sections.alerts(result):
             say(said, "bold", out)
         out.print()
-        for section in sections:
+        for section in tables:
             show(section)
         if len(result.trust) <= _MOST_LABELS_SHOWN:
             show(each_label)
@@ -234,4 +228,4 @@ def _present(result: Evaluated, as_json: bool, report: Path | None, title: str) 
         with prediction_file(path, Survey(), result.profile.names, Extras()) as write:
             write(result.rows.documents, result.decisions)
         record = evaluation_json(result)
-        reports.write_measured(report, title, result, record, [*sections, each_label])
+        reports.write_measured(report, title, result, record, [*tables, each_label])

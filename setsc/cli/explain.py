@@ -14,6 +14,7 @@ from setsc.cli.command import SOME_ROWS_UNREADABLE
 from setsc.cli.flags import DECIDING, SCORING
 from setsc.cli.inputs import Labelling, Reading, started
 from setsc.cli.terminal import out, say
+from setsc.data.read.documents import Corpus
 from setsc.data.write.writers import to_json
 from setsc.fit.observing import as_read
 from setsc.messages import excerpt, log, visible
@@ -38,15 +39,13 @@ def explain(
     settings: Annotated[Settings, (*DECIDING, *SCORING)],
 ) -> None:
     """Show which sentences or words carry each label of a document."""
-    corpus = inputs.corpus(sources, reading, texts)
+    corpus = Corpus(sources, reading, texts)
     documents = iter(corpus)
     shown = list(islice(documents, limit or _USUAL_LIMIT))
     unreadable = False
     labels, saved = inputs.labels_or_profile(labelling, profile_file, reading, settings)
-    with started(settings, labels, saved, corpus, texts=[d.text for d in shown]) as (
-        runtime,
-        profile,
-    ):
+    sample = [document.text for document in shown]
+    with started(settings, labels, saved, corpus, texts=sample) as (runtime, profile):
         for document in shown:
             if document.error:
                 log.warning(document.complaint)
@@ -58,11 +57,8 @@ def explain(
                 print(to_json({"id": document.id, "labels": given, "explanations": explanations}))
                 continue
             out.print()
-            say(
-                f"Document {document.id}" + ("" if document.text.strip() else " has no text."),
-                "bold",
-                out,
-            )
+            aside = "" if document.text.strip() else " has no text."
+            say(f"Document {document.id}{aside}", "bold", out)
             for explanation in found:
                 _show(as_read(profile.recipe, [document.text])[0], explanation)
     if not limit and next(documents, None):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
 from setsc.cli.terminal import TerminalProgress, hide_notices, next_step
@@ -42,8 +43,10 @@ Sources = Annotated[
 ]
 
 
-_NO_FLAGS = ("unique", "is_in_order", "other_columns", "borrowed")
-Reading = Annotated[ReadOptions, [f.name for f in fields(ReadOptions) if f.name not in _NO_FLAGS]]
+_NO_FLAGS = ("is_in_order", "other_columns", "borrowed")
+_READING = [each.name for each in fields(ReadOptions) if each.name not in _NO_FLAGS]
+ReadingExports = Annotated[ReadOptions, _READING]
+Reading = Annotated[ReadOptions, [name for name in _READING if name != "unique"]]
 
 
 @dataclass(frozen=True)
@@ -56,17 +59,6 @@ class Labelling:
 class CorpusFile:
     corpus: str | None = None
     corpus_split: str | None = None
-
-
-def corpus(
-    names: Sequence[str] | None,
-    reading: ReadOptions,
-    texts: Sequence[str] | None = None,
-    unique: bool | None = None,
-    other_columns: Sequence[str] = (),
-) -> Corpus:
-    options = replace(reading, unique=unique, other_columns=other_columns)
-    return Corpus(names or (), options, texts or ())
 
 
 def exports_among(names: Sequence[str] | None, *named: Path | None) -> list[str]:
@@ -104,9 +96,9 @@ def dev_files(names: Sequence[str] | None, reading: ReadOptions) -> list[Corpus]
             with suppress(SetscError):
                 if (found := beside(name, reading, None)).is_sheet or found.has_questions:
                     return found
-        return corpus([name], reading)
+        return Corpus([name], reading)
 
-    return list(map(opened, names)) if names else [corpus(None, reading)]
+    return list(map(opened, names)) if names else [Corpus(None, reading)]
 
 
 def unlabelled(given: CorpusFile, reading: ReadOptions, main: Corpus | None) -> Corpus | None:
@@ -169,9 +161,7 @@ def with_new_labels(settings: Settings, dev: Dataset) -> Settings:
     """A label of which dev says nothing came after it."""
     named = {dev.labels[place].name for place in places_of(dev.labels, settings.new_label)}
     otherwise = settings.otherwise or catch_all(dev.labels)
-    unknown = (
-        label.name for label, known in zip(dev.labels, dev.labels_known, strict=True) if not known
-    )
+    unknown = (dev.labels[place].name for place in np.flatnonzero(~dev.labels_known))
     new = [n for n in unknown if n not in named and not is_otherwise(n, otherwise)]
     if new:
         log.info(f"Dev was labelled without {some(new, 8)}, so its rows count as unknown there.")

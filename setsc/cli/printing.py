@@ -43,11 +43,8 @@ def printed(
     if kind and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(newline="")  # CSV brings its own line endings.
     stream = _Visible() if sys.stdout.isatty() else sys.stdout
-    with (
-        prediction_stream(stream, kind, survey, names, extras)
-        if kind
-        else nullcontext(_Printer(extras, progress))
-    ) as write:
+    plainly = nullcontext(_Printer(extras, progress))
+    with prediction_stream(stream, kind, survey, names, extras) if kind else plainly as write:
 
         def at_once(documents: Sequence[Document], predictions: Predictions) -> None:
             try:
@@ -92,9 +89,8 @@ class _Printer:
         p = fields["probabilities"]
         likeliest = sorted(p, key=lambda name: -p[name])
         tones = {name: f" ({tone})" for name, tone in fields.get("tones", {}).items()}
-        given = ", ".join(
-            f"{n} {p[n]:.2f}{tones.get(n, '')}" if n in p else n for n in fields["labels"]
-        )
+        said = (f"{n} {p[n]:.2f}{tones.get(n, '')}" if n in p else n for n in fields["labels"])
+        given = ", ".join(said)
         labels = Text(visible(given), "green")
         if document.error:
             labels = Text(visible(document.error), "red")
@@ -107,9 +103,8 @@ class _Printer:
             labels.append(f" (risk {fields['risk']:.2f})", "dim")
         if self.extras.scores:
             raw = ((n, fields["scores"][n]) for n in likeliest)
-            labels.append(
-                "\n" + visible(", ".join(f"{n} {s:+.2f}" for n, s in raw if s is not None)), "dim"
-            )
+            scores = ", ".join(f"{name} {score:+.2f}" for name, score in raw if score is not None)
+            labels.append(f"\n{visible(scores)}", "dim")
         self._row(Text(visible(document.id)), Text(visible(document.text[:400])), labels)
 
     def _row(self, name: Text, text: Text, labels: Text) -> None:
@@ -198,13 +193,13 @@ def show_forecast(forecast: Forecast, profile: Profile, hardware: Hardware) -> N
     if seconds:
         time = f"about {duration(seconds)} in all with nothing cached, from a short timed sample"
     for each in forecast.models:
-        too_big = " (it does not fit)" if each.memory > hardware.memory else ""
-        download = each.download and size_text(each.download)
-        download = download or "nothing, but the folder lacks its weights"
+        memory, missing = each.backend.memory, each.backend.download_size()
+        too_big = " (it does not fit)" if memory > hardware.memory else ""
+        download = size_text(missing) if missing else "nothing, but the folder lacks its weights"
         facts = {
             "Model": f"{each.spec.model} ({each.spec.precision})",
-            "Download": "nothing; the weights are here" if each.has_weights else download,
-            "Memory": f"{size_text(each.memory)} of weights, on a {hardware.device} device with "
+            "Download": "nothing; the weights are here" if each.backend.is_ready else download,
+            "Memory": f"{size_text(memory)} of weights, on a {hardware.device} device with "
             f"{size_text(hardware.memory)}{too_big}",
             "Documents": f"{forecast.documents:,}, of which {each.work.cut:,} will be cut",
             "Pairs": f"{each.work.pairs:,}",

@@ -13,7 +13,7 @@ from setsc.cli.classify import Writing
 from setsc.cli.command import Invocation
 from setsc.cli.discover import draft_labels
 from setsc.cli.flags import FITTING, SCORING
-from setsc.cli.inputs import Labelling, Reading, say_next
+from setsc.cli.inputs import Labelling, Reading, ReadingExports, say_next
 from setsc.cli.reports import Summarising
 from setsc.cli.sample import draw_next
 from setsc.cli.terminal import hide_notices, out, say, table
@@ -48,8 +48,7 @@ def init(
     call: Invocation,
     exports: Exports,
     labelling: Labelling,
-    reading: Reading,
-    unique: bool | None = None,
+    reading: ReadingExports,
     limit: int | None = None,
     summarising: Splitting,
     writing: Annotated[Writing, ("keep_format", "risk", "one_hot", "tone")],
@@ -59,7 +58,7 @@ def init(
     labels = inputs.labels(labelling, reading, settings)
     if labelling.label and labelling.labels:
         raise UsageError("A project has one list of labels. Put those of -l into the file.")
-    corpus, paths = _surveyed(call, exports, labelling.labels, reading, unique, summarising)
+    corpus, paths = _surveyed(call, exports, labelling.labels, reading, summarising)
     kept: dict[str, Any] = {}
     if not call.project and not summarising.by and (column := date_column(corpus)):
         kept["by"] = [f"{column}:month"]
@@ -85,12 +84,11 @@ def add(
     *,
     call: Invocation,
     exports: Exports,
-    reading: Reading,
-    unique: bool | None = None,
+    reading: ReadingExports,
     summarising: Splitting,
 ) -> None:
     """Add newer exports to the project."""
-    _, paths = _surveyed(call, exports, _project(call).labels_file, reading, unique, summarising)
+    _, paths = _surveyed(call, exports, _project(call).labels_file, reading, summarising)
     say_next(_remember(call, paths, {}, reading))
 
 
@@ -105,7 +103,6 @@ def _surveyed(
     exports: Sequence[str],
     labels_file: Path | None,
     reading: ReadOptions,
-    unique: bool | None,
     summarising: Summarising,
 ) -> tuple[Corpus, list[Path]]:
     """All the exports, read as `classify` will read them, and then the new ones' paths."""
@@ -115,9 +112,7 @@ def _surveyed(
             raise UsageError(f"{path} is missing, or is a file that setsc wrote. Name an export.")
     listed = call.project.table["documents"] if call.project else []
     names = [str(call.path.parent / name) for name in _with_exports(listed, paths, call.path)]
-    corpus = inputs.corpus(
-        names, replace(reading, is_in_order=True), None, unique, summarising.columns
-    )
+    corpus = Corpus(names, replace(reading, is_in_order=True, other_columns=summarising.columns))
     corpus.announce()
     survey, _ = summarising.surveyed(corpus, None, None)
     say(f"The project has {counted(survey.documents or 0, 'document')}.")
@@ -167,14 +162,12 @@ def status(*, call: Invocation, reading: Reading, as_json: bool = False) -> None
         for sheet in project.sheets:
             sizes = {"rows": len(sheet.answers), "answered": sheet.answered}
             found["sheets"].append({"file": sheet.file.name} | sizes)
-        for label in (
-            project.labels_for(project.profile.recipe) if project.profile else project.labels
-        ):
+        profile = project.profile
+        for label in project.labels_for(profile.recipe) if profile else project.labels:
             trust = plan.trust.get(label.name)
-            rated = {"verdict": trust.verdict if trust else "unknown"}
-            found["labels"].append(
-                {"name": label.name} | rated | {"support": trust.support if trust else 0}
-            )
+            rated: dict[str, Any] = {"verdict": trust.verdict if trust else "unknown"}
+            rated["support"] = trust.support if trust else 0
+            found["labels"].append({"name": label.name} | rated)
         found["out_of_date"] = list(filter(None, [plan.why_calibrate, plan.why_classify]))
         found["advice"] = "" if plan.why_calibrate else plan.need.why
         found["next"] = " ".join(["setsc", *plan.next_command])
@@ -187,10 +180,8 @@ def status(*, call: Invocation, reading: Reading, as_json: bool = False) -> None
     for key in ("sheets", "labels"):
         if found[key]:
             out.print()
-            table(
-                [name.capitalize() for name in found[key][0]],
-                [list(map(str, row.values())) for row in found[key]],
-            )
+            rows = [list(map(str, row.values())) for row in found[key]]
+            table([name.capitalize() for name in found[key][0]], rows)
     out.print()
     for line in filter(None, [*found["out_of_date"], found["advice"], f"Next: {found['next']}"]):
         say(line, console=out)

@@ -7,7 +7,7 @@ from pathlib import Path
 from setsc.cli.terminal import say
 from setsc.data.read.documents import Corpus, Survey, Watcher
 from setsc.data.write import guard
-from setsc.data.write.guard import claim, unused, write_text
+from setsc.data.write.guard import claim, unused, write_file
 from setsc.data.write.same_format import KeptFormat
 from setsc.data.write.writers import to_json
 from setsc.messages import UsageError, explained, log
@@ -48,8 +48,8 @@ def write_measured(
     as_json, markdown, html = (folder / name for name in MEASURED)
     sections = [*sections, *mistake_sections(result)]
     record = record | {"reliability": list(map(asdict, result.reliability))}
-    write_text(as_json, to_json(record, indent=1) + "\n")
-    write_text(markdown, pages.markdown(title, result, sections))
+    write_file(as_json, to_json(record, indent=1) + "\n")
+    write_file(markdown, pages.markdown(title, result, sections))
     write_page(html, pages.rating_page(title, result, sections))
     say(f"Wrote {html}, with JSON and Markdown beside it.")
 
@@ -63,7 +63,7 @@ def write_page(path: Path, page: str) -> None:
         kept = unused(path.with_stem(f"report-{kind}"))
         path.rename(kept)
         log.warning(f"{path} was another command's report, which is now {kept}.")
-    write_text(path, page)
+    write_file(path, page)
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,6 @@ class Summarising:
         page, findings, figures = (self.report / name for name in REPORT_FILES)
         report = CorpusReport(title, result)
         write_page(page, report.page())
-        write_text(findings, to_json(findings_json(report), indent=1) + "\n")
+        write_file(findings, to_json(findings_json(report), indent=1) + "\n")
         write_figures(figures, report)
         return [self.summary, page] if self.summary else [page]

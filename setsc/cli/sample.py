@@ -8,7 +8,7 @@ from typing import Annotated
 
 from setsc.cli import inputs
 from setsc.cli.command import Invocation
-from setsc.cli.inputs import Labelling, Reading, say_next, started
+from setsc.cli.inputs import Labelling, ReadingExports, say_next, started
 from setsc.cli.terminal import next_step, say
 from setsc.data.dataset import DEV_ROWS, Dataset
 from setsc.data.digests import sheet_key
@@ -17,13 +17,8 @@ from setsc.data.gold.reading import load_dataset
 from setsc.data.headers import SHEET_GOLD
 from setsc.data.labels import Label, places_of
 from setsc.data.read.documents import Corpus
-from setsc.data.sheets.formats import (
-    HOW_TO_ANSWER,
-    Question,
-    how_to_label,
-    write_questions,
-    write_sheet,
-)
+from setsc.data.sheets import formats
+from setsc.data.sheets.formats import Question
 from setsc.data.sheets.store import EDITABLE
 from setsc.data.write import guard
 from setsc.data.write.guard import claim
@@ -41,8 +36,7 @@ def sample(
     *,
     call: Invocation,
     sources: inputs.Sources = None,
-    reading: Reading,
-    unique: bool | None = None,
+    reading: ReadingExports,
     limit: int | None = None,
     skip: list[str] | None = None,
     labelling: Labelling,
@@ -69,7 +63,7 @@ def sample(
         raise UsageError("--questions needs the --profile that they are to teach, and no --limit.")
     labels = inputs.labels(labelling, reading, settings)
     sources = inputs.exports_among(sources, labelling.labels, *map(Path, skip or ()))
-    corpus = inputs.corpus(sources, reading, unique=unique)
+    corpus = Corpus(sources, reading)
     saved = inputs.saved_profile(profile_file)
     earlier = saved or _as_profile(labelling.labels)
     names = list(skip or ())
@@ -89,12 +83,11 @@ def sample(
         dev, asked = _labelled_so_far(skipped, saved)
         with started(settings, labels, saved) as (runtime, profile):
             found = Questioner(runtime, profile.recipe, corpus, dev, asked).draw(questions, places)
-        write_questions(output, found, profile.labels)
+        formats.write_questions(output, found, profile.labels)
         _announce(output, found)
     else:
-        done = [
-            row for each in skipped if not each.has_questions for row in each if row.text.strip()
-        ]
+        sheets = (each for each in skipped if not each.has_questions)
+        done = [row for sheet in sheets for row in sheet if row.text.strip()]
         if saved:
             with started(settings, labels, saved) as (runtime, profile):
                 rows = most_instructive(runtime, profile, corpus, done, limit or _SECOND_ROUND)
@@ -102,8 +95,8 @@ def sample(
             seen = {*map(sheet_key, done), *(earlier.record.dev_digests if earlier else ())}
             rows = at_random(corpus, seen, limit or DEV_ROWS, settings.seed)
         labels = saved.labels if saved else labels
-        write_sheet(output, corpus, rows, labels or (), are_random=not saved)
-        say(f"Wrote {counted(len(rows), 'row')} to {output}. {how_to_label(labels or ())}")
+        formats.write_sheet(output, corpus, rows, labels or (), are_random=not saved)
+        say(f"Wrote {counted(len(rows), 'row')} to {output}. {formats.how_to_label(labels or ())}")
     if output.suffix.lower() in EDITABLE:
         has_its_labels = questions or (labels and output.suffix.lower() == ".xlsx")
         listed = [] if has_its_labels else ["--labels", labelling.labels or profile_file or "FILE"]
@@ -143,16 +136,15 @@ def draw_next(
             recipe = replace(profile.recipe, labels=dev.labels, new_labels=new)
             found = Questioner(runtime, recipe, corpus, dev, earlier).draw(need.count, need.about)
         with project.new_sheet("questions") as path:
-            write_questions(path, found, dev.labels)
+            formats.write_questions(path, found, dev.labels)
         _announce(path, found)
         return
-    seen = {
-        row[0] for sheet in project.sheets if not sheet.file.has_questions for row in sheet.answers
-    }
+    of_rows = (sheet for sheet in project.sheets if not sheet.file.has_questions)
+    seen = {row[0] for sheet in of_rows for row in sheet.answers}
     rows = at_random(corpus, seen | need.passed_over, need.count, settings.seed)
     labels = project.labels
     with project.new_sheet("rows") as path:
-        write_sheet(path, corpus, rows, labels, are_random=True)
+        formats.write_sheet(path, corpus, rows, labels, are_random=True)
     say(f"Wrote {counted(len(rows), 'row')} to {path}.")
 
 
@@ -166,9 +158,8 @@ def _labelled_so_far(files: Sequence[Corpus], profile: Profile) -> tuple[Dataset
         raise UsageError("Questions build on the labelled rows. Give the dev sheet to --skip.")
     recipe = profile.recipe
     source = profile.record.dev
-    gold = GoldOptions(
-        source.gold_columns, recipe.new_labels, recipe.otherwise, is_random=source.is_random
-    )
+    gold = GoldOptions(source.gold_columns, recipe.new_labels, recipe.otherwise)
+    gold = replace(gold, is_random=source.is_random)
     rows, questions = load_dataset(files, recipe.labels, gold)
     return rows.sampled(source.limit, source.seed), questions
 
@@ -176,7 +167,7 @@ def _labelled_so_far(files: Sequence[Corpus], profile: Profile) -> tuple[Dataset
 def _announce(output: Path, found: Sequence[Question]) -> None:
     asked = [question for question in found if question.record.turn]
     labels = counted(len({question.label for question in asked}), "label")
-    say(f"Wrote {counted(len(asked), 'question')} on {labels} to {output}. {HOW_TO_ANSWER}")
+    say(f"Wrote {counted(len(asked), 'question')} on {labels} to {output}. {formats.HOW_TO_ANSWER}")
     if known := len(found) - len(asked):
         say(f"Below them are {counted(known, 'row')} from earlier sheets. Leave those as they are.")
 

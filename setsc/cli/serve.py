@@ -44,10 +44,7 @@ def serve(
     labels, saved = inputs.labels_or_profile(labelling, profile_file, ReadOptions(), settings)
 
     # Without the cache, nothing that a request sent outlasts its batch.
-    with (
-        listening.bound(host, port) as listener,
-        Runtime(settings, cache=NoCache()) as runtime,
-    ):
+    with listening.bound(host, port) as listener, Runtime(settings, cache=NoCache()) as runtime:
         share_one_heap()
         runtime.check(saved)
         profile = runtime.start(labels, saved)
@@ -55,6 +52,5 @@ def serve(
         service = Service(runtime, profile, has_labels)
         service.warm()
         address = listening.address_of(listener)
-        listening.run(
-            service_app(service, key), listener, lambda: say(f"Ready at {address}", console=out)
-        )
+        app = service_app(service, key)
+        listening.run(app, listener, lambda: say(f"Ready at {address}", console=out))

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich import box
 from rich import progress as bars
@@ -19,12 +18,9 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from setsc.messages import duration, log, visible
+from setsc.messages import INTERVAL, duration, log, visible
+from setsc.report.sections import Section
 from setsc.scoring.matrix import Progress
-
-if TYPE_CHECKING:
-    from setsc.report.sections import Section
-
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -132,7 +128,7 @@ def table(
 def _widths(columns: Sequence[Sequence[str]], room: int) -> list[int]:
     """Cells wrap between words, the names in the first column last. No word is broken."""
     widths = [max(map(cell_len, column)) for column in columns]
-    words = (re.findall(r"\([-+\d][^()]*\)|\S+", " ".join(column)) for column in columns)
+    words = (re.findall(rf"{INTERVAL.pattern}|\S+", " ".join(column)) for column in columns)
     least = [min(max(map(cell_len, each), default=1), _LONGEST_WORD) for each in words]
     for places in (range(1, len(columns)), [0]):
         while sum(widths) > room and (loose := [p for p in places if widths[p] > least[p]]):
@@ -140,7 +136,7 @@ def _widths(columns: Sequence[Sequence[str]], room: int) -> list[int]:
     return widths
 
 
-def show(section: "Section") -> None:
+def show(section: Section) -> None:
     say(section.title, "bold", out)
     if section.rows:
         table(section.header, section.rows, section.text_columns)
@@ -178,11 +174,8 @@ class TerminalProgress(Progress):
         shown = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
         state = f"{self.done:,.0f}{of_all} documents, {shown} pairs/s"
         state += f", {duration(self.seconds_left)} left" if self.total else ""
-        if (
-            self.elapsed > _SETTLED_SECONDS
-            and self.seconds_left > LONG_RUN_SECONDS
-            and not self.warned
-        ):
+        is_long = self.elapsed > _SETTLED_SECONDS and self.seconds_left > LONG_RUN_SECONDS
+        if is_long and not self.warned:
             log.warning(f"This run will take about {duration(self.seconds_left)}. {FASTER_ROUTES}")
             self.warned = True
         self._draw(self.title, state)

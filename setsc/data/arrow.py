@@ -97,9 +97,8 @@ def _records(batch: Any) -> list[dict[str, Any] | None]:
         return (pc.utf8_length(column)[0].as_py() or 0) if is_text else column.nbytes
 
     rows = (batch.slice(index, 1) for index in range(len(batch)))
-    return [
-        _in_python(r)[0] if sum(map(size, r.columns)) <= MAX_ROW_CHARACTERS else None for r in rows
-    ]
+    sizes = ((row, sum(map(size, row.columns))) for row in rows)
+    return [_in_python(row)[0] if total <= MAX_ROW_CHARACTERS else None for row, total in sizes]
 
 
 def _class_names(schema: Any) -> dict[str, list[str]]:
@@ -201,7 +200,5 @@ def _array(column: Sequence[Any] | np.ndarray, kind: Any) -> Any:
         with suppress(UnicodeError):  # as for half of an emoji
             return pa.array(column, kind)
     is_text = kind == pa.string()
-    return pa.array(
-        [None if v is None else encodable(as_text(v)) if is_text else float(v) for v in column],
-        kind,
-    )
+    values = [None if v is None else encodable(as_text(v)) if is_text else float(v) for v in column]
+    return pa.array(values, kind)

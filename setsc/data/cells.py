@@ -39,11 +39,8 @@ def as_text(value: Any) -> str:
         return value.decode(errors="replace")
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
         return str(int(value))
-    if (
-        isinstance(value, datetime.datetime)
-        and not value.tzinfo
-        and value.time() == datetime.time()
-    ):
+    is_local_time = isinstance(value, datetime.datetime) and not value.tzinfo
+    if is_local_time and value.time() == datetime.time():
         return value.date().isoformat()
     return "" if is_empty(value) else str(value)
 

@@ -16,7 +16,6 @@ TEXT_NAMES = (
 ID_NAMES = (("id",), ("ticket id", "document id", "doc id", "message id", "comment id"))
 SHEET_GOLD = "your_labels"  # The column of `setsc sample`, in which empty means not yet labelled.
 SHEET_ANSWER = "your_answer"  # The same, in a sheet of yes/no questions.
-SHEET_MARK = "setsc_sample"  # The column by which a sheet says that its rows are not random.
 SHEET_RECORD = "setsc_record"  # How each row of a sheet was drawn, and for which labels.
 SHEET_GUIDE = "How to label"  # The workbook's page of labels. Its header is on row 2.
 GUIDE_NONE = "no label applies"  # The description in that page's last row, which is no label.

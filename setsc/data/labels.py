@@ -50,9 +50,8 @@ class LabelNames:
     """Finds a label's place in its list. An exact name wins over one with the same key."""
 
     def __init__(self, labels: Sequence[Label]) -> None:
-        self.exact = {
-            name: place for place, label in enumerate(labels) for name in (label.name, *label.was)
-        }
+        spellings = enumerate((label.name, *label.was) for label in labels)
+        self.exact = {name: place for place, names in spellings for name in names}
         places_by_key = defaultdict(set)
         for name, place in self.exact.items():
             places_by_key[name_key(name)].add(place)

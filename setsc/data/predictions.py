@@ -56,9 +56,8 @@ class Predictions(Decisions):
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
         starts = np.cumsum([0, *(len(part.cut) for part in parts[:-1])]).tolist()
-        joined: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS
-        }
+        arrays = {name: [getattr(part, name) for part in parts] for name in _ARRAYS}
+        joined: dict[str, Any] = {name: np.concatenate(each) for name, each in arrays.items()}
         for name in _BY_ROW:
             notes = zip(starts, (getattr(part, name) for part in parts), strict=True)
             joined[name] = {start + row: by_row[row] for start, by_row in notes for row in by_row}
@@ -123,6 +122,5 @@ class Predictions(Decisions):
     def with_corrections(self, targets: np.ndarray) -> "Predictions":
         """`targets` has the user's 1 or 0 for a pair, or else NaN."""
         corrected = ~np.isnan(targets) & self.has_text[:, None]
-        return replace(
-            self, chosen=np.where(corrected, targets == 1, self.chosen), corrected=corrected
-        )
+        chosen = np.where(corrected, targets == 1, self.chosen)
+        return replace(self, chosen=chosen, corrected=corrected)

@@ -69,9 +69,8 @@ def refit(trainer: Trainer, plain: Recipe, route: Recipe) -> Selection:
     """The models, prompt and way of reading of an earlier choice, for these labels."""
 
     def same_route(trainer: Trainer, plain: Recipe) -> Selection:
-        kept = replace(
-            route, labels=plain.labels, new_labels=plain.new_labels, otherwise=plain.otherwise
-        )
+        kept = replace(route, labels=plain.labels, new_labels=plain.new_labels)
+        kept = replace(kept, otherwise=plain.otherwise)
         return best_method(trainer, as_asked(trainer, kept))
 
     found = _chosen(trainer, plain, same_route)
@@ -206,9 +205,8 @@ def _best_route(budget: Budget, offered: list[Route], too_slow: list[Route]) -> 
             log.info(f"There is no time left to rate {route.name}.")
             continue
         started = time.monotonic()
-        fits[route] = fitted = (
-            taught(trainer, route) if route.student else trainer.fit(route.recipe)
-        )
+        fitted = taught(trainer, route) if route.student else trainer.fit(route.recipe)
+        fits[route] = fitted
         seconds = (time.monotonic() - started) * route.is_static
         seconds += seconds_for(trainer.runner, fitted.profile, budget.corpus)
         f1 = micro_macro(trainer.dev.take(rows), fitted.held_out.chosen[rows])
@@ -236,15 +234,13 @@ def _winner(budget: Budget, fits: dict[Route, Fitted], ratings: dict[Route, Rout
         return fastest_first[0]
 
     def merit(route: Route) -> float:
-        return float(
-            settings.goal.merit(*np.array([ratings[route].micro_f1, ratings[route].macro_f1]))
-        )
+        rating = ratings[route]
+        return float(settings.goal.merit(*np.array([rating.micro_f1, rating.macro_f1])))
 
     best = fits[max(in_time, key=merit)].held_out
     leads = (f1_change(budget.trainer.dev, best, fits[r].held_out, settings.seed) for r in in_time)
-    return next(
-        r for r, lead in zip(in_time, leads, strict=True) if not lead.is_clear_gain(settings.goal)
-    )
+    are_worse = (lead.is_clear_gain(settings.goal) for lead in leads)
+    return next(route for route, is_worse in zip(in_time, are_worse, strict=True) if not is_worse)
 
 
 class PromptSearch:
@@ -289,9 +285,8 @@ class PromptSearch:
             return observer.pairs(candidate, recipe.phrases, pairs).scores[rows]
 
         tried = candidates(spec, settings.prompt, self.usual)
-        best, trials = search(
-            tried, scores, self.trainer.dev, settings.seed, observer.runner.progress
-        )
+        progress = observer.runner.progress
+        best, trials = search(tried, scores, self.trainer.dev, settings.seed, progress)
         for loser in set(tried) - {best}:
             observer.forget(loser, recipe.phrases)
         return best, trials

@@ -37,11 +37,8 @@ def hints(recipe: Recipe, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
             )
     texts = spread_sample(texts)
     if not recipe.clean and sum(map(needs_cleaning, texts)) > _SHARE_OF_MARKUP * len(texts):
-        remedy = (
-            "Calibrate again with --clean"
-            if recipe.method != "uncalibrated"
-            else "Leave out --no-clean"
-        )
+        is_fitted = recipe.method != "uncalibrated"
+        remedy = "Calibrate again with --clean" if is_fitted else "Leave out --no-clean"
         yield "Some documents hold HTML or quoted replies.", f"{remedy} to remove them."
     english = [spec.model for spec in recipe.specs if is_english_only(spec.model)]
     if english and (share := foreign_share(texts)) >= _SHARE_FOREIGN:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -125,9 +125,8 @@ class Observer:
                     return earlier.found
                 return self.runner.reworded(spec, earlier.found, phrases)
         in_hand = self._parsed.get(_model(spec))
-        found = self.runner.scores(
-            spec, self.texts, phrases, None, counted, False, request, in_hand
-        )
+        scores = partial(self.runner.scores, spec, self.texts, phrases)
+        found = scores(counted=counted, words=request, in_hand=in_hand)
         passes.append(_Pass(spec, phrases, request, found))
         return found
 
@@ -201,11 +200,8 @@ def observe(
 
     matrices = {scorer_name(index): scores_of(spec) for index, spec in enumerate(recipe.scorers)}
     states = {name: found.states for name, found in matrices.items() if found.states is not None}
-    evidence = replace(
-        evidence,
-        scores={name: found.scores for name, found in matrices.items()},
-        states=states if recipe.features.states else {},
-    )
+    scores = {name: found.scores for name, found in matrices.items()}
+    evidence = replace(evidence, scores=scores, states=states if recipe.features.states else {})
     first = matrices[scorer_name(0)]  # A server is always the first scorer.
     errors = {
         row: f"no score for {some([recipe.names[n] for n in failure.labels], 5)}: {failure.reason}"
@@ -246,9 +242,8 @@ def embedded(
     found = observer.embedded(spec, recipe.phrases, request, counted and spec in recipe.slowest)
     evidence = replace(evidence, similar=found.scores)
     if features.texts:
-        evidence = replace(
-            evidence, vectors=found.vectors if in_windows else observer.vectors(spec)
-        )
+        vectors = found.vectors if in_windows else observer.vectors(spec)
+        evidence = replace(evidence, vectors=vectors)
     if request and found.word_scores is not None and found.matches is not None:
         matches = found.matches[:, : len(numbers)]
         keys = observer.keys if pool else None
@@ -354,9 +349,8 @@ def judge_of_tone(runner: Runner, recipe: Recipe, settings: Settings) -> ScorerS
             "of it for each label given, and far longer than the labels. --dry-run estimates the "
             "time."
         )
-    prompt = replace(
-        spec.prompt, question="Is the writer {label}?", hypothesis="The writer is {label}."
-    )
+    prompt = replace(spec.prompt, question="Is the writer {label}?")
+    prompt = replace(prompt, hypothesis="The writer is {label}.")
     return replace(spec, prompt=prompt, mode="per-label", read_once=False)
 
 

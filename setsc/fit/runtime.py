@@ -12,25 +12,17 @@ from typing import Self
 
 from setsc.data.labels import Label, catch_all, is_otherwise, places_of, tidy, without_otherwise
 from setsc.data.predictions import Predictions
-from setsc.data.write.guard import write_text
-from setsc.fit import observing
+from setsc.data.write.guard import write_file
+from setsc.fit import observing, specs
 from setsc.fit.hints import spread_sample
 from setsc.fit.observing import scoring_task
-from setsc.fit.specs import (
-    check_precision,
-    embedder_for,
-    in_eight_bits,
-    make_specs,
-    refuse_idle_float8,
-)
-from setsc.messages import UsageError, log
+from setsc.messages import UsageError, explained, log
 from setsc.models import hub
 from setsc.models.checkpoint import fingerprint
 from setsc.models.devices import Dtype, Hardware, plain_cpu
 from setsc.profile import Profile, Recipe
 from setsc.profile.format import profile_json
 from setsc.scoring.cache import ScoreCache, default_path
-from setsc.scoring.cluster import ClusterHost
 from setsc.scoring.endpoint import Endpoint, identified
 from setsc.scoring.hosts import Host
 from setsc.scoring.matrix import Progress
@@ -48,6 +40,9 @@ class Runtime:
         cache = cache or ScoreCache(None if settings.no_cache else default_path())
         host = Host(settings.device, settings.batch_tokens)
         if settings.workers or settings.scheduler:
+            remedy = 'In the setsc checkout, run: pip install ".[cluster]"'
+            with explained("--workers and --scheduler need Dask", remedy, ImportError):
+                from setsc.scoring.cluster import ClusterHost
             host = ClusterHost(settings.workers, settings.scheduler, host.device, host.batch_tokens)
         self.runner = Runner(cache, host, progress)
         self.progress = self.runner.progress
@@ -115,7 +110,9 @@ class Runtime:
         return profile if is_dry else profile.with_specs(identified)
 
     def embedder_for(self, recipe: Recipe, texts: Sequence[str] = ()) -> EmbedderSpec:
-        return recipe.embedder or embedder_for(recipe.scorers, self.settings, self.hardware, texts)
+        return recipe.embedder or specs.embedder_for(
+            recipe.scorers, self.settings, self.hardware, texts
+        )
 
     def predict(
         self, profile: Profile, texts: Sequence[str], title: str = "Labelling"
@@ -129,17 +126,16 @@ def plain_recipe(
     labels: Sequence[Label], settings: Settings, hardware: Hardware, texts: Sequence[str] = ()
 ) -> Recipe:
     """The `texts` and the labels show which languages the default model needs."""
-    scorers = make_specs(settings, hardware, texts, [label.description for label in labels])
+    scorers = specs.make_specs(settings, hardware, texts, [label.description for label in labels])
     otherwise = _otherwise(settings)
     if not otherwise and (otherwise := catch_all(labels)):
         log.info(f"{otherwise!r} goes to the documents that get no other label.")
     labels = without_otherwise(labels, otherwise)
     new = tuple(labels[place].name for place in places_of(labels, settings.new_label))
-    recipe = Recipe(
-        labels, scorers, clean=settings.clean is not False, otherwise=otherwise, new_labels=new
-    )
+    clean = settings.clean is not False
+    recipe = Recipe(labels, scorers, clean=clean, otherwise=otherwise, new_labels=new)
     if size := _shortlist(settings, labels):
-        embedder = embedder_for(scorers, settings, hardware, texts)
+        embedder = specs.embedder_for(scorers, settings, hardware, texts)
         return replace(recipe, embedder=embedder, shortlist=size)
     return recipe
 
@@ -159,7 +155,7 @@ def save_profile(profile: Profile, path: Path) -> None:
     for spec in profile.recipe.specs:
         if spec.revision not in known and (found := spec.backend().fingerprint()):
             known[spec.revision] = found
-    write_text(path, profile_json(profile.with_record(fingerprints=known)))
+    write_file(path, profile_json(profile.with_record(fingerprints=known)))
 
 
 def for_this_run(
@@ -176,8 +172,8 @@ def for_this_run(
     if labels and _are_other_labels(labels, recipe.labels, otherwise):
         raise _conflict(["other labels"])
     _refuse_conflicts(recipe, settings)
-    check_precision(settings, hardware)
-    refuse_idle_float8(recipe.scorers, settings)
+    specs.check_precision(settings, hardware)
+    specs.refuse_idle_float8(recipe.scorers, settings)
     moved: dict[ScorerSpec, ScorerSpec] = {}
     for name in settings.model:
         if name != "auto":
@@ -245,9 +241,8 @@ def _refuse_conflicts(recipe: Recipe, settings: Settings) -> None:
 
 
 def _is_asked_with(spec: ScorerSpec, prompt: Prompt) -> bool:
-    other = spec.asked_with(
-        replace(prompt, chat=spec.prompt.chat) if prompt.chat is None else prompt
-    )
+    chat = spec.prompt.chat if prompt.chat is None else prompt.chat
+    other = spec.asked_with(replace(prompt, chat=chat))
     return other.key == spec.key and other.wording == spec.wording
 
 
@@ -275,7 +270,7 @@ def _in_precision(spec: ScorerSpec, settings: Settings, hardware: Hardware) -> S
     if changed.dtype == "float8":
         changed = replace(changed, int8=False)
     elif settings.int8 and not spec.int8:
-        changed = in_eight_bits(changed, hardware)
+        changed = specs.in_eight_bits(changed, hardware)
     if changed != spec:
         log.warning(
             "The profile was calibrated in %s and this run uses %s, so probabilities %s.",

@@ -143,13 +143,11 @@ class Distillation:
             targets = np.vstack([targets, self.trainer.dev.targets[known]])
         source = self.student.embedder
         table = trained(self._vocabulary, texts, targets, self.seed)
-        spec = Static(
-            source.model, source.revision, "float32", source.prompt, self._most_pieces, table=table
-        )
+        most = self._most_pieces
+        spec = Static(source.model, source.revision, "float32", source.prompt, most, table=table)
         recipe = replace(self.teacher.recipe, shortlist=None).uncalibrated([spec])
-        return Profile(
-            replace(recipe, method="few-shot"), replace(teacher, calibrator=uncalibrated(1))
-        )
+        head = replace(teacher, calibrator=uncalibrated(1))
+        return Profile(replace(recipe, method="few-shot"), head)
 
     @cached_property
     def _vocabulary(self) -> Any:
@@ -199,11 +197,11 @@ def distill(
     faster = speed_up(runtime.runner, teacher, profile, lessons)
     cost = ShortcutCost(faster, made.agreement(), lessons=taught, held_out=made.held_out)
     if trainer:
-        ours, theirs = (
-            [runtime.predict(each, fresh.texts, "Scoring dev") for each in (profile, teacher)]
-            if fresh
-            else (made.on_dev(), out_of_fold(made.folds))
-        )
+        if fresh:
+            ours: Decisions = runtime.predict(profile, fresh.texts, "Scoring dev")
+            theirs: Decisions = runtime.predict(teacher, fresh.texts, "Scoring dev")
+        else:
+            ours, theirs = made.on_dev(), out_of_fold(made.folds)
         cost = replace(cost, f1=f1_change(fresh or trainer.dev, ours, theirs))
         profile = audited(profile, ours, fresh or trainer.dev)
     return profile.with_record(shortcuts={"distillation": cost.record()}), cost
@@ -213,9 +211,8 @@ def lessons_from(texts: Iterable[str], is_static: bool, limit: int | None, seed:
     if is_static:  # Time may run out, so any start of them must be a sample too.
         starts = (text[:LESSON_CHARACTERS] for text in texts if text.strip())
         return shuffled(seeded_sample(starts, limit or _MOST_FOR_A_TABLE, seed), seed)
-    found = seeded_sample(
-        filter(str.strip, texts), min(limit or USUAL_LESSONS, MAX_EXAMPLES + 1), seed
-    )
+    most = min(limit or USUAL_LESSONS, MAX_EXAMPLES + 1)
+    found = seeded_sample(filter(str.strip, texts), most, seed)
     check_example_count(len(found))
     return found
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import astuple, dataclass, replace
+from statistics import fmean
 
 import numpy as np
 
@@ -17,8 +18,9 @@ from setsc.heads.texts import TextModel, count_grams
 from setsc.messages import counted, duration, log
 from setsc.profile import Profile, Recipe, Route
 from setsc.scoring.cache import ScoreCache
+from setsc.scoring.matrix import Workload
 from setsc.scoring.runner import Runner
-from setsc.scoring.spec import EmbedderSpec, ScorerSpec, Workload
+from setsc.scoring.spec import Backend, EmbedderSpec, ScorerSpec
 from setsc.settings import Settings
 
 _SAMPLE_SECONDS = 2.0
@@ -101,9 +103,7 @@ def _typical_first(texts: Sequence[str], spec: ScorerSpec) -> list[str]:
 @dataclass(frozen=True)
 class ModelForecast:
     spec: ScorerSpec
-    download: int
-    has_weights: bool
-    memory: int
+    backend: Backend
     prompt: str
     work: Workload
     is_for_tone: bool = False
@@ -190,9 +190,7 @@ def forecast(
 
     def of_model(spec: ScorerSpec, phrases: Sequence[str], work: Workload) -> ModelForecast:
         backend = runner.backend(spec)
-        prompt = backend.rendered(read[0], phrases)
-        download = backend.download_size()
-        return ModelForecast(spec, download, backend.is_ready, backend.memory, prompt, work)
+        return ModelForecast(spec, backend, backend.rendered(read[0], phrases), work)
 
     models = [of_model(spec, recipe.phrases[: recipe.shortlist], totals[spec]) for spec in totals]
     tones = phrases_of_tone(recipe)[:: len(recipe.labels)]
@@ -201,7 +199,7 @@ def forecast(
         sampled = astuple(workload(runner, judge_of_tone, read, tones))
         work = Workload(*(round(each * given / len(read)) for each in sampled))
         models.append(replace(of_model(judge_of_tone, tones, work), is_for_tone=True))
-    can_run = all(model.has_weights and model.memory <= room for model in models)
+    can_run = all(model.backend.is_ready and model.backend.memory <= room for model in models)
     if recipe.is_remote or not can_run:  # A dry run sends nothing.
         return Forecast(documents, models, None, sample.texts)
     seconds = seconds_for(runner, profile, sample)
@@ -248,9 +246,7 @@ class Budget:
         """A static student's time includes its teaching. Until then, it cannot be timed."""
         recipe = route.recipe
         if route.is_static:
-            looking_up = (
-                float(np.mean(list(map(len, self.corpus.texts)))) / _STATIC_CHARACTERS_A_SECOND
-            )
+            looking_up = fmean(map(len, self.corpus.texts)) / _STATIC_CHARACTERS_A_SECOND
             each = looking_up + _SECONDS_A_ROW + _SECONDS_A_CELL * len(recipe.labels)
             return self.to_fit(route) + _STATIC_START_SECONDS + self.corpus.documents * each
         if route.student:
@@ -281,9 +277,8 @@ class Budget:
 
     def texts_for_student(self, untaught: Route, first: Route) -> int:
         spare = self.for_fits - self.to_fit(first) - self.to_fit(untaught)
-        return min(
-            max(int(spare / self._each(untaught.recipe)) - 1, _FEWEST_LESSONS), USUAL_LESSONS
-        )
+        affordable = int(spare / self._each(untaught.recipe)) - 1
+        return min(max(affordable, _FEWEST_LESSONS), USUAL_LESSONS)
 
     def too_slow(self, offered: Sequence[Route]) -> list[Route]:
         """The first is kept in any case, and its static student wherever that is quicker."""

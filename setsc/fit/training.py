@@ -69,11 +69,8 @@ class Trainer:
 
     def recorded(self, recipe: Recipe, head: Head, held_out: Decisions) -> Fitted:
         digests = {*map(text_digest, self.dev.texts), *map(sheet_key, self.dev.documents)}
-        record = Record(
-            calibrated=recipe.method != "uncalibrated",
-            goal=self.settings.goal,
-            dev_digests=tuple(sorted(digests)),
-        )
+        is_calibrated = recipe.method != "uncalibrated"
+        record = Record(is_calibrated, goal=self.settings.goal, dev_digests=tuple(sorted(digests)))
         profile = Profile(narrowed(recipe, head), head, record)
         return Fitted(audited(profile, held_out, self.dev), held_out)
 
@@ -81,9 +78,8 @@ class Trainer:
         """The embedder alone is quick enough to label the corpus's sample."""
         if self.dev.is_random_sample and len(self.others.texts) >= _FEWEST_UNLABELLED:
             fitted = self.fit(recipe.in_one_pass(embedder))
-            with scoring_task(
-                self.runner, fitted.profile.recipe, "Embedding", len(self.others.texts)
-            ):
+            quick = fitted.profile.recipe
+            with scoring_task(self.runner, quick, "Embedding", len(self.others.texts)):
                 seen = observe(self.others, fitted.profile.recipe, fitted.profile.head).evidence
             warn_if_unlike(self.dev, fitted.held_out, fitted.profile.head.predict_proba(seen))
 
@@ -154,9 +150,7 @@ def _report_duplicates(dev: Dataset) -> None:
     conflicts = []
     for group in np.flatnonzero(sizes > 1):
         first, *others = np.flatnonzero(dev.groups == group).tolist()
-        differing = (
-            row for row in others if (abs(dev.targets[row] - dev.targets[first]) > 0).any()
-        )
+        differing = (n for n in others if (abs(dev.targets[n] - dev.targets[first]) > 0).any())
         if (other := next(differing, None)) is not None:
             a = dev.documents[first]
             b = dev.documents[other]
@@ -192,9 +186,8 @@ def warn_of_thin_evidence(profile: Profile, dev: Dataset) -> None:
 
 
 def warn_if_unlike(dev: Dataset, held_out: Decisions, on_corpus: np.ndarray) -> None:
-    on_dev = residuals_of(
-        replace(dev, weights=None).take(dev.random), held_out.probabilities[dev.random]
-    )
+    rows = replace(dev, weights=None).take(dev.random)
+    on_dev = residuals_of(rows, held_out.probabilities[dev.random])
     each = zip(dev.labels, on_dev, map(Probabilities.of, on_corpus.T), strict=True)
     if unlike := [label.name for label, ours, theirs in each if ours and ours.is_unlike(theirs)]:
         log.warning(

@@ -122,10 +122,8 @@ class Constraints:
         """
         most = len(self.group) if decision.max_labels is None else decision.max_labels
         place = {column: index for index, column in enumerate(ranked)}
-        options = [
-            sorted(self.groups[name], key=lambda column: place.get(column, len(place)))
-            for name in self.required
-        ]
+        groups = (self.groups[name] for name in self.required)
+        options = [sorted(members, key=lambda n: place.get(n, len(place))) for members in groups]
         if (chosen := self._fill(set(), options, most)) is None:
             return None
         for index, column in enumerate(ranked):
@@ -284,10 +282,8 @@ def meet_targets(
         order = np.argsort(-p)
         candidates = np.unique(np.r_[p[p > 0], thresholds[label]])
         reached = np.searchsorted(-p[order], -candidates, side="right")
-        count, hits, expected = (
-            np.r_[0, values[order].cumsum()][reached]
-            for values in (weight, weight * truth, weight * p)
-        )
+        summed = weight, weight * truth, weight * p
+        count, hits, expected = (np.r_[0, each[order].cumsum()][reached] for each in summed)
         # The observed precision of a few documents is often luck, so the expected must agree.
         precise = (count > 0) & (np.minimum(hits, expected) >= precision * count - 1e-9)
         complete = hits >= recall * (weight @ truth) - 1e-9

@@ -75,11 +75,8 @@ def best_rule(probabilities: np.ndarray, gold: Dataset) -> tuple[np.ndarray, flo
     overall = THRESHOLDS[np.argmax(hits.sum(1) / np.maximum(total.sum(1), 1))]
     own = THRESHOLDS[np.argmax(hits / np.maximum(total, 1), axis=0)]
     matching = THRESHOLDS[np.argmin(np.abs(counts.sum(1) - support.sum()))]
-    rules = (
-        np.full(len(support), overall),
-        np.where(support >= _FEWEST_POSITIVES, own, overall),
-        np.full(len(support), matching),
-    )
+    by_label = np.where(support >= _FEWEST_POSITIVES, own, overall)
+    rules = np.full(len(support), overall), by_label, np.full(len(support), matching)
     rated = [(rule, micro_macro(gold, probabilities >= rule)[0]) for rule in rules]
     return max(rated, key=lambda entry: entry[1])
 

@@ -63,17 +63,15 @@ def regress(
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         logits = weights[0] + standard @ weights[1 : 1 + count] + weights[1 + count :][columns]
         errors = sigmoid(logits) - targets
-        gradient = np.concatenate(
-            [[errors.sum()], errors @ standard, np.bincount(columns, errors, labels)]
-        )
+        by_label = np.bincount(columns, errors, labels)
+        gradient = np.concatenate([[errors.sum()], errors @ standard, by_label])
         fit = np.logaddexp(0, logits).sum() - targets @ logits
         return fit + penalty @ weights**2 / 2, gradient + penalty * weights
 
     start = np.zeros(len(penalty))
     start[0] = np.log((targets.sum() + 1) / ((1 - targets).sum() + 1))
-    best = scipy.optimize.minimize(
-        loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-9}
-    ).x
+    minimize = scipy.optimize.minimize
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-9}).x
     intercept, slopes, biases = np.split(best, [1, 1 + count])
     slopes = slopes / scale
     named = dict(zip(features, slopes.tolist(), strict=True))
@@ -186,10 +184,8 @@ def fit_best(
     if not evidence.words:
         return fit_pooled(evidence, gold, learned, validate)
     others = {name: part for name, part in learned.items() if name != WORDS}
-    fits = [
-        fit_pooled(replace(evidence, words=None), gold, others, validate=True),
-        fit_pooled(evidence, gold, learned, validate=True),
-    ]
+    without = fit_pooled(replace(evidence, words=None), gold, others, validate=True)
+    fits = [without, fit_pooled(evidence, gold, learned, validate=True)]
     targets = np.where(gold.sought[:, None], np.nan, gold.targets)
     return min(fits, key=lambda fit: _log_loss(logit(fit[1].held_out, 1e-12), targets))
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from setsc.data.dataset import Dataset
 from setsc.heads.decisions import FEW_POSITIVES
+from setsc.heads.trust import Z
 
-_Z = 1.96
 _ONE_SIDED_Z = 1.645
 _FEWEST_FOR_A_SLOPE = 3  # rows with the label, and rows without it
 _NEXT_TO_NONE = 1e-6
@@ -97,9 +97,9 @@ class Residuals:
         each = max(self.variance, seen.doubt)
         half_a_row = 0.5 / self.rows
         if self.error is None:
-            margin = _Z * math.sqrt(each / self.rows + each / seen.documents) + half_a_row
+            margin = Z * math.sqrt(each / self.rows + each / seen.documents) + half_a_row
         else:
-            margin = _Z * math.sqrt(self.error**2 + each / seen.documents + half_a_row**2)
+            margin = Z * math.sqrt(self.error**2 + each / seen.documents + half_a_row**2)
         return Estimate.around(seen.mean + self.mean, margin)
 
     def share_in_group(self, group: Probabilities) -> Estimate:
@@ -125,7 +125,7 @@ class Residuals:
         start = self.share(plain)
         shift = (weighted.mean - plain.mean) / slope.value
         noise = weighted.variance * max(1 / weighted.documents - 1 / plain.documents, 0)
-        of_the_shift = _Z * math.sqrt(noise + (shift * slope.error) ** 2) / slope.value
+        of_the_shift = Z * math.sqrt(noise + (shift * slope.error) ** 2) / slope.value
         of_the_start = max(start.high - start.share, start.share - start.low)
         scaled = Estimate.around(start.share + shift, math.hypot(of_the_start, of_the_shift))
         return followed.spanning(scaled)
@@ -139,7 +139,7 @@ class Residuals:
         unexplained = max(slope.probability_variance - slope.value**2 * rate * (1 - rate), 0)
         of_the_group = max(group.variance, slope.probability_variance) / group.documents
         variance = of_the_slope + unexplained / self.rows + of_the_group
-        return Estimate.around(share, _Z * math.sqrt(variance) / slope.value)
+        return Estimate.around(share, Z * math.sqrt(variance) / slope.value)
 
     def is_unlike(self, seen: Probabilities) -> bool:
         """Whether these documents' mean probability is further from dev's than chance puts it."""

@@ -95,11 +95,8 @@ def three_forms(name: str, lift: np.ndarray, rates: np.ndarray) -> dict[str, np.
     """A prediction above the label's rate: as it is, against the document's best, and rescaled."""
     level = lift + rates
     spread = np.sqrt(rates * (1 - rates) + 0.01)  # Ridge shrinks a rare label's predictions most.
-    return {
-        name: lift,
-        f"{name}_below_best": level - level.max(axis=1, keepdims=True),
-        f"{name}_rescaled": lift / spread,
-    }
+    below_best = level - level.max(axis=1, keepdims=True)
+    return {name: lift, f"{name}_below_best": below_best, f"{name}_rescaled": lift / spread}
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

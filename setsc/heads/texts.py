@@ -66,9 +66,8 @@ def tfidf(counts: Any, grams: np.ndarray, idf: np.ndarray) -> Any:
 
     places = np.searchsorted(grams, counts.indices) % len(grams)
     values = (1 + np.log(counts.data)) * idf[places] * (grams[places] == counts.indices)
-    rows = scipy.sparse.csr_matrix(
-        (values, places, counts.indptr.copy()), (counts.shape[0], len(grams))
-    )
+    shape = counts.shape[0], len(grams)
+    rows = scipy.sparse.csr_matrix((values, places, counts.indptr.copy()), shape)
     rows.eliminate_zeros()
     return normalize(rows)
 
@@ -100,9 +99,8 @@ def alike(texts: Sequence[str]) -> np.ndarray:
     rare_share = np.asarray(tfidf(counts, grams, idf).power(2) @ rare)
     rows = scipy.sparse.diags((rare_share > 0.5).astype(float)) @ rows
     columns = rows.T.tocsr()
-    links = scipy.sparse.vstack(
-        [rows[at : at + 500] @ columns >= _ALIKE for at in range(0, len(distinct), 500)]
-    )
+    blocks = [rows[at : at + 500] @ columns >= _ALIKE for at in range(0, len(distinct), 500)]
+    links = scipy.sparse.vstack(blocks)
     return first_places(connected_components(links, directed=False)[1][exact].tolist())
 
 

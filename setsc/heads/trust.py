@@ -10,7 +10,7 @@ from setsc.data.dataset import Dataset
 from setsc.heads.decisions import FEW_POSITIVES
 
 Verdict = Literal["good", "fair", "poor", "unknown"]
-_Z = 1.96
+Z = 1.96  # of every 95% interval
 _GOOD = 0.8
 _SURELY = 0.6
 _POOR = 0.5
@@ -140,7 +140,7 @@ def _trust(pairs: _Pairs, answers: int, sees_misses: bool) -> Trust:
 
 
 def wilson(share: float, count: float) -> tuple[float, float]:
-    middle = count * share + _Z**2 / 2
-    half = _Z * math.sqrt(count * share * (1 - share) + _Z**2 / 4)
-    low, high = ((middle + side * half) / (count + _Z**2) for side in (-1, 1))
+    middle = count * share + Z**2 / 2
+    half = Z * math.sqrt(count * share * (1 - share) + Z**2 / 4)
+    low, high = ((middle + side * half) / (count + Z**2) for side in (-1, 1))
     return float(max(min(low, share), 0)), float(min(max(high, share), 1))

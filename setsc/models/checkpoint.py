@@ -111,10 +111,8 @@ def _is_language_model(config: Config, architecture: str) -> bool:
         return False
     from transformers.models.auto import modeling_auto
 
-    both = (
-        modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
-        modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
-    )
+    causal = modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    both = causal, modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
     classes = [names.get(str(config.get("model_type"))) for names in both]
     return architecture in classes or (not architecture and any(classes))
 
@@ -292,9 +290,8 @@ class Checkpoint:
         # RoBERTa and its kin count positions from the one after their padding token's id.
         if self.config["model_type"] in ("roberta", "xlm-roberta", "camembert", "mpnet"):
             positions -= self.config.get("pad_token_id", 1) + 1
-        stated = self.json("sentence_bert_config.json").get("max_seq_length") or self.json(
-            "tokenizer_config.json"
-        ).get("model_max_length")
+        stated = self.json("sentence_bert_config.json").get("max_seq_length")
+        stated = stated or self.json("tokenizer_config.json").get("model_max_length")
         return int(min(positions, stated or positions))
 
     @property

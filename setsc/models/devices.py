@@ -12,7 +12,7 @@ from typing import Literal
 
 import psutil
 
-from setsc.messages import SetscError, UsageError, first_line, is_out_of_memory, size_text
+from setsc.messages import SetscError, first_line, is_out_of_memory, size_text
 
 Dtype = Literal["float32", "float16", "bfloat16", "float8"]
 
@@ -102,11 +102,6 @@ class Hardware:
             )
 
 
-def check_device(device: str) -> None:
-    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
-        raise UsageError(f"Unknown device {device!r}. Use auto, cpu, mps, cuda or cuda:N.")
-
-
 def plain_cpu() -> Hardware:
     return Hardware("cpu", psutil.virtual_memory().total, native_bfloat16=False)
 
@@ -189,10 +184,8 @@ def share_one_heap() -> None:
 def failure_to_run(error: RuntimeError) -> str:
     """Why a GPU that torch sees failed its first product."""
     if re.search("busy or unavailable|exclusive", str(error), re.IGNORECASE):
-        return (
-            "Another program has the GPU to itself. Wait for it, or choose another GPU with "
-            "CUDA_VISIBLE_DEVICES"
-        )
+        remedy = "Wait for it, or choose another GPU with CUDA_VISIBLE_DEVICES"
+        return f"Another program has the GPU to itself. {remedy}"
     return f"This torch cannot run on the GPU ({first_line(error)}). {_remedy()}"
 
 

@@ -9,20 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from setsc.messages import SetscError
+from setsc.models import packing
 from setsc.models.checking import CheckedSteps
 from setsc.models.checkpoint import Checkpoint, nli_classes
 from setsc.models.devices import Precision
 from setsc.models.linear import pack_weights, quantize
-from setsc.models.packing import (
-    Embeddings,
-    Packed,
-    Sequences,
-    SlotLogits,
-    mean_at,
-    middle_layer,
-    pack,
-    probed_layer,
-)
+from setsc.models.packing import Embeddings, Packed, Sequences, SlotLogits
 from setsc.models.steps import BertOnCpu, Distances, Steps, bucket_rows
 from setsc.models.transformer import Shards
 
@@ -89,11 +81,8 @@ class _Parts:
         self.dtype = getattr(torch, precision.dtype)
 
     def stored(self, name: str) -> Tensor:
-        spellings = [
-            f"{model}{spelt}"
-            for spelt in (name, name.replace(".weight", ".gamma").replace(".bias", ".beta"))
-            for model in ("", "bert.", "deberta.")
-        ]
+        older = name.replace(".weight", ".gamma").replace(".bias", ".beta")
+        spellings = [model + each for each in (name, older) for model in ("", "bert.", "deberta.")]
         return self.shards.read(next((s for s in spellings if s in self.shards.files), name))
 
     def _filled(self, module: Module, *names: str) -> Module:
@@ -149,9 +138,8 @@ class _Encoder:
         tables = ["word"]
         if config.get("position_biased_input", True):
             tables.append("position")
-        self.tables = [
-            parts.stored(f"embeddings.{name}_embeddings.weight").to(self.device) for name in tables
-        ]
+        stored = (parts.stored(f"embeddings.{name}_embeddings.weight") for name in tables)
+        self.tables = [table.to(self.device) for table in stored]
         self.first_type = torch.zeros(1, dtype=self.dtype, device=self.device)
         self.norm = parts.norm("embeddings")
         names = (f"encoder.layer.{index}" for index in range(config["num_hidden_layers"]))
@@ -162,7 +150,9 @@ class _Encoder:
                 pack_weights(layer)
 
     def packed(self, sequences: Sequences) -> Packed:
-        return pack(sequences, self.device, step=_CPU_STEP if self.device.type == "cpu" else 1)
+        return packing.pack(
+            sequences, self.device, step=_CPU_STEP if self.device.type == "cpu" else 1
+        )
 
     def run(self, batch: Packed, starts_only: bool, watched: int) -> tuple[Tensor, Tensor]:
         """The last layer's output, and the `watched` layer's input."""
@@ -206,9 +196,15 @@ class Deberta(_Encoder):
 
     def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> SlotLogits:
         batch = self.packed(sequences)
-        x, probed = self.run(batch, starts_only=True, watched=probed_layer(len(self.layers)))
+        x, probed = self.run(
+            batch, starts_only=True, watched=packing.probed_layer(len(self.layers))
+        )
         logits = self.classifier(F.gelu(self.pooler(x)))[: len(sequences), None, self.classes]
-        states = mean_at(probed, batch.questions[: len(sequences)]) if batch.has_questions else None
+        states = (
+            packing.mean_at(probed, batch.questions[: len(sequences)])
+            if batch.has_questions
+            else None
+        )
         return SlotLogits(logits.float(), states)
 
 
@@ -226,7 +222,9 @@ class Bert(_Encoder):
 
     def embed(self, sequences: Sequences) -> Embeddings:
         batch = self.packed(sequences)
-        x, middle = self.run(batch, starts_only=False, watched=middle_layer(len(self.layers)))
+        x, middle = self.run(
+            batch, starts_only=False, watched=packing.middle_layer(len(self.layers))
+        )
         positions = torch.arange(batch.reach + 1, device=self.device)
         real = positions < batch.bounds.diff()[:, None]
         padded = x.float()[(batch.bounds[:-1, None] + positions) * real]

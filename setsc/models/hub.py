@@ -21,33 +21,25 @@ from setsc.models.checkpoint import (
 )
 from setsc.models.families import FAMILIES
 
-ALIASES = {
-    **{alias: name for family in FAMILIES.values() for alias, name in family.aliases.items()},
-    "diffusion-gemma": "google/diffusiongemma-26B-A4B-it",
-    "gpt2": "openai-community/gpt2",
+_ENGLISH = {
     "deberta": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
     "bart-mnli": "facebook/bart-large-mnli",
-    "mdeberta": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
     "modernbert": "answerdotai/ModernBERT-base",
     "roberta": "FacebookAI/roberta-base",
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
-    "multilingual-minilm": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "mpnet": "sentence-transformers/all-mpnet-base-v2",
     "e5": "intfloat/e5-small-v2",
     "e5-base": "intfloat/e5-base-v2",
 }
+ALIASES = {
+    **{alias: name for family in FAMILIES.values() for alias, name in family.aliases.items()},
+    **_ENGLISH,
+    "diffusion-gemma": "google/diffusiongemma-26B-A4B-it",
+    "gpt2": "openai-community/gpt2",
+    "mdeberta": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
+    "multilingual-minilm": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+}
 _BY_NAME = {hub_id.split("/")[1].lower(): hub_id for hub_id in ALIASES.values()} | ALIASES
-_ENGLISH = (
-    "deberta",
-    "bart-mnli",
-    "modernbert",
-    "roberta",
-    "minilm",
-    "mpnet",
-    "e5",
-    "e5-base",
-    "smollm2",
-)
 _SMALL_FILE = re.compile(r"(\d_\w+/)?[^/]+\.(json|txt|jinja|model)")
 
 
@@ -57,10 +49,8 @@ def full_name(name: str) -> str:
 
 def is_english_only(name: str) -> bool:
     """As far as its name tells, which a copy in a folder usually keeps."""
-    return any(
-        ALIASES[alias].split("/")[1].lower() in re.split(r"[/\\]|--", name.lower())
-        for alias in _ENGLISH
-    )
+    parts = re.split(r"[/\\]|--", name.lower())
+    return any(ALIASES[alias].split("/")[1].lower() in parts for alias in (*_ENGLISH, "smollm2"))
 
 
 def find(name: str, revision: str | None = None) -> Checkpoint:
@@ -127,9 +117,8 @@ def _on_hub(hub_id: str, revision: str | None) -> Checkpoint:
                 )
             if "config.json" not in files:
                 raise SetscError(f"{hub_id} has no config.json, so it is no model for setsc.")
-            found = _snapshot(
-                hub_id, huggingface_hub.hf_hub_download(hub_id, "config.json", revision=revision)
-            )
+            config = huggingface_hub.hf_hub_download(hub_id, "config.json", revision=revision)
+            found = _snapshot(hub_id, config)
             if "modules.json" not in files:
                 _ = found.kind
             for file in filter(_SMALL_FILE.fullmatch, files):
@@ -143,11 +132,8 @@ def _on_hub(hub_id: str, revision: str | None) -> Checkpoint:
 
 def _may_embed(checkpoint: Checkpoint) -> bool:
     architecture = str(checkpoint.config.get("architectures"))
-    others = [
-        "SequenceClassification",
-        "LMHead",
-        *(family.architecture for family in FAMILIES.values()),
-    ]
+    others = ["SequenceClassification", "LMHead"]
+    others += [family.architecture for family in FAMILIES.values()]
     return not any(name in architecture for name in others)
 
 

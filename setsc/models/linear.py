@@ -124,20 +124,9 @@ def in_floats(weight: Tensor, scale: Tensor) -> Product:
 def in_integers(weight: Tensor, scale: Tensor) -> Product:
     """oneDNN's kernel. torch._int_mm needs VNNI, and is 25 times slower than floats without it."""
     packed = torch.ops.onednn.qlinear_prepack(weight, None)
-    zeros = scale.long() * 0
-    settings: tuple[object, ...] = (
-        packed,
-        scale,
-        zeros,
-        None,
-        1.0,
-        0,
-        torch.float32,
-        "none",
-        [],
-        "",
-    )
-    return lambda x: torch.ops.onednn.qlinear_pointwise(x, 1.0, 128, *settings)
+    of_weights = packed, scale, scale.long() * 0, None  # with their zero points, and no bias
+    of_output: tuple[object, ...] = 1.0, 0, torch.float32, "none", [], ""  # as it comes
+    return lambda x: torch.ops.onednn.qlinear_pointwise(x, 1.0, 128, *of_weights, *of_output)
 
 
 @cache

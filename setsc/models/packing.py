@@ -186,10 +186,8 @@ def send(device: torch.device, *arrays: np.ndarray) -> list[Tensor]:
     for start, array in zip(starts, arrays, strict=True):
         host.numpy()[start : start + array.size] = array.ravel()
     sent = host.to(device, non_blocking=on_gpu)
-    return [
-        sent[start : start + array.size].view(array.shape)
-        for start, array in zip(starts, arrays, strict=True)
-    ]
+    placed = zip(starts, arrays, strict=True)
+    return [sent[start : start + array.size].view(array.shape) for start, array in placed]
 
 
 def _neighbours(sequences: Sequences) -> Iterator[slice]:

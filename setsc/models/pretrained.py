@@ -14,21 +14,12 @@ import torch
 from torch import Tensor
 
 from setsc.messages import SetscError, explained, first_line, is_out_of_memory, log
+from setsc.models import packing
 from setsc.models.checkpoint import ELSEWHERE, Checkpoint, nli_classes
 from setsc.models.devices import Precision, is_apple_gpu
 from setsc.models.encoder import pool, pooling_modes
 from setsc.models.linear import quantize
-from setsc.models.packing import (
-    NO_PARENT,
-    Embeddings,
-    Sequences,
-    SlotLogits,
-    mean_at,
-    middle_layer,
-    pad,
-    probed_layer,
-    send,
-)
+from setsc.models.packing import Embeddings, Sequences, SlotLogits
 from setsc.models.tokenizer import load_tokenizer
 
 _MOST_CACHED_TOKENS = 16_384  # Each question needs a copy of its document's cache.
@@ -55,14 +46,14 @@ class Pretrained:
 
     def inputs(self, sequences: Sequences) -> dict[str, Tensor]:
         filler = self.checkpoint.config.get("pad_token_id") or 0
-        return pad(sequences, filler, self.device, self.checkpoint.context)
+        return packing.pad(sequences, filler, self.device, self.checkpoint.context)
 
 
 class MaskedLanguageModel(Pretrained):
     auto_class = "AutoModelForMaskedLM"
 
     def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> SlotLogits:
-        (slots,) = send(self.device, sequences.slots)
+        (slots,) = packing.send(self.device, sequences.slots)
 
         def keep_slots(module: Any, inputs: Any, output: Any) -> None:
             # Each family builds its head differently, but all apply it to these states.
@@ -82,18 +73,17 @@ class EntailmentModel(Pretrained):
         inputs = self.inputs(sequences)
         if self.checkpoint.config.get("type_vocab_size", 0) > 1:
             second = load_tokenizer(self.checkpoint).wrapping(pair=True).second_type
-            (starts,) = send(self.device, sequences.slots)
+            (starts,) = packing.send(self.device, sequences.slots)
             positions = torch.arange(inputs["input_ids"].shape[1], device=self.device)
             inputs["token_type_ids"] = (positions >= starts) * second
-        questions = sequences.question_table(
-            np.arange(len(sequences)) * inputs["input_ids"].shape[1]
-        )
+        width = inputs["input_ids"].shape[1]
+        questions = sequences.question_table(np.arange(len(sequences)) * width)
         output = self.model(**inputs, output_hidden_states=bool(questions.size))
         states = None
         if questions.size:
             layers = output.get("hidden_states") or output["encoder_hidden_states"]
-            probed = layers[probed_layer(len(layers) - 1)].flatten(0, 1)
-            states = mean_at(probed, *send(self.device, questions))
+            probed = layers[packing.probed_layer(len(layers) - 1)].flatten(0, 1)
+            states = packing.mean_at(probed, *packing.send(self.device, questions))
         classes = list(nli_classes(self.checkpoint.config, self.checkpoint.name))
         return SlotLogits(output.logits[:, None, classes].float(), states)
 
@@ -114,10 +104,10 @@ class EmbeddingModel(Pretrained):
         inputs = self.inputs(sequences)
         output = self.model(**inputs, output_hidden_states=True)
         last = output.last_hidden_state
-        middle = output.hidden_states[middle_layer(len(output.hidden_states) - 1)]
+        middle = output.hidden_states[packing.middle_layer(len(output.hidden_states) - 1)]
         vectors = pool(last.float(), inputs["attention_mask"], pooling_modes(self.checkpoint))
         is_real = np.arange(last.shape[1]) < sequences.lengths[:, None]
-        (real,) = send(self.device, np.flatnonzero(is_real))
+        (real,) = packing.send(self.device, np.flatnonzero(is_real))
         return Embeddings(vectors, middle.flatten(0, 1)[real], last.flatten(0, 1)[real])
 
 
@@ -227,15 +217,14 @@ class CausalModel(Pretrained):
             logits = logits if tokens is None else logits[:, self.answers]
             found |= dict(zip(numbers.tolist(), logits, strict=True))
         unasked = torch.zeros_like(logits[0])  # for a parent
-        return SlotLogits(
-            torch.stack([found.get(n, unasked) for n in range(len(sequences))])[:, None]
-        )
+        in_order = [found.get(number, unasked) for number in range(len(sequences))]
+        return SlotLogits(torch.stack(in_order)[:, None])
 
     def _calls(self, sequences: Sequences) -> Iterator[tuple[np.ndarray, list[np.ndarray], Any]]:
         """Parents of one length are read together, so that no cache holds padding."""
         ids = np.split(sequences.ids, sequences.bounds[1:-1])
         parents, lengths = sequences.parents, sequences.lengths
-        inherited = np.where(parents == NO_PARENT, 0, lengths[parents])
+        inherited = np.where(parents == packing.NO_PARENT, 0, lengths[parents])
         asking = np.setdiff1d(np.arange(len(ids)), parents)
         for family in _equal_in(inherited, asking):
             size = inherited[family[0]]

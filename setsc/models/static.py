@@ -169,9 +169,8 @@ class StaticTable:
         terms, is_known = self._terms_so_far
         new = np.unique(ids[~is_known[ids]])
         weights = self.weights[new, None]
-        terms[new] = np.hstack(
-            [weights, weights * (self.features[new].astype(float) @ self.of_mean)]
-        )
+        by_label = self.features[new].astype(float) @ self.of_mean
+        terms[new] = np.hstack([weights, weights * by_label])
         is_known[new] = True
         return terms
 
@@ -227,9 +226,9 @@ def as_onnx(table: StaticTable) -> bytes:
     step("final", "Where", "has_pieces", "log_odds", "nothing")
     step("probabilities", "Sigmoid", "final")
 
+    names = "input_ids", "attention_mask"
     inputs = [
-        helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "length"])
-        for name in ("input_ids", "attention_mask")
+        helper.make_tensor_value_info(n, TensorProto.INT64, ["batch", "length"]) for n in names
     ]
     shape = ["batch", len(table.biases)]
     output = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, shape)

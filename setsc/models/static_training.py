@@ -39,9 +39,8 @@ class Vocabulary:
         axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :_SIZE]
         reduced = centred @ axes
         lengths = np.maximum(np.linalg.norm(reduced, axis=1, keepdims=True), 1e-9)
-        return cls(
-            definition, Splitter(definition), (_LENGTH * reduced / lengths).astype(np.float32)
-        )
+        scaled = (_LENGTH * reduced / lengths).astype(np.float32)
+        return cls(definition, Splitter(definition), scaled)
 
 
 class _Layers(nn.Module):
@@ -76,9 +75,8 @@ def trained(
     """A target is a probability, or NaN where unknown."""
     random = np.random.default_rng(seed)
     splitter = vocabulary.splitter
-    blocks = (
-        texts[start : start + _TEXTS_AT_ONCE] for start in range(0, len(texts), _TEXTS_AT_ONCE)
-    )
+    starts = range(0, len(texts), _TEXTS_AT_ONCE)
+    blocks = (texts[start : start + _TEXTS_AT_ONCE] for start in starts)
     every = (ids for block in blocks for ids in splitter.split(block).by_text())
     bags = [np.array(np.unique(ids[ids != splitter.unknown], return_counts=True)) for ids in every]
     vectors = torch.from_numpy(vocabulary.vectors)

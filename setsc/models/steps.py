@@ -42,9 +42,8 @@ class Distances:
         self.zero = len(rows) // 2
         self.buckets = rows.int().to(keys.device)
         # The fused kernel looks up each distance's bucket, so its tables have a row for each.
-        self.bucket_keys, self.bucket_queries = (
-            F.pad(table.transpose(0, 1), (0, 0, 0, _ALIGNED_ROWS)) for table in (keys, queries)
-        )
+        self.bucket_keys = F.pad(keys.transpose(0, 1), (0, 0, 0, _ALIGNED_ROWS))
+        self.bucket_queries = F.pad(queries.transpose(0, 1), (0, 0, 0, _ALIGNED_ROWS))
         # For query i and key j, the keys are ordered by j - i and the queries by i - j.
         scale = queries.shape[-1] ** -0.5
         self.keys = (keys * scale).transpose(0, 1)[:, self.buckets.flip(0)]
@@ -57,11 +56,9 @@ class Distances:
         """
         low, high = self.rows[self.zero - reach], self.rows[self.zero + reach]
         used = slice(low, high + _ALIGNED_ROWS - (high - low) % _ALIGNED_ROWS)
-        return (
-            q.transpose(0, 1) @ self.bucket_keys[:, used].mT,
-            k.transpose(0, 1) @ self.bucket_queries[:, used].mT,
-            self.buckets[self.zero - reach : self.zero + reach + 1] - low,
-        )
+        by_query = q.transpose(0, 1) @ self.bucket_keys[:, used].mT
+        by_key = k.transpose(0, 1) @ self.bucket_queries[:, used].mT
+        return by_query, by_key, self.buckets[self.zero - reach : self.zero + reach + 1] - low
 
     def bias(
         self, positions: Tensor, run: Run, q: Tensor, k: Tensor, asking: slice | Tensor
@@ -98,9 +95,8 @@ class Distances:
 
 def allowed_kernels() -> AbstractContextManager[object]:
     """All but cuDNN's, which builds a plan for each new shape, as nearly every run is."""
-    return sdpa_kernel(
-        [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-    )
+    backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    return sdpa_kernel(backends)
 
 
 def _running_on(packed: Tensor, run: Run, length: int, spare: int) -> Tensor:
@@ -131,10 +127,8 @@ def _dot_product_attention(
         added = added.masked_fill(~mask, -torch.inf) if mask.dtype == torch.bool else added + mask
     more = (1 << (count - 1).bit_length()) - count
     added = F.pad(added, (0, -k.shape[2] % step), value=-torch.inf)
-    q, k, v, added = (
-        F.pad(x, (0, 0, 0, -x.shape[2] % step, 0, 0, 0, more)).contiguous()
-        for x in (q, k, v, added)
-    )
+    padded = (F.pad(x, (0, 0, 0, -x.shape[2] % step, 0, 0, 0, more)) for x in (q, k, v, added))
+    q, k, v, added = (x.contiguous() for x in padded)
     return F.scaled_dot_product_attention(q, k, v, attn_mask=added)[:count, :, :queries]
 
 

@@ -203,22 +203,18 @@ def _definition(checkpoint: Checkpoint, settings: dict[str, Any]) -> dict[str, A
 
 def _from_merges(checkpoint: Checkpoint, settings: dict[str, Any], pattern: str) -> dict[str, Any]:
     """Byte-level BPE, for a family whose tokenizer class is its own code, which we never run."""
-    added = checkpoint.json("added_tokens.json") | {
-        token["content"]: int(index)
-        for index, token in settings.get("added_tokens_decoder", {}).items()
-    }
+    added = checkpoint.json("added_tokens.json")
+    for index, token in settings.get("added_tokens_decoder", {}).items():
+        added[token["content"]] = int(index)
     lines = (checkpoint.folder / "merges.txt").read_text("utf-8").split("\n")
     # Only the first line can be a header: real merges begin with "#" too.
     merges = [line.partition(" ")[::2] for line in lines[lines[0].startswith("#version") :] if line]
     model = tokenizers.models.BPE(checkpoint.json("vocab.json") | added, merges)
     built = tokenizers.Tokenizer(model)
     built.normalizer = normalizers.NFC()
-    built.pre_tokenizer = pre_tokenizers.Sequence(
-        [
-            pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated"),
-            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-        ]
-    )
+    by_pattern = pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated")
+    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    built.pre_tokenizer = pre_tokenizers.Sequence([by_pattern, to_bytes])
     built.decoder = decoders.ByteLevel()
     built.add_special_tokens(list(added))
     return json.loads(built.to_str())

@@ -110,14 +110,9 @@ class Recipe:
 
     def head(self, goal: Goal | None = None) -> Head:
         """One that is still to be fitted."""
-        return Head.unfitted(
-            self.phrases,
-            len(self.scorers),
-            method=self.method,
-            goal=goal or Goal(),
-            constraints=self.constraints,
-            cascade=self.cascade,
-        )
+        head = Head.unfitted(self.phrases, len(self.scorers), method=self.method)
+        head = replace(head, goal=goal or head.goal)
+        return replace(head, constraints=self.constraints, cascade=self.cascade)
 
     def with_specs(self, change: Callable[[ScorerSpec], ScorerSpec]) -> "Recipe":
         """With a change made once to each scorer and to the embedder."""
@@ -257,9 +252,8 @@ class Profile:
         """The new labels of which no row or question has said yes or no."""
         record = self.record
         checked = {name for name, label in record.trust.items() if label.answers or label.support}
-        return [
-            name for name in self.recipe.new_labels if name not in (*checked, *record.residuals)
-        ]
+        checked |= record.residuals.keys()
+        return [name for name in self.recipe.new_labels if name not in checked]
 
     def with_record(self, **changes: object) -> "Profile":
         return replace(self, record=replace(self.record, **changes))  # type: ignore[arg-type]

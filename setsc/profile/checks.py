@@ -74,12 +74,8 @@ class FitDigests:
     @classmethod
     def of(cls, profile: Profile, content: Content) -> "FitDigests":
         rules = _rules_digests(profile.labels)
-        labels = [
-            FittedLabel(label.name, threshold, _digest(label.description), rules[place])
-            for place, (label, threshold) in enumerate(
-                zip(profile.labels, profile.rated_thresholds.tolist(), strict=True)
-            )
-        ]
+        each = zip(profile.labels, profile.rated_thresholds.tolist(), rules, strict=True)
+        labels = [FittedLabel(label.name, t, _digest(label.description), r) for label, t, r in each]
         return cls(labels, _digests(content))
 
 

@@ -20,15 +20,10 @@ from setsc.heads.decisions import Goal
 from setsc.heads.head import Calibrator, Cascade, FitMethod
 from setsc.heads.residuals import Residuals
 from setsc.heads.trust import Trust
-from setsc.messages import SetscError, first_line
+from setsc.messages import SetscError, explained, first_line
 from setsc.models.static import StaticTable
-from setsc.profile import DevSource, Observables, Profile, Recipe, Record, narrowed
-from setsc.profile.checks import (
-    FitDigests,
-    check_consistency,
-    refuse_other_edits,
-    with_labels_as_fitted,
-)
+from setsc.profile import DevSource, Observables, Profile, Recipe, Record, checks, narrowed
+from setsc.profile.checks import FitDigests
 from setsc.profile.migrations import FIRST_WITH_DIGESTS, as_array, migrated
 from setsc.scoring.endpoint import Endpoint
 from setsc.scoring.kinds import LOCAL_KINDS, Static
@@ -38,14 +33,6 @@ FORMAT_VERSION = 5
 MOST_BYTES = 1_000_000_000  # of all of a profile's arrays, unpacked
 _MOST_LISTED = 2000
 _PACKED_TYPES = ("|u1", "<f2", "<f4", "<f8", "<i4", "<i8")
-_SIGNS_OF_DAMAGE = (
-    ValueError,
-    TypeError,
-    LookupError,
-    AttributeError,
-    RecursionError,
-    ArithmeticError,
-)
 _STRICT = ConfigDict(extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False)
 # The keys that a profile's record, and its recipe, hold as they are.
 _OF_THE_RECORD = (
@@ -93,9 +80,8 @@ def profile_json(profile: Profile) -> str:
     recipe = profile.recipe
     record = profile.record
     given = {key: getattr(record, key) for key in _OF_THE_RECORD}
-    given |= {
-        key: getattr(recipe, key) for key in (*_OF_THE_RECIPE, "labels", "scorers", "embedder")
-    }
+    for key in (*_OF_THE_RECIPE, "labels", "scorers", "embedder"):
+        given[key] = getattr(recipe, key)
     given |= {
         "method": profile.method,
         "calibrator": profile.head.calibrator,
@@ -117,13 +103,13 @@ def profile_json(profile: Profile) -> str:
 
 
 def load_profile(path: Path) -> Profile:
+    with explained(f"Could not read the profile {path}", "`setsc calibrate` makes one."):
+        content = path.read_bytes()
     try:
-        return _profile_of(json.loads(path.read_bytes(), object_hook=Unpacker()), path)
-    except OSError as error:
-        raise SetscError(
-            f"Could not read the profile {path} ({first_line(error)}). `setsc calibrate` makes one."
-        ) from None
-    except _SIGNS_OF_DAMAGE as error:
+        return _profile_of(json.loads(content, object_hook=Unpacker()), path)
+    except SetscError:
+        raise
+    except Exception as error:  # Damage shows in many ways.
         raise SetscError(
             f"{path} is not a usable profile ({_cause(error)}). Undo any edit, or make it again "
             "with `setsc calibrate`."
@@ -144,18 +130,16 @@ def _profile_of(content: Any, path: Path) -> Profile:
     make_labels((f"{path}, label {n}", vars(label)) for n, label in enumerate(stored.labels, 1))
     recipe = _recipe_of(stored)
     head = replace(recipe.head(), calibrator=stored.calibrator, thresholds=thresholds)
-    record = Record(
-        **{key: getattr(stored, key) for key in _OF_THE_RECORD},
-        is_student=stored.method == "distilled",
-        held_out={text: tuple(map(int, own.split())) for text, own in stored.held_out.items()},
-    )
+    held_out = {text: tuple(map(int, own.split())) for text, own in stored.held_out.items()}
+    as_stored = {key: getattr(stored, key) for key in _OF_THE_RECORD}
+    record = Record(**as_stored, is_student=stored.method == "distilled", held_out=held_out)
     profile = Profile(narrowed(recipe, head), head, record)  # The features follow from the fit.
     if stored.fitted:
-        profile = with_labels_as_fitted(profile, stored.fitted, path)
-        refuse_other_edits(content, stored.fitted, path)
+        profile = checks.with_labels_as_fitted(profile, stored.fitted, path)
+        checks.refuse_other_edits(content, stored.fitted, path)
     elif profile.is_fitted and version >= FIRST_WITH_DIGESTS:
         raise ValueError("it lacks `fitted`, the record of its fit")
-    check_consistency(profile)
+    checks.check_consistency(profile)
     return profile
 
 
@@ -206,9 +190,8 @@ def _cause(error: Exception) -> str:
         own = (f for f in faults if not any(f["loc"][: len(at)] == at for at in others))
         fault = next(own, faults[0])
         is_unknown = fault["type"] in ("extra_forbidden", "unexpected_keyword_argument")
-        return (
-            f"{'.'.join(map(str, fault['loc']))}: {'unknown key' if is_unknown else fault['msg']}"
-        )
+        place = ".".join(map(str, fault["loc"]))
+        return f"{place}: {'unknown key' if is_unknown else fault['msg']}"
     if isinstance(error, KeyError):
         return f"it lacks or misspells {error}"
     return first_line(error)

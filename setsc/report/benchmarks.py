@@ -88,9 +88,8 @@ class Benchmark:
                 f"{self.name} is not on the hub (it is Zenodo record 6344750). {OFFLINE}"
             )
         try:
-            data = {
-                split: load_split(self.hub, split) for split in (self.dev_split, self.test_split)
-            }
+            splits = self.dev_split, self.test_split
+            data = {split: load_split(self.hub, split) for split in splits}
         except SetscError as error:
             raise SetscError(f"{error} {OFFLINE}") from None
         if missing := {*self.text, *self.gold} - set(data[self.test_split].column_names):
@@ -99,11 +98,8 @@ class Benchmark:
 
         def rows(split: str) -> Iterator[tuple[Document, list[bool]]]:
             for row in dataset_table(f"{self.hub} {split}", data[split]).rows():
-                names = (
-                    row.cells[self.gold[0]]
-                    if len(self.gold) == 1
-                    else [n for n in self.gold if row.cells[n]]
-                )
+                flagged = [name for name in self.gold if row.cells[name]]
+                names = row.cells[self.gold[0]] if len(self.gold) == 1 else flagged
                 truth = [label.name in names for label in labels]
                 if any(truth) or not self.labelled_only:
                     yield self._document(row.cells, split, row.line), truth

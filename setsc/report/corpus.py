@@ -82,9 +82,8 @@ class CorpusReport:
 
     def page(self) -> str:
         page = render("corpus.html", title=self.title, report=self, data=_DATA, tiny=TINY)
-        return page.replace(
-            _DATA, self.views.data(_MOST_BYTES - len(page.encode(errors="replace")))
-        )
+        room = _MOST_BYTES - len(page.encode(errors="replace"))
+        return page.replace(_DATA, self.views.data(room))
 
     def number_of(self, finding: Finding) -> int:
         return next(n for n, each in enumerate(self.reasons) if each.finding is finding)
@@ -227,14 +226,12 @@ def _where(result: Classified, finding: Finding) -> Sentence | None:
     if len(result.splits) < 2 or len(result.splits[1 - finding.split].groups) < 2:
         return None
     other = result.splits[1 - finding.split]
-    inside, reference = (
-        _by_other_split(result, finding, groups) for groups in (finding.groups, finding.reference)
-    )
+    inside = _by_other_split(result, finding, finding.groups)
+    reference = _by_other_split(result, finding, finding.reference)
     # Each of these has a value for every group of the other split.
     weights = weighted(inside)[0]
-    usual = np.where(
-        weighted(reference)[0] > 0, mean_of(reference), mean_of(reference.sum(axis=-1))
-    )
+    overall = mean_of(reference.sum(axis=-1))
+    usual = np.where(weighted(reference)[0] > 0, mean_of(reference), overall)
     gaps = mean_of(inside) - usual
     variances = _variance_of_mean(inside) + _variance_of_mean(reference)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -242,11 +239,8 @@ def _where(result: Classified, finding: Finding) -> Sentence | None:
         top = int(np.nan_to_num(parts).argmax())
         rest = np.delete(weights, top) / np.delete(weights, top).sum()
         lead = gaps[top] - rest @ np.delete(gaps, top)
-        z = (
-            lead
-            * np.sign(gaps[top])
-            / np.sqrt(variances[top] + rest**2 @ np.delete(variances, top))
-        )
+        variance = variances[top] + rest**2 @ np.delete(variances, top)
+        z = lead * np.sign(gaps[top]) / np.sqrt(variance)
     if not (parts[top] >= _MOSTLY and scipy.special.ndtr(-z) < LEVEL / len(weights)):
         return Sentence("By {0}, no one group clearly holds most of it.", [other.column])
     part = "nearly all" if parts[top] > 0.9 else f"about {round(parts[top], 1):.0%}"
@@ -263,10 +257,8 @@ def _by_other_split(result: Classified, finding: Finding, groups: Sequence[str])
     for cell, tally in result.summary.cells.items():
         if cell[finding.split] in wanted:
             tallies[cell[1 - finding.split]].append(tally)
-    found = {
-        group: result.shares.side(merged(own)).given[..., finding.label]
-        for group, own in tallies.items()
-    }
+    sides = {group: result.shares.side(merged(own)) for group, own in tallies.items()}
+    found = {group: side.given[..., finding.label] for group, side in sides.items()}
     nothing = np.zeros_like(next(iter(found.values())))
     every = result.splits[1 - finding.split].groups
     return np.stack([found.get(group, nothing) for group in every], axis=-1)

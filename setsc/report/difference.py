@@ -101,9 +101,8 @@ def difference(first: Sums, second: Sums, more_variance: np.ndarray | float = 0.
     lead = ours[1, 1] / ours[0, 0] - theirs[1, 1] / theirs[0, 0]
 
     # The moments of that lead over all the ways to split them, drawing without replacement.
-    noises = [
-        np.fmax(_unevenness(side) / _unevenness(both), 1) / side[0, 0] for side in (ours, theirs)
-    ]
+    sides = ours, theirs
+    noises = [np.fmax(_unevenness(side) / _unevenness(both), 1) / side[0, 0] for side in sides]
     variance = spread * (noises[0] + noises[1]) * total / (total - 1) + more_variance
     third = lean * (ours[0, 0] ** -2 - theirs[0, 0] ** -2) * total**2 / ((total - 1) * (total - 2))
 
@@ -112,9 +111,8 @@ def difference(first: Sums, second: Sums, more_variance: np.ndarray | float = 0.
     z = np.where(can_differ, np.abs(lead) / np.sqrt(variance), 0)
     skew = np.fmax(np.sign(gap) * third / variance**1.5, 1e-3)
     shape = 4 / skew**2
-    tail = np.maximum(
-        scipy.special.ndtr(-z), scipy.special.gammaincc(shape, shape + z * np.sqrt(shape))
-    )
+    skewed = scipy.special.gammaincc(shape, shape + z * np.sqrt(shape))
+    tail = np.maximum(scipy.special.ndtr(-z), skewed)
     return Difference(gap, z, np.minimum(2 * tail, 1))
 
 
@@ -193,9 +191,8 @@ class Side(Totals):
         imbalance = self._bias_error_each - other._bias_error_each
         found = difference(self.values, other.values, imbalance**2)
         counts = difference(self.given, other.given)
-        is_borne_out = (counts.gap * np.sign(found.gap) > 1e-12) & (
-            counts.p_value <= level_for_counts
-        )
+        is_borne_out = counts.gap * np.sign(found.gap) > 1e-12
+        is_borne_out &= counts.p_value <= level_for_counts
         return replace(found, p_value=np.where(is_borne_out, found.p_value, 1))
 
     @property
@@ -339,9 +336,8 @@ def _shift(periods: Side, days: np.ndarray, level: float) -> Contrast | None:
     if is_gradual:  # Its ends show it best, or else its halves.
         n = next((end for end in (count - 1, count // 2 - 1) if is_found[end]), n)
     kind: Kind = "rise" if test.gap[n] > 0 else "fall"
-    return Contrast(
-        kind, np.arange(starts[n], count), np.arange(stops[n]), test.z[n], level, is_gradual
-    )
+    later, earlier = np.arange(starts[n], count), np.arange(stops[n])
+    return Contrast(kind, later, earlier, test.z[n], level, is_gradual)
 
 
 def _on_a_line(periods: Side, days: np.ndarray) -> float:

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
-from itertools import pairwise, product, starmap
+from dataclasses import dataclass
+from itertools import chain, pairwise, product, starmap
 from pathlib import Path
 from typing import Any
 
@@ -155,12 +155,8 @@ def write_figures(path: Path, report: CorpusReport) -> None:
     types |= {name: {float} for name in ("value", "low", "high")}
     parts = _shares(report), _findings(report), _outcome(report), _tones(report), _trust(report)
     records = (
-        {
-            key: round(float(x), 6) if isinstance(x, float) else x
-            for key, x in asdict(figure).items()
-        }
-        for part in parts
-        for figure in part
+        {key: round(float(x), 6) if isinstance(x, float) else x for key, x in vars(figure).items()}
+        for figure in chain(*parts)
     )
     write_table(path, types, records)
 
@@ -177,9 +173,8 @@ def _shares(report: CorpusReport) -> Iterator[_Figure]:
         column = panel.split.column
         groups = {name: group for group, name in panel.split.names.items()}
         for size in panel.sizes:
-            yield _Figure(
-                "documents", None, size.share.documents, split=column, group=groups[size.name]
-            )
+            group = groups[size.name]
+            yield _Figure("documents", None, size.share.documents, split=column, group=group)
         for chart in panel.charts:
             for mark in chart.marks:
                 yield from _of_mark(mark, chart.title, split=column, group=groups[mark.name])
@@ -221,9 +216,8 @@ def _outcome(report: CorpusReport) -> Iterator[_Figure]:
         yield _Figure("outcome_left_out", None, outcome.left_out)
         for effect in outcome.every:
             name = summary.names[effect.label]
-            yield _Figure(
-                f"{EFFECTS[effect.tone]}_effect", name, effect.size, effect.low, effect.high
-            )
+            kind = EFFECTS[effect.tone]
+            yield _Figure(f"{kind}_effect", name, effect.size, effect.low, effect.high)
             if not effect.tone:
                 yield _Figure("outcome_mean", name, summary.total.outcome_mean(effect.label))
 

@@ -11,12 +11,12 @@ import numpy as np
 from setsc.messages import Sentence, counted, excerpt, percentages, some
 from setsc.profile import Profile
 from setsc.report.difference import LEVEL, Kind, Side, among_groups, over_time
+from setsc.report.documents import DocumentStore
 from setsc.report.groups import day_number
 from setsc.report.outcome import Effect, Outcome
 from setsc.report.shares import Share, Shares
 from setsc.report.summary import BLANK, Burst, Summary, Tally, merged
 from setsc.report.surges import Candidate, without_side_effects
-from setsc.report.views import DocumentStore
 
 TINY = 30  # A group with fewer documents says little.
 _HEADLINES = 5  # for each split
@@ -142,21 +142,17 @@ def split_of(index: int, summary: Summary, shares: Shares) -> Split:
 
     def finding(each: Candidate) -> Iterator[Finding]:
         contrast = each.contrast
-        inside, reference = (
-            [compared[n] for n in side] for side in (contrast.inside, contrast.reference)
-        )
-        ours, theirs = (
-            shares.of(each.label, merged(groups[name] for name in side))
-            for side in (inside, reference)
-        )
+        inside = [compared[place] for place in contrast.inside]
+        reference = [compared[place] for place in contrast.reference]
+        ours = shares.of(each.label, merged(groups[name] for name in inside))
+        theirs = shares.of(each.label, merged(groups[name] for name in reference))
         # It was judged without blanks and bursts, which may hide it in the shares that are shown.
         if (ours.counted > theirs.counted) == contrast.is_up:
             if np.isclose(ours.best, theirs.best):  # Both estimates have hit an end of the scale.
                 ours, theirs = (replace(share, estimate=None) for share in (ours, theirs))
             how = contrast.is_gradual, each.is_surge, each.explained
-            yield Finding(
-                index, each.label, contrast.kind, contrast.z, inside, ours, reference, theirs, *how
-            )
+            sides = inside, ours, reference, theirs
+            yield Finding(index, each.label, contrast.kind, contrast.z, *sides, *how)
 
     every = [each for label in labels if len(compared) > 1 for each in candidates(label)]
     kept = chain.from_iterable(map(finding, without_side_effects(every, sides, shares, having)))

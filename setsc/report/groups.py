@@ -108,9 +108,8 @@ class _ValueTrial:
     def add(self, document: Document) -> None:
         value = self.grouping.value(document)
         if value not in self.counts:
-            self._values.update(
-                part.strip() for each in _values_in(value) for part in each.split(",")
-            )
+            for each in _values_in(value):
+                self._values.update(part.strip() for part in each.split(","))
             if len(self._values) > MOST_GROUPS:
                 raise self._too_many(
                     f"{document.place}: {self.grouping.column!r} has over {MOST_GROUPS:,}"
@@ -223,10 +222,8 @@ class _OrderTrial:
                 f"{self.first_word.place}: {chosen.column!r} holds no date, here or in any other "
                 "row. Give --by another column."
             )
-        doubts = {
-            other.order: self.differing.get((chosen.order, other.order))
-            for other in self.candidates[1:]
-        }
+        others = (other.order for other in self.candidates[1:])
+        doubts = {order: self.differing.get((chosen.order, order)) for order in others}
         # Dates with dots have the day first wherever they are written.
         if (example := doubts.get("mdy")) and "." not in chosen.value(example)[:3]:
             year_first = f", or --by {by}:ymd if the year comes first" if "ymd" in doubts else ""
@@ -235,9 +232,8 @@ class _OrderTrial:
                 f"first, and no other date tells. Give --by {by}:dmy or --by {by}:mdy{year_first}."
             )
         # Days that are taken for years spread an export over decades.
-        if (example := doubts.get("ymd")) and len(self.years["ymd"]) < len(
-            self.years[chosen.order]
-        ):
+        years = {order: len(seen) for order, seen in self.years.items()}
+        if (example := doubts.get("ymd")) and years["ymd"] < years[chosen.order]:
             raise UsageError(
                 f"{example.place}: {chosen.value(example)[:40]!r} may have the year first. Give "
                 f"--by {by}:ymd, or --by {by}:{chosen.order} if the year comes last."
@@ -319,9 +315,8 @@ def _date_in_words(text: str, order: str) -> datetime.date | None:
 
     # It fills in what is missing, which two different defaults bring to light.
     defaults = (datetime.datetime(2001, 1, 1), datetime.datetime(2003, 3, 3))
-    days = {
-        parse(text, default=d, ignoretz=True, yearfirst=order == "ymd").date() for d in defaults
-    }
+    found = (parse(text, default=d, ignoretz=True, yearfirst=order == "ymd") for d in defaults)
+    days = {each.date() for each in found}
     return days.pop() if len(days) == 1 else None
 
 

@@ -76,9 +76,8 @@ def keywords(
     is_telling = ours / inside.texts >= _TIMES_AS_COMMON * theirs / sizes.sum()
     if len(others) > 1:  # Such words are the grammar of the language, or of the export.
         is_telling &= np.quantile(each / sizes[:, None], 0.5, axis=0, method="higher") < _WIDESPREAD
-    chances = scipy.stats.hypergeom.sf(
-        ours - 1, inside.texts + sizes.sum(), ours + theirs, inside.texts
-    )
+    in_all = inside.texts + sizes.sum()
+    chances = scipy.stats.hypergeom.sf(ours - 1, in_all, ours + theirs, inside.texts)
     if only_sure:
         is_telling &= chances < LEVEL / (ours + theirs > 2).sum().clip(1)
     return [words[n] for n in np.argsort(chances, kind="stable") if is_telling[n]][:_MOST]

@@ -1,8 +1,9 @@
 """The paper's metrics with their intervals, and two fits set against each other."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -11,14 +12,13 @@ import scipy
 from setsc.data.dataset import Dataset
 from setsc.data.predictions import Decisions
 from setsc.heads.decisions import Goal
-from setsc.heads.trust import Trust, micro_macro, resampled_f1, trust_in_labels
+from setsc.heads.trust import Trust, Z, micro_macro, resampled_f1, trust_in_labels
 from setsc.report.difference import LEVEL
 
 BINS = 15
 
 Interval = tuple[float, float]
 _SWAPS = 10_000
-_Z = 1.96  # of the stored intervals
 
 
 @dataclass(frozen=True)
@@ -104,25 +104,15 @@ def calibration_error(gold: Dataset, probabilities: np.ndarray) -> float:
     return gaps / int(gold.known.sum())
 
 
-@dataclass(frozen=True)
-class Confusion:
-    """One label was wrongly given to documents that truly have another."""
-
-    true: int
-    given: int
-    documents: int
-    missed: int  # those of them that did not get the true one
-
-
-def confusions(gold: Dataset, chosen: np.ndarray, most: int = 10) -> list[Confusion]:
-    """The commonest first."""
+def confusions(gold: Dataset, chosen: np.ndarray, most: int = 10) -> Iterator[tuple[int, ...]]:
+    """A true label, one wrongly given beside it, how often, and how often the true was missed."""
     missed = gold.truth & ~chosen
     wrong = chosen & (gold.targets == 0)
     counts, instead = (each.T @ wrong.astype(np.float32) for each in (gold.truth, missed))
     commonest = np.argsort(-counts, axis=None)[:most]
-    pairs = zip(*np.unravel_index(commonest, counts.shape), strict=True)
-    found = [Confusion(*map(int, (*pair, counts[pair], instead[pair]))) for pair in pairs]
-    return [confusion for confusion in found if confusion.documents]
+    for pair in zip(*np.unravel_index(commonest, counts.shape), strict=True):
+        if counts[pair]:
+            yield tuple(map(int, (*pair, counts[pair], instead[pair])))
 
 
 @dataclass(frozen=True)
@@ -171,9 +161,8 @@ def f1_change(gold: Dataset, ours: Decisions, theirs: Decisions, seed: int = 0) 
     our_labels = ours.chosen[rows]
     their_labels = theirs.chosen[rows]
     micro, macro = np.subtract(micro_macro(gold, our_labels), micro_macro(gold, their_labels))
-    micro_draws, macro_draws = np.subtract(
-        resampled_f1(gold, our_labels, seed), resampled_f1(gold, their_labels, seed)
-    )
+    draws = [resampled_f1(gold, labels, seed) for labels in (our_labels, their_labels)]
+    micro_draws, macro_draws = np.subtract(draws[0], draws[1])
     return F1Change(float(micro), float(macro), micro_draws, macro_draws)
 
 
@@ -301,17 +290,12 @@ class Drift:
 
 def drift_of(stored: Mapping[str, Trust], now: Mapping[str, Trust]) -> dict[str, Drift]:
     """Where nothing has changed, at most 5% of checks find any fall (Bonferroni)."""
-    chances = {
-        (name, figure): _chance_of_fall(stored[name], now[name], figure)
-        for name in stored
-        for figure in ("precision", "recall")
-    }
+    tests = product(stored, ("precision", "recall"))
+    chances = {(n, figure): _chance_of_fall(stored[n], now[n], figure) for n, figure in tests}
     tested = {test: chance for test, chance in chances.items() if chance is not None}
     fallen = [test for test, chance in tested.items() if chance < LEVEL / len(tested)]
-    return {
-        name: Drift(stored[name], now[name], [figure for label, figure in fallen if label == name])
-        for name in stored
-    }
+    fell = {name: [figure for label, figure in fallen if label == name] for name in stored}
+    return {name: Drift(stored[name], now[name], fell[name]) for name in stored}
 
 
 def _chance_of_fall(before: Trust, after: Trust, figure: str) -> float | None:
@@ -331,5 +315,5 @@ def _counts(trust: Trust, figure: str) -> tuple[int, int] | None:
     if rate is None or (low, high) == (0, 1):
         return None
     ends = (end for end in (low, high) if not math.isclose(end, rate, abs_tol=1e-6))
-    size = round(min((_Z**2 * end * (1 - end) / (end - rate) ** 2 for end in ends), default=0))
+    size = round(min((Z**2 * end * (1 - end) / (end - rate) ** 2 for end in ends), default=0))
     return (round(rate * size), size) if size else None

@@ -6,18 +6,19 @@ not, since the truth averages out to them (regression calibration).
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import scipy
 
 from setsc.heads.decisions import Constraints
+from setsc.heads.trust import Z
 from setsc.messages import Sentence
 from setsc.report.difference import LEVEL
 from setsc.report.shares import Shares
 from setsc.report.summary import Block, Summary
 
 _FEWEST = 5  # documents with the label, and without it
-_Z = 1.96
 _NEARLY_NONE = 0.1
 _TONES_MISREAD = 0.15  # at most. The default model misreads up to 14% of reviews' complaints.
 EFFECTS = {None: "outcome", -1: "complaint", 1: "praise"}  # by tone
@@ -73,9 +74,8 @@ class Outcome:
                 yield Sentence(said, [self.column, names[effect.label]]), effect
 
     def interval(self, effect: Effect) -> str:
-        size, low, high = (
-            self.figure(each, "+") for each in (effect.size, effect.low, effect.high)
-        )
+        figures = effect.size, effect.low, effect.high
+        size, low, high = (self.figure(each, "+") for each in figures)
         return f"{size} ({low} to {high})"
 
 
@@ -83,19 +83,14 @@ def outcome_of(summary: Summary, shares: Shares, constraints: Constraints) -> Ou
     assert summary.asked.outcome
     plain = _RatedRows(summary, shares, [])
     groups = [constraints.groups[name] for name in constraints.required] or plain.alternatives()
-    tones = [
-        (label, tone)
-        for tone in (-1, 1)
-        for label in range(shares.scored)
-        if plain.toned[tone][label] >= _FEWEST
-    ]
+    every = product((-1, 1), range(shares.scored))
+    tones = [(label, tone) for tone, label in every if plain.toned[tone][label] >= _FEWEST]
     by_tone = _RatedRows(summary, shares, tones).effects(groups) if tones else []
     left_out = summary.total.documents - plain.rows
     toned = _allowing_for_misreading([each for each in by_tone if each.tone], plain.toned)
     mean = float(plain.means[-1])
-    return Outcome(
-        summary.asked.outcome.name, plain.rows, left_out, mean, plain.effects(groups), toned
-    )
+    column = summary.asked.outcome.name
+    return Outcome(column, plain.rows, left_out, mean, plain.effects(groups), toned)
 
 
 class _RatedRows:
@@ -153,8 +148,8 @@ class _RatedRows:
         harm = np.minimum(slopes**2, 4 * covariances[-1, -1]) * of_mean
         from_others = harm.sum() - np.bincount(self.labels, harm)[self.labels]
         errors = np.sqrt((of_the_rows + from_others * (reach * contrasts).sum(axis=1)).clip(0))
-        outward = np.hypot(_Z * errors, sizes * (np.fmax(stretch, 1) * (1 + _Z * of_scale) - 1))
-        inward = np.hypot(_Z * errors, sizes * (1 - np.fmin(stretch, 1) / (1 + _Z * of_scale)))
+        outward = np.hypot(Z * errors, sizes * (np.fmax(stretch, 1) * (1 + Z * of_scale) - 1))
+        inward = np.hypot(Z * errors, sizes * (1 - np.fmin(stretch, 1) / (1 + Z * of_scale)))
         lows = sizes - np.where(sizes > 0, inward, outward)
         highs = sizes + np.where(sizes > 0, outward, inward)
 

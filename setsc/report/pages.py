@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from setsc.messages import Sentence, visible
+from setsc.messages import INTERVAL, Sentence, visible
 from setsc.report.ratings import Evaluated, Rating
 from setsc.report.sections import Section, about_baseline, alerts, lead
 
@@ -31,11 +31,8 @@ def markdown(title: str, result: Rating, sections: Sequence[Section]) -> str:
         parts.append(_plain(said))
     for section in sections:
         table = markdown_table(section.header, section.rows, section.text_columns)
-        parts += [
-            f"## {_plain(section.title)}",
-            table if section.rows else "None.",
-            _plain(section.note),
-        ]
+        parts.append(f"## {_plain(section.title)}")
+        parts += [table if section.rows else "None.", _plain(section.note)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -72,9 +69,7 @@ def render(template: str, **values: Any) -> str:
         return Markup("<bdi>{}</bdi>").format(visible(text))
 
     def said(sentence: Sentence) -> Markup:
-        unbroken = re.sub(
-            r"\([-+\d][^()]*\)", r'<span class="number">\g<0></span>', sentence.wording
-        )
+        unbroken = INTERVAL.sub(r'<span class="number">\g<0></span>', sentence.wording)
         return Markup(unbroken).format(*map(isolated, sentence.names))
 
     environment = jinja2.Environment(

@@ -13,18 +13,8 @@ from setsc.data.predictions import Decisions, Predictions
 from setsc.data.sheets.settling import Overlap
 from setsc.heads.trust import Trust, trust_in_labels
 from setsc.profile import Profile
+from setsc.report import metrics
 from setsc.report.benchmarks import Benchmark
-from setsc.report.metrics import (
-    Bin,
-    Ceilings,
-    Drift,
-    F1Change,
-    LabelChange,
-    Measures,
-    ShortcutCost,
-    drift_of,
-    reliability,
-)
 
 QUESTIONS = "answer questions on it"
 
@@ -44,10 +34,10 @@ class Rating:
     profile: Profile
     rows: Dataset
     decisions: Decisions
-    methods: dict[str, Measures]  # the profile's own, among those that it was compared with
+    methods: dict[str, metrics.Measures]  # the profile's own, among those that it was compared with
 
     @property
-    def measures(self) -> Measures:
+    def measures(self) -> metrics.Measures:
         return self.methods[self.profile.method]
 
     @cached_property
@@ -56,8 +46,8 @@ class Rating:
         return dict(zip(self.profile.names, by_label, strict=True))
 
     @property
-    def reliability(self) -> list[Bin]:
-        return reliability(self.rows, self.decisions.probabilities)
+    def reliability(self) -> list[metrics.Bin]:
+        return metrics.reliability(self.rows, self.decisions.probabilities)
 
 
 @dataclass(frozen=True)
@@ -102,8 +92,8 @@ class Calibrated(Rating):
     unsupported: dict[str, str]  # why a label's precision or recall target cannot be met
     trials: list[Trial]
     routes: list[RouteRating]
-    shortcuts: dict[str, ShortcutCost]
-    changes: dict[str, LabelChange] | None = None  # by label, against an earlier profile
+    shortcuts: dict[str, metrics.ShortcutCost]
+    changes: dict[str, metrics.LabelChange] | None = None  # by label, against an earlier profile
     overlap: Overlap | None = None  # of the dev sheets
 
     @property
@@ -127,8 +117,8 @@ class Variant:
     """The same settings with another prompt, or with one model of an ensemble."""
 
     profile: Profile
-    measures: Measures
-    against_first: F1Change | None
+    measures: metrics.Measures
+    against_first: metrics.F1Change | None
 
 
 @dataclass(frozen=True)
@@ -137,8 +127,8 @@ class Baseline:
 
     labels: list[str]
     source: str  # where they are the commonest
-    measures: Measures
-    leads: dict[str, F1Change]  # each method's, over it
+    measures: metrics.Measures
+    leads: dict[str, metrics.F1Change]  # each method's, over it
 
     def is_beaten_by(self, method: str) -> bool:
         return self.leads[method].micro_f1_interval[0] > 0
@@ -151,19 +141,21 @@ class Evaluated(Rating):
     decisions: Predictions
     profiles: dict[str, Profile]  # by method
     decided: Mapping[str, Decisions]  # by method
-    against_temperature: dict[str, F1Change]  # by method
+    against_temperature: dict[str, metrics.F1Change]  # by method
     seen_in_dev: int
-    shortlist: Ceilings | None
+    shortlist: metrics.Ceilings | None
     prompts: dict[str, Variant]
     members: dict[str, Variant]
     benchmark: Benchmark | None
     baseline: Baseline
     stored: dict[str, Trust] = field(default_factory=dict)  # of a saved profile, where they apply
-    against_first: F1Change | None = None  # of several models, each under the paper's method
+    against_first: metrics.F1Change | None = (
+        None  # of several models, each under the paper's method
+    )
 
     @cached_property
-    def drift(self) -> dict[str, Drift]:
-        return drift_of(self.stored, self.trust)
+    def drift(self) -> dict[str, metrics.Drift]:
+        return metrics.drift_of(self.stored, self.trust)
 
 
 Results = dict[str, dict[str, Evaluated]]  # by benchmark and model
@@ -171,10 +163,8 @@ Results = dict[str, dict[str, Evaluated]]  # by benchmark and model
 
 def advised(rows: Dataset, decisions: Decisions) -> list[Trust]:
     mistakes = _Mistakes(rows, decisions)
-    return [
-        replace(trust, advice=_advice(label, trust, mistakes))
-        for label, trust in enumerate(trust_in_labels(rows, decisions.chosen))
-    ]
+    each = enumerate(trust_in_labels(rows, decisions.chosen))
+    return [replace(trust, advice=_advice(label, trust, mistakes)) for label, trust in each]
 
 
 def _advice(label: int, trust: Trust, mistakes: "_Mistakes") -> str:
@@ -246,11 +236,8 @@ def calibration_json(result: Calibrated) -> Json:
     if result.changes is not None:
         record["comparison"] = [_label_change(*each) for each in result.changes.items()]
     if shared := result.overlap:
-        record["agreement"] = {
-            "rows": shared.rows,
-            "unsettled": len(shared.unsettled),
-            "kappa": shared.kappas,
-        }
+        unsettled = len(shared.unsettled)
+        record["agreement"] = {"rows": shared.rows, "unsettled": unsettled, "kappa": shared.kappas}
     if result.answers:
         before, after = map(asdict, result.bought)
         record["questions"] = {"answers": result.answers, "before": before, "after": after}
@@ -272,10 +259,8 @@ def evaluation_json(result: Evaluated) -> Json:
             label["stored"] = {k: v for k, v in asdict(drift.stored).items() if k != "advice"}
             label["fell"] = bool(drift.fell)
     baseline = result.baseline
-    record["baseline"] = asdict(baseline.measures) | {
-        "labels": baseline.labels,
-        "beaten": baseline.is_beaten_by(result.profile.method),
-    }
+    beaten = baseline.is_beaten_by(result.profile.method)
+    record["baseline"] = asdict(baseline.measures) | {"labels": baseline.labels, "beaten": beaten}
     record["truncated"] = int(result.decisions.cut.sum())
     record["seen_in_dev"] = result.seen_in_dev
     if result.against_first:
@@ -317,12 +302,12 @@ def _rating(result: Rating) -> Json:
     }
 
 
-def _change(change: F1Change) -> Json:
+def _change(change: metrics.F1Change) -> Json:
     keys = "micro_f1", "micro_f1_interval", "macro_f1", "macro_f1_interval"
     return {key: getattr(change, key) for key in keys}
 
 
-def _label_change(name: str, change: LabelChange) -> Json:
+def _label_change(name: str, change: metrics.LabelChange) -> Json:
     record: Json = {"label": name, **asdict(change)}
     del record["before"]["advice"], record["after"]["advice"]
     return record
@@ -337,7 +322,7 @@ def _variant(variant: Variant) -> Json:
     }
 
 
-def _ceilings(ceilings: Ceilings, names: list[str]) -> Json:
+def _ceilings(ceilings: metrics.Ceilings, names: list[str]) -> Json:
     labels = [
         {"label": name, "support": best.support, "recall": best.recall, "f1": best.f1}
         for name, best in zip(names, ceilings.labels, strict=True)

@@ -20,15 +20,7 @@ from setsc.report.metrics import (
     ShortcutCost,
     confusions,
 )
-from setsc.report.ratings import (
-    Calibrated,
-    Evaluated,
-    Rating,
-    Results,
-    RouteRating,
-    Trial,
-    Variant,
-)
+from setsc.report.ratings import Calibrated, Evaluated, Rating, Results, RouteRating, Trial, Variant
 
 _F1_COLUMNS = ("Micro-F1", "Macro-F1")
 _LABEL_TERMS = (
@@ -170,9 +162,8 @@ def change_section(trust: Mapping[str, Trust], changes: Mapping[str, LabelChange
             figures = [f"{old} → {new}" for old, new in both]
             rows.append([name, label.verdict, label.advice, *figures, change.change])
         else:
-            rows.append(
-                [name, label.verdict, label.advice, *_rates(label), "–" if change else "new"]
-            )
+            moved = "–" if change else "new"
+            rows.append([name, label.verdict, label.advice, *_rates(label), moved])
     header = ["Label", "Verdict", "To mend it", "Precision", "Recall", "F1", "Change"]
     note = "Before → after, on the same random rows. An unclear change may be mere chance."
     return Section("Each label, before and after", header, rows, note, 3)
@@ -244,9 +235,8 @@ def _against_the_stored(result: Evaluated) -> Section:
     rows = []
     for name, drift in sorted(result.drift.items(), key=lambda entry: not entry[1].fell):
         both = zip(_rates(drift.stored), _rates(drift.now), strict=True)
-        figures = [
-            f"{old} → {new}" for old, new in [(drift.stored.support, drift.now.support), *both]
-        ]
+        supports = drift.stored.support, drift.now.support
+        figures = [f"{old} → {new}" for old, new in [supports, *both]]
         rows.append([name, "fell" if drift.fell else "unclear", *figures])
     header = ["Label", "Change", "Support", "Precision", "Recall", "F1"]
     note = "Stored in the profile → on these rows. An unclear change may be mere chance."
@@ -261,9 +251,7 @@ def _rates(label: Trust) -> list[str]:
 
 
 def overlap_section(shared: Overlap, unsettled: int) -> Section:
-    rows = [
-        [name, "–" if kappa is None else f"{kappa:.2f}"] for name, kappa in shared.kappas.items()
-    ]
+    rows = [[name, "–" if k is None else f"{k:.2f}"] for name, k in shared.kappas.items()]
     note = _about_overlap(shared, unsettled)
     note += " Kappa is 1 for full agreement, and 0 for no more than chance."
     return Section("Agreement between the sheets", ["Label", "Cohen's kappa"], rows, note)
@@ -322,23 +310,13 @@ def _rated_row(name: str, measures: Measures) -> list[str]:
 
 def _methods(title: str, result: Rating) -> Section:
     profile = result.profile
-    rows = [
-        _rated_row(_starred(method, method == profile.method), measures)
-        for method, measures in result.methods.items()
-    ]
-    kind = (
-        "few-shot: it learned from example texts"
-        if profile.recipe.method == "few-shot"
-        else "zero-shot"
-    )
+    methods = result.methods.items()
+    rows = [_rated_row(_starred(name, name == profile.method), each) for name, each in methods]
+    is_few_shot = profile.recipe.method == "few-shot"
+    kind = "few-shot: it learned from example texts" if is_few_shot else "zero-shot"
     note = f"* The chosen method, which is {kind}."
-    return Section(
-        f"{title}, with 95% intervals",
-        ["Method", *_F1_COLUMNS, "ECE"],
-        rows,
-        note,
-        terms=_METHOD_TERMS,
-    )
+    header = ["Method", *_F1_COLUMNS, "ECE"]
+    return Section(f"{title}, with 95% intervals", header, rows, note, terms=_METHOD_TERMS)
 
 
 def _against_the_paper(result: Evaluated) -> Section:
@@ -374,9 +352,9 @@ def _published(benchmark: Benchmark) -> Section:
 
 
 def _ceilings(ceilings: Ceilings, names: Sequence[str]) -> Section:
+    labels = zip(names, ceilings.labels, strict=True)
     rows = [
-        [name, str(best.support), points(best.recall), points(best.f1)]
-        for name, best in zip(names, ceilings.labels, strict=True)
+        [name, str(best.support), points(best.recall), points(best.f1)] for name, best in labels
     ]
     note = (
         f"Overall: recall at most {points(ceilings.recall)}, micro-F1 at most "
@@ -387,10 +365,7 @@ def _ceilings(ceilings: Ceilings, names: Sequence[str]) -> Section:
 
 
 def _prompts_tried(trials: Sequence[Trial]) -> Section:
-    rows = [
-        [_starred(trial.wording, trial.chosen), str(trial.documents), f"{trial.log_loss:.4f}"]
-        for trial in trials
-    ]
+    rows = [[_starred(t.wording, t.chosen), str(t.documents), f"{t.log_loss:.4f}"] for t in trials]
     note = "* Chosen. The losses are of the rows fitted, and compare only over the same number."
     return Section("Prompts tried", ["Prompt", "Documents", "Log loss"], rows, note)
 
@@ -410,18 +385,14 @@ def _routes(routes: Sequence[RouteRating]) -> Section:
 
 def mistake_sections(result: Rating) -> list[Section]:
     names = result.profile.names
-    confused = [
-        [names[each.true], names[each.given], str(each.documents), str(each.missed)]
-        for each in confusions(result.rows, result.decisions.chosen)
-    ]
+    pairs = confusions(result.rows, result.decisions.chosen)
+    confused = [[names[true], names[given], *map(str, counts)] for true, given, *counts in pairs]
     header = ["True label", "Wrongly given", "Documents", "With the true one missed"]
     sections = [Section("Labels confused with each other", header, confused, text_columns=2)]
     erring = ((result.rows.truth != result.decisions.chosen) & result.rows.known).any(axis=0)
     trust = list(result.trust.values())
-    worst_first = sorted(
-        np.flatnonzero(erring).tolist(),
-        key=lambda n: (trust[n].verdict == "unknown", trust[n].f1 or 0),
-    )
+    worst_first = np.flatnonzero(erring).tolist()
+    worst_first.sort(key=lambda n: (trust[n].verdict == "unknown", trust[n].f1 or 0))
     shown = worst_first[:_MOST_LABELS]
     return sections + [_of_label(result, label, _MOST_MISTAKES // len(shown)) for label in shown]
 
@@ -433,10 +404,8 @@ def _of_label(result: Rating, label: int, most: int) -> Section:
     chosen = result.decisions.chosen[:, label]
     missed = np.flatnonzero(truth[:, label] & ~chosen)
     wrong = np.flatnonzero((result.rows.targets[:, label] == 0) & chosen)
-    surest = {
-        "missed": missed[np.argsort(p[missed])],
-        "wrongly given": wrong[np.argsort(-p[wrong])],
-    }
+    surest = {"missed": missed[np.argsort(p[missed])]}
+    surest["wrongly given"] = wrong[np.argsort(-p[wrong])]
     rows = []
     for what, found in surest.items():
         for row in found[:most].tolist():

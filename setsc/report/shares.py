@@ -51,9 +51,8 @@ class Shares:
         self.residuals = [*map(profile.record.residuals.get, profile.names), None]
         self._unchecked = profile.never_checked
         self._bias = np.array([each.mean if each else 0 for each in self.residuals])
-        self._bias_error = np.sqrt(
-            [each.variance / each.rows if each else 0 for each in self.residuals]
-        )
+        variances = [each.variance / each.rows if each else 0 for each in self.residuals]
+        self._bias_error = np.sqrt(variances)
 
     @property
     def are_estimated(self) -> bool:
@@ -145,11 +144,8 @@ class Shares:
 
     @property
     def about_unseen(self) -> str | None:
-        unseen = [
-            self.names[label]
-            for label, residuals in enumerate(self.residuals)
-            if residuals and not residuals.saw_both_answers and self.total.open_weight(label)
-        ]
+        one_sided = (n for n, own in enumerate(self.residuals) if own and not own.saw_both_answers)
+        unseen = [self.names[label] for label in one_sided if self.total.open_weight(label)]
         if not unseen:
             return None
         return (
@@ -169,9 +165,5 @@ class Shares:
             mean = rest.mean * part + rows.known_yes[0, label] / rows.with_text
             return Probabilities(rows.with_text, mean, rest.doubt * part)
 
-        return [
-            self.names[label]
-            for label, residuals in enumerate(self.residuals)
-            if residuals and rows.open_weight(label)
-            if residuals.is_unlike(of_all(label))
-        ]
+        judged = ((n, own) for n, own in enumerate(self.residuals) if own and rows.open_weight(n))
+        return [self.names[label] for label, own in judged if own.is_unlike(of_all(label))]

@@ -59,9 +59,8 @@ def bursts(copies: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     found = (copies >= _MANY) & (copies > _TIMES_THE_USUAL * usual * sizes)
     groups, texts = np.nonzero(found)
     in_all = copies.sum(axis=0).astype(int)[texts]
-    found[found] = (
-        scipy.special.bdtrc(copies[found] - 1, in_all, sizes[groups, 0] / sizes.sum()) < _CHANCE
-    )
+    chances = scipy.special.bdtrc(copies[found] - 1, in_all, sizes[groups, 0] / sizes.sum())
+    found[found] = chances < _CHANCE
     return found & (copies >= _PART_OF_ALL_BURSTS * (copies * found).sum(axis=1, keepdims=True))
 
 

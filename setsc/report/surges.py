@@ -48,9 +48,8 @@ def without_side_effects(
         surges = [other for other in kept if other.is_surge and other.label != each.label]
         if surges and not each.contrast.holds_in(own):
             inside = set(each.contrast.inside)
-            max(surges, key=lambda s: len(inside & set(s.contrast.inside))).explained.append(
-                each.label
-            )
+            cause = max(surges, key=lambda surge: len(inside & set(surge.contrast.inside)))
+            cause.explained.append(each.label)
             continue
         kept.append(each)
         if each.label > shares.scored or sum(other.is_surge for other in kept) == _MOST_SURGES:

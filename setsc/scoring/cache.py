@@ -146,10 +146,8 @@ class ScoreCache:
         def write(db: sqlite3.Connection) -> None:
             names = [scorer, *{label for _, label in states}]
             ids = dict(zip(names, _ids(db, names, create=True), strict=True))
-            db.executemany(
-                "INSERT OR IGNORE INTO states VALUES (?, ?, ?, ?)",
-                [(ids[scorer], d, ids[label], s.tobytes()) for (d, label), s in states.items()],
-            )
+            rows = [(ids[scorer], d, ids[label], s.tobytes()) for (d, label), s in states.items()]
+            db.executemany("INSERT OR IGNORE INTO states VALUES (?, ?, ?, ?)", rows)
 
         self._transaction(write, writing=True)
 
@@ -159,20 +157,16 @@ class ScoreCache:
         def read(db: sqlite3.Connection) -> dict[bytes, tuple[np.ndarray, bool]]:
             (scorer_id,) = _ids(db, [scorer])
             query = "SELECT document, vector, cut FROM vectors WHERE"
-            return {
-                document: (np.frombuffer(_whole(vector, 4), "<f4"), bool(cut))
-                for document, vector, cut in _select(db, query, scorer_id, documents)
-            }
+            rows = _select(db, query, scorer_id, documents)
+            return {key: (np.frombuffer(_whole(v, 4), "<f4"), bool(cut)) for key, v, cut in rows}
 
         return self._transaction(read)
 
     def write_vectors(self, scorer: str, vectors: Mapping[bytes, tuple[np.ndarray, bool]]) -> None:
         def write(db: sqlite3.Connection) -> None:
             (scorer_id,) = _ids(db, [scorer], create=True)
-            db.executemany(
-                "INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?)",
-                [(scorer_id, d, cut, v.astype("<f4").tobytes()) for d, (v, cut) in vectors.items()],
-            )
+            rows = [(scorer_id, d, c, v.astype("<f4").tobytes()) for d, (v, c) in vectors.items()]
+            db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?)", rows)
 
         self._transaction(write, writing=True)
 

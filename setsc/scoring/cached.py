@@ -10,23 +10,13 @@ import numpy as np
 
 from setsc.data.digests import digest, first_of_each
 from setsc.messages import log
+from setsc.scoring import features
 from setsc.scoring.cache import ScoreCache
 from setsc.scoring.connection import ServerError
-from setsc.scoring.features import (
-    NEUTRAL,
-    STATES_FORM,
-    UNRELATED,
-    WORDS_FORM,
-    Tokens,
-    WordAnswers,
-    WordQuery,
-    WordRequest,
-    expand,
-    similarity_scores,
-)
+from setsc.scoring.features import Tokens, WordAnswers, WordQuery, WordRequest
 from setsc.scoring.hosts import Host
-from setsc.scoring.matrix import Failure, Progress, ScoreMatrix
-from setsc.scoring.spec import Embedded, EmbedderSpec, PairSpec, Redacted, Scored
+from setsc.scoring.matrix import Embedded, Failure, Progress, Scored, ScoreMatrix
+from setsc.scoring.spec import EmbedderSpec, PairSpec, Redacted
 
 _SAVE_EVERY_SECONDS = 0.2
 _NEARLY_ALL = 0.9  # of a run's pairs
@@ -46,9 +36,7 @@ class PairBlock:
     def __post_init__(self) -> None:
         cache, spec, labels = self.cache, self.spec, self.labels
         self.with_states &= spec.has_states and not spec.joint
-        self.keys = [
-            self._key(text, row) for text, row in zip(self.texts, self.wanted, strict=True)
-        ]
+        self.keys = list(map(self._key, self.texts, self.wanted))
         # In a joint prompt a label's place matters, so equal texts are not one label there.
         self.names = _numbered(labels) if spec.joint else list(map(spec.label_key, labels))
         # Copies of a document or a label are scored once, in the place of the first.
@@ -56,7 +44,7 @@ class PairBlock:
         self.first_columns = first_of_each(self.names)
 
         self.scores, self.cut = cache.read_scores(spec.key, self.keys, self.names)
-        self.states_key = f"{spec.key} {STATES_FORM}"
+        self.states_key = f"{spec.key} {features.STATES_FORM}"
         self.states: dict[tuple[int, int], np.ndarray] = {}
         if self.with_states:
             self.states = cache.read_states(self.states_key, self.keys, self.names)
@@ -146,9 +134,8 @@ class PairBlock:
         if rows := sorted(self._unsaved_rows):
             self._unsaved_rows.clear()
             keys = [self.keys[row] for row in rows]
-            self.cache.write_scores(
-                self.spec.key, keys, self.names, self.scores[rows], self.cut[rows]
-            )
+            found = self.scores[rows], self.cut[rows]
+            self.cache.write_scores(self.spec.key, keys, self.names, *found)
 
     def _matrix(self) -> ScoreMatrix:
         firsts = np.ix_(self.first_rows, self.first_columns)
@@ -160,17 +147,15 @@ class PairBlock:
         stored = np.zeros((*self.wanted.shape, size), np.int8)
         for row, column in np.argwhere(self.wanted).tolist():
             stored[row, column] = self.states[self.first_rows[row], self.first_columns[column]]
-        return ScoreMatrix(scores, cut, states=expand(stored))
+        return ScoreMatrix(scores, cut, states=features.expand(stored))
 
     def _failures(self, scores: np.ndarray) -> dict[int, Failure]:
         unscored = self.wanted & np.isnan(scores)
-        return {
-            row: Failure(
-                np.flatnonzero(unscored[row]).tolist(), self._why_unscored[self.first_rows[row]]
-            )
-            for row in np.flatnonzero(unscored.any(axis=1)).tolist()
-            if self.first_rows[row] in self._why_unscored
-        }
+        failures = {}
+        for row in np.flatnonzero(unscored.any(axis=1)).tolist():
+            if why := self._why_unscored.get(self.first_rows[row]):
+                failures[row] = Failure(np.flatnonzero(unscored[row]).tolist(), why)
+        return failures
 
     def _key(self, text: str, wanted: np.ndarray) -> bytes:
         span = str(text.span) if isinstance(text, Redacted) else ""
@@ -215,7 +200,7 @@ class StoredWords:
 
     def __init__(self, cache: ScoreCache, spec: EmbedderSpec, query_key: tuple[str, ...]) -> None:
         self.cache = cache
-        self.scorer = f"{spec.key} {WORDS_FORM}"
+        self.scorer = f"{spec.key} {features.WORDS_FORM}"
         _, labels, anchors = query_key
         self._names = [f"labels {labels}", f"anchors {anchors}"]
         self._found: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
@@ -259,23 +244,21 @@ class CachedEmbedder:
             key = (self.spec.key, digest(*labels).hex(), request.digest)
 
             def make() -> WordQuery:
-                sides = self._with_tokens(labels), self._with_tokens(NEUTRAL)
+                sides = self._with_tokens(labels), self._with_tokens(features.NEUTRAL)
                 return WordQuery.of(key, request, *sides)
 
             query = LazyQuery(key, cache(make))
         sentences = [self.spec.sentence(label) for label in labels]
-        return LabelSide(self.read(sentences)[0], self.read(UNRELATED)[0], query)
+        return LabelSide(self.read(sentences)[0], self.read(features.UNRELATED)[0], query)
 
     def similarities(
         self, texts: Sequence[str], labels: LabelSide, wanted: np.ndarray, share: float
     ) -> ScoreMatrix:
         """Each text counts as this `share` of a document's progress."""
-        vectors, cut, words = self.read(
-            texts, labels.query, share, len(labels.vectors) * bool(share)
-        )
-        scores = np.where(
-            wanted, similarity_scores(vectors, labels.vectors, labels.unrelated), np.nan
-        )
+        pairs_each = len(labels.vectors) * bool(share)
+        vectors, cut, words = self.read(texts, labels.query, share, pairs_each)
+        scores = features.similarity_scores(vectors, labels.vectors, labels.unrelated)
+        scores = np.where(wanted, scores, np.nan)
         return ScoreMatrix(scores, cut, vectors=vectors, **words)
 
     def read(
@@ -297,9 +280,8 @@ class CachedEmbedder:
         self.progress.reused += reused * pairs_each
         self.progress.advance(reused * share, 0)
         if missing:
-            batches = self.host.embed(
-                self.spec, list(missing.values()), query.make() if query else None
-            )
+            made = query.make() if query else None
+            batches = self.host.embed(self.spec, list(missing.values()), made)
             missing_keys = list(missing)
             if share:
                 self.progress.working()

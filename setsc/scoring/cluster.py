@@ -13,13 +13,16 @@ from operator import methodcaller
 from typing import Any
 from unittest.mock import patch
 
+import dask
 import numpy as np
+from distributed import Client, Nanny, Scheduler, SpecCluster, as_completed
 
-from setsc.messages import SetscError, UsageError, explained, log
+from setsc.messages import UsageError, explained, log
 from setsc.models.devices import Hardware, detect
 from setsc.scoring.features import WordQuery
 from setsc.scoring.hosts import Host
-from setsc.scoring.spec import Embedded, EmbedderSpec, PairSpec, Scored, ScorerSpec
+from setsc.scoring.matrix import Embedded, Scored
+from setsc.scoring.spec import EmbedderSpec, PairSpec, ScorerSpec
 
 Work = Callable[[Host], Iterator[Any]]  # what a worker does with its own host
 WorkFor = Callable[[np.ndarray], Work]  # given a task's rows
@@ -39,13 +42,6 @@ class ClusterHost(Host):
     def __init__(
         self, workers: int | None, scheduler: str | None, device: str, batch_tokens: int | None
     ) -> None:
-        try:
-            import distributed  # noqa: F401
-        except ImportError:
-            raise SetscError(
-                "--workers and --scheduler need Dask. "
-                'In the setsc checkout, run: pip install ".[cluster]"'
-            ) from None
         super().__init__(device, batch_tokens)
         self.asked = workers or 1
         self.address = scheduler
@@ -85,9 +81,6 @@ class ClusterHost(Host):
 
     @cached_property
     def client(self) -> Any:
-        import dask
-        from distributed import Client
-
         # Dask logs a lost worker with tracebacks; here it is retried, or reported in one line.
         self._resources.enter_context(dask.config.set({"logging.distributed": "critical"}))
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
@@ -101,19 +94,14 @@ class ClusterHost(Host):
         return client
 
     def _start(self) -> Any:
-        import dask
-        from distributed import Nanny, Scheduler, SpecCluster
-
         threads = str(max(1, (os.cpu_count() or 1) // self.asked))
         environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads)
         spawning = {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in environment.items()}
         self._resources.enter_context(dask.config.set(_LOCAL_SETTINGS | spawning))
         # Dask's memory limit would kill a worker for holding a model.
         options = _LOOPBACK | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
-        workers = {
-            index: {"cls": Nanny, "options": options | {"env": variables}}
-            for index, variables in enumerate(worker_environments(self.asked, self._gpus))
-        }
+        each = enumerate(worker_environments(self.asked, self._gpus))
+        workers = {n: {"cls": Nanny, "options": options | {"env": env}} for n, env in each}
         scheduler = {"cls": Scheduler, "options": _LOOPBACK | {"port": 0}}
         with patch.dict(os.environ):  # Dask sets the workers' variables in this process too.
             cluster = SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
@@ -165,8 +153,6 @@ class ClusterHost(Host):
 
     def run(self, calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
         """Each call's result as it finishes, with a bounded number in flight."""
-        from distributed import as_completed
-
         client = self.client
         waiting = iter(calls)
         running = as_completed(loop=client.loop)

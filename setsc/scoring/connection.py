@@ -236,9 +236,8 @@ class Chat:
         self._has_worked = False  # After that, a refusal is of a document and not of an option.
 
     def rendered(self, text: str, question: str) -> str:
-        before, after = (
-            part.replace("{question}", question) for part in self.layout.split("{document}")
-        )
+        parts = self.layout.split("{document}")
+        before, after = (part.replace("{question}", question) for part in parts)
         return before + text + after
 
     def ask(self, text: str, questions: Sequence[str], given_up: threading.Event) -> Reply:
@@ -271,11 +270,8 @@ class Chat:
     def _completion(self, message: str, given_up: threading.Event) -> Any:
         while True:
             refused = set(self._refused)
-            body = {
-                "model": self.model,
-                "messages": [*self.system, {"role": "user", "content": message}],
-                "logprobs": True,
-            }
+            messages = [*self.system, {"role": "user", "content": message}]
+            body = {"model": self.model, "messages": messages, "logprobs": True}
             for name, value in _OPTIONS.items():
                 body |= _INSTEAD.get(name, {}) if name in refused else {name: value}
             try:
@@ -307,12 +303,9 @@ class SystemOne:
         return f"State: {text}\nQuestion: {question}"
 
     def ask(self, text: str, questions: Sequence[str], given_up: threading.Event) -> Reply:
-        asked = {
-            f"q{n}": {"type": "noul", "instructions": each} for n, each in enumerate(questions)
-        }
-        reply = self.connection.post(
-            {"model": self.model, "state": text, "questions": asked}, given_up
-        )
+        asked = {f"q{n}": {"type": "noul", "instructions": q} for n, q in enumerate(questions)}
+        body = {"model": self.model, "state": text, "questions": asked}
+        reply = self.connection.post(body, given_up)
         try:
             answers = [float(reply["answers"][name]["noul"]) for name in asked]
         except (LookupError, TypeError, ValueError):

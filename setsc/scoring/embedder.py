@@ -15,8 +15,8 @@ from setsc.models.packing import Embeds, send
 from setsc.scoring.batching import Batcher
 from setsc.scoring.features import Tokens, WordAnswers, WordQuery
 from setsc.scoring.frames import Framer
+from setsc.scoring.matrix import Embedded, in_order
 from setsc.scoring.pairs import Pairs
-from setsc.scoring.spec import Embedded, in_order
 
 _LARGEST = 60_000  # near the most that float16 holds
 

@@ -18,27 +18,12 @@ import numpy as np
 
 from setsc.messages import SetscError, UsageError, excerpt, log
 from setsc.models.devices import Hardware
-from setsc.scoring.connection import (
-    Chat,
-    Connection,
-    Refused,
-    Reply,
-    ServerError,
-    SystemOne,
-    is_system_one,
-)
+from setsc.scoring import connection
+from setsc.scoring.connection import Chat, Connection, Refused, Reply, ServerError, SystemOne
 from setsc.scoring.hosts import OBVIOUS
+from setsc.scoring.matrix import Scored, Workload
 from setsc.scoring.prompts import load_prompt
-from setsc.scoring.spec import (
-    DEFAULT_MAX_TOKENS,
-    Backend,
-    PairSpec,
-    Scored,
-    ScorerSpec,
-    Span,
-    Workload,
-    window_starts,
-)
+from setsc.scoring.spec import Backend, PairSpec, ScorerSpec, Span, window_starts
 from setsc.storage import cache_folder, recall, remember
 
 _AT_ONCE = 8  # requests
@@ -88,7 +73,7 @@ class RemoteBackend(Backend):
                 "--endpoint URL, if the texts may be sent there."
             )
         spec, url = self.spec, self.spec.url.rstrip("/")
-        if not is_system_one(url):
+        if not connection.is_system_one(url):
             url = url.removesuffix("/chat/completions") + "/chat/completions"
             return Chat(Connection(url, spec.is_patient), spec.model, spec.prompt)
         if spec.prompt.system:
@@ -197,7 +182,7 @@ def identified(spec: ScorerSpec) -> ScorerSpec:
     if not isinstance(spec, Endpoint):
         return spec
     now = _revision_now(spec)
-    if spec.max_tokens > _TOKENS_SURE_TO_FIT and not is_system_one(spec.url or ""):
+    if spec.max_tokens > _TOKENS_SURE_TO_FIT and not connection.is_system_one(spec.url or ""):
         log.warning(
             f"--max-tokens {spec.max_tokens} may be more than the server's context. Ollama then "
             "drops a prompt's start, and says nothing. If that is your server, set "
@@ -215,7 +200,7 @@ def identified(spec: ScorerSpec) -> ScorerSpec:
 
 def _revision_now(spec: Endpoint) -> str:
     """Each text is asked about its own topic, and about another."""
-    plain = replace(spec, prompt=load_prompt(), max_tokens=DEFAULT_MAX_TOKENS, is_patient=False)
+    plain = replace(spec, prompt=load_prompt(), max_tokens=Endpoint.max_tokens, is_patient=False)
     backend = plain.backend()
     own = np.eye(len(OBVIOUS), dtype=bool)
     wanted = own | np.roll(own, 1, axis=1)

@@ -140,12 +140,8 @@ class Framer(ABC):
         opening = _common_start(frame.after, self._opening)
         # The end of the question stays with the label, since a shifted mask is read there.
         shared = min(len(opening), frame.question.stop - 1)
-        return replace(
-            frame,
-            shared=max(shared, 0),
-            own_start=self.reads_two_texts,
-            room=min(frame.room, self.common_room) if self.spec.read_once else frame.room,
-        )
+        room = min(frame.room, self.common_room) if self.spec.read_once else frame.room
+        return replace(frame, shared=max(shared, 0), own_start=self.reads_two_texts, room=room)
 
     @cached_property
     def _opening(self) -> list[int]:
@@ -231,9 +227,8 @@ class CanvasFramer(QuestionFramer):
     def around(self, sentence: str) -> Frame:
         opening, _ = self._as_chat(self.spec.prompt.layout, self.spec.prompt.system)
         head, _, tail = opening.removesuffix(_NO_THOUGHT).partition("{document}")
-        before, asking = (
-            self.tokenizer.encode_template(t, question=sentence) for t in (head, tail)
-        )
+        before = self.tokenizer.encode_template(head, question=sentence)
+        asking = self.tokenizer.encode_template(tail, question=sentence)
         return self.frame(before, asking, [len(asking) - 1], range(len(asking)))
 
     def tokens_read(self, document: list[int], labels: Sequence[str]) -> int:

@@ -6,22 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from operator import methodcaller
-from pathlib import Path
 
 import numpy as np
 
 from setsc.messages import SetscError, log
 from setsc.models.devices import Hardware, detect
 from setsc.scoring.features import WordQuery
-from setsc.scoring.spec import (
-    DEFAULT_MAX_TOKENS,
-    Embedded,
-    EmbedderSpec,
-    PairSpec,
-    Scored,
-    ScorerSpec,
-    in_order,
-)
+from setsc.scoring.matrix import Embedded, Scored, in_order
+from setsc.scoring.spec import DEFAULT_MAX_TOKENS, EmbedderSpec, PairSpec, ScorerSpec
 from setsc.storage import note_on, recall, remember
 
 _BACKENDS_KEPT = 32
@@ -77,20 +69,26 @@ class Host:
         return embedder.embed(texts, query, keep_tokens)
 
     def check(self, spec: ScorerSpec) -> None:
-        """Warn of a model that fails its self-check, unless it has had one before."""
-        if spec.revision in self._checked:
-            return
+        if spec.revision not in self._checked:
+            self.matched(spec)
+
+    def matched(self, spec: ScorerSpec) -> int | None:
+        """How many of the obvious texts it gets right. Only the first check warns of a miss."""
         self._checked.add(spec.revision)
-        if remembered(spec) is None:
-            with suppress(SetscError):  # If it matters, the job itself will meet it.
-                if (right := self._matched(spec)) < len(OBVIOUS):
-                    log.warning(f"{complaint(spec, right)} {ADVICE}")
-                remember(_note(spec), str(right))
+        asked = json.dumps([spec.revision, spec.prompt.answers, spec.prompt.chat])
+        if (known := recall(note := note_on("checks-v1", asked))).isdecimal():
+            return int(known)
+        with suppress(SetscError):  # If it matters, the job itself will meet it.
+            if (right := self._tried(spec)) < len(OBVIOUS):
+                log.warning(f"{complaint(spec, right)} {ADVICE}")
+            remember(note, str(right))
+            return right
+        return None
 
     def close(self) -> None:
         self.backend.cache_clear()
 
-    def _matched(self, spec: ScorerSpec) -> int:
+    def _tried(self, spec: ScorerSpec) -> int:
         """Pairs with obvious answers show a wrong mask, shift or tokenizer."""
         wording = {
             "question": "Is this text about {label}?",
@@ -110,17 +108,8 @@ class Host:
         return int((scores.argmax(axis=1) == np.arange(len(OBVIOUS))).sum())
 
 
-def remembered(spec: ScorerSpec) -> int | None:
-    right = recall(_note(spec))
-    return int(right) if right.isdecimal() else None
-
-
 def complaint(spec: ScorerSpec, right: int) -> str:
     return (
         f"{spec.model} cannot tell obvious topics apart: it matched {right} of {len(OBVIOUS)} "
         "built-in texts, so its scores may mean nothing."
     )
-
-
-def _note(spec: ScorerSpec) -> Path:
-    return note_on("checks-v1", json.dumps([spec.revision, spec.prompt.answers, spec.prompt.chat]))

@@ -3,14 +3,16 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from torch import Tensor
 
 from setsc.models.packing import Sequences
 from setsc.scoring.frames import Frame, MaskFramer
+from setsc.scoring.matrix import Scored
 from setsc.scoring.pairs import PerLabelScorer
-from setsc.scoring.spec import DRAWS, ORDERS, SWEEPS, Scored
+from setsc.scoring.spec import DRAWS, ORDERS, SWEEPS
 
 Request = tuple[list[int], list[int]]  # a sequence's ids, and its slots
 
@@ -129,14 +131,10 @@ class JointScorer:
         scores = [np.zeros(len(listing.columns)) for listing in listings]
         for _sweep in range(SWEEPS):
             for slot in range(max(map(len, scores))):
-                active = [
-                    index for index, listing in enumerate(listings) if slot < len(listing.columns)
-                ]
-                requests = [
-                    request
-                    for i in active
-                    for request in self.local_requests(listings[i], answers[i], slot, randoms[i])
-                ]
+                active = [n for n, listing in enumerate(listings) if slot < len(listing.columns)]
+                requests = []
+                for i in active:
+                    requests += self.local_requests(listings[i], answers[i], slot, randoms[i])
                 local = np.reshape(self._read(requests), (len(active), DRAWS)).mean(axis=1)
                 for index, score in zip(active, local, strict=True):
                     scores[index][slot] = score
@@ -166,8 +164,7 @@ class JointScorer:
         """The sum over slots of the local log-probability of the slot's answer."""
         random = self.random(listing)
         slots = range(len(answers))
-        requests = [
-            r for slot in slots for r in self.local_requests(listing, answers, slot, random)
-        ]
+        by_slot = (self.local_requests(listing, answers, slot, random) for slot in slots)
+        requests = list(chain.from_iterable(by_slot))
         local = np.reshape(self._read(requests, normalised=True), (-1, DRAWS, 2)).mean(axis=1)
         return float(np.where(answers, local[:, 0], local[:, 1]).sum())

@@ -12,15 +12,8 @@ from setsc.models.checkpoint import Checkpoint, fingerprint, is_deberta_v3
 from setsc.models.devices import Hardware
 from setsc.models.static import StaticTable
 from setsc.models.tokenizer import load_tokenizer
-from setsc.scoring.frames import (
-    BareFramer,
-    CanvasFramer,
-    CausalFramer,
-    DiffusionFramer,
-    Framer,
-    HypothesisFramer,
-    MaskFramer,
-)
+from setsc.scoring import frames
+from setsc.scoring.matrix import Workload
 from setsc.scoring.prompts import Prompt, layout_in_a_chat, load_prompt
 from setsc.scoring.spec import (
     DRAWS,
@@ -29,7 +22,6 @@ from setsc.scoring.spec import (
     PairSpec,
     ScorerSpec,
     Span,
-    Workload,
     window_starts,
 )
 
@@ -42,7 +34,7 @@ _SHOWN_TOKENS = 120
 
 
 class LocalSpec(ScorerSpec):
-    framer: ClassVar[type[Framer]]
+    framer: ClassVar[type[frames.Framer]]
 
     def backend(self) -> "LocalBackend":
         return LocalBackend(self)
@@ -73,7 +65,7 @@ class LocalBackend(Backend):
         return self.spec.checkpoint()
 
     @cached_property
-    def framer(self) -> Framer:
+    def framer(self) -> frames.Framer:
         return self.spec.framer(self.spec, self.checkpoint)
 
     @property
@@ -112,11 +104,9 @@ class LocalBackend(Backend):
     def workload(self, texts: Sequence[str], labels: Sequence[str]) -> Workload:
         documents = self.framer.documents(texts)
         room = min(frame.room for frame in self.framer.frames(labels))
-        return Workload(
-            pairs=len(texts) * len(labels),
-            tokens=sum(self.framer.tokens_read(document, labels) for document in documents),
-            cut=sum(len(document) > room for document in documents),
-        )
+        tokens = sum(self.framer.tokens_read(document, labels) for document in documents)
+        cut = sum(len(document) > room for document in documents)
+        return Workload(len(texts) * len(labels), tokens, cut)
 
     def rendered(self, text: str, labels: Sequence[str]) -> str:
         frame = self.framer.frames(labels)[0]
@@ -189,7 +179,7 @@ class LanguageModel(LocalSpec, PairSpec):
 
 class Causal(LanguageModel):
     kind = "causal"
-    framer: ClassVar[type[Framer]] = CausalFramer
+    framer: ClassVar[type[frames.Framer]] = frames.CausalFramer
     has_states = True
     bears_float8 = True
     always_shares_document = True
@@ -207,7 +197,7 @@ class AnyCausal(Causal):
 
 class Canvas(AnyCausal):
     kind = "canvas"
-    framer = CanvasFramer
+    framer = frames.CanvasFramer
 
     def key_parts(self) -> list[object]:
         return [*super().key_parts(), self.seed, DRAWS]
@@ -225,7 +215,7 @@ class MaskSlotModel(LanguageModel):
 
 class Diffusion(MaskSlotModel):
     kind = "diffusion"
-    framer = DiffusionFramer
+    framer = frames.DiffusionFramer
     has_states = True
     bears_float8 = True
 
@@ -235,13 +225,13 @@ class Diffusion(MaskSlotModel):
 
 class Masked(MaskSlotModel):
     kind = "masked"
-    framer = MaskFramer
+    framer = frames.MaskFramer
     bears_int8_arithmetic = True
 
 
 class Entailment(LocalSpec, PairSpec):
     kind = "nli"
-    framer = HypothesisFramer
+    framer = frames.HypothesisFramer
     asks_by = "hypothesis"
     has_states = True
     bears_int8_arithmetic = True
@@ -255,7 +245,7 @@ class Entailment(LocalSpec, PairSpec):
 
 class Embedding(LocalSpec, EmbedderSpec):
     kind = "embedding"
-    framer = BareFramer
+    framer = frames.BareFramer
     bears_int8_arithmetic = True
 
 

@@ -1,12 +1,14 @@
-"""A scorer's results for some documents and labels, and how far a job has come."""
+"""A scorer's results, by batch and as a matrix; how much a job is, and how far it has come."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+
+from setsc.scoring.features import Tokens, WordAnswers
 
 
 @dataclass(frozen=True)
@@ -139,3 +141,44 @@ class Progress:
 
     def hide(self) -> None:
         """Make way for results that are about to be printed."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The pairs of one batch. The arrays have an entry for each."""
+
+    documents: np.ndarray
+    labels: np.ndarray
+    scores: np.ndarray
+    cut: np.ndarray  # the model read only the start of the document
+    states: np.ndarray | None = None  # in the compact form of features.py
+    why_unscored: str | None = None  # where a server left some of the scores NaN
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """The texts of one batch."""
+
+    documents: np.ndarray
+    vectors: np.ndarray
+    cut: np.ndarray
+    words: WordAnswers | None = None
+    tokens: list[Tokens] | None = None
+
+
+def in_order(batches: Iterable[Embedded]) -> np.ndarray:
+    """Their vectors, in the order of the texts."""
+    every = list(batches)
+    order = np.concatenate([batch.documents for batch in every]).argsort()
+    return np.vstack([batch.vectors for batch in every])[order]
+
+
+@dataclass(frozen=True)
+class Workload:
+    pairs: int = 0
+    tokens: int = 0  # that pass through the model
+    cut: int = 0  # documents
+    requests: int = 0  # to a server
+
+    def __add__(self, other: "Workload") -> "Workload":
+        return Workload(*map(sum, zip(astuple(self), astuple(other), strict=True)))

@@ -16,7 +16,7 @@ from setsc.models.packing import NO_PARENT, Reader, Sequences
 from setsc.scoring.batching import Batcher
 from setsc.scoring.features import compact
 from setsc.scoring.frames import Frame, Framer
-from setsc.scoring.spec import Scored
+from setsc.scoring.matrix import Scored
 
 _PARENT = -1  # in place of a pair's number
 
@@ -40,9 +40,8 @@ class Pairs:
         sizes = np.fromiter(map(len, pieces), int)
         spans = np.column_stack([sizes.cumsum() - sizes, sizes])
         # [pairs, 3, 2]: the spans before the document, of it, and after it
-        self.spans = spans[
-            np.column_stack([columns, 2 * len(frames) + rows, len(frames) + columns])
-        ]
+        places = np.column_stack([columns, 2 * len(frames) + rows, len(frames) + columns])
+        self.spans = spans[places]
 
         def of_frames(fact: Callable[[Frame], object]) -> np.ndarray:
             return np.array(list(map(fact, frames)))[columns]
@@ -94,13 +93,9 @@ class PerLabelScorer:
     ) -> Iterator[Scored]:
         pairs = self.pairs(documents, labels, wanted)
         for done, answers in self.batches(pairs, states):
-            yield Scored(
-                pairs.rows[done],
-                pairs.columns[done],
-                answers[:, 0],
-                pairs.cut[done],
-                compact(answers[:, 1:]) if answers.shape[1] > 1 else None,
-            )
+            kept = compact(answers[:, 1:]) if answers.shape[1] > 1 else None
+            rows, columns = pairs.rows[done], pairs.columns[done]
+            yield Scored(rows, columns, answers[:, 0], pairs.cut[done], kept)
 
     def pairs(self, documents: Sequence[str], labels: Sequence[str], wanted: np.ndarray) -> Pairs:
         asked = zip(documents, np.any(wanted, axis=1).tolist(), strict=True)

@@ -6,15 +6,15 @@ It is a frozen value that needs no torch. Each kind of scorer is a subclass.
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 
 from setsc.data.labels import Label
 from setsc.models.devices import Dtype, Hardware, Precision
-from setsc.scoring.features import Tokens, WordAnswers
+from setsc.scoring.matrix import Workload
 from setsc.scoring.prompts import OF_THE_LABEL, SEARCHED, Prompt
 
 Span = tuple[int, int]  # of characters
@@ -40,47 +40,6 @@ def window_starts(length: int, size: int) -> list[int]:
     step = max(1, round(size * (1 - _OVERLAP)))
     last = max(length - size, 0)
     return [*range(0, last, step), last]
-
-
-@dataclass(frozen=True)
-class Scored:
-    """The pairs of one batch. The arrays have an entry for each."""
-
-    documents: np.ndarray
-    labels: np.ndarray
-    scores: np.ndarray
-    cut: np.ndarray  # the model read only the start of the document
-    states: np.ndarray | None = None  # in the compact form of states.py
-    why_unscored: str | None = None  # where a server left some of the scores NaN
-
-
-@dataclass(frozen=True)
-class Embedded:
-    """The texts of one batch."""
-
-    documents: np.ndarray
-    vectors: np.ndarray
-    cut: np.ndarray
-    words: WordAnswers | None = None
-    tokens: list[Tokens] | None = None
-
-
-def in_order(batches: Iterable[Embedded]) -> np.ndarray:
-    """Their vectors, in the order of the texts."""
-    every = list(batches)
-    order = np.concatenate([batch.documents for batch in every]).argsort()
-    return np.vstack([batch.vectors for batch in every])[order]
-
-
-@dataclass(frozen=True)
-class Workload:
-    pairs: int = 0
-    tokens: int = 0  # that pass through the model
-    cut: int = 0  # documents
-    requests: int = 0  # to a server
-
-    def __add__(self, other: "Workload") -> "Workload":
-        return Workload(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
 class Backend(ABC):

@@ -99,9 +99,8 @@ class Asker:
             answer = asyncio.wrap_future(self.service.submit(profile, texts))
         except Busy:
             raise Refuse(503, "The queue is full. Try again shortly.") from None
-        gone = asyncio.ensure_future(
-            request.receive()
-        )  # All that can follow the body is a hang-up.
+        # All that can follow the body is a hang-up.
+        gone = asyncio.ensure_future(request.receive())
         either: list[asyncio.Future[Any]] = [answer, gone]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         gone.cancel()
@@ -137,9 +136,8 @@ def as_words(content: Content | None) -> str:
 def to_ask(asker: Asker, name: str, question: Noul | Choice | Score) -> list[Asked]:
     instructions = as_words(question.instructions)
     if isinstance(question, Noul):
-        return [
-            _yes_or_no(asker, name, instructions or as_words((question.criteria or {}).get("true")))
-        ]
+        instructions = instructions or as_words((question.criteria or {}).get("true"))
+        return [_yes_or_no(asker, name, instructions)]
     if isinstance(question, Choice):
         places = [asker.place_of(option) for option in question.criteria]
         if None not in places:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import secrets
 import time
+from functools import partial
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -42,18 +43,13 @@ class Metrics:
     def __init__(self, service: Service) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self._requests = Counter(
-            "setsc_requests", "Requests answered", ["path", "status"], registry=registry
-        )
+        counter = partial(Counter, registry=registry)
+        self._requests = counter("setsc_requests", "Requests answered", ["path", "status"])
         self._seconds = Histogram(
             "setsc_request_seconds", "Time to answer", ["path"], registry=registry
         )
-        self._documents = Counter(
-            "setsc_documents", "Documents decided with the served labels", registry=registry
-        )
-        self._given = Counter(
-            "setsc_labels_given", "Those of them that got each label", ["label"], registry=registry
-        )
+        self._documents = counter("setsc_documents", "Documents decided with the served labels")
+        self._given = counter("setsc_labels_given", "Those of them that got each label", ["label"])
         for name in service.own.recipe.output_names if service.own else ():
             self._given.labels(name)
         waiting = Gauge("setsc_waiting_texts", "Texts in the queue", registry=registry)
@@ -86,9 +82,8 @@ class Gate:
 
         async def counting(message: Message) -> None:
             if message["type"] == "http.response.start":
-                self.metrics.answered(
-                    scope["path"], message["status"], time.perf_counter() - started
-                )
+                seconds = time.perf_counter() - started
+                self.metrics.answered(scope["path"], message["status"], seconds)
             await send(message)
 
         self.in_hand += 1

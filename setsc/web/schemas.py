@@ -11,6 +11,7 @@ MOST_LABEL_CHARACTERS = 2000
 
 Words = Annotated[str, Field(pattern=r"\S")]
 Name = Annotated[Words, Field(max_length=MOST_LABEL_CHARACTERS)]
+Names = Annotated[list[Name], Field(min_length=1, max_length=MOST_LABELS)]
 Content = Name | dict[str, Any] | list[Any]
 
 
@@ -48,9 +49,7 @@ class ClassifyReply(BaseModel):
 
 
 class Parameters(BaseModel):
-    candidate_labels: (
-        Annotated[list[Name], Field(min_length=1, max_length=MOST_LABELS)] | Name | None
-    ) = None
+    candidate_labels: Names | Name | None = None
     multi_label: bool | None = None
     hypothesis_template: Annotated[Name, Field(pattern=r"\{\}")] | None = None
     top_k: int | None = Field(default=None, ge=1)

@@ -103,13 +103,9 @@ async def _inference(asker: Asker, body: schemas.InferenceRequest, request: Requ
         scores = scores if options.multi_label or len(names) == 1 else one_of(scores)
     else:
         scores = await asker.all_scored(request, asker.service.base, texts, "inputs")
-    ranked = [
-        [
-            {"label": names[n], "score": row[n]}
-            for n in np.argsort(-row, kind="stable")[: options.top_k]
-        ]
-        for row in scores
-    ]
+    orders = np.argsort(-scores, kind="stable")[:, : options.top_k]
+    rows = zip(scores, orders, strict=True)
+    ranked = [[{"label": names[n], "score": row[n]} for n in order] for row, order in rows]
     return ranked[0] if candidates and isinstance(body.inputs, str) else ranked
 
 

@@ -1,6 +1,6 @@
 """Labelling a corpus of any size, a block at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import groupby
@@ -17,11 +17,11 @@ from setsc.fit.observing import predict, with_tones
 from setsc.fit.runtime import Runtime
 from setsc.messages import log
 from setsc.profile import Profile
+from setsc.report.documents import DocumentStore
 from setsc.report.findings import Classified
 from setsc.report.outcome import outcome_of
 from setsc.report.shares import Shares
 from setsc.report.summary import Breakdown, Summary
-from setsc.report.views import DocumentStore
 from setsc.scoring.spec import ScorerSpec
 
 _COMPLAINTS_SHOWN = 5
@@ -55,11 +55,8 @@ def classify(runtime: Runtime, profile: Profile, job: Job, write: Write) -> Clas
                 store.add(block)
         job.corpus.check_unchanged()
         shares = Shares(profile, summary.total)
-        outcome = (
-            outcome_of(summary, shares, profile.recipe.constraints)
-            if job.breakdown.outcome
-            else None
-        )
+        constraints = profile.recipe.constraints
+        outcome = outcome_of(summary, shares, constraints) if job.breakdown.outcome else None
     return Classified(
         profile,
         summary,
@@ -80,8 +77,8 @@ def _results(
     corrections = job.corrections
     passes = len(profile.recipe.slowest) + bool(job.judge_of_tone)
     with runner.progress.task("Labelling", job.survey.documents, passes):
-        for stretch in _between_pauses(documents):
-            with_texts = ((document, document.text) for document in stretch)
+        for _, stretch in groupby(documents, key=bool):  # A pause ends a block.
+            with_texts = ((document, document.text) for document in stretch if document)
             for block in runner.blocks(with_texts, len(profile.labels), profile.recipe.is_lookup):
                 texts = [document.text for document in block]
                 found = predict(runner, profile, texts, runtime.settings.decision)
@@ -94,9 +91,3 @@ def _results(
                 yield block, found
     if corrections:
         corrections.warn_of_unmatched()
-
-
-def _between_pauses(documents: Iterable[Document | None]) -> Iterator[Iterator[Document]]:
-    for is_pause, stretch in groupby(documents, key=lambda document: document is None):
-        if not is_pause:
-            yield filter(None, stretch)

@@ -17,7 +17,6 @@ from setsc.scoring import hosts
 from setsc.scoring.hosts import Host
 from setsc.scoring.kinds import LanguageModel, MaskSlotModel
 from setsc.scoring.runner import Runner
-from setsc.scoring.spec import ScorerSpec
 
 _SLOT_GAP = 0.25
 _LOW_MASS = 0.5
@@ -109,10 +108,7 @@ class Inspector:
         return self.runner.scores(spec, self.texts, labels).scores >= 0
 
 
-@dataclass(frozen=True)
-class Problem:
-    found: str
-    advice: str
+Problem = tuple[str, str]  # what was found, and what to try
 
 
 @dataclass
@@ -133,14 +129,14 @@ def diagnose(runtime: Runtime, profile: Profile, texts: Sequence[str]) -> Diagno
     outcome = runtime.predict(profile, texts, "Scoring")
     rates = dict(zip(profile.names, outcome.chosen.mean(axis=0).tolist(), strict=True))
     duplicates = _near_duplicates(profile, outcome)
-    matched = None if spec.is_lookup else _self_check(runtime, spec)
-    findings = [Problem(*hint) for hint in hints(profile.recipe, texts)]
+    matched = None if spec.is_lookup else Host(runtime.hardware.device).matched(spec)
+    findings = list(hints(profile.recipe, texts))
     findings += _constant_labels(rates, len(texts))
     if matched is not None and matched < len(hosts.OBVIOUS):
-        findings.append(Problem(hosts.complaint(spec, matched), hosts.ADVICE))
+        findings.append((hosts.complaint(spec, matched), hosts.ADVICE))
     for first, second in duplicates:
         advice = "Merge them, or give each a description that tells them apart."
-        findings.append(Problem(f"{first!r} and {second!r} are near-duplicates.", advice))
+        findings.append((f"{first!r} and {second!r} are near-duplicates.", advice))
 
     diagnosis = Diagnosis(len(texts), rates, duplicates, matched, findings=findings)
     if isinstance(spec, LanguageModel):
@@ -148,11 +144,6 @@ def diagnose(runtime: Runtime, profile: Profile, texts: Sequence[str]) -> Diagno
         inspector = Inspector(runtime.runner, read, profile.recipe.phrases, runtime.settings.seed)
         _look_inside(inspector, spec, diagnosis)
     return diagnosis
-
-
-def _self_check(runtime: Runtime, spec: ScorerSpec) -> int | None:
-    Host(runtime.hardware.device).check(spec)  # The scores may have come from the cache.
-    return hosts.remembered(spec)
 
 
 def _look_inside(inspector: Inspector, spec: LanguageModel, diagnosis: Diagnosis) -> None:
@@ -164,7 +155,7 @@ def _look_inside(inspector: Inspector, spec: LanguageModel, diagnosis: Diagnosis
             diagnosis.slots = inspector.slots(singly)
             diagnosis.findings += _slot_findings(diagnosis.slots)
         except SetscError as error:
-            finding = Problem(f"All-masked mode cannot run. {error}", "Keep --mode per-label.")
+            finding = (f"All-masked mode cannot run. {error}", "Keep --mode per-label.")
             diagnosis.findings.append(finding)
     if isinstance(spec, MaskSlotModel) and spec.mode == "jsr":
         diagnosis.pseudo_likelihood = inspector.pseudo_likelihood(spec)
@@ -172,12 +163,12 @@ def _look_inside(inspector: Inspector, spec: LanguageModel, diagnosis: Diagnosis
 
 def _constant_labels(rates: dict[str, float], documents: int) -> Iterator[Problem]:
     if always := [name for name, rate in rates.items() if rate >= 0.95]:
-        yield Problem(
+        yield (
             f"Given to nearly every document: {', '.join(always)}.",
             "Run `setsc calibrate`, which removes a label's bias, or narrow its description.",
         )
     if never := [name for name, rate in rates.items() if rate == 0]:
-        yield Problem(
+        yield (
             f"Given to none of the {documents} documents: {', '.join(never)}.",
             "If they are not simply rare, describe them in the documents' own words, or calibrate.",
         )
@@ -215,7 +206,7 @@ def _move_together(outcome: Predictions) -> np.ndarray:
 
 def _answer_findings(answers: Answers) -> Iterator[Problem]:
     if answers.mass < _LOW_MASS:
-        yield Problem(
+        yield (
             f"Only {answers.mass:.1%} of the probability is on the answer words; "
             f"the model would most like to say {answers.top[0].token!r}.",
             "Try --prompt chat, an instruction-tuned model, or a prompt file whose "
@@ -229,14 +220,14 @@ def _slot_findings(slots: list[Slot]) -> Iterator[Problem]:
     oddest = max(slots, key=lambda slot: abs(slot.all_masked - usual))
     singly = float(np.mean([slot.per_label for slot in slots]))
     if abs(oddest.all_masked - usual) > _SLOT_GAP:
-        yield Problem(
+        yield (
             f"In all-masked mode slot {oddest.slot} says yes to {oddest.all_masked:.0%} of "
             f"documents, where the median slot says yes to {usual:.0%}: the answer follows the "
             "position.",
             "Keep --mode per-label, or spread the bias with --mode permuted.",
         )
     if abs(rates.mean() - singly) > _SLOT_GAP:
-        yield Problem(
+        yield (
             f"All-masked mode says yes to {rates.mean():.0%} of pairs, "
             f"and per-label to {singly:.0%}.",
             "Keep --mode per-label, or calibrate in the mode that you will use.",

@@ -58,12 +58,6 @@ class Theme:
     grew: bool | None = None  # by more than chance, allowing for the search
 
 
-@dataclass(frozen=True)
-class Discovered:
-    themes: list[Theme]
-    documents: int  # in the sample
-
-
 def sample_of(corpus: Corpus, seed: int) -> list[Example]:
     """In random order, so that any start of it is a sample too."""
     texts = (Example(each.id, each.text[:_CHARACTERS_KEPT]) for each in corpus if each.text.strip())
@@ -81,8 +75,8 @@ def discover(
     documents: Sequence[Example],
     profile: Profile | None = None,
     earlier: Sequence[Example] = (),
-) -> Discovered:
-    """What has grown comes first, or else what the profile misses, or else the largest."""
+) -> tuple[list[Theme], int]:
+    """With the sample's size. First comes what has grown, else what is missed, else the largest."""
     settings = runtime.settings
     clean = settings.clean is not False
     room = _CHARACTERS_IN_ALL // (2 if earlier else 1)
@@ -105,9 +99,8 @@ def discover(
     members = [group[is_new[group]] for group in groups]
     themes = []
     for group, rows, words in zip(groups, members, _names(texts, members), strict=True):
-        theme = Theme(
-            words, len(rows) / len(texts), _typical(documents, points, rows), rows.tolist()
-        )
+        examples = _typical(documents, points, rows)
+        theme = Theme(words, len(rows) / len(texts), examples, rows.tolist())
         if is_missed is not None:
             theme = replace(theme, missed=float(is_missed[rows].mean()))
         if earlier:
@@ -116,7 +109,7 @@ def discover(
         themes.append(theme)
     if not earlier and not profile:
         themes.sort(key=lambda theme: -theme.share)
-    return Discovered(themes, len(texts))
+    return themes, len(texts)
 
 
 def _with_copies(group: np.ndarray, originals: np.ndarray) -> np.ndarray:
@@ -254,10 +247,8 @@ def hot_spots(likeness: np.ndarray, surprise: np.ndarray, most: int) -> list[np.
         others = nearest[best[0]][is_free[nearest[best[0]]]]
         size = sizes[best]
         # A large topic goes on beyond the core, for as long as it stays half as surprising.
-        while (
-            size < len(others)
-            and surprise[others[size:][:_STEP]].mean() > totals[best] / sizes[best] / 2
-        ):
+        least = totals[best] / sizes[best] / 2
+        while size < len(others) and surprise[others[size:][:_STEP]].mean() > least:
             size += _STEP
         spots.append(np.r_[centres[best[0]], others[:size]])
         is_free[spots[-1]] = False

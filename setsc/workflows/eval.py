@@ -98,14 +98,11 @@ def evaluate(
 
     def rated(profiles: dict[str, Profile]) -> dict[str, Variant]:
         decided = [next(found) for _ in profiles]
-        return {
-            name: Variant(
-                each,
-                measure(gold, own, settings.seed),
-                None if own is decided[0] else f1_change(gold, own, decided[0], settings.seed),
-            )
-            for (name, each), own in zip(profiles.items(), decided, strict=True)
-        }
+        variants: dict[str, Variant] = {}
+        for (name, each), own in zip(profiles.items(), decided, strict=True):
+            change = f1_change(gold, own, decided[0], settings.seed) if variants else None
+            variants[name] = Variant(each, measure(gold, own, settings.seed), change)
+        return variants
 
     predictions = by_method[profile.method]
     for row, error in predictions.errors.items():

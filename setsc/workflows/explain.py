@@ -14,7 +14,7 @@ from setsc.messages import excerpt, log
 from setsc.profile import Profile
 from setsc.scoring.kinds import MaskSlotModel
 from setsc.scoring.runner import Runner
-from setsc.scoring.spec import redact
+from setsc.scoring.spec import Span, redact
 
 Unit = Literal["auto", "sentence", "word"]
 
@@ -74,12 +74,10 @@ def explain(runtime: Runtime, profile: Profile, text: str, unit: Unit) -> list[E
         windows = (runner.backend(spec).windows([text])[0] for spec in profile.recipe.scorers)
         text = text[: max(end for (_, end), *_ in windows)]
     spans = spans_of(text, unit)
-    wanted = np.isin(np.arange(len(chosen)), columns)
+    occluder = _Occluder(runner, profile, np.isin(np.arange(len(chosen)), columns))
+    is_long = len(runner.passages(profile.recipe.scorers[0], [text])[0]) > 1
     with scoring_task(runner, profile.recipe, "Explaining", len(spans) + 1):
-        if len(runner.passages(profile.recipe.scorers[0], [text])[0]) > 1:
-            scores = _by_window(runner, profile, text, spans, wanted)
-        else:
-            scores = _log_odds(runner, profile, text, spans, wanted)
+        scores = occluder.by_window(text, spans) if is_long else occluder.log_odds(text, spans)
     explanations = []
     for column in columns:
         drops = np.nan_to_num(scores[0, column] - scores[1:, column])
@@ -89,54 +87,48 @@ def explain(runtime: Runtime, profile: Profile, text: str, unit: Unit) -> list[E
         ]
         parts.sort(key=lambda part: -part.drop)
         probability = round(float(probabilities[column]), 6)
-        explanations.append(
-            Explanation(profile.names[column], probability, bool(chosen[column]), parts)
-        )
+        is_given = bool(chosen[column])
+        explanations.append(Explanation(profile.names[column], probability, is_given, parts))
     return explanations
 
 
-def _log_odds(
-    runner: Runner,
-    profile: Profile,
-    text: str,
-    spans: Sequence[tuple[int, int]],
-    wanted: np.ndarray,
-) -> np.ndarray:
-    """A row for the whole text, then one for the text without each span."""
-    # A lone part would leave nothing, and nothing has no score.
-    removed = [(text[:start] + text[end:].lstrip(" ")).strip() or "." for start, end in spans]
-    recipe = profile.recipe
-    spec, *others = recipe.scorers
-    if others or recipe.features.texts or recipe.features.words or recipe.cascade:
-        # No one score stands behind the decision, so follow the probability itself.
-        return logit(predict(runner, profile, [text, *removed]).probabilities, 1e-9)
-    masked = isinstance(spec, MaskSlotModel) and spec.long != "max"
-    variants = [text, *([redact(text, span) for span in spans] if masked else removed)]
-    if spec.joint:  # The prompt must list the same labels as it did for the prediction.
-        shortlist = let_through(recipe, embedded(Observer(runner, [text]), recipe))
-        wanted = np.ones_like(wanted) if shortlist is None else shortlist[0]
-    return runner.scores(spec, variants, recipe.phrases, np.tile(wanted, (len(variants), 1))).scores
+@dataclass(frozen=True)
+class _Occluder:
+    runner: Runner
+    profile: Profile
+    wanted: np.ndarray  # the labels
 
+    def log_odds(self, text: str, spans: Sequence[Span]) -> np.ndarray:
+        """A row for the whole text, then one for the text without each span."""
+        runner, profile, wanted = self.runner, self.profile, self.wanted
+        # A lone part would leave nothing, and nothing has no score.
+        removed = [(text[:start] + text[end:].lstrip(" ")).strip() or "." for start, end in spans]
+        recipe = profile.recipe
+        spec, *others = recipe.scorers
+        if others or recipe.features.texts or recipe.features.words or recipe.cascade:
+            # No one score stands behind the decision, so follow the probability itself.
+            return logit(predict(runner, profile, [text, *removed]).probabilities, 1e-9)
+        masked = isinstance(spec, MaskSlotModel) and spec.long != "max"
+        variants = [text, *([redact(text, span) for span in spans] if masked else removed)]
+        if spec.joint:  # The prompt must list the same labels as it did for the prediction.
+            shortlist = let_through(recipe, embedded(Observer(runner, [text]), recipe))
+            wanted = np.ones_like(wanted) if shortlist is None else shortlist[0]
+        return runner.scores(
+            spec, variants, recipe.phrases, np.tile(wanted, (len(variants), 1))
+        ).scores
 
-def _by_window(
-    runner: Runner,
-    profile: Profile,
-    text: str,
-    spans: Sequence[tuple[int, int]],
-    wanted: np.ndarray,
-) -> np.ndarray:
-    """The same rows for the best window. The windows stay put, so few change with each span."""
-    spec = profile.recipe.scorers[0]
-    (bounds,) = runner.backend(spec).windows([text])
-    starts, ends = np.array(spans).reshape(-1, 2).T
-    best = np.full((1 + len(spans), len(wanted)), -np.inf)
-    for (left, right), handicap in zip(bounds, spec.handicaps(len(bounds)), strict=True):
-        inside = np.flatnonzero((starts < right) & (ends > left))
-        own = [
-            (max(spans[i][0], left) - left, min(spans[i][1], right) - left) for i in inside.tolist()
-        ]
-        found = _log_odds(runner, profile, text[left:right], own, wanted) - handicap
-        changed = np.maximum(best[1 + inside], found[1:])
-        best = np.maximum(best, found[0])
-        best[1 + inside] = changed
-    return best
+    def by_window(self, text: str, spans: Sequence[Span]) -> np.ndarray:
+        """The same rows for the best window. The windows stay put, so few change with each span."""
+        spec = self.profile.recipe.scorers[0]
+        (bounds,) = self.runner.backend(spec).windows([text])
+        starts, ends = np.array(spans).reshape(-1, 2).T
+        best = np.full((1 + len(spans), len(self.wanted)), -np.inf)
+        for (left, right), handicap in zip(bounds, spec.handicaps(len(bounds)), strict=True):
+            inside = np.flatnonzero((starts < right) & (ends > left))
+            clipped = np.clip([spans[index] for index in inside.tolist()], left, right) - left
+            own = [(start, end) for start, end in clipped.tolist()]
+            found = self.log_odds(text[left:right], own) - handicap
+            changed = np.maximum(best[1 + inside], found[1:])
+            best = np.maximum(best, found[0])
+            best[1 + inside] = changed
+        return best

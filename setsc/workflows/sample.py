@@ -24,6 +24,7 @@ from setsc.fit.specs import embedder_named
 from setsc.fit.training import Fitted, Trainer, warn_if_unlike
 from setsc.messages import SetscError, counted, log, some
 from setsc.profile import Profile, Recipe
+from setsc.scoring.spec import Span
 
 _SAME = 0.01  # Within this cosine distance of a labelled text, there is nothing new.
 _SECONDS = 120
@@ -32,8 +33,6 @@ _LARGEST_BLOCK = 2048
 _LONG = 600  # characters
 _SHORTEST_PASSAGE = 200
 _MOST_PASSAGES = 20
-
-Span = tuple[int, int]
 
 
 def at_random(corpus: Corpus, taken: Set[str], size: int, seed: int) -> list[Document]:
@@ -183,11 +182,8 @@ def _ready(about: Sequence[int], earlier: Sequence[Question], names: Sequence[st
     """A question is never repeated, so one that is still open needs an answer to stand for it."""
     asked = [question for question in earlier if question.record.turn]
     begun = {(each.record.draw, each.label) for each in asked if each.is_answered}
-    waiting = {
-        each.label: each.document.source
-        for each in asked
-        if (each.record.draw, each.label) not in begun and each.label in about
-    }
+    unbegun = (each for each in asked if (each.record.draw, each.label) not in begun)
+    waiting = {each.label: each.document.source for each in unbegun if each.label in about}
     if waiting:
         unanswered = some([names[label] for label in sorted(waiting)])
         said = f"{next(iter(waiting.values()))} has no answer yet on: {unanswered}."

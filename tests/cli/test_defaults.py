@@ -18,7 +18,7 @@ from setsc.fit import specs
 from setsc.fit.timing import SECONDS_A_FIT, Budget, affordable_rows
 from setsc.models.devices import detect
 from setsc.profile.format import load_profile
-from setsc.scoring.spec import in_order
+from setsc.scoring.matrix import in_order
 from setsc.settings import Settings
 from tests.support import (
     CASES,

@@ -203,7 +203,7 @@ def test_a_first_use_warns_of_a_model_that_knows_nothing(tiny, on_cpu, as_json):
 def test_trained_models_pass_the_first_use_check(runner, name):
     downloaded(name)
     runner.host.check(spec := spec_for(name))
-    assert hosts.remembered(spec) == 4
+    assert hosts.Host().matched(spec) == 4
 
 
 def test_hashing_large_weights_shows_signs_of_life(copy_of, monkeypatch, caplog):

@@ -65,9 +65,7 @@ def test_a_shortlist_caps_recall_at_rho_and_f1_at_its_harmonic_form(seed):
 
 def test_confusions_pair_a_missed_label_with_a_wrong_one():
     gold, predicted = np.eye(3, dtype=bool)[[0, 0, 2]], np.eye(3, dtype=bool)[[1, 1, 2]]
-    assert metrics.confusions(Dataset.of(gold), predicted) == [
-        metrics.Confusion(true=0, given=1, documents=2, missed=2)
-    ]
+    assert list(metrics.confusions(Dataset.of(gold), predicted)) == [(0, 1, 2, 2)]
 
 
 def test_unknown_pairs_take_no_part():

@@ -68,9 +68,8 @@ class ColumnFinder:
 
     def _as_asked(self) -> GoldColumns:
         source = self.corpus.name
-        chosen = [
-            named_column(source, self.every, c, "--gold-column") for c in self.options.columns
-        ]
+        asked = self.options.columns
+        chosen = [named_column(source, self.every, name, "--gold-column") for name in asked]
         are_flags = all(map(self._holds_flags, chosen))
         if not self.labels:
             if are_flags and len(chosen) > 1:
@@ -100,9 +99,8 @@ class ColumnFinder:
         if self.labels:
             # A label may be called `gold` or `topic`, as a column of names often is.
             usual = {name for group in GOLD_NAMES for name in group}
-            label_of = self._flag_columns(
-                [c for c in self.candidates if fold(c) not in usual or self._holds_flags(c)]
-            )
+            possible = [c for c in self.candidates if fold(c) not in usual or self._holds_flags(c)]
+            label_of = self._flag_columns(possible)
             rest = [column for column in self.candidates if column not in label_of]
         else:
             label_of = {c: c for c in self.candidates if self._holds_flags(c)}
@@ -172,11 +170,8 @@ class ColumnFinder:
         repeated = [c for c in self.candidates if stem(c) != fold(c) and stem(c) in firsts]
         more = []
         for column in self.every[self.every.index(chosen[-1]) + 1 :]:
-            if (
-                column not in self.candidates
-                or column in repeated
-                or not self._values(column) - {""}
-            ):
+            is_free = column in self.candidates and column not in repeated
+            if not is_free or not self._values(column) - {""}:
                 continue
             is_numbered = re.sub(r"[ .#]*\d+$", "", fold(column)) in firsts
             if is_numbered and not self._is_asked():

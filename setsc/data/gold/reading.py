@@ -37,9 +37,8 @@ def load_dataset(
         )
     parts = _read_each([*sheets, *examples], labels, options)
     rows = Dataset.joined(parts[: len(sheets)]).as_dev(options.is_random, parts[len(sheets) :])
-    asked = (
-        read_questions(file, rows.labels, options.dropped) for file in files if file.has_questions
-    )
+    of_questions = (file for file in files if file.has_questions)
+    asked = (read_questions(file, rows.labels, options.dropped) for file in of_questions)
     questions = list(chain.from_iterable(asked))
     return with_later_labels(rows, questions), questions
 
@@ -87,9 +86,8 @@ def _one_labelled(
 ) -> Dataset:
     if labels and options.dropped:
         every = [*labels, *(Label(name, name) for name in options.dropped)]
-        return _one_labelled(sheet, every, replace(options, dropped=()), has_others).relabelled(
-            labels
-        )
+        found = _one_labelled(sheet, every, replace(options, dropped=()), has_others)
+        return found.relabelled(labels)
     part = read_labelled(sheet, labels, options)
     # A later sheet that uses the new label was labelled with it in mind.
     places = places_of(part.labels, options.new_labels)
@@ -157,12 +155,11 @@ def read_labelled(
             _take_silence_for_no(corpus, targets)
     if faults := reader.faults:
         # A row with a misspelt name may only seem to break a group.
-        faulty = reader.faulty_places
+        faulty = {each.place for misspelt in reader.unknown.values() for each in misspelt}
         sound = [row for row, document in enumerate(documents) if document.place not in faulty]
         if not options.are_corrections:
-            faults += (
-                Dataset.of(targets, documents, labels).take(sound).broken_groups(options.new_labels)
-            )
+            others = Dataset.of(targets, documents, labels).take(sound)
+            faults += others.broken_groups(options.new_labels)
         raise Faults(faults)
 
     documents, targets = joined(corpus, export, documents, targets, bool(gold.label_of))
@@ -214,10 +211,8 @@ def _answers(
             value = [offer.get(as_text(chosen), chosen) for chosen in value]
         values.append(value)
     values = parsing.with_names(values, column, corpus, documents, labels)
-    return [
-        GoldCell(column, value, list(offer.values()))
-        for value, offer in zip(values, offers, strict=True)
-    ]
+    both = zip(values, offers, strict=True)
+    return [GoldCell(column, value, list(offer.values())) for value, offer in both]
 
 
 def _names_in(corpus: Corpus, by_column: list[list[GoldCell]]) -> Sequence[str]:

@@ -121,15 +121,13 @@ class RowReader:
         for column, name in label_of.items():
             text = as_text(cell(document.cells, column)).strip()
             if text.lower() not in FLAGS:
-                self.bad_cells.append(
-                    f"{document.place}: the column {column!r} holds {text[:40]!r}. Write 0, 1 or ?."
-                )
+                fault = f"the column {column!r} holds {text[:40]!r}. Write 0, 1 or ?."
+                self.bad_cells.append(f"{document.place}: {fault}")
                 text = "?"
             for place in self._places([name], document):
                 said.setdefault(place, []).append(FLAGS[text.lower()])
-        row = np.full(
-            self.count, np.nan
-        )  # A label with no column is unknown, unless it is a parent.
+        # A label with no column is unknown, unless it is a parent.
+        row = np.full(self.count, np.nan)
         row[self.parents] = 0
         for place, flags in said.items():  # A merged label has a column for each former one.
             row[place] = np.nan if None in flags and not any(flags) else any(flags)
@@ -163,20 +161,11 @@ class RowReader:
             if others:
                 place += f", {some([str(document.line) for document in others], _ROWS_LISTED)}"
             cutoff = 0.6 if len(self.unknown) > 1 else 0
-            near = (
-                suggestion(name, self.names.exact, cutoff)
-                if len(found) < Faults.MOST_LISTED
-                else ""
-            )
-            found.append(
-                f"{place}: {name!r} is not one of the labels.{near} Correct it, or add it to the "
-                "list."
-            )
+            is_listed = len(found) < Faults.MOST_LISTED
+            near = suggestion(name, self.names.exact, cutoff) if is_listed else ""
+            remedy = "Correct it, or add it to the list."
+            found.append(f"{place}: {name!r} is not one of the labels.{near} {remedy}")
         return found + self.bad_cells
-
-    @property
-    def faulty_places(self) -> set[str]:
-        return {document.place for documents in self.unknown.values() for document in documents}
 
     def _from_scores(self, scores: Mapping[str, Any], document: Document) -> np.ndarray:
         row = np.full(self.count, np.nan)

@@ -34,16 +34,16 @@ def with_columns(table: Table, options: ReadOptions) -> Table:
     if not columns:
         return replace(table, text_columns=())
     present = set(map(fold, columns))  # A column that really has the name wins.
-    if paths := [n for n in dotted if fold(n) not in present and leads_somewhere(n, top)]:
+    dotted = [name for name in dotted if fold(name) not in present]
+    if paths := [name for name in dotted if any(_followed(row.cells, name) for row in top)]:
         table = with_paths(table, paths)
         top = list(islice(table.rows(), len(top)))
         columns += dict.fromkeys(paths)
     if options.borrowed:
         options = _as_far_as_they_fit(options, columns)
     try:
-        texts = [
-            named_column(table.name, columns, n, "--text-column") for n in options.text_columns
-        ]
+        named = options.text_columns
+        texts = [named_column(table.name, columns, name, "--text-column") for name in named]
         texts = _with_copies(texts, columns) or _text_columns(table.name, columns)
         _check_not_nested(table.name, texts, top)
     except UsageError as error:
@@ -221,16 +221,11 @@ def _listing(columns: Sequence[str]) -> str:
 def with_paths(table: Table, paths: Sequence[str]) -> Table:
     def rows() -> Iterator[Row]:
         for row in table.rows():
-            found = {
-                path: _cell(_followed(row.cells, path)) for path in paths if _starts(row, path)
-            }
+            present = (path for path in paths if _starts(row, path))
+            found = {path: _cell(_followed(row.cells, path)) for path in present}
             yield replace(row, cells=row.cells | found)
 
     return replace(table, rows=rows)
-
-
-def leads_somewhere(path: str, rows: Iterable[Row]) -> bool:
-    return any(_followed(row.cells, path) for row in rows)
 
 
 def offer_of_paths(table: Table, rows: Iterable[Row]) -> str:

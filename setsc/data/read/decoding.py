@@ -122,9 +122,8 @@ def flaw(text: str) -> str | None:
     if len(text) > MAX_ROW_CHARACTERS:
         return TOO_LARGE
     if not text.isascii() and _UNDECODED.search(text):
-        return (
-            "it holds bytes that are not valid in its encoding; save as UTF-8, or give --encoding"
-        )
+        remedy = "save as UTF-8, or give --encoding"
+        return f"it holds bytes that are not valid in its encoding; {remedy}"
     return None
 
 

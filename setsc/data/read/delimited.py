@@ -83,9 +83,8 @@ def read_delimited(path: Path, options: ReadOptions, usual: str, name: str) -> T
     # A lone column is read with a separator that it lacks, and written with the usual one.
     separator = usual if is_one_column else delimiter
     rows = partial(header.rows, make=row)
-    layout = Layout(
-        path, header.line, records, rows, delimiter=separator, encoding=encoding, parse=parse
-    )
+    layout = Layout(path, header.line, records, rows)
+    layout = replace(layout, delimiter=separator, encoding=encoding, parse=parse)
     return Table(name, lambda: rows(records()), columns, notes=notes, layout=layout)
 
 
@@ -128,9 +127,8 @@ def _records(lines: Iterable[tuple[int, str]], delimiter: str, padded: bool) -> 
 
     while True:
         try:
-            for cells in csv.reader(
-                feed(), delimiter=delimiter, strict=True, skipinitialspace=padded
-            ):
+            reader = csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=padded)
+            for cells in reader:
                 spans_lines = len(taken) > 1
                 error = flaw("".join(text for _, text in taken) if spans_lines else taken[0][1])
                 yield RawRow(taken[0][0], [] if error == TOO_LARGE else cells, error, spans_lines)

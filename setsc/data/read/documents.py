@@ -53,14 +53,19 @@ class Watcher(Protocol):
 
 class Corpus:
     def __init__(
-        self, names: Sequence[str | Table], options: ReadOptions, texts: Sequence[str] = ()
+        self,
+        names: Sequence[str | Table] | None,
+        options: ReadOptions,
+        texts: list[str] | None = None,
     ) -> None:
         if not names and not texts:
             raise UsageError('Give a file, a folder, "-" for standard input, or --text "…".')
+        names = names or ()
         self.name = ", ".join(getattr(name, "name", str(name)) for name in names) or "--text"
         self.options = options
         self.files: list[Path] = []
-        self.tables = [sources.given_texts(texts)] if texts else []
+        given = [Row(number, {"text": text}) for number, text in enumerate(texts or (), 1)]
+        self.tables = [Table("--text", lambda: iter(given), ["text"], "text")] if given else []
         self._states: dict[Path, object] = {}
         for name in names:
             if isinstance(name, Table):
@@ -308,6 +313,5 @@ def _document(table: Table, row: Row, number: int) -> Document:
     text = text.replace("\xa0", " ")
     given = as_text(cell(row.cells, table.id_column)).strip() if table.id_column else ""
     unit = table.unit if table.unit in ("row", "message") else "line"
-    return Document(
-        given or str(number), text, row.cells, table.name, row.line, unit, error, row.more_lines
-    )
+    own_id = given or str(number)
+    return Document(own_id, text, row.cells, table.name, row.line, unit, error, row.more_lines)

@@ -86,18 +86,15 @@ class Header:
             if record.line <= self.line:
                 continue
             # Exports that were joined repeat their header.
-            if record.line in self.more_lines or (
-                record.cells == self.cells and len(self.columns) > 1
-            ):
+            is_repeated = record.cells == self.cells and len(self.columns) > 1
+            if is_repeated or record.line in self.more_lines:
                 yield Row(record.line, {}, passed_over="header")
             elif record.is_blank:
                 yield Row(record.line, {}, passed_over=BLANK)
+            elif make:
+                yield make(record)
             else:
-                yield (
-                    make(record)
-                    if make
-                    else Row(record.line, by_column(self.columns, record.cells))
-                )
+                yield Row(record.line, by_column(self.columns, record.cells))
 
 
 def top_of(records: Iterator[RawRow], options: ReadOptions) -> list[RawRow]:

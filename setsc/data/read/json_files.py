@@ -51,9 +51,8 @@ def read_json(path: Path, options: ReadOptions, name: str) -> Table:
     if may_wrap and (inside := _records_inside(whole, known, starts, name)):
         top = [_row(number, record) for number, record in enumerate(inside[1], 1)]
         wrapper = next((key for key, value in whole.items() if value is inside[1]), None)
-        table = Table(
-            name, lambda: iter(top), (), "row", notes=[*notes, inside[0]], wrapper=wrapper
-        )
+        notes = [*notes, inside[0]]
+        table = Table(name, lambda: iter(top), (), "row", notes=notes, wrapper=wrapper)
         within = (column.removeprefix(f"{wrapper}.") for column in options.text_columns)
         starts |= {fold(column.partition(".")[0]) for column in within}
     known |= starts
@@ -85,9 +84,8 @@ def _records_inside(
     own = {fold(name): str(value) for name, value in whole.items() if fold(name) in known}
     is_document = any(name != "message" or text.split()[4:] for name, text in own.items())
     wrapped = [name for name in tables if fold(name) in _LISTS_OF_RECORDS or not is_document]
-    likely = [
-        name for name in wrapped if (known | starts_of_paths) & set(map(fold, lists[name][0]))
-    ]
+    wanted = known | starts_of_paths
+    likely = [name for name in wrapped if wanted & set(map(fold, lists[name][0]))]
     likely = likely or ([] if has_text else wrapped)
     likely = [name for name in likely if fold(name) == "tickets"] or likely  # as Zendesk's
     if len(likely) > 1:

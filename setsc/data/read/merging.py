@@ -91,10 +91,8 @@ class Merged:
             return
         sizes = np.bincount(self._places)
         room = np.minimum(sizes, np.r_[0, np.maximum.accumulate(sizes)[:-1]]).clip(10)
-        if (
-            is_in_order
-            and (np.bincount(lasts[clashes], minlength=len(room)) < _NEARLY_ALL * room).all()
-        ):
+        edited = np.bincount(lasts[clashes], minlength=len(room))
+        if is_in_order and (edited < _NEARLY_ALL * room).all():
             log.info(f"Left out {counted(len(clashes), 'row')} that a later file has edited.")
             self._kept = np.delete(kept, clashes)
             return
@@ -170,9 +168,8 @@ class IdCheck:
         if table.id_column and (value := document.typed(table.id_column)):
             self._ids[document.source].append(hash(value))
         # Two tickets may well have one text, so a text alone shows no overlap.
-        has_more = (
-            len(table.columns) > len(table.text_columns) and len(document.text) > _COMMONPLACE
-        )
+        has_other_columns = len(table.columns) > len(table.text_columns)
+        has_more = has_other_columns and len(document.text) > _COMMONPLACE
         if self._may_overlap and has_more and not table.id_column:
             cells = frozenset((name, document.typed(name)) for name in document.cells)
             self._rows[document.source].append(hash(cells))

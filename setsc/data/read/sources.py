@@ -9,26 +9,14 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 from setsc.data.labels import fold
-from setsc.data.read import mail
-from setsc.data.read.decoding import (
-    decoded,
-    encoding_note,
-    encoding_of,
-    extension,
-    file_encoding,
-    flaw,
-    lines_of,
-    open_bytes,
-    open_text,
-    read_whole,
-)
+from setsc.data.read import decoding, mail
 from setsc.data.read.delimited import read_delimited
 from setsc.data.read.json_files import read_json
 from setsc.data.table import BLANK, TOO_LARGE, ReadOptions, Row, Table
@@ -56,16 +44,12 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(f for f in files if not any(p[0] == "." for p in f.relative_to(folder).parts))
 
 
-def given_texts(texts: Sequence[str]) -> Table:
-    rows = [Row(n, {"text": text}) for n, text in enumerate(texts, 1)]
-    return Table("--text", lambda: iter(rows), ["text"], unit="text")
-
-
 def open_source(name: str, options: ReadOptions) -> Table:
     split = options.split
     if name == "-":
         return read_standard_input(options)
-    refuse_database_address(name)
+    if name.startswith(("postgres://", "postgresql://")):  # It may hold a password.
+        raise _refusal("That is a database's address", f"psql ADDRESS --csv -c {_QUERY}")
     path = Path(name)
     try:
         exists = path.exists()
@@ -74,7 +58,9 @@ def open_source(name: str, options: ReadOptions) -> Table:
     if exists and path.is_file():
         return open_file(path, path.name, options)
     is_hub_id = re.fullmatch(r"[\w.-]+/[\w.-]+(:[\w.-]+)?", name) and split
-    if (exists and path.is_dir()) or (is_hub_id and not exists and extension(path) not in _TABLES):
+    if (exists and path.is_dir()) or (
+        is_hub_id and not exists and decoding.extension(path) not in _TABLES
+    ):
         from setsc.data.arrow import dataset_table, load_split
 
         return dataset_table(name, load_split(name, split))
@@ -90,7 +76,7 @@ def open_source(name: str, options: ReadOptions) -> Table:
 
 def open_file(path: Path, shown: str, options: ReadOptions) -> Table:
     """`shown` is the id that a plain text file's document gets."""
-    kind = extension(path)
+    kind = decoding.extension(path)
     if kind in _DELIMITERS:
         return read_delimited(path, options, _DELIMITERS[kind], str(path))
     if kind in _JSON:
@@ -116,18 +102,13 @@ def open_file(path: Path, shown: str, options: ReadOptions) -> Table:
 
 
 def refuse_database_file(path: Path) -> None:
-    with open_bytes(path) as stream:
+    with decoding.open_bytes(path) as stream:
         start = stream.read(16)
     name = shlex.quote(str(path))
     if start == b"SQLite format 3\0":
         raise _refusal(f"{path} is an SQLite database", f"sqlite3 -csv -header {name} {_QUERY}")
     if start[8:12] == b"DUCK" and b"\0" in start:
         raise _refusal(f"{path} is a DuckDB database", f"duckdb -readonly -csv {name} {_QUERY}")
-
-
-def refuse_database_address(name: str) -> None:
-    if name.startswith(("postgres://", "postgresql://")):  # It may hold a password.
-        raise _refusal("That is a database's address", f"psql ADDRESS --csv -c {_QUERY}")
 
 
 def _refusal(cause: str, export: str) -> UsageError:
@@ -138,18 +119,18 @@ def _refusal(cause: str, export: str) -> UsageError:
 
 
 def read_text(path: Path, shown: str, options: ReadOptions) -> Table:
-    encoding = file_encoding(path, options)
+    encoding = decoding.file_encoding(path, options)
 
     def each_line() -> Iterator[Row]:
-        with open_text(path, encoding) as stream:
+        with decoding.open_text(path, encoding) as stream:
             yield from line_rows(stream, str(path))
 
     def whole() -> Iterator[Row]:
-        with open_text(path, encoding) as stream:
-            row = _text_row(1, read_whole(stream))
+        with decoding.open_text(path, encoding) as stream:
+            row = _text_row(1, decoding.read_whole(stream))
         yield Row(1, {"id": shown, **row.cells}, row.error)
 
-    notes = [encoding_note(encoding, options)]
+    notes = [decoding.encoding_note(encoding, options)]
     if options.lines:
         return Table(str(path), each_line, ["text"], notes=notes)
     return Table(str(path), whole, ["id", "text"], "file", notes=notes)
@@ -168,7 +149,7 @@ def hint_at_lines(table: Table) -> None:
 def line_rows(stream: IO[str], source: str, is_asked: bool = True) -> Iterator[Row]:
     """Unless lines are what `is_asked` for, a table is refused."""
     is_first = True
-    for number, line in lines_of(stream):
+    for number, line in decoding.lines_of(stream):
         row = _text_row(number, line)
         if not row.error and not row.cells["text"]:
             yield replace(row, passed_over=BLANK)
@@ -195,17 +176,14 @@ def _table_begun_by(line: str) -> str | None:
     # In prose, a space follows each comma.
     is_row = len(cells) > 1 and not any(cell.startswith(" ") for cell in cells)
     is_row = is_row and not re.search(r"\d,\d{3}\b", line)
-    if (
-        (is_header and (len(cells) > 1 or fold(cells[0]) == "text"))
-        or is_row
-        or re.match(r'\w+[,;\t]"', line)
-    ):
+    is_header = is_header and (len(cells) > 1 or fold(cells[0]) == "text")
+    if is_header or is_row or re.match(r'\w+[,;\t]"', line):
         return "TSV" if "\t" in line else "CSV"
     return None
 
 
 def _text_row(line: int, text: str) -> Row:
-    error = flaw(text)
+    error = decoding.flaw(text)
     trimmed = "\n".join(each.rstrip() for each in text.strip().split("\n"))
     return Row(line, {"text": "" if error == TOO_LARGE else trimmed}, error)
 
@@ -235,10 +213,10 @@ def _lines(options: ReadOptions) -> Table:
             if sys.stdin is sys.__stdin__:  # Python cannot exit while a thread waits on its own.
                 stream = os.fdopen(os.dup(stream.fileno()), "rb")
             peek: Callable[[int], bytes] = getattr(stream, "peek", lambda size: b"")
-            encoding = encoding_of([peek(1 << 16)], NAME, options)
+            encoding = decoding.encoding_of([peek(1 << 16)], NAME, options)
             if not encoding.startswith("utf"):
-                log.info(f"Reading {NAME}: {encoding_note(encoding, options)}.")
-            for row in line_rows(decoded(stream, encoding), NAME, options.lines):
+                log.info(f"Reading {NAME}: {decoding.encoding_note(encoding, options)}.")
+            for row in line_rows(decoding.decoded(stream, encoding), NAME, options.lines):
                 arrived.put(row)
             arrived.put(None)
         except Exception as error:  # It is raised again in the main thread.

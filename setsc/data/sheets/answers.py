@@ -74,10 +74,8 @@ def with_later_labels(dev: Dataset, questions: Sequence[Question]) -> Dataset:
             name = dev.labels[label].name
             log.warning(f"Some answers on {name} wait for the empty ones that come before them.")
         values = {key: own[key] == YES for key in counted_keys if own[key] != UNSURE}
-        asked, spared = (
-            np.flatnonzero(dev.lacking(label) & (dev.could_have(label) == could))
-            for could in (True, False)
-        )
+        lacking, could_have = dev.lacking(label), dev.could_have(label)
+        asked, spared = np.flatnonzero(lacking & could_have), np.flatnonzero(lacking & ~could_have)
         targets[asked, label] = [values.get(key, np.nan) for key in keys[asked].tolist()]
         share = np.isin(keys[asked], list(values)).sum() / max(len(asked), 1)
         targets[spared[np.argsort(keys[spared])][: round(share * len(spared))], label] = 0

@@ -9,18 +9,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import TypeAdapter
 
+from setsc.data import headers
 from setsc.data.cells import cell
 from setsc.data.dataset import Origin
 from setsc.data.digests import short_digest
-from setsc.data.headers import (
-    GUIDE_NONE,
-    SHEET_ANSWER,
-    SHEET_GOLD,
-    SHEET_GUIDE,
-    SHEET_MARK,
-    SHEET_RECORD,
-    is_predictions_column,
-)
+from setsc.data.headers import GUIDE_NONE, SHEET_ANSWER, SHEET_GOLD, SHEET_GUIDE, SHEET_RECORD
 from setsc.data.labels import Label, LabelNames, fold, lineages, name_key
 from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import listed_in
@@ -44,6 +37,7 @@ _VERSIONS = ("v1", _VERSION)
 _CHANCE = "setsc_chance"
 _COLUMNS = ("id", "text", "label", SHEET_ANSWER, DESCRIPTION, _CHANCE, SHEET_RECORD)
 _SPELLINGS = dict.fromkeys(["yes", "y", "1", "1.0", "1,0", "true"], YES)
+SHEET_MARK = "setsc_sample"  # The column by which a sheet says that its rows are not random.
 
 
 def how_to_label(labels: Sequence[Label]) -> str:
@@ -93,7 +87,7 @@ def records_of(sheet: Corpus, documents: Sequence[Document]) -> list[str]:
     if fold(SHEET_RECORD) in map(fold, sheet.columns) and sheet.is_sheet:
         return [document.typed(SHEET_RECORD) for document in documents]
     # The first sheets had no such column, and a workbook's list then holds for all its rows.
-    is_drawn = sheet.is_sheet and not any(map(is_predictions_column, sheet.columns))
+    is_drawn = sheet.is_sheet and not any(map(headers.is_predictions_column, sheet.columns))
     return [record_for(listed_in(sheet) or ()) if is_drawn else ""] * len(documents)
 
 

@@ -86,10 +86,6 @@ class _Earlier:
     def answer(self) -> str:
         return self.document.typed(SHEET_GOLD)
 
-    @property
-    def line(self) -> int:
-        return self.document.line
-
 
 class Settling:
     def __init__(self, files: Sequence[Corpus], answered: Dataset, keys: Mapping[str, str]) -> None:
@@ -125,9 +121,9 @@ class Settling:
         if found and found.layout and found.layout.sheet:
             from setsc.data.sheets.workbook import set_cells
 
-            emptied = [(earlier[key].line, {SHEET_GOLD: ""}) for key in earlier.keys() - records]
-            lines = (earlier[key].line if key in earlier else None for key in changes)
-            set_cells(found, [*zip(lines, changes.values(), strict=True), *emptied])
+            at = {key: row.document.line for key, row in earlier.items()}
+            emptied = [(at[key], {SHEET_GOLD: ""}) for key in earlier.keys() - records]
+            set_cells(found, [*zip(map(at.get, changes), changes.values(), strict=True), *emptied])
         else:
             hidden = [name for file in self.files for name in file.tables[0].hidden]
             looks = Looks(self.files[0].text_columns, hidden, guide_of(self.labels))
@@ -149,7 +145,7 @@ class Settling:
     def disputes(self, settled: Corpus, shared: Overlap) -> dict[int, Opinions]:
         """By their line in the settled sheet."""
         rows = self._rows_of(settled)
-        return {rows[key].line: self.rows[key].opinions for key in shared.unsettled}
+        return {rows[key].document.line: self.rows[key].opinions for key in shared.unsettled}
 
     def _rows_of(self, settled: Corpus) -> dict[str, _Earlier]:
         found = {}

@@ -13,7 +13,7 @@ from setsc.data.labels import fold
 from setsc.data.read.documents import Corpus
 from setsc.data.read.sources import open_file
 from setsc.data.table import Document, Layout
-from setsc.data.write.guard import check_writable, replacing, scratch_copy
+from setsc.data.write.guard import check_writable, scratch_copy, write_file
 from setsc.data.write.writers import quoted
 from setsc.messages import Faults, SetscError, UsageError
 from setsc.storage import create_private, note_on
@@ -69,8 +69,7 @@ class SheetStore:
                 f"given, so it was not saved. {_REMEDY}"
             )
         content = self._editor.content(changes)
-        with replacing(self.path) as draft:
-            draft.write_bytes(content)
+        write_file(self.path, content)
         self._changes = changes
         self._saved = content
         self.answers[row] = answer
@@ -85,12 +84,9 @@ class SheetStore:
         else:
             column = max(map(len, before.values()))
             records = {layout.header_line: SHEET_RECORD, **records}
-        editor = _editor_of(layout, self._saved, column)
-        content = editor.content({n: editor.answered(n, text) for n, text in records.items()})
-        if not _differs_only_by(before, self._read_back(content, before), records, column):
+        if not (content := self._with_texts(records, column, before)):
             raise SetscError(f"{SHEET_RECORD} cannot be saved into {self.path}. {_REMEDY}")
-        with replacing(self.path) as draft:
-            draft.write_bytes(content)
+        write_file(self.path, content)
         return SheetStore(Corpus([self.sheet.name], self.sheet.options))
 
     def _rehearse(self, before: Rows) -> None:
@@ -99,20 +95,19 @@ class SheetStore:
             if obstacle := self._editor.obstacle(document.line):
                 raise SetscError(f"{document.place}: the cell for {self._heading} {obstacle}.")
         answers = {each.line: f'="a, b"; {each.line}' for each in self.documents}
-        changes = {line: self._editor.answered(line, answer) for line, answer in answers.items()}
-        after = self._read_back(self._editor.content(changes), before)
-        if not _differs_only_by(before, after, answers, self._column):
+        if not self._with_texts(answers, self._column, before):
             raise SetscError(f"Answers cannot be saved into {self.path} without harm. {_REMEDY}")
 
-    def _read_back(self, content: bytes, lines: Rows) -> Rows:
-        """Nothing, unless the content has as many rows as there are `lines`."""
-        with scratch_copy(self.path, content) as copy:
-            try:
-                layout = open_file(copy, copy.name, self.sheet.options).layout
-                cells = [record.cells for record in layout.records()] if layout else []
-            except SetscError:
-                return {}
-        return dict(zip(lines, cells, strict=True)) if len(cells) == len(lines) else {}
+    def _with_texts(self, texts: Mapping[int, str], column: int, before: Rows) -> bytes | None:
+        """The file with these in one column, unless the next command would read it otherwise."""
+        editor = _editor_of(layout_to_edit(self.sheet), self._saved, column)
+        content = editor.content({n: editor.answered(n, text) for n, text in texts.items()})
+        cells = []
+        with scratch_copy(self.path, content) as copy, suppress(SetscError):
+            layout = open_file(copy, copy.name, self.sheet.options).layout
+            cells = [record.cells for record in layout.records()] if layout else []
+        after = dict(zip(before, cells, strict=True)) if len(cells) == len(before) else {}
+        return content if _differs_only_by(before, after, texts, column) else None
 
 
 def _differs_only_by(before: Rows, after: Rows, answers: Mapping[int, str], column: int) -> bool:
@@ -202,10 +197,8 @@ class DelimitedEditor:
         records = self._records(text)
         stops = [record.line for record in records[1:]] + [len(lines) + 1]
         self._cells = {record.line: record.cells for record in records}
-        self._sources = {
-            start: "".join(lines[start - 1 : stop - 1])
-            for start, stop in zip(self._cells, stops, strict=True)
-        }
+        spans = zip(self._cells, stops, strict=True)
+        self._sources = {start: "".join(lines[start - 1 : stop - 1]) for start, stop in spans}
         if self.content({}) != content:
             raise SetscError(
                 f"{layout.path} is not all in {layout.encoding}. Save it as UTF-8, or as xlsx."

@@ -24,7 +24,7 @@ from setsc.data.read.label_files import listed_in
 from setsc.data.read.spreadsheet import open_workbook, records_in, sheet_records
 from setsc.data.sheets.formats import guide_of
 from setsc.data.table import Layout
-from setsc.data.write.guard import name_for_former, replacing, scratch_copy
+from setsc.data.write.guard import name_for_former, replacing, scratch_copy, write_file
 from setsc.data.write.workbooks import CannotKeep, Cells, escaped, load_whole
 from setsc.messages import SetscError, log
 
@@ -112,9 +112,7 @@ class WorkbookEditor:
         self._rest = without_sheet(content, self._sheet)
         self._xml = xml_of(content, self._sheet)
         areas = ((kind, CellRange(ref)) for kind, ref in _AREA.findall(self._xml.text({})))
-        self._spanning = [
-            (k, area) for k, area in areas if area.min_col <= column + 1 <= area.max_col
-        ]
+        self._spanning = [(k, a) for k, a in areas if a.min_col <= column + 1 <= a.max_col]
 
     def obstacle(self, line: int) -> str | None:
         kinds = {kind for kind, area in self._spanning if area.min_row <= line <= area.max_row}
@@ -137,9 +135,8 @@ class WorkbookEditor:
     def read_back(self, changes: Mapping[int, str], line: int) -> dict[int, list[Any]]:
         """That row alone. The others are elements of their own, and parsing them all is slow."""
         xml = self._xml.head + changes.get(line, self._xml.rows[line]) + self._xml.tail
-        return {
-            record.line: record.cells for record in records_in(self._sheet, xml) if record.cells
-        }
+        records = records_in(self._sheet, xml)
+        return {record.line: record.cells for record in records if record.cells}
 
 
 def lengthen_list(sheet: Corpus, listed: Sequence[Label], added: Sequence[Label]) -> bool:
@@ -157,8 +154,7 @@ def lengthen_list(sheet: Corpus, listed: Sequence[Label], added: Sequence[Label]
         return False
     if rows != list(sheet.tables[0].rows()):
         return False
-    with replacing(path) as draft:
-        draft.write_bytes(content)
+    write_file(path, content)
     return True
 
 

@@ -20,7 +20,6 @@ from setsc.data.headers import SHEET_GOLD, is_our_output, is_predictions_column
 from setsc.data.labels import fold
 from setsc.data.read.sources import open_file
 from setsc.data.table import ReadOptions, Table
-from setsc.data.write.guard import Output
 from setsc.messages import SetscError, UsageError, first_line, log
 from setsc.storage import note_on, recall, remember
 
@@ -28,6 +27,12 @@ _START = 4096  # bytes
 _LABELLED = {"id", "labels", "probabilities"}
 _SUMMARY = {"label", "documents", "count", "share"}
 _FIGURES = {"figure", "label", "value", "low", "high"}
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str  # as a sentence would call it
+    looks_like: Callable[[Path], bool]
 
 
 @dataclass
@@ -165,9 +170,12 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
-def write_text(path: Path, text: str) -> None:
+def write_file(path: Path, content: str | bytes) -> None:
     with replacing(path) as draft:
-        draft.write_text(text, "utf-8", "replace")
+        if isinstance(content, str):
+            draft.write_text(content, "utf-8", "replace")
+        else:
+            draft.write_bytes(content)
 
 
 def _draft(target: Path) -> Path:
@@ -205,18 +213,11 @@ def scratch_copy(path: Path, content: bytes) -> Iterator[Path]:
         yield copy
 
 
-@dataclass(frozen=True)
-class Output:
-    name: str  # as a sentence would call it
-    looks_like: Callable[[Path], bool]
-
-
 def is_ours(table: Table) -> bool:
     """Whether this is a sheet, an output or a table of figures, and so is no export."""
     columns = _columns(table)
-    return is_our_output(columns) or any(
-        marks.issubset(columns) for marks in (_LABELLED, _SUMMARY, _FIGURES)
-    )
+    marks = _LABELLED, _SUMMARY, _FIGURES
+    return is_our_output(columns) or any(each.issubset(columns) for each in marks)
 
 
 def is_our_file(path: Path) -> bool:

@@ -15,15 +15,9 @@ from setsc.data.cells import as_text, values_of
 from setsc.data.predictions import DECIMALS, Predictions
 from setsc.data.read.documents import Survey
 from setsc.data.table import MAX_COLUMNS, MAX_ROWS, Document, Looks
+from setsc.data.write import writers
 from setsc.data.write.same_format import KeptFormat
-from setsc.data.write.writers import (
-    JSON_FORMATS,
-    JsonWriter,
-    Writer,
-    format_of,
-    open_writer,
-    text_writer,
-)
+from setsc.data.write.writers import JsonWriter, Writer
 from setsc.messages import UsageError
 
 _OCCASIONAL_KEYS = ("truncated", "passages", "error")
@@ -150,7 +144,7 @@ def prediction_stream(
         )
         return
     added = AddedColumns(survey, names, extras)
-    writer = text_writer(stream, f".{kind}", list(added.types))
+    writer = writers.text_writer(stream, f".{kind}", list(added.types))
     yield added.after_theirs(writer)
     writer.close()
 
@@ -178,9 +172,9 @@ def prediction_file(
     path: Path, survey: Survey, names: Sequence[str], extras: Extras, kept: KeptFormat | None = None
 ) -> Iterator[Write]:
     """In a `kept` format, the output is the input with our columns added."""
-    kind = format_of(path)
-    if kind in JSON_FORMATS:
-        with open_writer(path, {}) as objects:
+    kind = writers.format_of(path)
+    if kind in writers.JSON_FORMATS:
+        with writers.open_writer(path, {}) as objects:
             assert isinstance(objects, JsonWriter)
             yield lambda rows, found: objects.write_objects(as_objects(rows, found, extras))
         return
@@ -192,7 +186,9 @@ def prediction_file(
             "job has more. Write .csv or .parquet."
         )
     if not kept:
-        with open_writer(path, added.types, Looks(survey.text_columns, survey.hidden)) as writer:
+        with writers.open_writer(
+            path, added.types, Looks(survey.text_columns, survey.hidden)
+        ) as writer:
             yield added.after_theirs(writer, has_lists=kind == ".parquet")
         return
 

@@ -123,9 +123,7 @@ class WorkbookWriter:
         first = len(guide.heading) + 1
         last = len(guide.heading) + len(guide.choices)
         source = f"'{guide.title}'!$A${first}:$A${last}"
-        rule = DataValidation(
-            type="list", formula1=source, allow_blank=True, showErrorMessage=False
-        )
+        rule = DataValidation("list", source, allow_blank=True, showErrorMessage=False)
         letter = get_column_letter(self.columns.index(guide.for_column) + 1)
         rule.add(f"{letter}2:{letter}{len(self.rows) + 1}")
         sheet.data_validations.append(rule)
@@ -178,20 +176,16 @@ def _is_native(value: Any) -> bool:
 
 class CannotKeep(UsageError):
     def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(
-            f"{path} {cause}. Leave out --keep-format for a plain table, and the input stays as it "
-            "is."
-        )
+        remedy = "Leave out --keep-format for a plain table, and the input stays as it is."
+        super().__init__(f"{path} {cause}. {remedy}")
 
 
 def check_keepable(path: Path) -> None:
     """By the names and sizes of its parts, which takes no time."""
     with zipfile.ZipFile(path) as archive:
         parts = archive.infolist()
-    if (
-        sum(each.file_size for each in parts if each.filename.endswith(".xml"))
-        > MOST_UNPACKED_BYTES
-    ):
+    unpacked = sum(each.file_size for each in parts if each.filename.endswith(".xml"))
+    if unpacked > MOST_UNPACKED_BYTES:
         raise CannotKeep(path, "is too large to keep its styles, formulas and hidden cells")
     names = " ".join(part.filename for part in parts)
     _refuse_losses(path, [what for mark, what in _FRAGILE.items() if mark in names])
@@ -276,7 +270,8 @@ def _new_columns(sheet: Any, layout: Layout, count: int) -> range:
 def _clear_the_way(sheet: Any, ours: range, header_line: int) -> None:
     """End the merged cells and the drop-downs that reach into our columns."""
     for merged in list(sheet.merged_cells.ranges):
-        if merged.max_row >= header_line and _overlaps(merged, ours):
+        overlaps = merged.min_col <= ours[-1] and merged.max_col >= ours[0]
+        if overlaps and merged.max_row >= header_line:
             sheet.unmerge_cells(merged.coord)
             for rest in _outside(merged, ours)[:1]:
                 if rest.min_col < ours[0]:
@@ -328,10 +323,6 @@ def _extend_table(sheet: Any, ours: range, headers: Sequence[str], layout: Layou
 
 def _reaching(reference: str, column: int) -> str:
     return re.sub(":[$A-Z]+", f":{get_column_letter(column)}", reference)
-
-
-def _overlaps(area: CellRange, columns: range) -> bool:
-    return area.min_col <= columns[-1] and area.max_col >= columns[0]
 
 
 def _outside(area: CellRange, columns: range) -> list[CellRange]:

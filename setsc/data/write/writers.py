@@ -91,9 +91,7 @@ def write_table(
 
 @contextmanager
 def open_writer(
-    path: Path,
-    types: Mapping[str, Any],
-    looks: Looks | None = None,
+    path: Path, types: Mapping[str, Any], looks: Looks | None = None
 ) -> Iterator[Writer]:
     """`types` has the columns in order, as a survey gives them. Only a workbook has `looks`."""
     kind = format_of(path)
