@@ -10,7 +10,6 @@ from benchmarks.common import corpus_texts, parser, points_of, print_table, spli
 from benchmarks.speed_nli import typical
 from benchmarks.static_accuracy import distillation
 from setsc.fit.runtime import Runtime
-from setsc.fit.specs import embedder_named
 from setsc.fit.students import distill
 from setsc.profile import Profile, Student
 from setsc.settings import Settings
@@ -89,7 +88,7 @@ def main() -> None:
                 profile = distillation(runtime, profile, texts, dev).profile
             elif name in STUDENTS:
                 lessons = train.texts[:LESSONS]
-                embedder = embedder_named("minilm", runtime.settings, runtime.hardware)
+                embedder = runtime.helpers.embedder_named("minilm")
                 student = Student(embedder, False, LESSONS)
                 profile, _ = distill(runtime, profile, student, lessons, None, True)
             profiles[name] = profile

@@ -13,7 +13,6 @@ import numpy as np
 from benchmarks.common import corpus_texts, parser, points_of, print_table, split
 from setsc.data.dataset import Dataset
 from setsc.fit.runtime import Runtime
-from setsc.fit.specs import embedder_for_table
 from setsc.fit.students import Distillation
 from setsc.fit.training import Trainer
 from setsc.profile import Profile, Student
@@ -34,8 +33,7 @@ def distillation(
     runtime: Runtime, teacher: Profile, texts: list[str], dev: Dataset
 ) -> Distillation:
     """As `distill --student static --dev` sets it up."""
-    settings = runtime.settings
-    embedder = embedder_for_table(teacher.recipe.specs, settings, runtime.hardware)
+    embedder = runtime.helpers.embedder_for_table(teacher.recipe.specs)
     trainer = Trainer(runtime, teacher.recipe, dev)
     student = Student(embedder, True, len(texts))
     return Distillation(runtime, teacher, student, texts, trainer)

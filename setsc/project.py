@@ -112,9 +112,8 @@ class Project:
 
     def _present(self, key: str) -> list[str]:
         if missing := [str(path) for path in self.paths(key) if not path.exists()]:
-            raise SetscError(
-                f"{some(missing)} is missing. Put it back, or mend `{key}` in {self.path}."
-            )
+            fault = f"{some(missing)} is missing."
+            raise SetscError(f"{fault} Put it back, or mend `{key}` in {self.path}.")
         return list(map(str, self.paths(key)))
 
     @property

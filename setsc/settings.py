@@ -63,10 +63,8 @@ class Settings:
         if self.endpoint is not None:
             check_url(self.endpoint)
             if self.workers or self.scheduler or self.int8 or self.read_once:
-                raise UsageError(
-                    "--workers, --scheduler, --int8 and --read-once are for local models. Omit "
-                    "them with --endpoint."
-                )
+                fault = "--workers, --scheduler, --int8 and --read-once are for local models."
+                raise UsageError(f"{fault} Omit them with --endpoint.")
         for prompt in self.prompt:  # A mistake in the last should not wait for the first's scores.
             load_prompt(prompt)
         _ = self.goal, self.decision, self.seconds_allowed

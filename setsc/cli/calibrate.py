@@ -24,9 +24,11 @@ from setsc.data.write.guard import claim, current_guard, write_file
 from setsc.data.write.writers import to_json
 from setsc.fit.runtime import save_profile
 from setsc.fit.timing import affordable_rows
+from setsc.fit.training import with_new_labels
 from setsc.heads.decisions import Decision
 from setsc.messages import SetscError, UsageError, log
 from setsc.profile import DevSource, Profile
+from setsc.profile.format import load_profile
 from setsc.project import Project
 from setsc.report import sections
 from setsc.report.ratings import Calibrated, calibration_json
@@ -65,7 +67,7 @@ def calibrate(
     sheets = [file for file in files if not file.has_questions]
     first = (sheets or files)[0]
     sought = [inputs.beside(name, reading, first) for name in examples or ()]
-    earlier = inputs.saved_profile(compare)
+    earlier = load_profile(compare) if compare else None
     corpus = inputs.unlabelled(unlabelled, reading, first)
     labels = inputs.labels(labelling, reading, settings)
     if project:
@@ -81,7 +83,7 @@ def calibrate(
     gold = GoldOptions(gold_columns or (), settings.new_label, settings.otherwise)
     gold = replace(gold, is_random=is_random, dropped=project.dropped if project else ())
     rows, questions = load_dataset(files, labels, gold, sought)
-    settings = inputs.with_new_labels(settings, rows)
+    settings = with_new_labels(settings, rows)
     shared = overlap(rows.take(rows.whole), row_keys(sheets)) if len(sheets) > 1 else None
     if shared:
         say(sections.overlap_in_short(shared))

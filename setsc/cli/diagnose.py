@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from setsc.cli import inputs
 from setsc.cli.flags import SCORING
 from setsc.cli.inputs import Labelling, Reading, started
-from setsc.cli.terminal import bar, out, say, show
+from setsc.cli.terminal import out, say, show
 from setsc.data.read.documents import Corpus
 from setsc.data.sampling import seeded_sample
 from setsc.data.write.writers import to_json
@@ -84,4 +84,4 @@ def _sections(diagnosis: Diagnosis) -> Iterator[Section]:
 
 
 def _plotted(share: float) -> str:
-    return f"{bar(share)} {share:4.0%}"
+    return f"{'█' * round(share * 20):·<20} {share:4.0%}"

@@ -18,6 +18,7 @@ from setsc.data.write.writers import to_json, write_table
 from setsc.fit.runtime import Runtime, for_this_run
 from setsc.messages import UsageError, visible
 from setsc.models import hub
+from setsc.profile.format import load_profile
 from setsc.settings import Settings
 from setsc.workflows import discover as workflow
 from setsc.workflows.discover import Theme
@@ -39,7 +40,7 @@ def discover(
     """Show a corpus's themes, to draft a label list or to see what is new."""
     corpus = Corpus([source], reading)
     old = inputs.beside(since, reading, corpus) if since else None
-    saved = inputs.saved_profile(profile_file)
+    saved = load_profile(profile_file) if profile_file else None
     if output:
         if output.suffix.lower() not in _TABLES:
             raise UsageError(f"{output}: a table of labels must end in {', '.join(_TABLES)}.")

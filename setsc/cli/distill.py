@@ -20,10 +20,11 @@ from setsc.data.write.guard import claim, write_file
 from setsc.data.write.writers import to_json
 from setsc.fit import students as workflow
 from setsc.fit.runtime import save_profile
-from setsc.fit.specs import DEFAULT_EMBEDDER, embedder_for_table, embedder_named
+from setsc.fit.specs import DEFAULT_EMBEDDER
 from setsc.messages import SetscError, UsageError
 from setsc.models.static import as_onnx
 from setsc.profile import Profile, Student
+from setsc.profile.format import load_profile
 from setsc.report.sections import shortcut_section
 from setsc.settings import Settings
 
@@ -65,9 +66,9 @@ def distill(
         gold = GoldOptions(gold_columns or (), recipe.new_labels, recipe.otherwise)
         dev = with_answers(*load_dataset(sheets, recipe.labels, gold)) if sheets else None
         if name := embedder_name if is_static else student:
-            embedder = embedder_named(name, settings, runtime.hardware)
+            embedder = runtime.helpers.embedder_named(name)
         else:
-            embedder = embedder_for_table(recipe.specs, settings, runtime.hardware)
+            embedder = runtime.helpers.embedder_for_table(recipe.specs)
         asked = Student(embedder, is_static, len(texts))
         profile, cost = workflow.distill(runtime, teacher, asked, texts, dev, bool(limit))
     save_profile(profile, output)
@@ -91,8 +92,7 @@ def export(
     folder: Path = Path("exported"),
 ) -> None:
     """Write a static student as ONNX, to run without setsc."""
-    profile = inputs.saved_profile(profile_file)
-    assert profile
+    profile = load_profile(profile_file)
     static = profile.recipe.static
     if not static:
         raise UsageError(

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from setsc.cli import inputs, reports
+from setsc.cli.classify import show_forecast
 from setsc.cli.command import SOME_ROWS_UNREADABLE
 from setsc.cli.flags import DECIDING, FITTING, SCORING
 from setsc.cli.inputs import CorpusFile, Labelling, Reading, name_models, started
-from setsc.cli.printing import show_forecast
 from setsc.cli.terminal import TerminalProgress, out, say, show
 from setsc.data.gold.finding import GoldOptions
 from setsc.data.gold.reading import load_dataset
@@ -21,7 +21,9 @@ from setsc.data.write.outputs import Extras, prediction_file
 from setsc.data.write.writers import to_json
 from setsc.fit.runtime import Runtime
 from setsc.fit.timing import Forecast, affordable_rows
+from setsc.fit.training import with_new_labels
 from setsc.messages import SetscError, UsageError, duration, log, size_text, suggestion
+from setsc.profile.format import load_profile
 from setsc.report import sections
 from setsc.report.benchmarks import OFFLINE, Benchmark, benchmarks
 from setsc.report.ratings import Evaluated, evaluation_json, table_json
@@ -75,7 +77,7 @@ def evaluate(
     if benchmark and not profile_file:
         settings = settings.for_benchmark()
     given = inputs.labels(labelling, reading, settings)
-    saved = inputs.saved_profile(profile_file)
+    saved = load_profile(profile_file) if profile_file else None
     main = None if benchmark else Corpus([source], reading)
     sheet = inputs.beside(dev_file, reading, main, dev_split) if dev_file else None
     corpus = inputs.unlabelled(unlabelled, reading, main)
@@ -97,7 +99,7 @@ def evaluate(
     splits = splits.prepared(labels, limit, dev_limit, settings)
     test, dev = splits.test, splits.dev
     if dev:
-        settings = inputs.with_new_labels(settings, dev)
+        settings = with_new_labels(settings, dev)
     sample = inputs.corpus_sample(corpus, settings.seed)
 
     has_prompt = not dev and len(settings.prompt) < 2

@@ -6,17 +6,12 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
 from setsc.cli.terminal import TerminalProgress, hide_notices, next_step
-from setsc.data.dataset import Dataset
 from setsc.data.labels import (
     Label,
-    catch_all,
-    is_otherwise,
     make_labels,
-    places_of,
     without_otherwise,
 )
 from setsc.data.read.documents import Corpus
@@ -129,18 +124,12 @@ def labels(
     return without_otherwise(found, settings.otherwise) if found else None
 
 
-def saved_profile(path: Path | None) -> Profile | None:
-    if not path:
-        return None
-    return load_profile(path)
-
-
 def labels_or_profile(
     labelling: Labelling, profile_file: Path | None, reading: ReadOptions, settings: Settings
 ) -> tuple[tuple[Label, ...] | None, Profile | None]:
     """For a command that needs one of the two, and fits nothing."""
     given = labels(labelling, reading, settings)
-    saved = saved_profile(profile_file)
+    saved = load_profile(profile_file) if profile_file else None
     if not given and not saved:
         raise UsageError("Give the labels with -l, with --labels FILE, or with --profile FILE.")
     if len(settings.prompt) > 1:
@@ -155,17 +144,6 @@ def files_read(
     prompts = [Path(name) for name in settings.prompt if "{" not in name]
     files = [file for each in more for file in (each.files if isinstance(each, Corpus) else [each])]
     return [labelling.labels, *prompts, *files]
-
-
-def with_new_labels(settings: Settings, dev: Dataset) -> Settings:
-    """A label of which dev says nothing came after it."""
-    named = {dev.labels[place].name for place in places_of(dev.labels, settings.new_label)}
-    otherwise = settings.otherwise or catch_all(dev.labels)
-    unknown = (dev.labels[place].name for place in np.flatnonzero(~dev.labels_known))
-    new = [n for n in unknown if n not in named and not is_otherwise(n, otherwise)]
-    if new:
-        log.info(f"Dev was labelled without {some(new, 8)}, so its rows count as unknown there.")
-    return replace(settings, new_label=[*settings.new_label, *new]) if new else settings
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from setsc.data.sheets.labelling import Quiz, Session, keep_new_labels
 from setsc.data.sheets.settling import Settling, overlap
 from setsc.data.sheets.store import EDITABLE, SheetStore, layout_to_edit, sole_labeller
 from setsc.data.write.guard import check_writable, current_guard
-from setsc.data.write.same_format import check_spelling
+from setsc.data.write.outputs import check_spelling
 from setsc.messages import SetscError, UsageError, counted
 from setsc.project import Project
 from setsc.report.sections import overlap_section

@@ -8,7 +8,7 @@ from setsc.cli.terminal import say
 from setsc.data.read.documents import Corpus, Survey, Watcher
 from setsc.data.write import guard
 from setsc.data.write.guard import claim, unused, write_file
-from setsc.data.write.same_format import KeptFormat
+from setsc.data.write.outputs import KeptFormat
 from setsc.data.write.writers import to_json
 from setsc.messages import UsageError, explained, log
 from setsc.report import pages

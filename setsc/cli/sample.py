@@ -25,6 +25,7 @@ from setsc.data.write.guard import claim
 from setsc.data.write.writers import format_of
 from setsc.messages import SetscError, UsageError, counted
 from setsc.profile import Profile
+from setsc.profile.format import load_profile
 from setsc.project import ON_ONE_LABEL, Need, Plan, Project
 from setsc.settings import Settings
 from setsc.workflows.sample import Questioner, at_random, most_instructive
@@ -51,9 +52,8 @@ def sample(
         raise UsageError("--about keeps yes/no questions to some labels. Add --questions N.")
     if project := call.project:
         if output or skip or profile_file:
-            raise UsageError(
-                "A project has its own sheets and profile. For others, name the documents too."
-            )
+            fault = "A project has its own sheets and profile."
+            raise UsageError(f"{fault} For others, name the documents too.")
         draw_next(project, settings, limit, questions, about)
         say_next(project)
         return
@@ -64,7 +64,7 @@ def sample(
     labels = inputs.labels(labelling, reading, settings)
     sources = inputs.exports_among(sources, labelling.labels, *map(Path, skip or ()))
     corpus = Corpus(sources, reading)
-    saved = inputs.saved_profile(profile_file)
+    saved = load_profile(profile_file) if profile_file else None
     earlier = saved or _as_profile(labelling.labels)
     names = list(skip or ())
     if saved and questions:  # The sheets that the profile has learned come first.
@@ -176,5 +176,5 @@ def _as_profile(labels_file: Path | None) -> Profile | None:
     """A profile may stand for its labels, in a round of rows that are drawn at random."""
     if labels_file and labels_file.suffix.lower() == ".json":
         with suppress(SetscError):
-            return inputs.saved_profile(labels_file)
+            return load_profile(labels_file)
     return None

@@ -145,10 +145,6 @@ def show(section: Section) -> None:
     out.print()
 
 
-def bar(share: float, width: int = 20) -> str:
-    return "█" * round(share * width) + "·" * (width - round(share * width))
-
-
 class TerminalProgress(Progress):
     def __init__(self) -> None:
         super().__init__()

@@ -116,10 +116,8 @@ def places_of(
     names = LabelNames(labels)
     for name in filterfalse(names.knows, given):
         near = suggestion(name, names.exact)
-        raise UsageError(
-            f"{flag} {name!r} is not one of the labels.{near} To add a label, put it in the list, "
-            "and run `setsc calibrate`."
-        )
+        fault = f"{flag} {name!r} is not one of the labels.{near}"
+        raise UsageError(f"{fault} To add a label, put it in the list, and run `setsc calibrate`.")
     return [place for place in map(names.find, given) if place is not None]
 
 
@@ -252,10 +250,8 @@ def _check_lineage(name: str, labels: Mapping[str, Label], place: str) -> None:
     step: str | None = name
     while step:
         if step in seen:
-            raise SetscError(
-                f"{place}: the parents go round in a cycle ({' → '.join([*seen, step])}). "
-                "Remove one of them."
-            )
+            fault = f"{place}: the parents go round in a cycle ({' → '.join([*seen, step])})."
+            raise SetscError(f"{fault} Remove one of them.")
         group = labels[step].group
         if group and member_of.setdefault(group, step) != step:
             raise SetscError(

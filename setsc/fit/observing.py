@@ -12,7 +12,7 @@ from setsc.data.digests import digest
 from setsc.data.labels import Label, opposites
 from setsc.data.predictions import Predictions
 from setsc.data.read.cleaning import cleaned, readable
-from setsc.fit.specs import entailment_model_for
+from setsc.fit.specs import Helpers
 from setsc.heads.decisions import Decision
 from setsc.heads.evidence import AnchorPool, Evidence, Words, scorer_name
 from setsc.heads.head import Head
@@ -26,7 +26,6 @@ from setsc.scoring.features import WordRequest
 from setsc.scoring.matrix import ScoreMatrix
 from setsc.scoring.runner import Runner
 from setsc.scoring.spec import EmbedderSpec, ScorerSpec
-from setsc.settings import Settings
 
 # Texts supply anchors up to this length in all. It is enough for every common word piece, and
 # bounds the token states that have to be held.
@@ -339,10 +338,10 @@ def _fill(
     result.errors.update({rows[row]: error for row, error in observed.errors.items()})
 
 
-def judge_of_tone(runner: Runner, recipe: Recipe, settings: Settings) -> ScorerSpec:
+def judge_of_tone(recipe: Recipe, helpers: Helpers) -> ScorerSpec:
     """The profile's own large model. An embedder or a reranker sees only what a text is about."""
     able = [spec for spec in recipe.pair_scorers if not is_reranker(spec.model)]
-    spec = able[0] if able else entailment_model_for(recipe.specs, settings, runner.host.hardware)
+    spec = able[0] if able else helpers.entailment_model_for(recipe.specs)
     if not able:
         log.warning(
             f"The profile's model cannot judge tone, so {spec.model} does. That takes two passes "
@@ -357,11 +356,6 @@ def judge_of_tone(runner: Runner, recipe: Recipe, settings: Settings) -> ScorerS
 def phrases_of_tone(recipe: Recipe) -> list[str]:
     tones = ("positive", "negative")
     return [f"{tone} about {phrase}" for tone in tones for phrase in recipe.phrases]
-
-
-def labels_a_document(profile: Profile) -> float:
-    """What dev leads one to expect, or else one."""
-    return sum(each.rate for each in profile.record.residuals.values()) or 1.0
 
 
 def with_tones(

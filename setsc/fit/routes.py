@@ -17,14 +17,14 @@ def as_asked(trainer: Trainer, plain: Recipe) -> Recipe:
     """With the method and the embedder that the settings call for."""
     if not trainer.settings.learns_from_texts:
         return plain.pooled()
-    embedder = trainer.runtime.embedder_for(plain, trainer.observer.texts)
+    embedder = trainer.runtime.helpers.embedder_for(plain, trainer.observer.texts)
     return replace(plain, embedder=embedder, method="few-shot", features=FEW_SHOT)
 
 
 def cascaded(trainer: Trainer, recipe: Recipe) -> Recipe:
     share = trainer.settings.cascade or _USUAL_CASCADE
     features = replace(recipe.features, words=True, whole=True)
-    embedder = trainer.runtime.embedder_for(recipe, trainer.observer.texts)
+    embedder = trainer.runtime.helpers.embedder_for(recipe, trainer.observer.texts)
     return replace(recipe, embedder=embedder, features=features, cascade=share)
 
 
@@ -67,7 +67,7 @@ def _larger(trainer: Trainer) -> EmbedderSpec | None:
     """None if it cannot be had."""
     name = specs.LARGER_EMBEDDER
     try:
-        spec = specs.embedder_named(name, trainer.settings, trainer.runtime.hardware)
+        spec = trainer.runtime.helpers.embedder_named(name)
         backend = trainer.runner.backend(spec)
         if not backend.is_ready:
             size = size_text(backend.download_size())

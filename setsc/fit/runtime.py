@@ -28,7 +28,7 @@ from setsc.scoring.hosts import Host
 from setsc.scoring.matrix import Progress
 from setsc.scoring.prompts import Prompt, load_prompt
 from setsc.scoring.runner import Runner
-from setsc.scoring.spec import EmbedderSpec, ScorerSpec
+from setsc.scoring.spec import ScorerSpec
 from setsc.settings import Settings
 
 
@@ -109,10 +109,9 @@ class Runtime:
         profile.recipe.constraints.check(self.settings.decision)
         return profile if is_dry else profile.with_specs(identified)
 
-    def embedder_for(self, recipe: Recipe, texts: Sequence[str] = ()) -> EmbedderSpec:
-        return recipe.embedder or specs.embedder_for(
-            recipe.scorers, self.settings, self.hardware, texts
-        )
+    @property
+    def helpers(self) -> specs.Helpers:
+        return specs.Helpers(self.settings, self.hardware)
 
     def predict(
         self, profile: Profile, texts: Sequence[str], title: str = "Labelling"
@@ -135,7 +134,7 @@ def plain_recipe(
     clean = settings.clean is not False
     recipe = Recipe(labels, scorers, clean=clean, otherwise=otherwise, new_labels=new)
     if size := _shortlist(settings, labels):
-        embedder = specs.embedder_for(scorers, settings, hardware, texts)
+        embedder = specs.Helpers(settings, hardware).embedder_for(recipe, texts)
         return replace(recipe, embedder=embedder, shortlist=size)
     return recipe
 
@@ -166,9 +165,8 @@ def for_this_run(
     otherwise = _otherwise(settings) or recipe.otherwise
     is_new = otherwise != recipe.otherwise
     if is_new and any(is_otherwise(name, otherwise) for name in recipe.names):
-        raise UsageError(
-            f"The profile scores {otherwise!r} as a label. Calibrate with --otherwise."
-        )
+        fault = f"The profile scores {otherwise!r} as a label."
+        raise UsageError(f"{fault} Calibrate with --otherwise.")
     if labels and _are_other_labels(labels, recipe.labels, otherwise):
         raise _conflict(["other labels"])
     _refuse_conflicts(recipe, settings)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from setsc.fit.hints import are_foreign, are_foreign_labels
 from setsc.messages import UsageError, log
@@ -10,6 +10,7 @@ from setsc.models import hub
 from setsc.models.checkpoint import Checkpoint, is_reranker
 from setsc.models.devices import Dtype, Hardware
 from setsc.models.tokenizer import load_tokenizer
+from setsc.profile import Recipe
 from setsc.scoring.connection import is_system_one
 from setsc.scoring.endpoint import Endpoint
 from setsc.scoring.kinds import LOCAL_KINDS, Causal, MaskSlotModel
@@ -90,59 +91,53 @@ def refuse_idle_float8(specs: Sequence[ScorerSpec], settings: Settings) -> None:
         )
 
 
-def embedder_for(
-    specs: Sequence[ScorerSpec], settings: Settings, hardware: Hardware, texts: Sequence[str] = ()
-) -> EmbedderSpec:
-    """The source of text features and shortlists: an embedding --model, or else the default."""
-    for spec in specs:
-        if isinstance(spec, EmbedderSpec):
-            return spec
-    return small_embedder(specs, settings, hardware, texts)
+@dataclass(frozen=True)
+class Helpers:
+    """The models that a job needs beside the user's. They take its precision and `--long`."""
 
+    settings: Settings
+    hardware: Hardware
 
-def small_embedder(
-    specs: Sequence[ScorerSpec], settings: Settings, hardware: Hardware, texts: Sequence[str] = ()
-) -> EmbedderSpec:
-    """MiniLM, in as many languages as these models or texts have."""
-    multilingual = {hub.full_name(name) for name in ("mdeberta", "multilingual-minilm")}
-    is_multilingual = any(spec.model in multilingual for spec in specs) or are_foreign(texts)
-    name = "multilingual-minilm" if is_multilingual else DEFAULT_EMBEDDER
-    return embedder_named(name, settings, hardware)
+    def embedder_for(self, recipe: Recipe, texts: Sequence[str] = ()) -> EmbedderSpec:
+        """The source of text features and shortlists: an embedding --model, or else the default."""
+        own = (spec for spec in recipe.scorers if isinstance(spec, EmbedderSpec))
+        return recipe.embedder or next(own, None) or self.small_embedder(recipe.scorers, texts)
 
+    def small_embedder(
+        self, specs: Sequence[ScorerSpec], texts: Sequence[str] = ()
+    ) -> EmbedderSpec:
+        """MiniLM, in as many languages as these models or texts have."""
+        multilingual = {hub.full_name(name) for name in ("mdeberta", "multilingual-minilm")}
+        is_multilingual = any(spec.model in multilingual for spec in specs) or are_foreign(texts)
+        name = "multilingual-minilm" if is_multilingual else DEFAULT_EMBEDDER
+        return self.embedder_named(name)
 
-def embedder_for_table(
-    teacher: Sequence[ScorerSpec], settings: Settings, hardware: Hardware
-) -> EmbedderSpec:
-    """For a static student, which must have its teacher's languages."""
-    others = [spec for spec in teacher if not hub.is_english_only(spec.model)]
-    if own := [spec for spec in others if isinstance(spec, EmbedderSpec) or spec.is_lookup]:
-        return embedder_named(own[0].model, settings, hardware)
-    is_multilingual = any(_MULTILINGUAL.search(spec.model) for spec in others)
-    name = "multilingual-minilm" if is_multilingual else DEFAULT_EMBEDDER
-    return embedder_named(name, settings, hardware)
+    def embedder_for_table(self, teacher: Sequence[ScorerSpec]) -> EmbedderSpec:
+        """For a static student, which must have its teacher's languages."""
+        others = [spec for spec in teacher if not hub.is_english_only(spec.model)]
+        if own := [spec for spec in others if isinstance(spec, EmbedderSpec) or spec.is_lookup]:
+            return self.embedder_named(own[0].model)
+        is_multilingual = any(_MULTILINGUAL.search(spec.model) for spec in others)
+        name = "multilingual-minilm" if is_multilingual else DEFAULT_EMBEDDER
+        return self.embedder_named(name)
 
+    def entailment_model_for(self, specs: Sequence[ScorerSpec]) -> ScorerSpec:
+        """The small NLI model, in as many languages as these models have."""
+        is_multilingual = any(_MULTILINGUAL.search(spec.model) for spec in specs)
+        name = MULTILINGUAL_MODEL if is_multilingual else DEFAULT_MODEL
+        return self._named(name)
 
-def entailment_model_for(
-    specs: Sequence[ScorerSpec], settings: Settings, hardware: Hardware
-) -> ScorerSpec:
-    """The small NLI model, in as many languages as these models have."""
-    is_multilingual = any(_MULTILINGUAL.search(spec.model) for spec in specs)
-    name = MULTILINGUAL_MODEL if is_multilingual else DEFAULT_MODEL
-    return _helper(name, settings, hardware)
+    def embedder_named(self, name: str) -> EmbedderSpec:
+        spec = self._named(name)
+        if not isinstance(spec, EmbedderSpec):
+            raise UsageError(
+                f"This takes an embedding model, such as minilm, and {spec.model} is not one."
+            )
+        return spec
 
-
-def embedder_named(name: str, settings: Settings, hardware: Hardware) -> EmbedderSpec:
-    spec = _helper(name, settings, hardware)
-    if not isinstance(spec, EmbedderSpec):
-        raise UsageError(
-            f"This takes an embedding model, such as minilm, and {spec.model} is not one."
-        )
-    return spec
-
-
-def _helper(name: str, settings: Settings, hardware: Hardware) -> ScorerSpec:
-    """A model that the user did not give as a scorer. It takes their precision and `--long`."""
-    return _spec(hub.find(name), Settings(dtype=settings.dtype, long=settings.long), hardware)
+    def _named(self, name: str) -> ScorerSpec:
+        asked = Settings(dtype=self.settings.dtype, long=self.settings.long)
+        return _spec(hub.find(name), asked, self.hardware)
 
 
 def is_default_embedder(spec: ScorerSpec) -> bool:
@@ -151,10 +146,8 @@ def is_default_embedder(spec: ScorerSpec) -> bool:
 
 def in_eight_bits(spec: Spec, hardware: Hardware) -> Spec:
     if not spec.bears_int8:
-        raise UsageError(
-            f"--int8 is not for {spec.model}, which transformers runs. Leave it out, or give "
-            "--model a quantised checkpoint."
-        )
+        fault = f"--int8 is not for {spec.model}, which transformers runs."
+        raise UsageError(f"{fault} Leave it out, or give --model a quantised checkpoint.")
     arithmetic = hardware.is_cpu and spec.bears_int8_arithmetic
     throughout = arithmetic and isinstance(spec, EmbedderSpec)
     return replace(spec, int8=True, int8_arithmetic=arithmetic, int8_throughout=throughout)

@@ -97,9 +97,8 @@ class Distillation:
     def profile(self) -> Profile:
         """It has none of the teacher's record on dev, which says nothing of the student."""
         student = self._learned(self.teacher.head, self.answers, self.rows)
-        return replace(student, record=self.teacher.record).with_record(
-            is_student=True, shortcuts={}, fingerprints={}, trust={}, residuals={}, held_out={}
-        )
+        record = replace(self.teacher.record, trust={}, residuals={}, held_out={}, shortcuts={})
+        return replace(student, record=replace(record, is_student=True, fingerprints={}))
 
     def agreement(self) -> Agreement:
         """On a fifth of the texts, of a student that learned from the rest."""
@@ -238,9 +237,7 @@ def _new_to(teacher: Profile, dev: Dataset) -> Dataset | None:
             log.info(f"Left out {counted(seen, 'dev row')} that the teacher was fitted on.")
         return dev.take(fresh)
     if teacher.recipe.is_lookup:
-        raise UsageError(
-            "This teacher is a static student that has learned the --dev rows. Give other rows, "
-            "or teach from its own teacher."
-        )
+        fault = "This teacher is a static student that has learned the --dev rows."
+        raise UsageError(f"{fault} Give other rows, or teach from its own teacher.")
     log.info("The teacher was fitted on these dev rows, so the two are compared out of fold.")
     return None

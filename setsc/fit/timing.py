@@ -11,7 +11,7 @@ import numpy as np
 
 from setsc.data.dataset import Dataset
 from setsc.data.sampling import USUAL_LESSONS, CorpusSample
-from setsc.fit.observing import as_read, labels_a_document, phrases_of_tone
+from setsc.fit.observing import as_read, phrases_of_tone
 from setsc.fit.training import Trainer
 from setsc.heads.evidence import Evidence
 from setsc.heads.texts import TextModel, count_grams
@@ -195,7 +195,8 @@ def forecast(
     models = [of_model(spec, recipe.phrases[: recipe.shortlist], totals[spec]) for spec in totals]
     tones = phrases_of_tone(recipe)[:: len(recipe.labels)]
     if judge_of_tone:
-        given = sample.documents * labels_a_document(profile)
+        labels_each = sum(each.rate for each in profile.record.residuals.values()) or 1.0
+        given = sample.documents * labels_each
         sampled = astuple(workload(runner, judge_of_tone, read, tones))
         work = Workload(*(round(each * given / len(read)) for each in sampled))
         models.append(replace(of_model(judge_of_tone, tones, work), is_for_tone=True))

@@ -7,6 +7,11 @@ import numpy as np
 
 from setsc.data.dataset import FOLDS, Dataset
 from setsc.data.digests import sheet_key, text_digest
+from setsc.data.labels import (
+    catch_all,
+    is_otherwise,
+    places_of,
+)
 from setsc.data.predictions import Decisions
 from setsc.data.sampling import CorpusSample
 from setsc.fit.observing import Observer, as_read, observe, scoring_task
@@ -20,6 +25,7 @@ from setsc.messages import SetscError, counted, log, some
 from setsc.profile import Profile, Recipe, Record, narrowed
 from setsc.report.ratings import advised
 from setsc.scoring.spec import EmbedderSpec
+from setsc.settings import Settings
 
 _FEWEST_UNLABELLED = 20
 
@@ -195,3 +201,14 @@ def warn_if_unlike(dev: Dataset, held_out: Decisions, on_corpus: np.ndarray) -> 
             "Shares and figures may be off. Label a random sample of any newer documents, and "
             "give rows that you sought out to --examples."
         )
+
+
+def with_new_labels(settings: Settings, dev: Dataset) -> Settings:
+    """A label of which dev says nothing came after it."""
+    named = {dev.labels[place].name for place in places_of(dev.labels, settings.new_label)}
+    otherwise = settings.otherwise or catch_all(dev.labels)
+    unknown = (dev.labels[place].name for place in np.flatnonzero(~dev.labels_known))
+    new = [n for n in unknown if n not in named and not is_otherwise(n, otherwise)]
+    if new:
+        log.info(f"Dev was labelled without {some(new, 8)}, so its rows count as unknown there.")
+    return replace(settings, new_label=[*settings.new_label, *new]) if new else settings

@@ -165,9 +165,8 @@ def nli_classes(config: Config, name: str) -> tuple[int, int]:
     names = config.get("id2label") or {i: text for text, i in config.get("label2id", {}).items()}
     classes = {str(text).lower(): int(index) for index, text in names.items()}
     entailed = [i for text, i in classes.items() if text.startswith("entail")]
-    opposed = [i for text, i in classes.items() if text.startswith("contradict")] or [
-        i for text, i in classes.items() if text.startswith(("not", "non")) and "entail" in text
-    ]
+    negated = [i for text, i in classes.items() if re.match("(not|non).*entail", text)]
+    opposed = [i for text, i in classes.items() if text.startswith("contradict")] or negated
     if not entailed or not opposed:
         raise SetscError(
             f"{name} is a classifier, but not an NLI model: id2label in its config.json needs "
@@ -183,10 +182,8 @@ def shape_of(config: Config, name: str) -> Shape:
             raise _unsupported(name, key, config[key])
     for mark, what in family.siblings.items():
         if mark in own_name(name):
-            raise SetscError(
-                f"{name} is a {what} ({mark}) model, whose attention setsc does not implement. "
-                f"Use --model {next(iter(family.aliases))}."
-            )
+            fault = f"{name} is a {what} ({mark}) model, whose attention setsc does not implement."
+            raise SetscError(f"{fault} Use --model {next(iter(family.aliases))}.")
     rope_key = "rope_parameters" if config.get("rope_parameters") else "rope_scaling"
     rope = config.get(rope_key) or {}
     rope_type = rope.get("rope_type") or rope.get("type") or "default"
@@ -217,10 +214,8 @@ def own_name(name: str) -> str:
 
 
 def _unsupported(name: str, key: str, value: object) -> SetscError:
-    return SetscError(
-        f"{name}: config.json sets {key} to {value!r}, which setsc does not implement. "
-        "Use a checkpoint without it."
-    )
+    fault = f"{name}: config.json sets {key} to {value!r}, which setsc does not implement."
+    return SetscError(f"{fault} Use a checkpoint without it.")
 
 
 @dataclass(frozen=True)

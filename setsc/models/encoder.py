@@ -43,14 +43,11 @@ def pooling_modes(checkpoint: Checkpoint) -> tuple[str, ...]:
             named = config.get("pooling_mode") or [m for m, k in _SWITCHES.items() if config.get(k)]
             modes = [named] if isinstance(named, str) else named
         elif step not in ("Transformer", "Normalize"):
-            raise SetscError(
-                f"{checkpoint.name} has a {step} module, which setsc does not implement. "
-                "Use another embedding model, such as --model mpnet."
-            )
+            fault = f"{checkpoint.name} has a {step} module, which setsc does not implement."
+            raise SetscError(f"{fault} Use another embedding model, such as --model mpnet.")
     if not modes or not set(modes) <= set(_SWITCHES):
-        raise SetscError(
-            f"{checkpoint.name}: 1_Pooling/config.json names no known pooling mode. Restore it."
-        )
+        fault = f"{checkpoint.name}: 1_Pooling/config.json names no known pooling mode."
+        raise SetscError(f"{fault} Restore it.")
     return tuple(modes)
 
 
@@ -150,9 +147,8 @@ class _Encoder:
                 pack_weights(layer)
 
     def packed(self, sequences: Sequences) -> Packed:
-        return packing.pack(
-            sequences, self.device, step=_CPU_STEP if self.device.type == "cpu" else 1
-        )
+        step = _CPU_STEP if self.device.type == "cpu" else 1
+        return packing.pack(sequences, self.device, step=step)
 
     def run(self, batch: Packed, starts_only: bool, watched: int) -> tuple[Tensor, Tensor]:
         """The last layer's output, and the `watched` layer's input."""
@@ -196,15 +192,11 @@ class Deberta(_Encoder):
 
     def read(self, sequences: Sequences, tokens: Sequence[int] | None) -> SlotLogits:
         batch = self.packed(sequences)
-        x, probed = self.run(
-            batch, starts_only=True, watched=packing.probed_layer(len(self.layers))
-        )
+        watched = packing.probed_layer(len(self.layers))
+        x, probed = self.run(batch, starts_only=True, watched=watched)
         logits = self.classifier(F.gelu(self.pooler(x)))[: len(sequences), None, self.classes]
-        states = (
-            packing.mean_at(probed, batch.questions[: len(sequences)])
-            if batch.has_questions
-            else None
-        )
+        questions = batch.questions[: len(sequences)]
+        states = packing.mean_at(probed, questions) if batch.has_questions else None
         return SlotLogits(logits.float(), states)
 
 
@@ -222,9 +214,8 @@ class Bert(_Encoder):
 
     def embed(self, sequences: Sequences) -> Embeddings:
         batch = self.packed(sequences)
-        x, middle = self.run(
-            batch, starts_only=False, watched=packing.middle_layer(len(self.layers))
-        )
+        watched = packing.middle_layer(len(self.layers))
+        x, middle = self.run(batch, starts_only=False, watched=watched)
         positions = torch.arange(batch.reach + 1, device=self.device)
         real = positions < batch.bounds.diff()[:, None]
         padded = x.float()[(batch.bounds[:-1, None] + positions) * real]

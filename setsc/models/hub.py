@@ -82,9 +82,8 @@ def _base_of(folder: Path) -> Checkpoint:
         base = find(name, settings.get("revision"))
     except SetscError as error:
         where = f"base_model_name_or_path in {folder / ADAPTER}"
-        raise SetscError(
-            f"The adapter's base model cannot be used. Check {where}. {error}"
-        ) from None
+        fault = "The adapter's base model cannot be used."
+        raise SetscError(f"{fault} Check {where}. {error}") from None
     if not find_spec("peft"):
         raise SetscError(f"{folder} is a LoRA adapter, which needs peft. Run: pip install peft")
     return base
@@ -183,10 +182,8 @@ def fetch_weights(checkpoint: Checkpoint) -> None:
                 huggingface_hub.hf_hub_download(checkpoint.name, file, revision=checkpoint.revision)
     if not checkpoint.has_weights:
         absent = [file.name for file in weight_files(checkpoint.folder) if not file.is_file()]
-        raise SetscError(
-            f"{checkpoint.name} lacks {absent[0] if absent else 'model.safetensors'}. "
-            "Copy or download the whole model again."
-        )
+        fault = f"{checkpoint.name} lacks {absent[0] if absent else 'model.safetensors'}."
+        raise SetscError(f"{fault} Copy or download the whole model again.")
 
 
 @contextmanager

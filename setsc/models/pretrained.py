@@ -125,9 +125,9 @@ def _load(
     remedy = f"Install what that names, or else fetch the model again. {ELSEWHERE}"
     try:
         with explained(f"Could not load {checkpoint.name}", remedy):
-            model, report = getattr(transformers, auto_class).from_pretrained(
-                checkpoint.folder, trust_remote_code=False, output_loading_info=True, **options
-            )
+            options |= {"trust_remote_code": False, "output_loading_info": True}
+            load = getattr(transformers, auto_class).from_pretrained
+            model, report = load(checkpoint.folder, **options)
     finally:
         notices.set_verbosity(verbosity)
         if had_bars:

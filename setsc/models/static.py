@@ -227,9 +227,8 @@ def as_onnx(table: StaticTable) -> bytes:
     step("probabilities", "Sigmoid", "final")
 
     names = "input_ids", "attention_mask"
-    inputs = [
-        helper.make_tensor_value_info(n, TensorProto.INT64, ["batch", "length"]) for n in names
-    ]
+    describe = helper.make_tensor_value_info
+    inputs = [describe(name, TensorProto.INT64, ["batch", "length"]) for name in names]
     shape = ["batch", len(table.biases)]
     output = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, shape)
     stored = [numpy_helper.from_array(array, name) for name, array in constants.items()]

@@ -138,14 +138,12 @@ class Tokenizer:
             raise SetscError(f"{name} has no chat template. Use --prompt default.")
         names = {role: self._named(role) for role in ("bos_token", "eos_token")}
         blank = tokenizers.Tokenizer(tokenizers.models.BPE())
-        renderer = PreTrainedTokenizerFast(
-            tokenizer_object=blank, chat_template=self.template, **names
-        )
+        names["chat_template"] = self.template
+        renderer = PreTrainedTokenizerFast(tokenizer_object=blank, **names)
         # Some templates print today's date, which would change the scores from day to day.
         dated = {"date_string": "1 Jan 2026", "strftime_now": date(2026, 1, 1).strftime}
-        render = partial(
-            renderer.apply_chat_template, tokenize=False, enable_thinking=False, **dated
-        )
+        render = partial(renderer.apply_chat_template, tokenize=False, enable_thinking=False)
+        render = partial(render, **dated)
         turns = [{"role": "system", "content": system}] * bool(system)
         turns.append({"role": "user", "content": message})
         opening = after = ""

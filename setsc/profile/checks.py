@@ -135,10 +135,8 @@ def _places(labels: Sequence[Label], fitted: Sequence[FittedLabel], path: Path) 
 
 
 def _refusal(path: Path, edit: str) -> SetscError:
-    return SetscError(
-        f"{path}: {edit} after the fit, so the probabilities would be wrong. Undo the edit, or "
-        "run `setsc calibrate` again with that change."
-    )
+    fault = f"{path}: {edit} after the fit, so the probabilities would be wrong."
+    return SetscError(f"{fault} Undo the edit, or run `setsc calibrate` again with that change.")
 
 
 def _rules_digests(labels: Sequence[Label]) -> list[str]:

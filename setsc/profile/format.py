@@ -121,9 +121,8 @@ def _profile_of(content: Any, path: Path) -> Profile:
     if not isinstance(version, int) or version < 1:
         raise ValueError("it has no format_version")
     if version > FORMAT_VERSION:
-        raise SetscError(
-            f"{path} has format version {version}, from a newer setsc. Upgrade to read it."
-        )
+        fault = f"{path} has format version {version}, from a newer setsc."
+        raise SetscError(f"{fault} Upgrade to read it.")
     content = migrated(content, version)
     thresholds = np.array([_threshold(label, path) for label in content["labels"]], float)
     stored = _Stored.model_validate(content)
@@ -146,10 +145,8 @@ def _profile_of(content: Any, path: Path) -> Profile:
 def _threshold(label: dict[str, Any], path: Path) -> float:
     threshold = label.pop("threshold")
     if type(threshold) not in (int, float) or not 0 <= threshold <= 1:
-        raise SetscError(
-            f"{path}: the threshold of {label['name']!r} is {threshold!r}. Make it a number from 0 "
-            "to 1."
-        )
+        fault = f"{path}: the threshold of {label['name']!r} is {threshold!r}."
+        raise SetscError(f"{fault} Make it a number from 0 to 1.")
     return threshold
 
 

@@ -114,9 +114,8 @@ class NumberTrial:
         if "mixed" in self.first:
             raise self._fault("mixed", "Keep the number alone, or empty the cell.")
         if len(self.ends) < 2:
-            raise SetscError(
-                f"{source}: {column.name!r} holds no two different numbers. Check --outcome."
-            )
+            fault = f"{source}: {column.name!r} holds no two different numbers."
+            raise SetscError(f"{fault} Check --outcome.")
         if not self.asked.scale:
             self._refuse_codes()
         if example := self.first.get("word"):

@@ -149,9 +149,7 @@ class Evaluated(Rating):
     benchmark: Benchmark | None
     baseline: Baseline
     stored: dict[str, Trust] = field(default_factory=dict)  # of a saved profile, where they apply
-    against_first: metrics.F1Change | None = (
-        None  # of several models, each under the paper's method
-    )
+    against_first: metrics.F1Change | None = None  # of several models, by the paper's method
 
     @cached_property
     def drift(self) -> dict[str, metrics.Drift]:
@@ -234,7 +232,9 @@ def calibration_json(result: Calibrated) -> Json:
     record["prompts"] = [asdict(trial) for trial in result.trials]
     record["shortcuts"] = profile.shortcuts
     if result.changes is not None:
-        record["comparison"] = [_label_change(*each) for each in result.changes.items()]
+        record["comparison"] = [{"label": n} | asdict(each) for n, each in result.changes.items()]
+        for change in record["comparison"]:
+            del change["before"]["advice"], change["after"]["advice"]
     if shared := result.overlap:
         unsettled = len(shared.unsettled)
         record["agreement"] = {"rows": shared.rows, "unsettled": unsettled, "kappa": shared.kappas}
@@ -305,12 +305,6 @@ def _rating(result: Rating) -> Json:
 def _change(change: metrics.F1Change) -> Json:
     keys = "micro_f1", "micro_f1_interval", "macro_f1", "macro_f1_interval"
     return {key: getattr(change, key) for key in keys}
-
-
-def _label_change(name: str, change: metrics.LabelChange) -> Json:
-    record: Json = {"label": name, **asdict(change)}
-    del record["before"]["advice"], record["after"]["advice"]
-    return record
 
 
 def _variant(variant: Variant) -> Json:

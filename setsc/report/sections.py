@@ -10,16 +10,9 @@ import numpy as np
 from setsc.data.sheets.settling import Overlap
 from setsc.heads.trust import Trust
 from setsc.messages import counted, duration, excerpt, some
+from setsc.report import metrics
 from setsc.report.benchmarks import RECIPE_DIFFERENCES, Benchmark
-from setsc.report.metrics import (
-    Ceilings,
-    F1Change,
-    Interval,
-    LabelChange,
-    Measures,
-    ShortcutCost,
-    confusions,
-)
+from setsc.report.metrics import Ceilings, F1Change, Interval, LabelChange, Measures, ShortcutCost
 from setsc.report.ratings import Calibrated, Evaluated, Rating, Results, RouteRating, Trial, Variant
 
 _F1_COLUMNS = ("Micro-F1", "Macro-F1")
@@ -353,9 +346,7 @@ def _published(benchmark: Benchmark) -> Section:
 
 def _ceilings(ceilings: Ceilings, names: Sequence[str]) -> Section:
     labels = zip(names, ceilings.labels, strict=True)
-    rows = [
-        [name, str(best.support), points(best.recall), points(best.f1)] for name, best in labels
-    ]
+    rows = [[name, str(own.support), points(own.recall), points(own.f1)] for name, own in labels]
     note = (
         f"Overall: recall at most {points(ceilings.recall)}, micro-F1 at most "
         f"{points(ceilings.micro_f1)}, macro-F1 at most {points(ceilings.macro_f1)}."
@@ -385,7 +376,7 @@ def _routes(routes: Sequence[RouteRating]) -> Section:
 
 def mistake_sections(result: Rating) -> list[Section]:
     names = result.profile.names
-    pairs = confusions(result.rows, result.decisions.chosen)
+    pairs = metrics.confusions(result.rows, result.decisions.chosen)
     confused = [[names[true], names[given], *map(str, counts)] for true, given, *counts in pairs]
     header = ["True label", "Wrongly given", "Documents", "With the true one missed"]
     sections = [Section("Labels confused with each other", header, confused, text_columns=2)]

@@ -224,10 +224,8 @@ class ScoreCache:
         try:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
-                raise SetscError(
-                    f"The score cache {self.path} was written by a newer setsc. Upgrade, or set "
-                    "SETSC_CACHE_DIR to another folder."
-                )
+                fault = f"The score cache {self.path} was written by a newer setsc."
+                raise SetscError(f"{fault} Upgrade, or set SETSC_CACHE_DIR to another folder.")
             # A write-ahead log needs memory that all its users share, and so one host.
             journal = "DELETE" if self.path and _is_networked(self.path) else "WAL"
             db.executescript(f"PRAGMA journal_mode = {journal}; {_TUNING}")

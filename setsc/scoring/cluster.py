@@ -25,7 +25,6 @@ from setsc.scoring.matrix import Embedded, Scored
 from setsc.scoring.spec import EmbedderSpec, PairSpec, ScorerSpec
 
 Work = Callable[[Host], Iterator[Any]]  # what a worker does with its own host
-WorkFor = Callable[[np.ndarray], Work]  # given a task's rows
 
 _TASKS_A_WORKER = 2  # One running and one waiting, so no worker idles while results travel.
 _WAIT_SECONDS = 600
@@ -115,12 +114,11 @@ class ClusterHost(Host):
         wanted: np.ndarray,
         states: bool,
     ) -> Iterator[Scored]:
-        def work_for(rows: np.ndarray) -> Work:
-            some = [texts[row] for row in rows]
-            return methodcaller("score", spec, some, list(labels), wanted[rows], states)
-
         passes = wanted.sum(axis=1).clip(max=1 if spec.shares_document else None)
-        return self.scatter(spec, texts, passes, work_for)
+        return self._run(
+            (rows, methodcaller("score", spec, some, list(labels), wanted[rows], states))
+            for rows, some in self._tasks(spec, texts, passes)
+        )
 
     def embed(
         self,
@@ -129,15 +127,12 @@ class ClusterHost(Host):
         query: WordQuery | None = None,
         keep_tokens: bool = False,
     ) -> Iterator[Embedded]:
-        def work_for(rows: np.ndarray) -> Work:
-            return methodcaller("embed", spec, [texts[row] for row in rows], query, keep_tokens)
+        tasks = self._tasks(spec, texts, np.ones(len(texts)))
+        work = ((rows, methodcaller("embed", spec, own, query, keep_tokens)) for rows, own in tasks)
+        return self._run(work)
 
-        return self.scatter(spec, texts, np.ones(len(texts)), work_for)
-
-    def scatter(
-        self, spec: ScorerSpec, texts: Sequence[str], passes: np.ndarray, work_for: WorkFor
-    ) -> Iterator[Any]:
-        """Tasks of about two batches, so that little is lost with a worker or the driver."""
+    def _tasks(self, spec: ScorerSpec, texts: Sequence[str], passes: np.ndarray) -> list[Any]:
+        """Each one's rows and texts: about two batches, so that little is lost with a worker."""
         if not self.address:  # Once here, not once in every worker.
             spec.backend().download()
         rows = np.flatnonzero(passes)
@@ -145,33 +140,31 @@ class ClusterHost(Host):
         task_size = 2 * (self.batch_tokens or self.hardware.batch_tokens(spec.backend().memory))
         task_numbers = (tokens * passes[rows]).cumsum() // task_size
         tasks = np.split(rows, 1 + np.flatnonzero(np.diff(task_numbers)))
+        return [(task, [texts[row] for row in task]) for task in tasks]
+
+    def _run(self, tasks: Iterable[tuple[np.ndarray, Work]]) -> Iterator[Any]:
+        """Their batches as they finish, with a bounded number in flight."""
         # With `auto`, a worker whose GPU failed would go on with its CPU, and tell nobody.
         device = self.hardware.device
-        calls = ((_on_worker, device, self.batch_tokens, task, work_for(task)) for task in tasks)
-        for batches in self.run(calls):
-            yield from batches
-
-    def run(self, calls: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-        """Each call's result as it finishes, with a bounded number in flight."""
         client = self.client
-        waiting = iter(calls)
+        waiting = iter(tasks)
         running = as_completed(loop=client.loop)
 
         def submit(count: int) -> None:
-            for call in islice(waiting, count):
-                running.add(client.submit(_with_notices, *call, pure=False))
+            for task in islice(waiting, count):
+                running.add(client.submit(_on_worker, device, self.batch_tokens, *task, pure=False))
 
         submit(self.workers * _TASKS_A_WORKER)
         for future in running:
             with explained("The cluster failed", _REMEDY):
-                result, notices = future.result()
+                batches, notices = future.result()
             future.release()
             submit(1)
             for notice in notices:
                 if notice not in self._said:
                     self._said.add(notice)
                     log.warning(notice)
-            yield result
+            yield from batches
 
     def close(self) -> None:
         self._resources.close()
@@ -193,23 +186,19 @@ def worker_environments(workers: int, gpus: Sequence[str]) -> list[dict[str, str
     return [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in islice(cycle(gpus), workers)]
 
 
-def _on_worker(device: str, batch_tokens: int | None, rows: np.ndarray, work: Work) -> list[Any]:
-    """The work's batches, with their documents numbered as the driver numbers them."""
-    batches = work(_worker_host(device, batch_tokens))
-    return [replace(batch, documents=rows[batch.documents]) for batch in batches]
-
-
 _worker_host = cache(Host)
 _one_at_a_time = threading.Lock()  # A worker started with several threads still has one model.
 
 
-def _with_notices(function: Callable[..., Any], *arguments: Any) -> tuple[Any, list[str]]:
-    """Runs on a worker, and brings its warnings back to where the user can see them."""
+def _on_worker(device: str, batch_tokens: int | None, rows: np.ndarray, work: Work) -> Any:
+    """The batches, numbered as the driver numbers them, and the warnings for it to show."""
     notices = BufferingHandler(1000)
     notices.setLevel(logging.WARNING)
     with _one_at_a_time:
         log.addHandler(notices)
         try:
-            return function(*arguments), [record.getMessage() for record in notices.buffer]
+            done = work(_worker_host(device, batch_tokens))
+            batches = [replace(batch, documents=rows[batch.documents]) for batch in done]
         finally:
             log.removeHandler(notices)
+    return batches, [record.getMessage() for record in notices.buffer]

@@ -39,14 +39,12 @@ DIMENSIONS = 256
 STATES_FORM = f"fourier-{DIMENSIONS}"
 
 
-def similarity_scores(
-    documents: np.ndarray, labels: np.ndarray, unrelated: np.ndarray
-) -> np.ndarray:
-    # In float64, so that the way documents are grouped cannot show in the rounded result.
-    documents, labels, unrelated = (v.astype(np.float64) for v in (documents, labels, unrelated))
+def similarity_scores(texts: np.ndarray, labels: np.ndarray, unrelated: np.ndarray) -> np.ndarray:
+    # In float64, so that the way texts are grouped cannot show in the rounded result.
+    texts, labels, unrelated = (v.astype(np.float64) for v in (texts, labels, unrelated))
     sentences, phrases = np.split(unrelated, 2)
     floor = min(float((sentences @ phrases.T).mean()), 0.999)
-    return (SLOPE * (documents @ labels.T - floor) / (1 - floor) + OFFSET).astype(np.float32)
+    return (SLOPE * (texts @ labels.T - floor) / (1 - floor) + OFFSET).astype(np.float32)
 
 
 @dataclass(frozen=True)

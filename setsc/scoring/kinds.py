@@ -41,15 +41,12 @@ class LocalSpec(ScorerSpec):
 
     def checkpoint(self) -> Checkpoint:
         if self.is_in_folder and not Path(self.model).is_dir():
-            raise SetscError(
-                f"The model folder {self.model} is not there. Give --model the place where the "
-                "same weights are now."
-            )
+            fault = f"The model folder {self.model} is not there."
+            raise SetscError(f"{fault} Give --model the place where the same weights are now.")
         found = hub.find(self.model, None if self.is_in_folder else self.revision)
         if found.revision != self.revision:
-            raise SetscError(
-                f"The weights in {self.model} have changed. Restore them, or calibrate again."
-            )
+            fault = f"The weights in {self.model} have changed."
+            raise SetscError(f"{fault} Restore them, or calibrate again.")
         return found
 
 

@@ -45,9 +45,8 @@ class Metrics:
         ProcessCollector(registry=registry)
         counter = partial(Counter, registry=registry)
         self._requests = counter("setsc_requests", "Requests answered", ["path", "status"])
-        self._seconds = Histogram(
-            "setsc_request_seconds", "Time to answer", ["path"], registry=registry
-        )
+        histogram = partial(Histogram, registry=registry)
+        self._seconds = histogram("setsc_request_seconds", "Time to answer", ["path"])
         self._documents = counter("setsc_documents", "Documents decided with the served labels")
         self._given = counter("setsc_labels_given", "Those of them that got each label", ["label"])
         for name in service.own.recipe.output_names if service.own else ():

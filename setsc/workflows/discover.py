@@ -14,7 +14,7 @@ from setsc.data.read.documents import Corpus
 from setsc.data.sampling import seeded_sample, shuffled
 from setsc.fit.observing import predict
 from setsc.fit.runtime import Runtime
-from setsc.fit.specs import LARGER_EMBEDDER, embedder_named, small_embedder
+from setsc.fit.specs import LARGER_EMBEDDER
 from setsc.heads.ridge import unit
 from setsc.messages import SetscError, excerpt
 from setsc.models import hub
@@ -180,12 +180,12 @@ def _starts(documents: Sequence[Example], room: int, clean: bool) -> list[str]:
 def _embedder(runtime: Runtime, profile: Profile | None, texts: Sequence[str]) -> EmbedderSpec:
     settings = runtime.settings
     if settings.model:
-        return embedder_named(settings.model[0], settings, runtime.hardware)
+        return runtime.helpers.embedder_named(settings.model[0])
     own = profile.recipe.scorers[0] if profile else None
     if isinstance(own, EmbedderSpec) and own.model != hub.full_name(LARGER_EMBEDDER):
         return own
     specs = profile.recipe.specs if profile else ()
-    return small_embedder(specs, settings, runtime.hardware, texts)
+    return runtime.helpers.small_embedder(specs, texts)
 
 
 def _missed(

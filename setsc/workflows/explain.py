@@ -113,9 +113,8 @@ class _Occluder:
         if spec.joint:  # The prompt must list the same labels as it did for the prediction.
             shortlist = let_through(recipe, embedded(Observer(runner, [text]), recipe))
             wanted = np.ones_like(wanted) if shortlist is None else shortlist[0]
-        return runner.scores(
-            spec, variants, recipe.phrases, np.tile(wanted, (len(variants), 1))
-        ).scores
+        pairs = np.tile(wanted, (len(variants), 1))
+        return runner.scores(spec, variants, recipe.phrases, pairs).scores
 
     def by_window(self, text: str, spans: Sequence[Span]) -> np.ndarray:
         """The same rows for the best window. The windows stay put, so few change with each span."""

@@ -20,7 +20,6 @@ from setsc.data.table import Document
 from setsc.fit.observing import as_read, predict, scoring_task
 from setsc.fit.questions import Candidates, Drawer, allotted, is_part, on_dev_rows
 from setsc.fit.runtime import Runtime
-from setsc.fit.specs import embedder_named
 from setsc.fit.training import Fitted, Trainer, warn_if_unlike
 from setsc.messages import SetscError, counted, log, some
 from setsc.profile import Profile, Recipe
@@ -48,9 +47,8 @@ def _drawn(corpus: Corpus, taken: Set[str], size: int, seed: int) -> list[Docume
 
     drawn = seeded_sample(filter(is_fresh, corpus), size, seed)
     if not drawn:
-        raise SetscError(
-            f"{corpus.name} has no documents with text left to draw. Check --text-column."
-        )
+        fault = f"{corpus.name} has no documents with text left to draw."
+        raise SetscError(f"{fault} Check --text-column.")
     return drawn
 
 
@@ -70,7 +68,7 @@ def pick(
     """The labels take turns, rarest first. Each takes the row that is most doubtful and new."""
     p = runtime.predict(profile, pool, "Scoring candidates").probabilities
     doubt = p * (1 - p) + 1e-12
-    embedder = runtime.embedder_for(profile.recipe)
+    embedder = runtime.helpers.embedder_for(profile.recipe)
     embedded = runtime.runner.vectors(embedder, as_read(profile.recipe, [*pool, *labelled]))
     vectors, done = np.split(embedded, [len(pool)])
     distance = 1 - (vectors @ done.T).max(axis=1, initial=0)
@@ -148,7 +146,7 @@ class Questioner:
         if not asked:
             raise SetscError("Every pair that could be asked about has been. Give more documents.")
         pairs = [(question.document.text, question.label) for question in asked]
-        passages = likeliest_passages(self.runtime, self.recipe, pairs)
+        passages = self._likeliest_passages(pairs)
         in_turn = [
             replace(each, record=replace(each.record, turn=turn, start=start, end=end))
             for turn, (each, (start, end)) in enumerate(zip(asked, passages, strict=True), 1)
@@ -163,8 +161,8 @@ class Questioner:
         if not text_counts.documents:
             raise SetscError("There are no documents with text to ask about. Check --text-column.")
         about = _ready(about, earlier, self.recipe.names)
-        labelled, fitted = _fitted_again(runtime, self.recipe, with_answers(dev, earlier))
-        texts = _scored(runtime, fitted, labelled, text_counts, earlier)
+        labelled, fitted = self._fitted_again(with_answers(dev, earlier))
+        texts = self._scored(fitted, labelled, text_counts)
         on_corpus = np.repeat(texts.p[: texts.scored], texts.copies[: texts.scored], axis=0)
         warn_if_unlike(labelled, fitted.held_out, on_corpus)
 
@@ -176,6 +174,72 @@ class Questioner:
         trust = list(fitted.profile.record.trust.values())
         counts = allotted(count, {label: trust[label] for label in about})
         return [each for label, own in counts.items() for each in drawer.on(label, own)]
+
+    def _fitted_again(self, labelled: Dataset) -> tuple[Dataset, Fitted]:
+        """A labelled pair's chance must not depend on its own answer, so it needs a held-out p."""
+        runtime, recipe = self.runtime, self.recipe
+        # A static student cannot be fitted again, so the embedder behind its table stands in.
+        if recipe.is_lookup:
+            source = runtime.helpers.embedder_named(recipe.scorers[0].model)
+            recipe = recipe.in_one_pass(source)
+        if recipe.method in ("uncalibrated", "temperature"):
+            recipe = recipe.pooled()
+        trainer = Trainer(runtime, recipe, labelled)
+        return trainer.dev, trainer.fit(recipe)
+
+    def _scored(self, fitted: Fitted, dev: Dataset, text_counts: TextCounts) -> Candidates:
+        runtime, earlier = self.runtime, self.earlier
+        p = dict(zip(map(sheet_key, dev.documents), fitted.held_out.probabilities, strict=True))
+
+        def score(documents: Sequence[Document]) -> None:
+            fresh = {key: each.text for each in documents if (key := sheet_key(each)) not in p}
+            runtime.progress.advance((len(documents) - len(fresh)) * runtime.progress.passes, 0)
+            found = predict(runtime.runner, fitted.profile, list(fresh.values()))
+            p.update(zip(fresh, found.probabilities, strict=True))
+
+        candidates = text_counts.candidates
+        done = 0
+        size = _FIRST_BLOCK
+        with scoring_task(runtime.runner, fitted.profile.recipe, "Scoring candidates", None):
+            started = time.monotonic()
+            while done < len(candidates) and size:
+                score(candidates[done : done + size])
+                done = min(done + size, len(candidates))
+                spent = time.monotonic() - started
+                affordable = int(done * (_SECONDS - spent) / max(spent, 1e-3))
+                size = max(min(done, affordable, _LARGEST_BLOCK), 0)
+            asked_before = [question.document for question in earlier]
+            score(asked_before)
+        if done < len(text_counts.keys):
+            log.info(
+                f"Drawing from a random {done:,} of the {counted(len(text_counts.keys), 'text')}."
+            )
+
+        documents: dict[str, Document] = {}
+        for document in (*candidates[:done], *dev.documents, *asked_before):
+            documents.setdefault(sheet_key(document), document)
+        keys = list(documents)
+        rows = np.array([p[key] for key in keys])
+        share = done / len(text_counts.keys)
+        copies = text_counts.copies(keys)
+        return Candidates(list(documents.values()), keys, rows, copies, done, share)
+
+    def _likeliest_passages(self, pairs: Sequence[tuple[str, int]]) -> list[Span]:
+        """For each text and label, the part that is most like the label. A short text has none."""
+        runtime, recipe = self.runtime, self.recipe
+        spans = [_passages(text) for text, _ in pairs]
+        if not any(spans):
+            return [(0, 0)] * len(pairs)
+        embedder = runtime.helpers.embedder_for(recipe)
+        parts = [text[a:b] for (text, _), own in zip(pairs, spans, strict=True) for a, b in own]
+        with runtime.progress.task("Finding passages", len(parts)):
+            vectors = runtime.runner.vectors(embedder, [*recipe.phrases, *parts], True)
+        sizes = [len(recipe.labels), *map(len, spans[:-1])]
+        of_labels, *of_texts = np.split(vectors, np.cumsum(sizes))
+        return [
+            own[int(np.argmax(found @ of_labels[label]))] if own else (0, 0)
+            for (_, label), own, found in zip(pairs, spans, of_texts, strict=True)
+        ]
 
 
 def _ready(about: Sequence[int], earlier: Sequence[Question], names: Sequence[str]) -> list[int]:
@@ -191,75 +255,6 @@ def _ready(about: Sequence[int], earlier: Sequence[Question], names: Sequence[st
             raise SetscError(f"{said} Answer its questions first, or leave it out.")
         log.warning(f"{said} Those labels get no new questions.")
     return [label for label in about if label not in waiting]
-
-
-def _fitted_again(runtime: Runtime, recipe: Recipe, labelled: Dataset) -> tuple[Dataset, Fitted]:
-    """A labelled pair's chance must not depend on its own answer, so it needs a held-out p."""
-    if recipe.is_lookup:  # It cannot be fitted again, so the embedder behind its table stands in.
-        source = embedder_named(recipe.scorers[0].model, runtime.settings, runtime.hardware)
-        recipe = recipe.in_one_pass(source)
-    if recipe.method in ("uncalibrated", "temperature"):
-        recipe = recipe.pooled()
-    trainer = Trainer(runtime, recipe, labelled)
-    return trainer.dev, trainer.fit(recipe)
-
-
-def _scored(
-    runtime: Runtime,
-    fitted: Fitted,
-    dev: Dataset,
-    text_counts: TextCounts,
-    earlier: Sequence[Question],
-) -> Candidates:
-    p = dict(zip(map(sheet_key, dev.documents), fitted.held_out.probabilities, strict=True))
-
-    def score(documents: Sequence[Document]) -> None:
-        fresh = {key: each.text for each in documents if (key := sheet_key(each)) not in p}
-        runtime.progress.advance((len(documents) - len(fresh)) * runtime.progress.passes, 0)
-        found = predict(runtime.runner, fitted.profile, list(fresh.values()))
-        p.update(zip(fresh, found.probabilities, strict=True))
-
-    candidates = text_counts.candidates
-    done = 0
-    size = _FIRST_BLOCK
-    with scoring_task(runtime.runner, fitted.profile.recipe, "Scoring candidates", None):
-        started = time.monotonic()
-        while done < len(candidates) and size:
-            score(candidates[done : done + size])
-            done = min(done + size, len(candidates))
-            spent = time.monotonic() - started
-            affordable = int(done * (_SECONDS - spent) / max(spent, 1e-3))
-            size = max(min(done, affordable, _LARGEST_BLOCK), 0)
-        asked_before = [question.document for question in earlier]
-        score(asked_before)
-    if done < len(text_counts.keys):
-        log.info(f"Drawing from a random {done:,} of the {counted(len(text_counts.keys), 'text')}.")
-
-    documents: dict[str, Document] = {}
-    for document in (*candidates[:done], *dev.documents, *asked_before):
-        documents.setdefault(sheet_key(document), document)
-    keys = list(documents)
-    rows = np.array([p[key] for key in keys])
-    share = done / len(text_counts.keys)
-    return Candidates(list(documents.values()), keys, rows, text_counts.copies(keys), done, share)
-
-
-def likeliest_passages(
-    runtime: Runtime, recipe: Recipe, pairs: Sequence[tuple[str, int]]
-) -> list[Span]:
-    """For each text and label, the part that is most like the label. A short text has none."""
-    spans = [_passages(text) for text, _ in pairs]
-    if not any(spans):
-        return [(0, 0)] * len(pairs)
-    embedder = runtime.embedder_for(recipe)
-    parts = [text[a:b] for (text, _), own in zip(pairs, spans, strict=True) for a, b in own]
-    with runtime.progress.task("Finding passages", len(parts)):
-        vectors = runtime.runner.vectors(embedder, [*recipe.phrases, *parts], True)
-    of_labels, *of_texts = np.split(vectors, np.cumsum([len(recipe.labels), *map(len, spans[:-1])]))
-    return [
-        own[int(np.argmax(found @ of_labels[label]))] if own else (0, 0)
-        for (_, label), own, found in zip(pairs, spans, of_texts, strict=True)
-    ]
 
 
 def _passages(text: str) -> list[Span]:

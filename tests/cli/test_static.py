@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from setsc import Classifier
 from setsc.fit import students
-from setsc.fit.specs import embedder_for_table
+from setsc.fit.specs import Helpers
 from setsc.models import hub, static_training
 from setsc.models.static import Splitter
 from setsc.models.tokenizer import load_tokenizer
@@ -223,12 +223,12 @@ def test_within_takes_it_where_its_teacher_is_slow(teacher, as_json, tiny, monke
 
 
 def test_a_multilingual_teacher_gets_a_multilingual_table(tiny, monkeypatch):
-    monkeypatch.setattr("setsc.fit.specs.embedder_named", lambda name, *_: name)
+    monkeypatch.setattr("setsc.fit.specs.Helpers.embedder_named", lambda _, name: name)
     large = spec_for(tiny("llada"))
 
     def table_for(alias):
         teacher = type(large)(**vars(large) | {"model": hub.full_name(alias)})
-        return embedder_for_table([teacher], Settings(), None)
+        return Helpers(Settings(), None).embedder_for_table([teacher])
 
     assert [table_for("deberta"), table_for("mdeberta")] == ["minilm", "multilingual-minilm"]
 

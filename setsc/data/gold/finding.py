@@ -212,15 +212,11 @@ class ColumnFinder:
     def _no_column(self) -> UsageError:
         listing = f"The columns: {', '.join(map(repr, self.every))}."
         if not self.options.are_corrections:
-            return UsageError(
-                f"{self.corpus.name}: no column is clearly the gold labels. Name it with "
-                f"--gold-column. {listing}"
-            )
+            fault = f"{self.corpus.name}: no column is clearly the gold labels."
+            return UsageError(f"{fault} Name it with --gold-column. {listing}")
         if not any(map(is_predictions_column, self.every)):
-            return UsageError(
-                f"{self.corpus.name}: no column is clearly the corrections. Rename it to "
-                f"{SHEET_GOLD}. {listing}"
-            )
+            fault = f"{self.corpus.name}: no column is clearly the corrections."
+            return UsageError(f"{fault} Rename it to {SHEET_GOLD}. {listing}")
         return UsageError(
             f"{self.corpus.name} is an output of setsc, which cannot tell the cells of "
             f"predicted_labels that you changed from its own. Add a column {SHEET_GOLD}, and fill "

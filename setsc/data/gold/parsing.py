@@ -194,10 +194,8 @@ def with_names(
 
     names = list(stored_names or [label.name for label in labels or ()])
     if not names:
-        raise UsageError(
-            f"{corpus.name}: {column!r} holds numbers, not label names. Give the names, in the "
-            "numbers' order, with --labels FILE."
-        )
+        fault = f"{corpus.name}: {column!r} holds numbers, not label names."
+        raise UsageError(f"{fault} Give the names, in the numbers' order, with --labels FILE.")
     if len(names) == 1 and seen <= {0, 1}:
         return [names if any(row) else [] for row in rows]
     if is_multi_hot and sizes == {len(names)}:

@@ -31,10 +31,8 @@ def load_dataset(
     """The labelled rows, and the questions that `with_answers` adds to those that are used."""
     sheets = [file for file in files if not file.has_questions]
     if not sheets:
-        raise UsageError(
-            f"The answers in {files[0].name} count only beside the dev rows. Give `setsc "
-            "calibrate` that sheet too."
-        )
+        fault = f"The answers in {files[0].name} count only beside the dev rows."
+        raise UsageError(f"{fault} Give `setsc calibrate` that sheet too.")
     parts = _read_each([*sheets, *examples], labels, options)
     rows = Dataset.joined(parts[: len(sheets)]).as_dev(options.is_random, parts[len(sheets) :])
     of_questions = (file for file in files if file.has_questions)

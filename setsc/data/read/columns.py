@@ -191,10 +191,8 @@ def _text_columns(source: str, columns: Sequence[str]) -> list[str]:
 def named_column(source: str, columns: Sequence[str], asked: str, flag: str) -> str:
     found = [asked] if asked in columns else [c for c in columns if fold(c) == fold(asked)]
     if len(found) != 1:
-        raise UsageError(
-            f"{source} has no column {asked!r} for {flag}.{suggestion(asked, columns)} "
-            f"The columns: {_listing(columns)}."
-        )
+        fault = f"{source} has no column {asked!r} for {flag}.{suggestion(asked, columns)}"
+        raise UsageError(f"{fault} The columns: {_listing(columns)}.")
     return found[0]
 
 
@@ -204,10 +202,8 @@ def obvious_column(
     for group in groups:
         found = [name for name in columns if stem(name) in group]
         if len(found) > 1:
-            raise UsageError(
-                f"{source}: more than one column could be meant ({_listing(found)}). Choose with "
-                f"{flag}. The columns: {_listing(columns)}."
-            )
+            fault = f"{source}: more than one column could be meant ({_listing(found)})."
+            raise UsageError(f"{fault} Choose with {flag}. The columns: {_listing(columns)}.")
         if found:
             return found[0]
     return None

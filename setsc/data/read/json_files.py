@@ -89,10 +89,8 @@ def _records_inside(
     likely = likely or ([] if has_text else wrapped)
     likely = [name for name in likely if fold(name) == "tickets"] or likely  # as Zendesk's
     if len(likely) > 1:
-        raise SetscError(
-            f"{source} holds several lists ({', '.join(likely)}). Choose one with a path, as in "
-            f"--text-column {likely[0]}.NAME."
-        )
+        fault = f"{source} holds several lists ({', '.join(likely)})."
+        raise SetscError(f"{fault} Choose one with a path, as in --text-column {likely[0]}.NAME.")
     return (f"rows from {likely[0]!r}", lists[likely[0]]) if likely else None
 
 
@@ -135,9 +133,8 @@ def _values(stream: IO[str], source: str, is_array: bool) -> Iterator[Row]:
         at = start
         if is_array and text.startswith("]", at):
             if (text[at + 1 :] + stream.read(4096)).strip("\x1a \t\n"):
-                raise SetscError(
-                    f"{source}, line {line}: text follows the array. Make it one array."
-                )
+                fault = f"{source}, line {line}: text follows the array."
+                raise SetscError(f"{fault} Make it one array.")
             return
         try:
             value, end = _DECODER.raw_decode(text, at)

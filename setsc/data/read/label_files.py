@@ -120,10 +120,10 @@ def _table_entries(table: Table) -> Entries:
     for column in used:
         if column not in keys:
             near = "" if fold(column) in _KEYS else suggestion(column, _COLUMNS)
-            if near and _is_a_slip(column, keys):
-                raise SetscError(
-                    f"{table.name}: the column {column!r} is unknown.{near} Rename it."
-                )
+            unfilled = [key for key in _COLUMNS if key not in keys.values()]
+            if near and suggestion(column, unfilled, 0.85):  # It is surely a slip.
+                fault = f"{table.name}: the column {column!r} is unknown.{near}"
+                raise SetscError(f"{fault} Rename it.")
             log.warning(f"{table.name}: the column {column!r} is not used.{near}")
 
     names = {fold(record["name"]) for record in records}
@@ -132,11 +132,6 @@ def _table_entries(table: Table) -> Entries:
         said = {key: record[key] for key in keys.values() if _says_something(key, record, names)}
         entries.append((f"{table.name}, {table.unit} {row.line}", said))
     return entries
-
-
-def _is_a_slip(column: str, keys: dict[str, str]) -> bool:
-    """Whether it is nearly the name of a field that no other column holds."""
-    return bool(suggestion(column, [key for key in _COLUMNS if key not in keys.values()], 0.85))
 
 
 def _says_something(key: str, record: dict[str, str], names: set[str]) -> bool:
@@ -167,9 +162,8 @@ def _line_entries(path: Path, text: str) -> Entries:
     entries = {number: _entry(line) for number, line in lines if line.strip()}
     for number, entry in entries.items():
         if "\t" in entry["name"].strip():
-            raise SetscError(
-                f"{path}, line {number} has a tab, as a table does. That {_NEEDS_HEADER}"
-            )
+            fault = f"{path}, line {number} has a tab, as a table does."
+            raise SetscError(f"{fault} That {_NEEDS_HEADER}")
     bare = {n: entry["name"] for n, entry in entries.items() if "description" not in entry}
     separator = r"[,;]\S" if len(entries) > 1 else r"[,;]\s*\S"
     with_cells = [number for number, name in bare.items() if re.search(separator, name)]

@@ -50,9 +50,8 @@ def read_message(path: Path, shown: str) -> Table:
 
 def read_mbox(path: Path) -> Table:
     if not _starts_with(path, b"From "):
-        raise SetscError(
-            f"{path} is no mbox, since it does not start with a From line. Export it again."
-        )
+        fault = f"{path} is no mbox, since it does not start with a From line."
+        raise SetscError(f"{fault} Export it again.")
 
     def rows() -> Iterator[Row]:
         with open_bytes(path) as stream:

@@ -140,10 +140,8 @@ def _highest(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
 def check_for_unique(tables: Sequence[Table], files: Sequence[Path]) -> None:
     for table in tables:
         if table.columns and not table.id_column:
-            raise UsageError(
-                f"{table.name} has no column of ids, by which --unique knows a row again. "
-                "Name one with --id-column."
-            )
+            fault = f"{table.name} has no column of ids, by which --unique knows a row again."
+            raise UsageError(f"{fault} Name one with --id-column.")
     for earlier, later in pairwise(filter(Path.is_file, files)):
         if earlier.stat().st_mtime > later.stat().st_mtime + _SAVED_TOGETHER:
             log.info(

@@ -58,9 +58,8 @@ def open_source(name: str, options: ReadOptions) -> Table:
     if exists and path.is_file():
         return open_file(path, path.name, options)
     is_hub_id = re.fullmatch(r"[\w.-]+/[\w.-]+(:[\w.-]+)?", name) and split
-    if (exists and path.is_dir()) or (
-        is_hub_id and not exists and decoding.extension(path) not in _TABLES
-    ):
+    is_on_the_hub = is_hub_id and not exists and decoding.extension(path) not in _TABLES
+    if is_on_the_hub or (exists and path.is_dir()):
         from setsc.data.arrow import dataset_table, load_split
 
         return dataset_table(name, load_split(name, split))
@@ -90,9 +89,8 @@ def open_file(path: Path, shown: str, options: ReadOptions) -> Table:
 
         return read_parquet(path)
     if kind in _OTHER_WORKBOOKS:  # Many an .xls is really a web page, or text with tabs.
-        raise SetscError(
-            f"{path} is not read as it is. Open it in a spreadsheet, and save it as xlsx."
-        )
+        fault = f"{path} is not read as it is."
+        raise SetscError(f"{fault} Open it in a spreadsheet, and save it as xlsx.")
     if mail.is_mbox(path):
         return mail.read_mbox(path)
     if mail.is_message(path):

@@ -101,10 +101,8 @@ def offered(record: str, labels: Sequence[Label]) -> np.ndarray:
     """For each label, whether a row with this record was answered with it in view."""
     version, *listed = record.split() or [_ROWS_VERSION]
     if version != _ROWS_VERSION:
-        raise SetscError(
-            f"{SHEET_RECORD} holds {record[:20]!r}, which was edited or is from a newer setsc. "
-            "Undo the edit, or upgrade."
-        )
+        fault = f"{SHEET_RECORD} holds {record[:20]!r}, which was edited or is from a newer setsc."
+        raise SetscError(f"{fault} Undo the edit, or upgrade.")
     found = np.full(len(labels), not listed)
     digests = set(listed)
     for label, lineage in zip(labels, lineages(labels), strict=True):

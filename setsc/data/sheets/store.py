@@ -163,9 +163,8 @@ def check_free(path: Path) -> None:
 def _documents(sheet: Corpus) -> list[Document]:
     documents = list(sheet.first(MOST_ROWS + 1))
     if len(documents) > MOST_ROWS:
-        raise SetscError(
-            f"{sheet.name} has over {MOST_ROWS:,} rows. Draw fewer with `setsc sample`."
-        )
+        fault = f"{sheet.name} has over {MOST_ROWS:,} rows."
+        raise SetscError(f"{fault} Draw fewer with `setsc sample`.")
     if faults := [document.complaint for document in documents if document.error]:
         raise Faults(faults)
     if not (documents := [document for document in documents if document.text.strip()]):
@@ -200,9 +199,8 @@ class DelimitedEditor:
         spans = zip(self._cells, stops, strict=True)
         self._sources = {start: "".join(lines[start - 1 : stop - 1]) for start, stop in spans}
         if self.content({}) != content:
-            raise SetscError(
-                f"{layout.path} is not all in {layout.encoding}. Save it as UTF-8, or as xlsx."
-            )
+            fault = f"{layout.path} is not all in {layout.encoding}."
+            raise SetscError(f"{fault} Save it as UTF-8, or as xlsx.")
 
     def obstacle(self, line: int) -> str | None:
         return None
