@@ -13,18 +13,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from setsc.cli import (
-    calibrate,
-    classify,
-    diagnose,
-    discover,
-    distill,
-    explain,
-    label,
-    project,
-    sample,
-    serve,
-)
+from setsc.cli import calibrate, classify, distill, inspecting, label, project, sample, serve
 from setsc.cli.command import command
 from setsc.cli.eval import evaluate
 from setsc.cli.terminal import out, say
@@ -91,10 +80,10 @@ _COMMANDS: dict[str, list[tuple[Callable[..., None], str]]] = {
     ],
     "More": [
         (sample.sample, "labels limit questions about output"),
-        (discover.discover, "output since"),
+        (inspecting.discover, "output since"),
         (evaluate, "profile_file dev_file model report"),
-        (explain.explain, "texts label profile_file"),
-        (diagnose.diagnose, "labels model"),
+        (inspecting.explain, "texts label profile_file"),
+        (inspecting.diagnose, "labels model"),
         (distill.distill, "profile_file student output"),
         (distill.export, "folder"),
         (serve.serve, "profile_file port"),

@@ -133,9 +133,8 @@ def _answered_in(project: Project) -> list[Corpus]:
         raise SetscError("No sheet has any answers yet. Give some with: setsc label")
     for file in project.answered:
         if spreadsheet_mark(Path(file.name)):
-            log.warning(
-                f"{file.name} is open in a spreadsheet. Only the answers saved there count."
-            )
+            notice = f"{file.name} is open in a spreadsheet."
+            log.warning(f"{notice} Only the answers saved there count.")
     return project.answered
 
 

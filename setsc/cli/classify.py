@@ -4,7 +4,7 @@ import io
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,26 +24,16 @@ from setsc.data.gold.reading import load_corrections
 from setsc.data.predictions import Predictions
 from setsc.data.read.documents import Corpus, Survey
 from setsc.data.table import Document, Piped
-from setsc.data.write import guard
+from setsc.data.write import guard, outputs
 from setsc.data.write.guard import claim
-from setsc.data.write.outputs import (
-    Extras,
-    KeptFormat,
-    Write,
-    as_objects,
-    check_spelling,
-    kept_format,
-    prediction_file,
-    prediction_stream,
-)
+from setsc.data.write.outputs import Extras, Write
 from setsc.data.write.writers import JsonWriter, format_of
 from setsc.fit.hints import advise
 from setsc.fit.observing import judge_of_tone
-from setsc.fit.runtime import Runtime
 from setsc.fit.timing import Forecast, forecast
 from setsc.messages import SetscError, UsageError, counted, duration, log, size_text, visible
 from setsc.models.devices import Hardware
-from setsc.profile import Profile
+from setsc.profile import Profile, Recipe
 from setsc.report.findings import NEVER_CHECKED, Classified
 from setsc.report.shares import Shares
 from setsc.report.summary import BLANK, Summary
@@ -71,29 +61,10 @@ class Writing:
             fault = "--output-format is for standard output."
             raise UsageError(f"{fault} With -o, the extension decides.")
 
-    def opened(
-        self,
-        runtime: Runtime,
-        profile: Profile,
-        job: workflow.Job,
-        kept: KeptFormat | None,
-        must_finish: bool,
-    ) -> AbstractContextManager[Write]:
-        recipe = profile.recipe
-        extras = Extras(
-            scores=self.scores,
-            passages=recipe.scorers[0].long == "max",
-            risk=self.risk,
-            corrected=bool(job.corrections),
-            tones=self.tone,
-            one_hot=recipe.output_names if self.one_hot else (),
-        )
-        if kept:
-            check_spelling(kept.layout, recipe.output_names)
-        if self.output:
-            return prediction_file(self.output, job.survey, recipe.names, extras, kept)
-        progress = runtime.progress
-        return printed(self.output_format, job.survey, recipe.names, extras, progress, must_finish)
+    def extras(self, recipe: Recipe, has_corrections: bool) -> Extras:
+        has_passages = recipe.scorers[0].long == "max"
+        one_hot = recipe.output_names if self.one_hot else ()
+        return Extras(self.scores, has_passages, self.risk, has_corrections, self.tone, one_hot)
 
 
 def classify(
@@ -140,7 +111,7 @@ def classify(
             claim(path, kind, taken)
     reports.prepare(None if dry_run else summarising.report, REPORT_FILES, taken)
 
-    kept = kept_format(corpus, writing.output, writing.keep_format)
+    kept = outputs.kept_format(corpus, writing.output, writing.keep_format)
     survey, breakdown = summarising.surveyed(corpus, kept, limit)
 
     with started(settings, labels, saved, corpus, is_dry=dry_run, texts=survey.sample) as run:
@@ -163,7 +134,15 @@ def classify(
             judge_of_tone=judge,
             is_for_report=bool(summarising.report),
         )
-        with writing.opened(runtime, profile, job, kept, summarising.has_files) as write:
+        if kept:
+            outputs.check_spelling(kept.layout, profile.recipe.output_names)
+        columns = survey, profile.names, writing.extras(profile.recipe, bool(sheets))
+        if writing.output:
+            opened = outputs.prediction_file(writing.output, *columns, kept)
+        else:
+            must_finish = summarising.has_files
+            opened = printed(writing.output_format, *columns, runtime.progress, must_finish)
+        with opened as write:
             result = workflow.classify(runtime, profile, job, write)
         written = summarising.write(corpus.name, result)
 
@@ -190,7 +169,9 @@ def printed(
         sys.stdout.reconfigure(newline="")  # CSV brings its own line endings.
     stream = _Visible() if sys.stdout.isatty() else sys.stdout
     plainly = nullcontext(_Printer(extras, progress))
-    with prediction_stream(stream, kind, survey, names, extras) if kind else plainly as write:
+    with (
+        outputs.prediction_stream(stream, kind, survey, names, extras) if kind else plainly as write
+    ):
 
         def at_once(documents: Sequence[Document], predictions: Predictions) -> None:
             try:
@@ -219,7 +200,7 @@ class _Printer:
         self.id_width = 0
 
     def __call__(self, documents: Sequence[Document], predictions: Predictions) -> None:
-        records = as_objects(documents, predictions, self.extras)
+        records = outputs.as_objects(documents, predictions, self.extras)
         if not sys.stdout.isatty():
             return JsonWriter(sys.stdout).write_objects(records)
         for document, record in zip(documents, records, strict=True):

@@ -124,7 +124,7 @@ def _every_benchmark(data_dir: Path | None) -> dict[str, Splits]:
     """One that cannot be had is left out, but a damaged folder is an error."""
     found = {}
     for name, benchmark in benchmarks().items():
-        if data_dir and not benchmark.is_in(data_dir):
+        if data_dir and not (data_dir / name).is_dir() and data_dir.resolve().name != name:
             log.warning(f"{name} is left out, since {data_dir} has no folder of that name.")
             continue
         try:

@@ -115,9 +115,8 @@ def labels(
 ) -> tuple[Label, ...] | None:
     typed = labelling.label or []
     if len(typed) == 1 and "," in typed[0] and not labelling.labels:
-        log.info(
-            f"{typed[0]!r} is taken as one label. For several, repeat -l, as in: -l billing -l bug"
-        )
+        notice = f"{typed[0]!r} is taken as one label."
+        log.info(f"{notice} For several, repeat -l, as in: -l billing -l bug")
     listed = read_labels(labelling.labels, reading.encoding) if labelling.labels else ()
     entries: list[tuple[str, object]] = [(str(labelling.labels), vars(label)) for label in listed]
     found = make_labels(entries + [("-l", name) for name in typed])

@@ -11,9 +11,9 @@ import typer
 from setsc.cli import inputs
 from setsc.cli.classify import Writing
 from setsc.cli.command import Invocation
-from setsc.cli.discover import draft_labels
 from setsc.cli.flags import FITTING, SCORING
 from setsc.cli.inputs import Labelling, Reading, ReadingExports, say_next
+from setsc.cli.inspecting import draft_labels
 from setsc.cli.reports import Summarising
 from setsc.cli.sample import draw_next
 from setsc.cli.terminal import hide_notices, out, say, table

@@ -18,8 +18,8 @@ from setsc.fit.hints import spread_sample
 from setsc.fit.observing import scoring_task
 from setsc.messages import UsageError, explained, log
 from setsc.models import hub
-from setsc.models.checkpoint import fingerprint
 from setsc.models.devices import Dtype, Hardware, plain_cpu
+from setsc.models.hub import fingerprint
 from setsc.profile import Profile, Recipe
 from setsc.profile.format import profile_json
 from setsc.scoring.cache import ScoreCache, default_path

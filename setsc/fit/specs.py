@@ -38,10 +38,8 @@ def choose_model(name: str, settings: Settings, hardware: Hardware) -> str:
     if hardware.device.startswith("cuda") and hardware.memory >= needed:
         return "llada"
     if not hardware.gpu_fault:
-        log.debug(
-            "No GPU big enough for LLaDA, so using a small NLI model. "
-            "To ask for LLaDA (16 GB): --model llada"
-        )
+        notice = "No GPU big enough for LLaDA, so using a small NLI model."
+        log.debug(f"{notice} To ask for LLaDA (16 GB): --model llada")
     return DEFAULT_MODEL
 
 

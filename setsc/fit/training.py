@@ -162,10 +162,8 @@ def _report_duplicates(dev: Dataset) -> None:
             b = dev.documents[other]
             conflicts.append(f"{a.place} and {b.where if a.source == b.source else b.place}")
     if extra := len(dev.groups) - len(set(dev.groups)):
-        log.info(
-            f"Dev has {counted(extra, 'duplicate')}, exact or near. Duplicates are held out "
-            "together."
-        )
+        notice = f"Dev has {counted(extra, 'duplicate')}, exact or near."
+        log.info(f"{notice} Duplicates are held out together.")
     if conflicts:
         log.warning(f"Duplicate texts have conflicting labels. Check {some(conflicts, 10)}.")
 
@@ -177,10 +175,8 @@ def warn_of_thin_evidence(profile: Profile, dev: Dataset) -> None:
     if not dev.random[dev.typical].all():
         log.warning("Dev has too few random rows, so its figures need not hold for the corpus.")
     if absent := [name for name, count in support.items() if not count]:
-        log.info(
-            f"Hint: no dev row has {some(absent)}. For any that came after dev was labelled, add "
-            "--new-label."
-        )
+        notice = f"Hint: no dev row has {some(absent)}."
+        log.info(f"{notice} For any that came after dev was labelled, add --new-label.")
     if rare := [f"{name} ({count})" for name, count in support.items() if count < FEW_POSITIVES]:
         log.warning(f"Too few positives in dev to trust the figures for: {some(rare)}.")
     if unsupported := profile.head.unsupported:

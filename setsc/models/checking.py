@@ -110,7 +110,5 @@ def _lengths(x: Tensor) -> Tensor:
 
 @cache
 def _say_once(cause: str) -> None:
-    log.warning(
-        f"The fused GPU kernels are not used ({cause}). The plain pass is slower, with the same "
-        "scores."
-    )
+    notice = f"The fused GPU kernels are not used ({cause})."
+    log.warning(f"{notice} The plain pass is slower, with the same scores.")

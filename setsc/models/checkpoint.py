@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,13 +9,9 @@ from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
-from rich import progress
-from rich.console import Console
-
-from setsc.messages import SetscError, explained, log, size_text
+from setsc.messages import SetscError, explained
 from setsc.models.devices import Precision
 from setsc.models.families import FAMILIES, Family
-from setsc.storage import note_on, recall, remember
 
 Config = Mapping[str, Any]
 WEIGHT_FILES = (
@@ -30,9 +25,6 @@ WEIGHT_FILES = (
 ADAPTER = "adapter_config.json"
 ELSEWHERE = "Serve it with vLLM or the like, and give --endpoint."
 TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "spm.model", "tokenizer.model")
-_SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json")
-_WORTH_REMEMBERING = 32 << 20
-_WORTH_A_BAR = 1 << 30
 _WIDE = ("float32", None)
 # These embedding models were trained with a prefix, but only their cards say so.
 _PREFIXES = {
@@ -347,33 +339,3 @@ def _stored_bytes(folder: Path) -> int:
     """An index says it before the shards are here."""
     stated = read_json(folder / WEIGHT_FILES[0]).get("metadata", {}).get("total_size")
     return int(stated or sum(f.stat().st_size for f in weight_files(folder) if f.is_file()))
-
-
-def fingerprint(folder: Path, base: Checkpoint | None = None) -> str:
-    # A folder may or may not carry the older tokenizer files beside tokenizer.json.
-    has_one = (folder / "tokenizer.json").is_file()
-    tokenizer = ["tokenizer.json"] if has_one else [*TOKENIZER_FILES, "merges.txt"]
-    names = [*_SETTINGS, *tokenizer, "chat_template.jinja", "1_Pooling/config.json", ADAPTER]
-    files = [*weight_files(folder), *(folder / name for name in names)]
-    listing = "".join(f"{file.name} {_digest(file)}\n" for file in files if file.is_file())
-    listing += base.revision if base else ""
-    return "sha256:" + hashlib.sha256(listing.encode()).hexdigest()
-
-
-def _digest(file: Path) -> str:
-    """A large file's hash is remembered by its place, size and time."""
-    stat = file.stat()
-    identity = f"{file.resolve()!r} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-    note = note_on("weights-v1", identity)
-    if len(remembered := recall(note)) == 64:
-        return remembered
-    console = Console(stderr=True)
-    slow = stat.st_size >= _WORTH_A_BAR
-    if slow:
-        log.info(f"Hashing {file.name} ({size_text(stat.st_size)}), once.")
-    hidden = not (slow and console.is_terminal and log.isEnabledFor(logging.INFO))
-    with progress.open(file, "rb", console=console, transient=True, disable=hidden) as stream:
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
-    if stat.st_size >= _WORTH_REMEMBERING:
-        remember(note, digest)
-    return digest

@@ -1,5 +1,7 @@
 """From an alias, hub id or folder to a checkpoint. Weights are fetched last, and only on demand."""
 
+import hashlib
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,17 +11,20 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+from rich import progress
+from rich.console import Console
 
 from setsc.messages import SetscError, first_line, log, size_text, suggestion
 from setsc.models.checkpoint import (
     ADAPTER,
+    TOKENIZER_FILES,
     WEIGHT_FILES,
     Checkpoint,
-    fingerprint,
     read_json,
     weight_files,
 )
 from setsc.models.families import FAMILIES
+from setsc.storage import note_on, recall, remember
 
 _ENGLISH = {
     "deberta": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
@@ -41,6 +46,9 @@ ALIASES = {
 }
 _BY_NAME = {hub_id.split("/")[1].lower(): hub_id for hub_id in ALIASES.values()} | ALIASES
 _SMALL_FILE = re.compile(r"(\d_\w+/)?[^/]+\.(json|txt|jinja|model)")
+_WORTH_REMEMBERING = 32 << 20
+_WORTH_A_BAR = 1 << 30
+_SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json")
 
 
 def full_name(name: str) -> str:
@@ -207,3 +215,33 @@ def _explained(hub_id: str) -> Iterator[None]:
             f"Could not download {hub_id} ({first_line(error)}). Check the connection and disk "
             "space and run again, or give --model a local folder."
         ) from None
+
+
+def fingerprint(folder: Path, base: Checkpoint | None = None) -> str:
+    # A folder may or may not carry the older tokenizer files beside tokenizer.json.
+    has_one = (folder / "tokenizer.json").is_file()
+    tokenizer = ["tokenizer.json"] if has_one else [*TOKENIZER_FILES, "merges.txt"]
+    names = [*_SETTINGS, *tokenizer, "chat_template.jinja", "1_Pooling/config.json", ADAPTER]
+    files = [*weight_files(folder), *(folder / name for name in names)]
+    listing = "".join(f"{file.name} {_digest(file)}\n" for file in files if file.is_file())
+    listing += base.revision if base else ""
+    return "sha256:" + hashlib.sha256(listing.encode()).hexdigest()
+
+
+def _digest(file: Path) -> str:
+    """A large file's hash is remembered by its place, size and time."""
+    stat = file.stat()
+    identity = f"{file.resolve()!r} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+    note = note_on("weights-v1", identity)
+    if len(remembered := recall(note)) == 64:
+        return remembered
+    console = Console(stderr=True)
+    slow = stat.st_size >= _WORTH_A_BAR
+    if slow:
+        log.info(f"Hashing {file.name} ({size_text(stat.st_size)}), once.")
+    hidden = not (slow and console.is_terminal and log.isEnabledFor(logging.INFO))
+    with progress.open(file, "rb", console=console, transient=True, disable=hidden) as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+    if stat.st_size >= _WORTH_REMEMBERING:
+        remember(note, digest)
+    return digest

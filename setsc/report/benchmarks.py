@@ -56,9 +56,6 @@ class Benchmark:
     def caveats(self) -> str:
         return f"{self.comparable} {RECIPE_DIFFERENCES}"
 
-    def is_in(self, data_dir: Path) -> bool:
-        return (data_dir / self.name).is_dir() or data_dir.resolve().name == self.name
-
     def load(self, data_dir: Path | None) -> tuple[Dataset, Dataset]:
         """The dev and test slices."""
         if data_dir is None:

@@ -239,10 +239,8 @@ class _OrderTrial:
                 f"--by {by}:ymd, or --by {by}:{chosen.order} if the year comes last."
             )
         if self.undated:
-            log.info(
-                f"{source}: {chosen.column!r} has no date in {counted(self.undated, 'row')}. "
-                "Undated rows make a group of their own, with no name."
-            )
+            notice = f"{source}: {chosen.column!r} has no date in {counted(self.undated, 'row')}."
+            log.info(f"{notice} Undated rows make a group of their own, with no name.")
         return chosen
 
 

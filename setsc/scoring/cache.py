@@ -256,10 +256,8 @@ class ScoreCache:
         for file in self._files():
             if file.exists():
                 file.replace(f"{file}.damaged")
-        log.warning(
-            f"The score cache was damaged ({first_line(error)}). It is set aside as "
-            f"{self.path}.damaged, and a new one begun."
-        )
+        notice = f"The score cache was damaged ({first_line(error)})."
+        log.warning(f"{notice} It is set aside as {self.path}.damaged, and a new one begun.")
 
 
 class NoCache(ScoreCache):

@@ -82,10 +82,8 @@ class PairBlock:
                 f"{next(iter(self._why_unscored.values()))}. Check --model and --prompt and, if "
                 "the documents are too long for it, lower --max-tokens."
             )
-        log.warning(
-            f"{self.spec.model!r} gave no score for some pairs. They get no label, and the next "
-            "run asks again."
-        )
+        notice = f"{self.spec.model!r} gave no score for some pairs."
+        log.warning(f"{notice} They get no label, and the next run asks again.")
 
     def _lacking(self) -> np.ndarray:
         known = ~np.isnan(self.scores)

@@ -49,9 +49,6 @@ class Frame:
     def length(self, document: list[int]) -> int:
         return len(self.before) + min(len(document), self.room) + len(self.after)
 
-    def cuts(self, document: list[int]) -> bool:
-        return len(document) > self.room
-
 
 class Framer(ABC):
     canvas_text = ""  # what a second pass reads, for a person to see

@@ -67,7 +67,7 @@ class JointScorer:
                 np.repeat([listing.row for listing in group], sizes),
                 np.concatenate([listing.columns for listing in group]),
                 np.concatenate(scores).astype(np.float32),
-                np.repeat([listing.frame.cuts(listing.document) for listing in group], sizes),
+                np.repeat([len(each.document) > each.frame.room for each in group], sizes),
             )
 
     def listings(

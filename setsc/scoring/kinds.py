@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from setsc.messages import SetscError
 from setsc.models import hub
-from setsc.models.checkpoint import Checkpoint, fingerprint, is_deberta_v3
+from setsc.models.checkpoint import Checkpoint, is_deberta_v3
 from setsc.models.devices import Hardware
+from setsc.models.hub import fingerprint
 from setsc.models.static import StaticTable
 from setsc.models.tokenizer import load_tokenizer
 from setsc.scoring import frames

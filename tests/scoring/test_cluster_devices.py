@@ -1,6 +1,7 @@
 """Which device a cluster's workers get, on made-up machines."""
 
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -25,13 +26,13 @@ def host_with(monkeypatch):
     return make
 
 
-def test_a_worker_whose_gpu_failed_is_still_asked_for_one(host_with, tiny):
+def test_a_worker_whose_gpu_failed_is_still_asked_for_one(host_with, tiny, monkeypatch):
     host = host_with(3, FAILED, A100, T4)
     assert host.hardware == T4
-    devices = []
-    host.run = lambda calls: [devices.append(device) or [] for _, device, *_ in calls]
+    host.client = MagicMock()
+    monkeypatch.setattr(cluster, "as_completed", MagicMock())
     list(host.embed(spec_for(tiny("embedder")), ["Hi"]))
-    assert devices == ["cuda"]
+    assert [call.args[1] for call in host.client.submit.call_args_list] == ["cuda"]
 
 
 def test_workers_may_outnumber_the_gpus_only_if_none_works(host_with):

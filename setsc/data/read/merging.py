@@ -144,10 +144,8 @@ def check_for_unique(tables: Sequence[Table], files: Sequence[Path]) -> None:
             raise UsageError(f"{fault} Name one with --id-column.")
     for earlier, later in pairwise(filter(Path.is_file, files)):
         if earlier.stat().st_mtime > later.stat().st_mtime + _SAVED_TOGETHER:
-            log.info(
-                f"Hint: --unique prefers the rows of {later}, though {earlier} is newer. Name the "
-                "newest last."
-            )
+            notice = f"Hint: --unique prefers the rows of {later}, though {earlier} is newer."
+            log.info(f"{notice} Name the newest last.")
             break
 
 

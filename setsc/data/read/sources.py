@@ -138,10 +138,8 @@ def hint_at_lines(table: Table) -> None:
     if table.unit == "file":
         text = next(table.rows()).cells["text"]
         if (count := sum(bool(line.strip()) for line in text.split("\n"))) >= _MANY_LINES:
-            log.info(
-                f"{table.name} is read as one document. If each of its {count} lines is one, add "
-                "--lines."
-            )
+            notice = f"{table.name} is read as one document."
+            log.info(f"{notice} If each of its {count} lines is one, add --lines.")
 
 
 def line_rows(stream: IO[str], source: str, is_asked: bool = True) -> Iterator[Row]:
