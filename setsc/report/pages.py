@@ -9,7 +9,7 @@ from typing import Any
 
 from setsc.messages import INTERVAL, Sentence, visible
 from setsc.report.ratings import Evaluated, Rating
-from setsc.report.sections import Section, about_baseline, alerts, lead
+from setsc.report.sections import Section, alerts, lead
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -26,9 +26,7 @@ def markdown(title: str, result: Rating, sections: Sequence[Section]) -> str:
     parts = [f"# {_plain(title)}"]
     for spec in result.profile.recipe.scorers:
         parts.append(_plain(f"Model: {spec.model}. Prompt: {spec.wording}"))
-    parts.append(lead(result.measures))
-    if isinstance(result, Evaluated) and (said := about_baseline(result)):
-        parts.append(_plain(said))
+    parts += [lead(result.measures), *map(_plain, alerts(result))]
     for section in sections:
         table = markdown_table(section.header, section.rows, section.text_columns)
         parts.append(f"## {_plain(section.title)}")

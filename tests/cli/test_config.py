@@ -105,7 +105,9 @@ def test_a_check_of_an_unlike_corpus_finds_the_fall(profile, on_cpu, setsc, monk
     monkeypatch.setattr("setsc.cli.label._serve", all_are_thanks)
     setsc(*drawing)
     setsc("label", "check.xlsx")
-    assert "was made: crash (precision), thanks (recall)" in setsc(*checking).stdout
+    fell = "was made: crash (precision), thanks (recall)"
+    assert fell in setsc(*checking, "--report", "check").stdout
+    assert all(fell in Path(f"check/report.{kind}").read_text("utf-8") for kind in ("md", "html"))
     labels = json.loads(setsc(*checking, "--json").stdout)["labels"]
     assert [label["fell"] for label in labels] == [False, True, True]
     assert labels[1]["stored"]["precision"] > 0.9 > labels[1]["precision"]
