@@ -13,15 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from setsc.data.dataset import Dataset
 from setsc.data.gold.finding import GoldOptions
 from setsc.data.gold.reading import read_labelled
-from setsc.data.labels import (
-    Label,
-    LabelNames,
-    catch_all,
-    is_otherwise,
-    make_labels,
-    tidy,
-    without_otherwise,
-)
+from setsc.data.labels import Label, LabelNames, catch_all, make_labels, tidy, without_otherwise
 from setsc.data.predictions import Predictions
 from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import read_labels
@@ -323,7 +315,7 @@ def labelled_from(
     cells: list[dict[str, Any]]
     named = sorted({tidy(name) for row in rows for name in row if isinstance(name, str)})
     if named:
-        labels = labels or make_labels(("y", n) for n in named if not is_otherwise(n, otherwise))
+        labels = labels or without_otherwise(make_labels(("y", name) for name in named), otherwise)
         cells = [{"y": "; ".join(str(v) for v in row if not _is_missing(v))} for row in rows]
     else:
         names = _flag_names(columns, labels)

@@ -93,6 +93,18 @@ class Sheet:
         return f"{self.file.name} has answers for {self.answered} of {asked}"
 
 
+@dataclass(frozen=True)
+class Need:
+    """A sheet of rows or, if it is `about` some labels, of questions."""
+
+    why: str
+    count: int  # 0 for questions on dev's own rows
+    about: Sequence[int] = ()
+    passed_over: frozenset[str] = frozenset()  # the keys of texts from which no row is drawn
+    may_wait: bool = False  # until the documents have been labelled
+    pays: bool = True
+
+
 class Project:
     def __init__(self, path: Path, reading: ReadOptions) -> None:
         self.path = path
@@ -219,65 +231,21 @@ class Project:
         said = f"{self.labels_file} has changed since the profile, in: {changed}."
         return said if changed else None
 
-
-def with_former_names(labels: Sequence[Label], earlier: Sequence[Label]) -> tuple[Label, ...]:
-    """A new name with the description of one that has gone is the same label."""
-    found = list(labels)
-    _, new = differences(earlier, labels)
-    for old in earlier:
-        names = LabelNames(found)
-        fresh = (place for place, each in enumerate(found) if each.name in new)
-        alike = [place for place in fresh if found[place].description == old.description]
-        place = names.find(old.name)
-        if place is None and len(alike) == 1:
-            place = alike[0]
-        if place is not None:
-            former = (name for name in (old.name, *old.was) if not names.knows(name))
-            found[place] = replace(found[place], was=(*found[place].was, *former))
-    return tuple(found)
-
-
-def differences(earlier: Sequence[Label], labels: Sequence[Label]) -> tuple[list[str], list[str]]:
-    """The names that have gone, and those that are new. A name such as "other" is neither."""
-    names = LabelNames(labels)
-    places = {old.name: names.find(old.name) for old in earlier}
-    gone = [name for name, place in places.items() if place is None]
-    new = [each.name for place, each in enumerate(labels) if place not in places.values()]
-    return list(filterfalse(CATCH_ALL.fullmatch, gone)), list(filterfalse(CATCH_ALL.fullmatch, new))
-
-
-@dataclass(frozen=True)
-class Need:
-    """A sheet of rows or, if it is `about` some labels, of questions."""
-
-    why: str
-    count: int  # 0 for questions on dev's own rows
-    about: Sequence[int] = ()
-    passed_over: frozenset[str] = frozenset()  # the keys of texts from which no row is drawn
-    may_wait: bool = False  # until the documents have been labelled
-    pays: bool = True
-
-
-class Plan:
-    def __init__(self, project: Project) -> None:
-        self.project = project
-
     @cached_property
     def labelled(self) -> tuple[Dataset, list[Question]]:
-        project = self.project
-        if not project.profile:
+        if not self.profile:
             raise UsageError("Questions build on a profile. Run `setsc calibrate` first.")
-        recipe = project.profile.recipe
-        otherwise = recipe.otherwise or catch_all(project.labels)
-        gold = GoldOptions(otherwise=otherwise, dropped=project.dropped)
-        return load_dataset(project.answered, project.labels_for(recipe), gold)
+        recipe = self.profile.recipe
+        otherwise = recipe.otherwise or catch_all(self.labels)
+        gold = GoldOptions(otherwise=otherwise, dropped=self.dropped)
+        return load_dataset(self.answered, self.labels_for(recipe), gold)
 
     @cached_property
     def trust(self) -> dict[str, Trust]:
         """By each label's present name."""
-        labels = self.project.labels
+        labels = self.labels
         names = LabelNames(labels)
-        stored = self.project.profile.record.trust if self.project.profile else {}
+        stored = self.profile.record.trust if self.profile else {}
         places = ((names.find(name), trust) for name, trust in stored.items())
         return {labels[place].name: trust for place, trust in places if place is not None}
 
@@ -285,15 +253,15 @@ class Plan:
     def keys_by_export(self) -> dict[str, set[str]]:
         """Of its texts, without those that an earlier export has."""
         found: dict[str, set[str]] = {}
-        for name in self.project.exports:
-            rows = Corpus([name], self.project.reading)
+        for name in self.exports:
+            rows = Corpus([name], self.reading)
             keys = {sheet_key(row) for row in rows if row.text.strip()}
             found[name] = keys.difference(*found.values())
         return found
 
     @cached_property
     def need(self) -> Need:
-        if all(file.has_questions for file in self.project.answered):
+        if all(file.has_questions for file in self.answered):
             return Need("Random rows come first, since every figure rests on them.", DEV_ROWS)
         if later := self._for_later_labels():
             return later
@@ -338,31 +306,55 @@ class Plan:
 
     @property
     def why_calibrate(self) -> str | None:
-        project = self.project
-        if project.profile and project.profile.record.dev.answers != project.answers_digest:
+        if self.profile and self.profile.record.dev.answers != self.answers_digest:
             unlearned = "The sheets have answers that the profile has not learned."
-            return project.why_unusable or unlearned
-        return project.why_unusable
+            return self.why_unusable or unlearned
+        return self.why_unusable
 
     @property
     def why_classify(self) -> str | None:
-        project = self.project
-        flags = read_toml(project.path)
-        named = (flags | project.table | flags.get("classify", {})).get("output")
-        output = project.path.parent / named if named else project.output
+        flags = read_toml(self.path)
+        named = (flags | self.table | flags.get("classify", {})).get("output")
+        output = self.path.parent / named if named else self.output
         if not output.exists():
             return "The documents have not been labelled yet."
-        inputs = [project.path, project.profile_file, *project.paths("documents")]
+        inputs = [self.path, self.profile_file, *self.paths("documents")]
         written = output.stat().st_mtime
         newer = [str(path) for path in inputs if path.exists() and path.stat().st_mtime > written]
         return f"{output} is older than {some(newer)}." if newer else None
 
     @property
     def next_command(self) -> list[str]:
-        if self.project.unfinished or not self.project.answered:
+        if self.unfinished or not self.answered:
             return ["label"]
         if self.why_calibrate:
             return ["calibrate"]
         if self.need.pays and not (self.need.may_wait and self.why_classify):
             return ["label"]
         return ["classify"] if self.why_classify else ["add", "FILE"]
+
+
+def with_former_names(labels: Sequence[Label], earlier: Sequence[Label]) -> tuple[Label, ...]:
+    """A new name with the description of one that has gone is the same label."""
+    found = list(labels)
+    _, new = differences(earlier, labels)
+    for old in earlier:
+        names = LabelNames(found)
+        fresh = (place for place, each in enumerate(found) if each.name in new)
+        alike = [place for place in fresh if found[place].description == old.description]
+        place = names.find(old.name)
+        if place is None and len(alike) == 1:
+            place = alike[0]
+        if place is not None:
+            former = (name for name in (old.name, *old.was) if not names.knows(name))
+            found[place] = replace(found[place], was=(*found[place].was, *former))
+    return tuple(found)
+
+
+def differences(earlier: Sequence[Label], labels: Sequence[Label]) -> tuple[list[str], list[str]]:
+    """The names that have gone, and those that are new. A name such as "other" is neither."""
+    names = LabelNames(labels)
+    places = {old.name: names.find(old.name) for old in earlier}
+    gone = [name for name, place in places.items() if place is None]
+    new = [each.name for place, each in enumerate(labels) if place not in places.values()]
+    return list(filterfalse(CATCH_ALL.fullmatch, gone)), list(filterfalse(CATCH_ALL.fullmatch, new))

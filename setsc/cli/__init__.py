@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from setsc.cli import calibrate, classify, distill, inspecting, label, project, sample, serve
+from setsc.cli import calibrate, classify, deploying, inspecting, label, project, sample
 from setsc.cli.command import command
 from setsc.cli.eval import evaluate
 from setsc.cli.terminal import out, say
@@ -84,9 +84,9 @@ _COMMANDS: dict[str, list[tuple[Callable[..., None], str]]] = {
         (evaluate, "profile_file dev_file model report"),
         (inspecting.explain, "texts label profile_file"),
         (inspecting.diagnose, "labels model"),
-        (distill.distill, "profile_file student output"),
-        (distill.export, "folder"),
-        (serve.serve, "profile_file port"),
+        (deploying.distill, "profile_file student output"),
+        (deploying.export, "folder"),
+        (deploying.serve, "profile_file port"),
         (prompts, ""),
         (cache, ""),
     ],

@@ -256,9 +256,8 @@ def _commands_served(
 def _as_typed(value: Any, key: str, option: Any, folder: Path, place: str) -> str:
     """With a path made relative to the file."""
     if isinstance(value, list | dict) or not str(value).strip("\0") or "\0" in str(value):
-        raise UsageError(
-            f"{place} must be one value, and not {json.dumps(value, default=str)[:60]}."
-        )
+        found = json.dumps(value, default=str)[:60]
+        raise UsageError(f"{place} must be one value, and not {found}.")
     text = str(value)
     is_file = option.metavar in ("FILE", "DIR", "OLD")
     if is_file or key in _PERHAPS_FILES:

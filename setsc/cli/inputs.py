@@ -9,11 +9,7 @@ from typing import Annotated
 import typer
 
 from setsc.cli.terminal import TerminalProgress, hide_notices, next_step
-from setsc.data.labels import (
-    Label,
-    make_labels,
-    without_otherwise,
-)
+from setsc.data.labels import Label, make_labels, without_otherwise
 from setsc.data.read.documents import Corpus
 from setsc.data.read.label_files import read_labels
 from setsc.data.sampling import CorpusSample
@@ -23,7 +19,7 @@ from setsc.fit.runtime import Runtime
 from setsc.messages import SetscError, UsageError, counted, log, some
 from setsc.profile import Profile
 from setsc.profile.format import load_profile
-from setsc.project import Plan, Project
+from setsc.project import Project
 from setsc.scoring.kinds import LocalSpec
 from setsc.settings import Settings
 
@@ -186,4 +182,4 @@ def say_next(project: Project) -> None:
     """From the folder as the command has left it."""
     hide_notices()
     with suppress(SetscError):  # The command that meets the fault will name it.
-        next_step(*Plan(Project(project.path, project.reading)).next_command)
+        next_step(*Project(project.path, project.reading).next_command)

@@ -24,7 +24,7 @@ from setsc.data.write import guard
 from setsc.data.write.guard import claim, is_our_file
 from setsc.data.write.writers import to_json, write_table
 from setsc.messages import SetscError, UsageError, counted
-from setsc.project import Plan, Project, editing
+from setsc.project import Project, editing
 from setsc.report.groups import date_column
 from setsc.settings import Settings
 
@@ -154,7 +154,6 @@ def _remember(
 def status(*, call: Invocation, reading: Reading, as_json: bool = False) -> None:
     """Show the project's files and verdicts, what is out of date, and the next command."""
     project = _project(call)
-    plan = Plan(project)
     found: dict[str, Any] = {"exports": list(map(str, project.paths("documents")))}
     found |= {"sheets": [], "labels": [], "out_of_date": [], "advice": "", "next": "setsc status"}
     hide_notices()
@@ -164,13 +163,13 @@ def status(*, call: Invocation, reading: Reading, as_json: bool = False) -> None
             found["sheets"].append({"file": sheet.file.name} | sizes)
         profile = project.profile
         for label in project.labels_for(profile.recipe) if profile else project.labels:
-            trust = plan.trust.get(label.name)
+            trust = project.trust.get(label.name)
             rated: dict[str, Any] = {"verdict": trust.verdict if trust else "unknown"}
             rated["support"] = trust.support if trust else 0
             found["labels"].append({"name": label.name} | rated)
-        found["out_of_date"] = list(filter(None, [plan.why_calibrate, plan.why_classify]))
-        found["advice"] = "" if plan.why_calibrate else plan.need.why
-        found["next"] = " ".join(["setsc", *plan.next_command])
+        found["out_of_date"] = list(filter(None, [project.why_calibrate, project.why_classify]))
+        found["advice"] = "" if project.why_calibrate else project.need.why
+        found["next"] = " ".join(["setsc", *project.next_command])
     except SetscError as error:  # It is the one thing to mend, and the rest is still worth showing.
         found["out_of_date"] = [str(error)]
     if as_json:

@@ -5,14 +5,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from setsc.cli.terminal import say
-from setsc.data.read.documents import Corpus, Survey, Watcher
+from setsc.data.read.documents import Corpus, Survey
 from setsc.data.write import guard
 from setsc.data.write.guard import claim, unused, write_file
 from setsc.data.write.outputs import KeptFormat
 from setsc.data.write.writers import to_json
 from setsc.messages import UsageError, explained, log
 from setsc.report import pages
-from setsc.report.figures import write_summary
+from setsc.report.corpus import CorpusReport
+from setsc.report.figures import findings_json, write_figures, write_summary
 from setsc.report.findings import Classified
 from setsc.report.groups import trial_of
 from setsc.report.numbers import NumberColumn, NumberTrial
@@ -24,11 +25,7 @@ PAGE = "report.html"
 PREDICTIONS = "predictions.jsonl"
 MEASURED = {"report.json": guard.METRICS, "report.md": guard.MARKDOWN, PAGE: guard.PAGE}
 EVALUATED = {PREDICTIONS: guard.PREDICTIONS} | MEASURED
-REPORT_FILES = {
-    PAGE: guard.PAGE,
-    "findings.json": guard.FINDINGS,
-    "figures.csv": guard.FIGURES,
-}
+REPORT_FILES = {PAGE: guard.PAGE, "findings.json": guard.FINDINGS, "figures.csv": guard.FIGURES}
 
 
 def prepare(
@@ -99,8 +96,8 @@ class Summarising:
         if self.outcome:
             outcome = NumberTrial(NumberColumn.asked_for(self.outcome, corpus.columns), "--outcome")
         repeats = RepeatTrial()
-        others: list[Watcher | None] = [weight, outcome, repeats if splits else None]
-        survey = (kept or corpus).survey(limit, [*splits, *filter(None, others)])
+        trials = *splits, weight, outcome, repeats if splits else None
+        survey = (kept or corpus).survey(limit, [trial.add for trial in trials if trial])
         seen = corpus.name, list(survey.types)
         return survey, Breakdown(
             [trial.verdict(*seen) for trial in splits],
@@ -113,14 +110,12 @@ class Summarising:
         """Returns those that are worth naming."""
         if self.summary:
             write_summary(self.summary, result)
+        written = [self.summary] if self.summary else []
         if not self.report:
-            return [self.summary] if self.summary else []
-        from setsc.report.corpus import CorpusReport
-        from setsc.report.figures import findings_json, write_figures
-
+            return written
         page, findings, figures = (self.report / name for name in REPORT_FILES)
         report = CorpusReport(title, result)
         write_page(page, report.page())
         write_file(findings, to_json(findings_json(report), indent=1) + "\n")
         write_figures(figures, report)
-        return [self.summary, page] if self.summary else [page]
+        return [*written, page]

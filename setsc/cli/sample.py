@@ -26,7 +26,7 @@ from setsc.data.write.writers import format_of
 from setsc.messages import SetscError, UsageError, counted
 from setsc.profile import Profile
 from setsc.profile.format import load_profile
-from setsc.project import ON_ONE_LABEL, Need, Plan, Project
+from setsc.project import ON_ONE_LABEL, Need, Project
 from setsc.settings import Settings
 from setsc.workflows.sample import Questioner, at_random, most_instructive
 
@@ -119,18 +119,17 @@ def draw_next(
         if not (sheet.file.has_questions and sheet.answered):
             say(f"{sheet.progress}. Finish it first, or take it out of `sheets` in {project.path}.")
             return
-    plan = Plan(project)
     if questions or about:
-        places = _places(about, plan.labelled[0].labels)
+        places = _places(about, project.labelled[0].labels)
         need = Need("", questions or ON_ONE_LABEL * len(places), places)
     else:
-        need = Need("", limit) if limit else plan.need
+        need = Need("", limit) if limit else project.need
     if need.why:
         say(need.why)
 
     corpus = project.corpus
     if need.about:
-        dev, earlier = plan.labelled
+        dev, earlier = project.labelled
         new = tuple(label.name for n, label in enumerate(dev.labels) if not dev.labels_known[n])
         with started(settings, None, project.profile) as (runtime, profile):
             recipe = replace(profile.recipe, labels=dev.labels, new_labels=new)

@@ -91,10 +91,6 @@ def notices(quiet: bool) -> Iterator[None]:
         err.quiet = False
 
 
-def hide_routine() -> None:
-    log.setLevel(max(log.level, logging.INFO))
-
-
 def hide_notices() -> None:
     """For what follows a command's own work, and only reads its files again."""
     log.setLevel(logging.ERROR)

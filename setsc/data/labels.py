@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import filterfalse
 from numbers import Integral
 
-from setsc.messages import SetscError, UsageError, suggestion
+from setsc.messages import SetscError, UsageError, encodable, suggestion
 
 MAX_LABELS = 10_000
 NO_LABEL = ("none", "(none)", "-")  # what a sheet may say where no label applies
@@ -32,8 +32,7 @@ class Label:
 
 def tidy(text: str) -> str:
     """One spelling for text that looks the same: composed, trimmed, and valid Unicode."""
-    valid = text.encode(errors="replace").decode()
-    return unicodedata.normalize("NFC", valid).replace("\xa0", " ").strip()
+    return unicodedata.normalize("NFC", encodable(text)).replace("\xa0", " ").strip()
 
 
 def fold(name: str) -> str:
@@ -145,8 +144,12 @@ def make_labels(entries: Iterable[tuple[str, object]]) -> tuple[Label, ...]:
     places: dict[str, str] = {}
     for place, entry in entries:
         label = _label(place, entry if isinstance(entry, Mapping) else {"name": entry})
-        if label.name in by_name:
-            raise _repeated(place, by_name[label.name], label)
+        if first := by_name.get(label.name):
+            fault = f"{place}: the label {label.name!r} is repeated"
+            if label.parent in (None, first.parent):
+                raise SetscError(f"{fault}. Keep one of the two.")
+            remedy = f"Give the two different names, such as '{label.parent} {label.name}'."
+            raise SetscError(f"{fault} under another parent. {remedy}")
         if len(by_name) == MAX_LABELS:
             raise SetscError(f"{place}: more than {MAX_LABELS:,} labels. Split the list.")
         by_name[label.name] = label
@@ -157,7 +160,12 @@ def make_labels(entries: Iterable[tuple[str, object]]) -> tuple[Label, ...]:
     by_name = {label.name: label for label in labels}
     for name in by_name:
         _check_lineage(name, by_name, places[name])
-    _check_group_sizes(labels, places)
+    for group, (first_member, *others) in groups_of(labels).items():
+        if labels[first_member].one_of and not others:
+            raise SetscError(
+                f"{places[labels[first_member].name]}: the group {group!r} has only this label, "
+                "which every document would get. Check its spelling, or add the others."
+            )
     return tuple(labels)
 
 
@@ -189,15 +197,6 @@ def _label(place: str, given: Mapping[object, object]) -> Label:
         one_of=text("one_of") or None,
         at_most_one_of=text("at_most_one_of") or None,
         was=tuple(tidy(other) for other in other_names if tidy(other)),
-    )
-
-
-def _repeated(place: str, first: Label, second: Label) -> SetscError:
-    if first.parent == second.parent or not second.parent:
-        return SetscError(f"{place}: the label {second.name!r} is repeated. Keep one of the two.")
-    return SetscError(
-        f"{place}: the label {second.name!r} is repeated under another parent. Give the two "
-        f"different names, such as '{second.parent} {second.name}'."
     )
 
 
@@ -260,13 +259,3 @@ def _check_lineage(name: str, labels: Mapping[str, Label], place: str) -> None:
             )
         seen[step] = None
         step = labels[step].parent
-
-
-def _check_group_sizes(labels: Sequence[Label], places: Mapping[str, str]) -> None:
-    for group, members in groups_of(labels).items():
-        first = labels[members[0]]
-        if len(members) == 1 and first.one_of:
-            raise SetscError(
-                f"{places[first.name]}: the group {group!r} has only this label, which every "
-                "document would get. Check its spelling, or add the others."
-            )

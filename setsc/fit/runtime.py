@@ -270,12 +270,9 @@ def _in_precision(spec: ScorerSpec, settings: Settings, hardware: Hardware) -> S
     elif settings.int8 and not spec.int8:
         changed = specs.in_eight_bits(changed, hardware)
     if changed != spec:
-        log.warning(
-            "The profile was calibrated in %s and this run uses %s, so probabilities %s.",
-            spec.precision,
-            changed.precision,
-            "will differ" if "float8" in (spec.dtype, changed.dtype) else "may differ slightly",
-        )
+        differ = "will differ" if "float8" in (spec.dtype, changed.dtype) else "may differ slightly"
+        notice = f"The profile was calibrated in {spec.precision} and this run uses"
+        log.warning(f"{notice} {changed.precision}, so probabilities {differ}.")
     return changed
 
 

@@ -21,6 +21,7 @@ from setsc.settings import Settings
 DEFAULT_MODEL = "deberta"  # without a GPU that holds LLaDA
 MULTILINGUAL_MODEL = "mdeberta"
 DEFAULT_EMBEDDER = "minilm"
+_MULTILINGUAL_EMBEDDER = "multilingual-minilm"
 LARGER_EMBEDDER = "e5-base"
 _MULTILINGUAL = re.compile("multilingual|xlm|mdeberta|xnli", re.IGNORECASE)
 # LLaDA's weights and a batch: 15 GB in half precision, 8 GB with 8-bit weights.
@@ -60,8 +61,7 @@ def make_specs(
             chosen = MULTILINGUAL_MODEL
         return hub.find(chosen)
 
-    checkpoints = map(checkpoint_of, names)
-    local = [_spec(checkpoint, settings, hardware) for checkpoint in checkpoints]
+    local = [_spec(checkpoint_of(name), settings, hardware) for name in names]
     specs = tuple(dict.fromkeys([*remote, *local]))
     if settings.mode not in (None, "per-label") and not any(spec.joint for spec in specs):
         raise UsageError(
@@ -105,10 +105,11 @@ class Helpers:
         self, specs: Sequence[ScorerSpec], texts: Sequence[str] = ()
     ) -> EmbedderSpec:
         """MiniLM, in as many languages as these models or texts have."""
-        multilingual = {hub.full_name(name) for name in ("mdeberta", "multilingual-minilm")}
+        multilingual = {
+            hub.full_name(name) for name in (MULTILINGUAL_MODEL, _MULTILINGUAL_EMBEDDER)
+        }
         is_multilingual = any(spec.model in multilingual for spec in specs) or are_foreign(texts)
-        name = "multilingual-minilm" if is_multilingual else DEFAULT_EMBEDDER
-        return self.embedder_named(name)
+        return self.embedder_named(_MULTILINGUAL_EMBEDDER if is_multilingual else DEFAULT_EMBEDDER)
 
     def embedder_for_table(self, teacher: Sequence[ScorerSpec]) -> EmbedderSpec:
         """For a static student, which must have its teacher's languages."""
@@ -116,21 +117,18 @@ class Helpers:
         if own := [spec for spec in others if isinstance(spec, EmbedderSpec) or spec.is_lookup]:
             return self.embedder_named(own[0].model)
         is_multilingual = any(_MULTILINGUAL.search(spec.model) for spec in others)
-        name = "multilingual-minilm" if is_multilingual else DEFAULT_EMBEDDER
-        return self.embedder_named(name)
+        return self.embedder_named(_MULTILINGUAL_EMBEDDER if is_multilingual else DEFAULT_EMBEDDER)
 
     def entailment_model_for(self, specs: Sequence[ScorerSpec]) -> ScorerSpec:
         """The small NLI model, in as many languages as these models have."""
         is_multilingual = any(_MULTILINGUAL.search(spec.model) for spec in specs)
-        name = MULTILINGUAL_MODEL if is_multilingual else DEFAULT_MODEL
-        return self._named(name)
+        return self._named(MULTILINGUAL_MODEL if is_multilingual else DEFAULT_MODEL)
 
     def embedder_named(self, name: str) -> EmbedderSpec:
         spec = self._named(name)
         if not isinstance(spec, EmbedderSpec):
-            raise UsageError(
-                f"This takes an embedding model, such as minilm, and {spec.model} is not one."
-            )
+            wanted = "This takes an embedding model, such as minilm"
+            raise UsageError(f"{wanted}, and {spec.model} is not one.")
         return spec
 
     def _named(self, name: str) -> ScorerSpec:

@@ -7,11 +7,7 @@ import numpy as np
 
 from setsc.data.dataset import FOLDS, Dataset
 from setsc.data.digests import sheet_key, text_digest
-from setsc.data.labels import (
-    catch_all,
-    is_otherwise,
-    places_of,
-)
+from setsc.data.labels import catch_all, is_otherwise, places_of
 from setsc.data.predictions import Decisions
 from setsc.data.sampling import CorpusSample
 from setsc.fit.observing import Observer, as_read, observe, scoring_task
@@ -180,11 +176,9 @@ def warn_of_thin_evidence(profile: Profile, dev: Dataset) -> None:
     if rare := [f"{name} ({count})" for name, count in support.items() if count < FEW_POSITIVES]:
         log.warning(f"Too few positives in dev to trust the figures for: {some(rare)}.")
     if unsupported := profile.head.unsupported:
-        log.warning(
-            "The dev data cannot support the precision or recall target for: %s. Lower the "
-            "target, or label more examples.",
-            some([f"{names[label]} ({why})" for label, why in unsupported.items()]),
-        )
+        listed = some([f"{names[label]} ({why})" for label, why in unsupported.items()])
+        notice = f"The dev data cannot support the precision or recall target for: {listed}."
+        log.warning(f"{notice} Lower the target, or label more examples.")
 
 
 def warn_if_unlike(dev: Dataset, held_out: Decisions, on_corpus: np.ndarray) -> None:

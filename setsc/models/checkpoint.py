@@ -78,9 +78,8 @@ def kind_of(config: Config, name: str, has_modules: bool) -> str:
                 raise
     about = f"{name}: the architecture {architecture or 'unnamed'} is not supported."
     if "model_type" in config and _needs_its_own_code(config):
-        raise SetscError(
-            f"{about} It needs the code that comes with it, which setsc never runs. {ELSEWHERE}"
-        )
+        cause = "It needs the code that comes with it, which setsc never runs."
+        raise SetscError(f"{about} {cause} {ELSEWHERE}")
     if architecture.endswith("ForSequenceClassification"):
         nli_classes(config, name)
         return "nli"

@@ -1,28 +1,19 @@
 """From an alias, hub id or folder to a checkpoint. Weights are fetched last, and only on demand."""
 
 import hashlib
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from rich import progress
-from rich.console import Console
 
 from setsc.messages import SetscError, first_line, log, size_text, suggestion
-from setsc.models.checkpoint import (
-    ADAPTER,
-    TOKENIZER_FILES,
-    WEIGHT_FILES,
-    Checkpoint,
-    read_json,
-    weight_files,
-)
+from setsc.models.checkpoint import ADAPTER, TOKENIZER_FILES, WEIGHT_FILES, Checkpoint, weight_files
 from setsc.models.families import FAMILIES
 from setsc.storage import note_on, recall, remember
 
@@ -47,7 +38,7 @@ ALIASES = {
 _BY_NAME = {hub_id.split("/")[1].lower(): hub_id for hub_id in ALIASES.values()} | ALIASES
 _SMALL_FILE = re.compile(r"(\d_\w+/)?[^/]+\.(json|txt|jinja|model)")
 _WORTH_REMEMBERING = 32 << 20
-_WORTH_A_BAR = 1 << 30
+_WORTH_A_NOTICE = 1 << 30
 _SETTINGS = ("config.json", "tokenizer_config.json", "sentence_bert_config.json", "modules.json")
 
 
@@ -78,11 +69,12 @@ def find(name: str, revision: str | None = None) -> Checkpoint:
     return _on_hub(hub_id, asked or revision)
 
 
-def _base_of(folder: Path) -> Checkpoint:
-    """The model to which the adapter in this folder is added."""
+def _base_of(adapter: Checkpoint) -> Checkpoint:
+    """The model to which it is added."""
+    folder = adapter.folder
     if any(not file.name.startswith("adapter") for file in weight_files(folder)):
         raise SetscError(f"{folder} holds both a model and an adapter. Give each its own folder.")
-    settings = read_json(folder / ADAPTER)
+    settings = adapter.json(ADAPTER)
     name = str(settings.get("base_model_name_or_path"))
     if (Path(name) / ADAPTER).exists():
         raise SetscError(f"{folder / ADAPTER} names an adapter as its base. Name the model there.")
@@ -98,11 +90,12 @@ def _base_of(folder: Path) -> Checkpoint:
 
 
 def _in_folder(folder: Path) -> Checkpoint:
-    base = _base_of(folder) if (folder / ADAPTER).is_file() else None
+    found = Checkpoint(str(folder), folder, "")
+    base = _base_of(found) if (folder / ADAPTER).is_file() else None
     if not base and not (folder / "config.json").is_file():
         raise SetscError(f"{folder} has no config.json. Give --model the folder that holds it.")
-    _ = Checkpoint(str(folder), folder, "", base).kind  # Refuse it before hashing gigabytes.
-    return Checkpoint(str(folder), folder, fingerprint(folder, base), base)
+    _ = replace(found, base=base).kind  # Refuse it before hashing gigabytes.
+    return replace(found, revision=fingerprint(folder, base), base=base)
 
 
 @cache
@@ -201,9 +194,8 @@ def _explained(hub_id: str) -> Iterator[None]:
     except SetscError:
         raise
     except huggingface_hub.errors.GatedRepoError:
-        raise SetscError(
-            f"{hub_id} is gated. Accept its terms on huggingface.co, then run `hf auth login`."
-        ) from None
+        remedy = "Accept its terms on huggingface.co, then run `hf auth login`."
+        raise SetscError(f"{hub_id} is gated. {remedy}") from None
     except Exception as error:  # The hub client's transport, and so its errors, vary by release.
         response: Any = getattr(error, "response", None)
         if getattr(response, "status_code", None) in (401, 403, 404):
@@ -235,13 +227,10 @@ def _digest(file: Path) -> str:
     note = note_on("weights-v1", identity)
     if len(remembered := recall(note)) == 64:
         return remembered
-    console = Console(stderr=True)
-    slow = stat.st_size >= _WORTH_A_BAR
-    if slow:
+    if stat.st_size >= _WORTH_A_NOTICE:
         log.info(f"Hashing {file.name} ({size_text(stat.st_size)}), once.")
-    hidden = not (slow and console.is_terminal and log.isEnabledFor(logging.INFO))
-    with progress.open(file, "rb", console=console, transient=True, disable=hidden) as stream:
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+    with file.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
     if stat.st_size >= _WORTH_REMEMBERING:
         remember(note, digest)
     return digest

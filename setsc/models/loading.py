@@ -109,9 +109,7 @@ class LoadedModels:
     def _room(self, hardware: Hardware) -> int:
         sizes = [each.size for key, each in self._models.items() if key.device == hardware.device]
         room = hardware.memory - sum(sizes)
-        if hardware.is_cpu:
-            return min(room, psutil.virtual_memory().available)
-        return room
+        return min(room, psutil.virtual_memory().available) if hardware.is_cpu else room
 
     def _drop_oldest(self, device: str, sparing: _Key | None = None) -> bool:
         for key in self._models:

@@ -81,9 +81,8 @@ class Benchmark:
         from setsc.data.arrow import dataset_table, load_split
 
         if not self.hub:
-            raise SetscError(
-                f"{self.name} is not on the hub (it is Zenodo record 6344750). {OFFLINE}"
-            )
+            fault = f"{self.name} is not on the hub (it is Zenodo record 6344750)."
+            raise SetscError(f"{fault} {OFFLINE}")
         try:
             splits = self.dev_split, self.test_split
             data = {split: load_split(self.hub, split) for split in splits}

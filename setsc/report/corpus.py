@@ -58,14 +58,6 @@ class Entry:
     others: list[Quote]  # from the groups that it was set against, if it has too few of its own
 
 
-@dataclass(frozen=True)
-class Pair:
-    first: str
-    second: str
-    documents: int
-    lift: float
-
-
 class CorpusReport:
     def __init__(self, title: str, result: Classified) -> None:
         assert result.store is not None
@@ -143,8 +135,8 @@ class CorpusReport:
         return [name for name in names if name in trust and name not in self.result.outdated]
 
     @cached_property
-    def pairs(self) -> list[Pair]:
-        """The commonest of those that meet more often than chance has them."""
+    def pairs(self) -> list[tuple[str, str, int, float]]:
+        """Two labels that meet more often than by chance, their documents, and the lift."""
         profile = self.result.profile
         if not len(self.store):
             return []
@@ -155,14 +147,12 @@ class CorpusReport:
             lifts[child, parents] = lifts[parents, child] = 0
         pairs = sorted(np.argwhere(np.triu(lifts > 1, 1)).tolist(), key=lambda at: -together[*at])
         names = profile.names
-        return [
-            Pair(names[one], names[other], int(together[one, other]), lifts[one, other])
-            for one, other in pairs[:_PAIRS_SHOWN]
-        ]
+        shown = pairs[:_PAIRS_SHOWN]
+        return [(names[a], names[b], int(together[a, b]), lifts[a, b]) for a, b in shown]
 
     @property
     def sections(self) -> list[Section]:
-        rows = [[p.first, p.second, f"{p.documents:,}", f"{p.lift:.1f}×"] for p in self.pairs]
+        rows = [[*names, f"{count:,}", f"{lift:.1f}×"] for *names, count, lift in self.pairs]
         header = ["Label", "With", "Documents", "Against chance"]
         note = "“Against chance” is how many times as often the two meet as unrelated labels would."
         sections = [Section("Labels that occur together", header, rows, note, text_columns=2)]

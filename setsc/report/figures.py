@@ -178,9 +178,9 @@ def _shares(report: CorpusReport) -> Iterator[_Figure]:
         for chart in panel.charts:
             for mark in chart.marks:
                 yield from _of_mark(mark, chart.title, split=column, group=groups[mark.name])
-    for pair in report.pairs:
-        yield _Figure("together", pair.first, pair.documents, group=pair.second)
-        yield _Figure("against_chance", pair.first, pair.lift, group=pair.second)
+    for first, second, documents, lift in report.pairs:
+        yield _Figure("together", first, documents, group=second)
+        yield _Figure("against_chance", first, lift, group=second)
 
 
 def _of_mark(mark: Mark, label: str, **where: Any) -> Iterator[_Figure]:
@@ -195,11 +195,8 @@ def _findings(report: CorpusReport) -> Iterator[_Figure]:
         finding = reasons.finding
         split = report.result.splits[finding.split]
         label = report.result.summary.columns[finding.label]
-        figures = {
-            "share": finding.inside.best,
-            "reference_share": finding.outside.best,
-            "count": finding.inside.count,
-        }
+        figures = {"share": finding.inside.best, "reference_share": finding.outside.best}
+        figures["count"] = finding.inside.count
         group = split.named(finding.groups)
         for name, value in figures.items():
             yield _Figure(f"{finding.kind}_{name}", label, value, split=split.column, group=group)

@@ -61,9 +61,8 @@ class Grouping:
         if is_undated(value):
             return ""
         if not (period := period_of(value, self.order, self.period)):
-            raise SetscError(
-                f"{document.place}: {value[:40]!r} in {self.column!r} {self._why(value)}"
-            )
+            where = f"{document.place}: {value[:40]!r} in {self.column!r}"
+            raise SetscError(f"{where} {self._why(value)}")
         return period
 
     def _why(self, value: str) -> str:
@@ -332,7 +331,7 @@ def date_column(corpus: Corpus) -> str | None:
     for column in sorted(found, key=lambda name: not _WHEN_IT_CAME.search(name)):
         trial = trial_of(f"{column}:month", corpus.columns)
         try:
-            return trial.verdict(corpus.name, list(corpus.survey(None, [trial]).types)).column
+            return trial.verdict(corpus.name, list(corpus.survey(None, [trial.add]).types)).column
         except SetscError as error:
             log.warning(f"The report is not split by {column!r}. {error}")
     return None

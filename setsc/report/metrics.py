@@ -18,6 +18,7 @@ from setsc.report.difference import LEVEL
 BINS = 15
 
 Interval = tuple[float, float]
+Change = Literal["better", "worse", "unclear"]
 _SWAPS = 10_000
 
 
@@ -182,7 +183,7 @@ def squared_error_gains(gold: Dataset, ours: Decisions, theirs: Decisions) -> np
 class LabelChange:
     before: Trust
     after: Trust
-    change: Literal["better", "worse", "unclear"]  # in F1, by more than chance
+    change: Change  # in F1, by more than chance
 
 
 def label_changes(
@@ -199,11 +200,8 @@ def label_changes(
     changes = []
     both = zip(trust_in_labels(gold, before), trust_in_labels(gold, after), strict=True)
     for label, (old, new) in enumerate(both):
-        if label not in clear:
-            changes.append(LabelChange(old, new, "unclear"))
-        else:
-            is_better = (new.f1 or 0) > (old.f1 or 0)
-            changes.append(LabelChange(old, new, "better" if is_better else "worse"))
+        direction: Change = "better" if (new.f1 or 0) > (old.f1 or 0) else "worse"
+        changes.append(LabelChange(old, new, direction if label in clear else "unclear"))
     return changes
 
 

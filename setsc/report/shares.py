@@ -72,17 +72,16 @@ class Shares:
         if not residuals or not tally.with_text or not tally.weight:
             return None
         seen = tally.probabilities(label)
-        rest: Estimate | None = Estimate(0, 0, 0)
-        if seen.documents and not residuals.saw_both_answers:
-            rest = None
-        elif seen.documents and group:
-            rest = residuals.share_in_group(seen)
-        elif seen.documents and tally.has_uneven_weights:
-            rest = residuals.weighted_share(tally.unweighted.probabilities(label), seen)
-        elif seen.documents:
-            rest = residuals.share(seen)
-        if rest is None:
+        if not seen.documents:
+            rest = Estimate(0, 0, 0)
+        elif not residuals.saw_both_answers:
             return None
+        elif group:
+            rest = residuals.share_in_group(seen)
+        elif tally.has_uneven_weights:
+            rest = residuals.weighted_share(tally.unweighted.probabilities(label), seen)
+        else:
+            rest = residuals.share(seen)
         known = float(weighted(tally.known_yes)[label])
         unknown = tally.open_weight(label)
         found = Estimate(*((known + share * unknown) / tally.weight for share in rest))
@@ -111,15 +110,9 @@ class Shares:
     def warnings(self, has_groups: bool) -> list[str]:
         """In words for a reader who has never calibrated."""
         needs_slopes = has_groups or self.total.has_uneven_weights
-        unclear = []
-        lacks_slopes = False
-        for label, residuals in enumerate(self.residuals):
-            if not (residuals and residuals.saw_both_answers and self.total.open_weight(label)):
-                continue
-            if not residuals.slope:
-                lacks_slopes = True
-            elif not residuals.slope.is_clear:
-                unclear.append(self.names[label])
+        learned = ((n, own) for n, own in enumerate(self.residuals) if own and own.saw_both_answers)
+        slopes = {self.names[n]: own.slope for n, own in learned if self.total.open_weight(n)}
+        unclear = [name for name, slope in slopes.items() if slope and not slope.is_clear]
         said = []
         if self.unlike:
             said.append(
@@ -127,11 +120,10 @@ class Shares:
                 "estimated shares may be off. To check, label a new `setsc sample` of them, and "
                 "give it to `setsc eval --profile`."
             )
-        if needs_slopes and lacks_slopes:
+        if needs_slopes and None in slopes.values():
             said.append(
-                "This profile measured no slopes, so the groups' estimates understate a "
-                "change, and their intervals are too narrow. Running `setsc calibrate` again mends "
-                "that."
+                "This profile measured no slopes, so the groups' estimates understate a change, "
+                "and their intervals are too narrow. Running `setsc calibrate` again mends that."
             )
         if needs_slopes and unclear:
             kind = "weighted shares" if self.total.has_uneven_weights else "shares by group"

@@ -16,14 +16,14 @@ from itertools import islice
 
 import numpy as np
 
-from setsc.messages import SetscError, UsageError, excerpt, log
+from setsc.messages import SetscError, UsageError, encodable, excerpt, log
 from setsc.models.devices import Hardware
 from setsc.scoring import connection
 from setsc.scoring.connection import Chat, Connection, Refused, Reply, ServerError, SystemOne
 from setsc.scoring.hosts import OBVIOUS
 from setsc.scoring.matrix import Scored, Workload
 from setsc.scoring.prompts import load_prompt
-from setsc.scoring.spec import Backend, PairSpec, ScorerSpec, Span, window_starts
+from setsc.scoring.spec import Backend, PairSpec, ScorerSpec, Span, windows_of
 from setsc.storage import cache_folder, recall, remember
 
 _AT_ONCE = 8  # requests
@@ -85,12 +85,7 @@ class RemoteBackend(Backend):
         return self.spec.max_tokens * self.dialect.characters_a_token
 
     def windows(self, texts: Sequence[str]) -> list[list[Span]]:
-        room = self._room
-        found = []
-        for text in texts:
-            starts = window_starts(len(text), room)
-            found.append([(start, min(start + room, len(text))) for start in starts])
-        return found
+        return [windows_of(len(text), self._room) for text in texts]
 
     def workload(self, texts: Sequence[str], labels: Sequence[str]) -> Workload:
         each = math.ceil(len(labels) / self.dialect.questions_a_request)
@@ -150,7 +145,7 @@ class RemoteBackend(Backend):
         try:
             while True:
                 for row, columns in islice(waiting, 0 if failure else _AT_ONCE - len(running)):
-                    text = documents[row][: self._room].encode(errors="replace").decode()
+                    text = encodable(documents[row][: self._room])
                     questions = [self.spec.sentence(labels[column]) for column in columns]
                     running[pool.submit(ask, text, questions, given_up)] = (row, columns)
                 if not running:

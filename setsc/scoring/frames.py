@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from itertools import takewhile
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,9 +15,8 @@ from setsc.models.checkpoint import Checkpoint
 from setsc.models.tokenizer import load_tokenizer
 from setsc.scoring.spec import DRAWS, ORDERS, SHORT_DOCUMENT, SWEEPS, Redacted, ScorerSpec
 
-if TYPE_CHECKING:
-    pass
-
+# The tokens before the document, those from it to the answer, and those after the answer.
+_Pieces = tuple[list[int], list[int], list[int]]
 # No tokenizer averages more characters a token, so the rest of a huge document can be skipped.
 _MOST_CHARACTERS_A_TOKEN = 64
 # Fixed, not measured from the labels, so that all of them are asked about the same text.
@@ -149,16 +149,8 @@ class Framer(ABC):
 
 
 def _common_start(first: list[int], second: list[int]) -> list[int]:
-    for index, (ours, theirs) in enumerate(zip(first, second, strict=False)):
-        if ours != theirs:
-            return first[:index]
-    return first[: len(second)]
-
-
-class _Pieces(NamedTuple):
-    before: list[int]  # the document
-    asking: list[int]  # from the document to the answer
-    closing: list[int]
+    both = zip(first, second, strict=False)
+    return [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], both)]
 
 
 class QuestionFramer(Framer):
@@ -180,7 +172,7 @@ class QuestionFramer(Framer):
         head, _, tail = (layout + prompt.reply).partition("{document}")
         asking, _, closing = tail.replace("{end}", end_of_turn).partition("{mask}")
         encode = self.tokenizer.encode_template
-        return _Pieces(encode(head, **fields), encode(asking, **fields), encode(closing))
+        return encode(head, **fields), encode(asking, **fields), encode(closing)
 
     def _ends(self) -> tuple[list[int], list[int]]:
         """The tokens around the whole input. A chat template writes its own start."""
@@ -256,7 +248,8 @@ class MaskFramer(QuestionFramer):
         return one_pass
 
     def _with_masks(self, pieces: _Pieces, count: int) -> Frame:
-        after = list(pieces.asking)
+        before, asking, closing = pieces
+        after = list(asking)
         slots: list[int] = []
         for _slot in range(count):
             if slots:
@@ -264,8 +257,7 @@ class MaskFramer(QuestionFramer):
             slots.append(len(after))
             after.append(self.tokenizer.mask)
         start, end = self._ends()
-        question = range(len(pieces.asking))
-        return self.frame(start + pieces.before, after + pieces.closing + end, slots, question)
+        return self.frame(start + before, after + closing + end, slots, range(len(asking)))
 
 
 class DiffusionFramer(MaskFramer):

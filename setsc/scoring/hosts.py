@@ -90,12 +90,10 @@ class Host:
 
     def _tried(self, spec: ScorerSpec) -> int:
         """Pairs with obvious answers show a wrong mask, shift or tokenizer."""
-        wording = {
-            "question": "Is this text about {label}?",
-            "hypothesis": "This text is about {label}.",
-        }
+        prompt = replace(spec.prompt, question="Is this text about {label}?")
+        prompt = replace(prompt, hypothesis="This text is about {label}.")
         spec = replace(spec, mode="per-label", read_once=False, max_tokens=DEFAULT_MAX_TOKENS)
-        spec = replace(spec, prompt=replace(spec.prompt, **wording))  # type: ignore[arg-type]
+        spec = replace(spec, prompt=prompt)
         texts, labels = list(OBVIOUS.values()), list(OBVIOUS)
         scores = np.zeros((len(texts), len(labels)))
         if isinstance(spec, PairSpec):

@@ -16,15 +16,7 @@ from setsc.models.tokenizer import load_tokenizer
 from setsc.scoring import frames
 from setsc.scoring.matrix import Workload
 from setsc.scoring.prompts import Prompt, layout_in_a_chat, load_prompt
-from setsc.scoring.spec import (
-    DRAWS,
-    Backend,
-    EmbedderSpec,
-    PairSpec,
-    ScorerSpec,
-    Span,
-    window_starts,
-)
+from setsc.scoring.spec import DRAWS, Backend, EmbedderSpec, PairSpec, ScorerSpec, Span, windows_of
 
 if TYPE_CHECKING:
     from setsc.scoring.batching import Batcher
@@ -95,8 +87,8 @@ class LocalBackend(Backend):
         for row, encoding in zip(long, encodings, strict=True):
             if len(encoding) > max(room, 1):
                 offsets = encoding.offsets
-                starts = window_starts(len(offsets), size)
-                found[row] = [(offsets[at][0], offsets[at + size - 1][1]) for at in starts]
+                spans = windows_of(len(offsets), size)
+                found[row] = [(offsets[start][0], offsets[end - 1][1]) for start, end in spans]
         return found
 
     def workload(self, texts: Sequence[str], labels: Sequence[str]) -> Workload:

@@ -35,11 +35,11 @@ Mode = Literal["per-label", "all-masked", "permuted", "jsr"]
 Long = Literal["whole", "max", "cut"]
 
 
-def window_starts(length: int, size: int) -> list[int]:
+def windows_of(length: int, size: int) -> list[Span]:
     """The last window is moved back to full size: a short stub would lack context."""
     step = max(1, round(size * (1 - _OVERLAP)))
     last = max(length - size, 0)
-    return [*range(0, last, step), last]
+    return [(start, min(start + size, length)) for start in (*range(0, last, step), last)]
 
 
 class Backend(ABC):

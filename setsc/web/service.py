@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import queue
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ from setsc.scoring.prompts import Prompt, built_in, load_prompt
 from setsc.web import schemas
 from setsc.web.gate import Gate, Metrics, Refuse, json_reply
 from setsc.web.schemas import MOST_LABEL_CHARACTERS, MOST_LABELS, Choice, Content, Noul, Score
-from setsc.workflows.serve import Busy, Service
+from setsc.workflows.serve import Service
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": schemas.Refusal} for status in (400, 401, 408, 413, 415, 422, 502, 503)
@@ -110,7 +111,7 @@ class Asker:
     ) -> Predictions:
         try:
             answer = asyncio.wrap_future(self.service.submit(profile, texts))
-        except Busy:
+        except queue.Full:
             raise Refuse(503, "The queue is full. Try again shortly.") from None
         # All that can follow the body is a hang-up.
         gone = asyncio.ensure_future(request.receive())

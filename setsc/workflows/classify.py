@@ -74,7 +74,6 @@ def _results(
     runner = runtime.runner
     documents = job.corpus.with_pauses(job.limit)
     advise(profile.recipe, job.survey.sample)
-    corrections = job.corrections
     passes = len(profile.recipe.slowest) + bool(job.judge_of_tone)
     with runner.progress.task("Labelling", job.survey.documents, passes):
         for _, stretch in groupby(documents, key=bool):  # A pause ends a block.
@@ -82,12 +81,12 @@ def _results(
             for block in runner.blocks(with_texts, len(profile.labels), profile.recipe.is_lookup):
                 texts = [document.text for document in block]
                 found = predict(runner, profile, texts, runtime.settings.decision)
-                if corrections:
-                    found = found.with_corrections(corrections.of(block))
+                if job.corrections:
+                    found = found.with_corrections(job.corrections.of(block))
                 if job.judge_of_tone:
                     found = with_tones(runner, job.judge_of_tone, profile.recipe, texts, found)
                 for row, error in found.errors.items():
                     block[row] = block[row].with_problem(error)
                 yield block, found
-    if corrections:
-        corrections.warn_of_unmatched()
+    if job.corrections:
+        job.corrections.warn_of_unmatched()

@@ -211,9 +211,8 @@ class Questioner:
             asked_before = [question.document for question in earlier]
             score(asked_before)
         if done < len(text_counts.keys):
-            log.info(
-                f"Drawing from a random {done:,} of the {counted(len(text_counts.keys), 'text')}."
-            )
+            every = counted(len(text_counts.keys), "text")
+            log.info(f"Drawing from a random {done:,} of the {every}.")
 
         documents: dict[str, Document] = {}
         for document in (*candidates[:done], *dev.documents, *asked_before):

@@ -4,6 +4,7 @@ A batch is sized to take about half a second. A larger request goes in parts, an
 again after each, so that it holds up no other and can be cancelled.
 """
 
+import queue
 import threading
 import time
 from collections import deque
@@ -30,10 +31,6 @@ _FEWEST_PAIRS = 64
 _MOST_PAIRS = 2048
 _LABEL_LISTS_KEPT = 64
 _LINGER_SECONDS = 0.015  # since the last request arrived
-
-
-class Busy(Exception):
-    """The queue is full."""
 
 
 @dataclass
@@ -92,7 +89,7 @@ class Service:
         request = _Request(profile, texts)
         with self._changed:
             if self.waiting + len(texts) > MOST_WAITING:
-                raise Busy
+                raise queue.Full
             self.waiting += len(texts)
             self._queue.append(request)
             self._changed.notify()

@@ -30,6 +30,7 @@ def models(tiny):
 
 
 def test_each_model_has_a_row_of_the_papers_method(on_cpu, as_json, data, models, tiny):
+    data = [*data, "--seed", 3]  # Both commands' intervals must follow it.
     table = as_json("eval", "all", *data, *models)["benchmarks"]
     assert list(table) == ["reuters", "jigsaw"]
     first, second = (each["methods"]["temperature"] for each in table["reuters"]["models"].values())

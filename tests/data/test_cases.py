@@ -189,7 +189,7 @@ def periods(values, by="when:month"):
     Path("a.jsonl").write_text("\n".join(json.dumps({"text": "x", "when": v}) for v in values))
     corpus = Corpus(["a.jsonl"], ReadOptions())
     trial = trial_of(by, corpus.columns)
-    corpus.survey(watchers=[trial])
+    corpus.survey(watchers=[trial.add])
     return [period for (period,) in map(trial.verdict("a.jsonl", corpus.columns).of, corpus)]
 
 

@@ -207,7 +207,7 @@ def test_trained_models_pass_the_first_use_check(runner, name):
 
 
 def test_hashing_large_weights_shows_signs_of_life(copy_of, monkeypatch, caplog):
-    monkeypatch.setattr("setsc.models.hub._WORTH_A_BAR", 100_000)
+    monkeypatch.setattr("setsc.models.hub._WORTH_A_NOTICE", 100_000)
     caplog.set_level("INFO", "setsc")
     hub.find(str(copy_of("llada")))
     assert "Hashing model-00001" in caplog.text

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from setsc.data.cells import as_text, cell
 from setsc.data.headers import SHEET_ANSWER, SHEET_GOLD, stem
@@ -28,6 +28,7 @@ _SAMPLED_CHARACTERS = 20_000
 _FILES_ANNOUNCED = 3
 _FEW_GAPS = 3
 _LONGEST_FOOTER = 20  # rows
+Watcher = Callable[[Document], None]
 
 
 @dataclass
@@ -45,10 +46,6 @@ class Survey:
             log.info(f"Left out the hidden columns: {some(list(map(repr, self.hidden)))}.")
         shown = {name: kind for name, kind in self.types.items() if name not in self.hidden}
         return replace(self, types=shown, hidden=())
-
-
-class Watcher(Protocol):
-    def add(self, document: Document) -> None: ...
 
 
 class Corpus:
@@ -227,8 +224,8 @@ class Corpus:
                 seen = types[name] if name in types else types.setdefault(name, set())
                 if value is not None:
                     seen.add(str if type(value) is str else _kind(value))
-            for watcher in () if document.problem else (ids, *watchers):
-                watcher.add(document)
+            for watcher in () if document.problem else (ids.add, *watchers):
+                watcher(document)
             sample.add(document.text[:_SAMPLED_CHARACTERS])
         ids.report()
         survey.documents = sample.seen

@@ -138,9 +138,8 @@ def layout_to_edit(sheet: Corpus) -> Layout:
     if not layout or layout.path.suffix.lower() not in EDITABLE:
         raise UsageError(f"{sheet.name} cannot be labelled in place. Save it as xlsx, CSV or TSV.")
     if not sheet.is_sheet and not sheet.has_questions:
-        raise UsageError(
-            f"{sheet.name} has no column {SHEET_GOLD}. `setsc sample` makes a sheet that has."
-        )
+        fault = f"{sheet.name} has no column {SHEET_GOLD}."
+        raise UsageError(f"{fault} `setsc sample` makes a sheet that has.")
     check_free(layout.path)
     return layout
 

@@ -199,9 +199,8 @@ def _explained(path: Path) -> Iterator[None]:
         remedy = "Free some space or choose another place"
         if isinstance(error, PermissionError):
             remedy = "Close it if Excel or another program has it open, or choose another place"
-        raise SetscError(
-            f"Cannot write {path} ({first_line(error)}). {remedy}, then run the same command again."
-        ) from None
+        fault = f"Cannot write {path} ({first_line(error)})."
+        raise SetscError(f"{fault} {remedy}, then run the same command again.") from None
 
 
 @contextmanager

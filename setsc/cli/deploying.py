@@ -1,5 +1,6 @@
-"""`setsc distill` and `setsc export`"""
+"""`setsc distill`, `export` and `serve`, which put a profile to work elsewhere."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,26 +8,31 @@ from typing import Annotated, Any
 import typer
 
 from setsc.cli import inputs, reports
-from setsc.cli.flags import SCORING
-from setsc.cli.inputs import Labelling, ReadingExports, started
+from setsc.cli.flags import DECIDING, SCORING
+from setsc.cli.inputs import Labelling, ReadingExports, name_models, started
 from setsc.cli.terminal import next_step, out, say, show
 from setsc.data.gold.finding import GoldOptions
 from setsc.data.gold.reading import load_dataset
 from setsc.data.labels import Label
 from setsc.data.read.documents import Corpus
 from setsc.data.sheets.answers import with_answers
+from setsc.data.table import ReadOptions
 from setsc.data.write import guard
 from setsc.data.write.guard import claim, write_file
 from setsc.data.write.writers import to_json
 from setsc.fit import students as workflow
-from setsc.fit.runtime import save_profile
+from setsc.fit.runtime import Runtime, save_profile
 from setsc.fit.specs import DEFAULT_EMBEDDER
 from setsc.messages import SetscError, UsageError
+from setsc.models.devices import share_one_heap
 from setsc.models.static import as_onnx
 from setsc.profile import Profile, Student
 from setsc.profile.format import load_profile
 from setsc.report.sections import shortcut_section
+from setsc.scoring.cache import NoCache
+from setsc.scoring.connection import is_loopback
 from setsc.settings import Settings
+from setsc.workflows.serve import Service
 
 _OF_A_LABEL = ("parent", "one_of", "at_most_one_of")
 _FILES = {
@@ -34,6 +40,9 @@ _FILES = {
     "tokenizer.json": guard.TOKENIZER,
     "labels.json": guard.THRESHOLDS,
 }
+_KEY = "SETSC_SERVER_KEY"
+# With no labels of its own, the server still needs some to load and warm the model.
+_STAND_INS = ["a question", "a complaint"]
 
 
 def distill(
@@ -131,3 +140,37 @@ def _listed(profile: Profile) -> list[dict[str, Any]]:
         return {"name": label.name, "threshold": threshold} | {k: v for k, v in more.items() if v}
 
     return list(map(entry, recipe.labels, profile.head.thresholds.tolist()))
+
+
+def serve(
+    *,
+    labelling: Labelling,
+    profile_file: Path | None = None,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    settings: Annotated[Settings, (*DECIDING, *SCORING, "otherwise")],
+) -> None:
+    """Label texts over HTTP, with the model kept loaded."""
+    from setsc.web import listening
+    from setsc.web.service import service_app
+
+    key = os.environ.get(_KEY, "").strip() or None
+    if not key and not is_loopback(host):
+        raise UsageError(f"On {host!r} other machines could reach the server. Set {_KEY} first.")
+    has_labels = bool(labelling != Labelling() or profile_file)
+    if not has_labels and settings.shortlist:
+        raise UsageError("--shortlist needs the labels at the start. Give --labels or --profile.")
+    labelling = labelling if has_labels else Labelling(_STAND_INS)
+    labels, saved = inputs.labels_or_profile(labelling, profile_file, ReadOptions(), settings)
+
+    # Without the cache, nothing that a request sent outlasts its batch.
+    with listening.bound(host, port) as listener, Runtime(settings, cache=NoCache()) as runtime:
+        share_one_heap()
+        runtime.check(saved)
+        profile = runtime.start(labels, saved)
+        name_models(runtime, profile)
+        service = Service(runtime, profile, has_labels)
+        service.warm()
+        address = listening.address_of(listener)
+        app = service_app(service, key)
+        listening.run(app, listener, lambda: say(f"Ready at {address}", console=out))
