@@ -1,7 +1,6 @@
 """Every flag and its help, by panel. A command has a flag by having a parameter of its name."""
 
 import inspect
-import re
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Annotated, get_args, get_origin
@@ -158,7 +157,7 @@ def _entry(name: str, command: str = "") -> tuple[str, list[str], str]:
     found = {}
     for panel, entries in FLAGS.items():
         for usage, help in entries.items():
-            if flag in re.split("[ /]", usage):
+            if flag in usage.replace("/", " ").split():
                 owner = usage.partition("-")[0]
                 found[owner.strip()] = panel, usage.removeprefix(owner).split(), help
     return found.get(command) or found[""]
