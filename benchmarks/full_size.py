@@ -28,7 +28,7 @@ def print_loads(model: str, running: list[str]) -> None:
     from typer.testing import CliRunner
 
     from setsc.cli import app
-    from setsc.models import loading, transformer
+    from setsc.models import loading
     from setsc.scoring import runner
 
     runner._BLOCK_DOCUMENTS = 2
@@ -46,7 +46,7 @@ def print_loads(model: str, running: list[str]) -> None:
     for command in commands:
         loading.loaded = loading.LoadedModels()
         gc.collect()
-        with patch.object(transformer, "load_engine", wraps=transformer.load_engine) as load:
+        with patch.object(loading, "load_engine", wraps=loading.load_engine) as load:
             result = CliRunner().invoke(app, [*map(str, command), *running, "--no-cache"])
         if result.exit_code:
             sys.exit(result.stderr)
