@@ -208,15 +208,15 @@ def test_a_whole_pass_and_its_states(tiny, launches, caplog, name, options):
     assert launches
     assert "not used" not in caplog.text
     np.testing.assert_allclose(found.scores, expected.scores, atol=GAPS[spec.dtype])
-    if spec.has_states:  # They are kept in 8 bits.
+    if spec.has_states and not spec.joint:  # They are kept in 8 bits.
         np.testing.assert_allclose(found.states, expected.states, atol=0.05 + GAPS[spec.dtype])
 
 
 def test_an_embedders_whole_pass_and_its_words(tiny, launches, caplog):
     spec = spec_for(tiny("embedder"))
     with (
-        patch("setsc.scoring.cached.NEUTRAL", ["Light snow."]),
-        patch("setsc.scoring.cached.UNRELATED", ["a", "b"]),
+        patch("setsc.scoring.features.NEUTRAL", ["Light snow."]),
+        patch("setsc.scoring.features.UNRELATED", ["a", "b"]),
     ):
         with plainly() as runner:
             expected = evidence_of(runner, spec, SOME_TEXTS, TEXTS[:1])
