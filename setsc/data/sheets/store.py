@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from setsc.data.cells import as_cell, as_text
 from setsc.data.headers import SHEET_ANSWER, SHEET_GOLD, SHEET_RECORD
@@ -26,6 +26,7 @@ MOST_ROWS = 20_000
 _REMEDY = "Open it in a spreadsheet, check it, and save it as xlsx."
 
 Rows = Mapping[int, list[Any]]  # cells, by line
+Editor: TypeAlias = "DelimitedEditor | WorkbookEditor"
 
 
 class SheetStore:
@@ -84,7 +85,8 @@ class SheetStore:
         else:
             column = max(map(len, before.values()))
             records = {layout.header_line: SHEET_RECORD, **records}
-        if not (content := self._with_texts(records, column, before)):
+        editor = _editor_of(layout, self._saved, column)
+        if not (content := self._with_texts(editor, records, before)):
             raise SetscError(f"{SHEET_RECORD} cannot be saved into {self.path}. {_REMEDY}")
         write_file(self.path, content)
         return SheetStore(Corpus([self.sheet.name], self.sheet.options))
@@ -95,19 +97,18 @@ class SheetStore:
             if obstacle := self._editor.obstacle(document.line):
                 raise SetscError(f"{document.place}: the cell for {self._heading} {obstacle}.")
         answers = {each.line: f'="a, b"; {each.line}' for each in self.documents}
-        if not self._with_texts(answers, self._column, before):
+        if not self._with_texts(self._editor, answers, before):
             raise SetscError(f"Answers cannot be saved into {self.path} without harm. {_REMEDY}")
 
-    def _with_texts(self, texts: Mapping[int, str], column: int, before: Rows) -> bytes | None:
+    def _with_texts(self, editor: Editor, texts: Mapping[int, str], before: Rows) -> bytes | None:
         """The file with these in one column, unless the next command would read it otherwise."""
-        editor = _editor_of(layout_to_edit(self.sheet), self._saved, column)
         content = editor.content({n: editor.answered(n, text) for n, text in texts.items()})
         cells = []
         with scratch_copy(self.path, content) as copy, suppress(SetscError):
             layout = open_file(copy, copy.name, self.sheet.options).layout
             cells = [record.cells for record in layout.records()] if layout else []
         after = dict(zip(before, cells, strict=True)) if len(cells) == len(before) else {}
-        return content if _differs_only_by(before, after, texts, column) else None
+        return content if _differs_only_by(before, after, texts, editor.column) else None
 
 
 def _differs_only_by(before: Rows, after: Rows, answers: Mapping[int, str], column: int) -> bool:
@@ -125,7 +126,7 @@ def _parted(cells: Sequence[Any], column: int) -> tuple[str, dict[int, Any]]:
     return as_text(filled.pop(column, "")).strip(), filled
 
 
-def _editor_of(layout: Layout, content: bytes, column: int) -> "DelimitedEditor | WorkbookEditor":
+def _editor_of(layout: Layout, content: bytes, column: int) -> Editor:
     if not layout.sheet:
         return DelimitedEditor(layout, content, column)
     from setsc.data.sheets.workbook import WorkbookEditor
@@ -189,7 +190,7 @@ class DelimitedEditor:
         self._parse = layout.parse
         self._delimiter = layout.delimiter
         self._encoding = layout.encoding
-        self._column = column
+        self.column = column
         text = content.decode(layout.encoding, "replace")
         lines = io.StringIO(text, newline="").readlines()
         records = self._records(text)
@@ -213,8 +214,8 @@ class DelimitedEditor:
             self._delimiter.join(next(pieces, "") for _piece in cell.split(self._delimiter))
             for cell in self._cells[line]
         ]
-        spellings += [""] * (self._column + 1 - len(spellings))
-        (spellings[self._column],) = quoted([as_cell(answer)], self._delimiter)
+        spellings += [""] * (self.column + 1 - len(spellings))
+        (spellings[self.column],) = quoted([as_cell(answer)], self._delimiter)
         return self._delimiter.join(spellings) + source[len(record) :]
 
     def content(self, changes: Mapping[int, str]) -> bytes:

@@ -107,7 +107,7 @@ class WorkbookEditor:
     def __init__(self, layout: Layout, content: bytes, column: int) -> None:
         with open_workbook(layout.path, computed=True) as book:
             self._sheet = book[layout.sheet]
-        self._column = column
+        self.column = column
         self._original = content
         self._rest = without_sheet(content, self._sheet)
         self._xml = xml_of(content, self._sheet)
@@ -118,14 +118,14 @@ class WorkbookEditor:
         kinds = {kind for kind, area in self._spanning if area.min_row <= line <= area.max_row}
         if "mergeCell" in kinds:
             return "is merged with other cells. Unmerge them"
-        if kinds or _FORMULA.search(self._xml.cell(line, self._column)):
+        if kinds or _FORMULA.search(self._xml.cell(line, self.column)):
             return "holds a formula. Clear the column, or paste its values over it"
         if not _CELL.search(self._xml.rows.get(line, "")):
             return "is not numbered. Open the workbook in a spreadsheet, and save it again"
         return None
 
     def answered(self, line: int, answer: str) -> str:
-        return self._xml.row_with(line, {self._column: answer})
+        return self._xml.row_with(line, {self.column: answer})
 
     def content(self, changes: Mapping[int, str]) -> bytes:
         if not changes:
