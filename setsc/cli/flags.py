@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import cache
 from typing import Annotated, get_args, get_origin
 
 import typer
@@ -151,8 +152,9 @@ _FLAG_OF = {
 _MOST = {"port": 65535, "questions": 8000}
 
 
-def _entry(name: str, command: str = "") -> tuple[str, list[str], str]:
-    """The panel, usage and help of a parameter's flag."""
+@cache
+def _entries(name: str) -> dict[str, tuple[str, list[str], str]]:
+    """The panel, usage and help of a parameter's flag, by the command that they are for, if one."""
     flag = "--" + _FLAG_OF.get(name, name.replace("_", "-"))
     found = {}
     for panel, entries in FLAGS.items():
@@ -160,11 +162,11 @@ def _entry(name: str, command: str = "") -> tuple[str, list[str], str]:
             if flag in usage.replace("/", " ").split():
                 owner = usage.partition("-")[0]
                 found[owner.strip()] = panel, usage.removeprefix(owner).split(), help
-    return found.get(command) or found[""]
+    return found
 
 
 def settings_in(*panels: str) -> tuple[str, ...]:
-    return tuple(each.name for each in fields(Settings) if _entry(each.name)[0] in panels)
+    return tuple(each.name for each in fields(Settings) if _entries(each.name)[""][0] in panels)
 
 
 # The names of the settings that a command may take, by group.
@@ -182,7 +184,7 @@ def as_option(parameter: inspect.Parameter, command: str, is_usual: bool) -> ins
         kind, parameter = list[str] | None, parameter.replace(default=None)
     elif {str, float} <= set(get_args(kind)):
         kind = str | None
-    panel, usage, help = _entry(name, command)
+    panel, usage, help = _entries(name).get(command) or _entries(name)[""]
     option = typer.Option(
         *(word for word in usage if word.startswith("-")),
         help=help,
