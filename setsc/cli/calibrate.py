@@ -11,7 +11,7 @@ from setsc.cli import inputs, reports
 from setsc.cli.command import SOME_ROWS_UNREADABLE, Invocation
 from setsc.cli.flags import FITTING, SCORING
 from setsc.cli.inputs import CorpusFile, Labelling, Reading, name_models, say_next, started
-from setsc.cli.terminal import next_step, out, say, show, table
+from setsc.cli.terminal import hide_notices, next_step, out, say, show, table
 from setsc.data.digests import row_keys
 from setsc.data.gold.finding import GoldOptions
 from setsc.data.gold.reading import load_dataset
@@ -56,8 +56,8 @@ def calibrate(
     settings: Annotated[Settings, (*SCORING, *FITTING, "within", "otherwise")],
 ) -> None:
     """Learn from your answers, rate each label, and save a profile."""
-    if not verbose:  # Routine steps are logged below this.
-        log.setLevel(max(log.level, logging.INFO))
+    if not verbose:
+        hide_notices(below=logging.INFO)
     project = call.project
     if settings.within and not (unlabelled.corpus or project):
         raise UsageError("--within needs the documents that are to be labelled. Add --corpus FILE.")

@@ -91,9 +91,9 @@ def notices(quiet: bool) -> Iterator[None]:
         err.quiet = False
 
 
-def hide_notices() -> None:
-    """For what follows a command's own work, and only reads its files again."""
-    log.setLevel(logging.ERROR)
+def hide_notices(below: int = logging.ERROR) -> None:
+    """By default all, for what follows a command's own work and only reads its files again."""
+    log.setLevel(max(log.level, below))
 
 
 def table(
