@@ -18,7 +18,7 @@ def _dot(a: tl.tensor, b: tl.tensor, sums: tl.tensor) -> tl.tensor:
 @triton.jit
 def _store(
     out: tl.tensor, scales: tl.tensor, row: tl.tensor, columns: tl.tensor, y: tl.tensor,
-    WIDTH: tl.constexpr
+    WIDTH: tl.constexpr,
 ) -> None:  # fmt: skip
     """Given `scales`, the row is stored in 8 bits."""
     if scales is not None:
@@ -31,7 +31,7 @@ def _store(
 @triton.jit
 def add_norm(
     x: tl.tensor, delta: tl.tensor, weight: tl.tensor, out: tl.tensor, scales: tl.tensor,
-    eps: tl.tensor, WIDTH: tl.constexpr, BLOCK: tl.constexpr
+    eps: tl.tensor, WIDTH: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     row = tl.program_id(0).to(tl.int64)
     columns = tl.arange(0, BLOCK)
@@ -73,7 +73,7 @@ def narrow(
 def rotate(
     x: tl.tensor, cos: tl.tensor, sin: tl.tensor, norms: tl.tensor, eps: tl.tensor,
     stride: tl.tensor, HEADS: tl.constexpr, HALF: tl.constexpr, HEAD_BLOCK: tl.constexpr,
-    HALF_BLOCK: tl.constexpr
+    HALF_BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     row = tl.program_id(0).to(tl.int64)
     heads = tl.arange(0, HEAD_BLOCK)[:, None]
@@ -96,7 +96,7 @@ def rotate(
 @triton.jit
 def add_layer_norm(
     x: tl.tensor, delta: tl.tensor, weight: tl.tensor, bias: tl.tensor, eps: tl.tensor,
-    WIDTH: tl.constexpr, BLOCK: tl.constexpr
+    WIDTH: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     columns = tl.arange(0, BLOCK)
     live = columns < WIDTH
@@ -117,7 +117,7 @@ def attend(
     by_query: tl.tensor, by_key: tl.tensor, buckets: tl.tensor, query_positions: tl.tensor,
     key_positions: tl.tensor, reach: tl.tensor, width: tl.tensor,
     HEADS: tl.constexpr, GROUP: tl.constexpr, SIZE: tl.constexpr, BLOCK: tl.constexpr,
-    M: tl.constexpr, N: tl.constexpr
+    M: tl.constexpr, N: tl.constexpr,
 ) -> None:  # fmt: skip
     """Flash attention for M queries of one head, which meet their keys N at a time.
 

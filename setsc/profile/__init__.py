@@ -110,9 +110,8 @@ class Recipe:
 
     def head(self, goal: Goal | None = None) -> Head:
         """One that is still to be fitted."""
-        head = Head.unfitted(self.phrases, len(self.scorers), method=self.method)
-        head = replace(head, goal=goal or head.goal)
-        return replace(head, constraints=self.constraints, cascade=self.cascade)
+        head = Head.unfitted(self.phrases, len(self.scorers), goal=goal or Goal())
+        return replace(head, method=self.method, constraints=self.constraints, cascade=self.cascade)
 
     def with_specs(self, change: Callable[[ScorerSpec], ScorerSpec]) -> "Recipe":
         """With a change made once to each scorer and to the embedder."""

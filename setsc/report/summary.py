@@ -101,7 +101,7 @@ class Block:
         if len(rows) < len(documents):
             documents = [documents[row] for row in rows.tolist()]
 
-        texts = [asked.repeated.get(_hash(each), -1) for each in documents if asked.repeated]
+        texts = [asked.repeated.get(_hash(d), -1) if asked.repeated else -1 for d in documents]
 
         def widened(matrix: np.ndarray, last: np.ndarray | None = None) -> np.ndarray:
             last = np.zeros(len(matrix), matrix.dtype) if last is None else last
@@ -117,7 +117,7 @@ class Block:
             tones=None if predictions.tones is None else widened(predictions.tones),
             weights=asked.weight.of(documents) if asked.weight else None,
             outcomes=asked.outcome.of(documents) if asked.outcome else None,
-            texts=np.array(texts or [-1] * len(documents), int),
+            texts=np.array(texts, int),
         )
 
 

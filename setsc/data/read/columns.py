@@ -263,12 +263,12 @@ def _less_the_holder(cells: dict[str, Any], path: str) -> str:
 
 def _step(record: dict[str, Any], path: str) -> tuple[str, str] | None:
     """The longest key with which the path starts, since a key may hold dots, and the rest."""
-    tables = path.split(".")
-    for size in range(len(tables), 0, -1):
-        start = ".".join(tables[:size])
+    parts = path.split(".")
+    for size in range(len(parts), 0, -1):
+        start = ".".join(parts[:size])
         alike = (key for key in record if fold(str(key)) == fold(start))
         if (key := start if start in record else next(alike, None)) is not None:
-            return key, ".".join(tables[size:])
+            return key, ".".join(parts[size:])
     return None
 
 
