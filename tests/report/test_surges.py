@@ -34,7 +34,7 @@ def surged(seed, column, when, more, skill=4, sizes=(SIZE,) * 6, rates=None, com
     ids=str,
 )
 def test_a_surge_is_one_finding(column, case):
-    cases = [(when, more) for when in (0, 3, 5) for more in (0.1, 0.3, 1.0) for _ in range(2)]
+    cases = [(when, more) for when in (0, 3, 5) for more in (0.1, 0.3, 1.0) for _ in range(3)]
     false = found = 0
     for seed, (when, more) in enumerate(cases):
         findings = surged(seed, column, when, more, **case).findings
@@ -42,7 +42,7 @@ def test_a_surge_is_one_finding(column, case):
         own = [(each.kind, each.groups) for each in findings if each.label == 0]
         found += own == [("spike" if column == "month" else "higher", [name])]
         false += any(each.label for each in findings)
-    assert found >= len(cases) - 3
+    assert found >= len(cases) - 4
     assert false <= 2
 
 
